@@ -1,0 +1,163 @@
+"""The one door to embit: typed, strict, and loaded on first use (importing it takes 60 ms).
+
+embit parses and writes transactions, bech32 and base58, and derives BIP32 and BIP39 keys. Its
+PSBT and taproot sighash are not used: the first rewrites sequence 0 and shares one dict of
+unknown fields between all inputs, the second is wrong for SINGLE and ANYONECANPAY.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from .encoding import Reader
+from .errors import AddressError, DecodeError, ProtocolError
+
+# Previous txid, previous index, scriptSig, sequence, witness.
+RawInput = tuple[str, int, bytes, int, tuple[bytes, ...]]
+# Version, inputs, outputs (amount, script), locktime.
+RawTx = tuple[int, Sequence[RawInput], Sequence[tuple[int, bytes]], int]
+
+HARDENED = 0x80000000
+_MAX_BECH32_LENGTH = 1023
+_MAX_BASE58_LENGTH = 120
+
+
+@cache
+def _embit(module: str) -> Any:
+    return import_module(f"embit.{module}")
+
+
+def read_tx(data: bytes) -> RawTx:
+    # embit takes a short read for a small number; our reader raises instead.
+    reader = Reader(data, "transaction")
+    try:
+        tx = _embit("transaction").Transaction.read_from(reader)
+    except _embit("base").EmbitError as error:
+        raise DecodeError(f"not a transaction: {error}") from None
+    reader.finish()
+    inputs = [
+        (i.txid.hex(), i.vout, i.script_sig.data, i.sequence, tuple(i.witness.items))
+        for i in tx.vin
+    ]
+    return tx.version, inputs, [(o.value, o.script_pubkey.data) for o in tx.vout], tx.locktime
+
+
+def write_tx(raw: RawTx) -> bytes:
+    version, inputs, outputs, locktime = raw
+    txs, scripts = _embit("transaction"), _embit("script")
+    vin = [
+        txs.TransactionInput(
+            bytes.fromhex(txid), vout, scripts.Script(script), sequence, scripts.Witness(witness)
+        )
+        for txid, vout, script, sequence, witness in inputs
+    ]
+    vout = [txs.TransactionOutput(amount, scripts.Script(script)) for amount, script in outputs]
+    return bytes(txs.Transaction(version, vin, vout, locktime).serialize())
+
+
+def bech32_encode(prefix: str, symbols: Sequence[int], *, bech32m: bool) -> str:
+    bech32 = _embit("bech32")
+    encoding = bech32.Encoding.BECH32M if bech32m else bech32.Encoding.BECH32
+    return str(bech32.bech32_encode(encoding, prefix, list(symbols)))
+
+
+def bech32_decode(text: str) -> tuple[str, list[int], bool]:
+    """Prefix, 5-bit symbols, and whether it is bech32m. embit's own stops at 90 characters."""
+    bech32 = _embit("bech32")
+    if len(text) > _MAX_BECH32_LENGTH or not text.isascii():
+        raise AddressError("the address is too long or holds characters no address has")
+    if text not in (text.lower(), text.upper()):
+        raise AddressError("the address mixes upper and lower case", "mixed_case")
+    prefix, _, body = text.lower().rpartition("1")
+    symbols = [bech32.CHARSET.find(character) for character in body]
+    if not prefix or len(symbols) < 6 or -1 in symbols:
+        raise AddressError("the address is cut short or holds characters no address has")
+    encoding = bech32.bech32_verify_checksum(prefix, symbols)
+    if encoding is None:
+        raise AddressError("the address has a typing error: its checksum fails", "bad_checksum")
+    return prefix, symbols[:-6], encoding == bech32.Encoding.BECH32M
+
+
+def to_symbols(data: bytes) -> list[int]:
+    return list(_embit("bech32").convertbits(data, 8, 5))
+
+
+def from_symbols(symbols: Sequence[int]) -> bytes:
+    data = _embit("bech32").convertbits(symbols, 5, 8, False)
+    if data is None:
+        raise AddressError("the address does not hold a whole number of bytes")
+    return bytes(data)
+
+
+def base58_encode(payload: bytes) -> str:
+    return str(_embit("base58").encode_check(payload))
+
+
+def base58_decode(text: str) -> bytes:
+    if len(text) > _MAX_BASE58_LENGTH:  # Decoding is quadratic.
+        raise AddressError("the text is too long to be an address")
+    try:
+        return bytes(_embit("base58").decode_check(text))
+    except ValueError:
+        raise AddressError("the text is not an address, or has a typing error") from None
+
+
+def mnemonic_words() -> Sequence[str]:
+    """The English BIP39 word list."""
+    return tuple(_embit("bip39").WORDLIST)
+
+
+def mnemonic_from_entropy(entropy: bytes) -> str:
+    if len(entropy) not in (16, 20, 24, 28, 32):
+        raise ProtocolError("a mnemonic needs 16, 20, 24, 28 or 32 bytes", "invalid_mnemonic")
+    return str(_embit("bip39").mnemonic_from_bytes(entropy))
+
+
+def mnemonic_is_valid(mnemonic: str) -> bool:
+    return bool(_embit("bip39").mnemonic_is_valid(mnemonic))
+
+
+def mnemonic_to_seed(mnemonic: str, passphrase: str = "") -> bytes:
+    # embit checks the words split but hashes them as typed, and skips BIP39's normalisation:
+    # a doubled space or an accent would open a different, empty wallet.
+    words = " ".join(unicodedata.normalize("NFKD", mnemonic).split())
+    if not mnemonic_is_valid(words):  # embit's own error would quote a secret word.
+        raise ProtocolError("the words are not a valid BIP39 mnemonic", "invalid_mnemonic")
+    return bytes(_embit("bip39").mnemonic_to_seed(words, unicodedata.normalize("NFKD", passphrase)))
+
+
+@dataclass(frozen=True, slots=True)
+class ExtendedKey:
+    """A BIP32 node. `key` is a 32-byte secret or a 33-byte public key; `repr` shows neither."""
+
+    key: bytes = field(repr=False)
+    chain_code: bytes = field(repr=False)
+
+    @classmethod
+    def from_seed(cls, seed: bytes) -> "ExtendedKey":
+        node = _embit("bip32").HDKey.from_seed(seed)
+        return cls(node.key.serialize(), node.chain_code)
+
+    def derive(self, path: Sequence[int]) -> "ExtendedKey":
+        """Follow child indexes; add `HARDENED` to those that are."""
+        try:
+            node = self._node().derive(list(path))
+        except _embit("base").EmbitError as error:
+            raise ProtocolError(f"cannot derive the key: {error}", "invalid_key") from None
+        return ExtendedKey(node.key.serialize(), node.chain_code)
+
+    def public(self) -> "ExtendedKey":
+        return ExtendedKey(self._node().sec(), self.chain_code)
+
+    def _node(self) -> Any:
+        ec = _embit("ec")
+        key = ec.PrivateKey(self.key) if len(self.key) == 32 else ec.PublicKey.parse(self.key)
+        return _embit("bip32").HDKey(key, self.chain_code)
+
+
+def has_native_secp256k1() -> bool:
+    """False if embit fell back, silently, to pure Python: slow, and not constant-time."""
+    return "ctypes" in _embit("util.secp256k1").ec_pubkey_create.__module__

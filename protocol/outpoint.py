@@ -1,0 +1,40 @@
+"""Transaction ids and outpoints, as validated text."""
+
+import re
+from typing import Self
+
+from .errors import DecodeError
+
+_TXID = re.compile(r"[0-9a-f]{64}")
+_OUTPOINT = re.compile(r"[0-9a-f]{64}:(0|[1-9][0-9]{0,9})")
+
+
+def parse_txid(text: str) -> str:
+    """Return a txid in its one spelling: lower-case hex, in display order."""
+    if not isinstance(text, str) or not _TXID.fullmatch(text.lower()):
+        raise DecodeError(f"{text!r:.80} is not a txid (64 hex digits)", "invalid_txid")
+    return text.lower()
+
+
+class Outpoint(str):
+    """The text `txid:vout`. It has one spelling, so equal outpoints are equal strings."""
+
+    __slots__ = ()
+
+    def __new__(cls, text: str) -> Self:
+        match = _OUTPOINT.fullmatch(text.lower()) if isinstance(text, str) else None
+        if match is None or int(match[1]) > 0xFFFFFFFF:
+            raise DecodeError(f"{text!r:.90} is not an outpoint (txid:index)", "invalid_outpoint")
+        return super().__new__(cls, match[0])
+
+    @classmethod
+    def of(cls, txid: str, vout: int) -> Self:
+        return cls(f"{txid}:{vout}")
+
+    @property
+    def txid(self) -> str:
+        return self[:64]
+
+    @property
+    def vout(self) -> int:
+        return int(self[65:])

@@ -1,0 +1,141 @@
+"""Immutable Bitcoin transactions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from . import embit_bridge
+from .encoding import Reader, from_hex, sha256, sized
+from .errors import DecodeError, ProtocolError
+from .outpoint import Outpoint
+
+MAX_MONEY = 21_000_000 * 100_000_000
+MAX_TX_BYTES = 4_000_000
+SEQUENCE_FINAL = 0xFFFFFFFF
+SEQUENCE_LOCKTIME = 0xFFFFFFFE  # The highest sequence under which a locktime counts.
+LOCKTIME_THRESHOLD = 500_000_000  # From here on a locktime is a Unix time, not a height.
+TRUC_VERSION = 3
+
+
+@dataclass(frozen=True, slots=True)
+class TxOut:
+    amount: int
+    script: bytes
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.amount <= MAX_MONEY:
+            raise ProtocolError(f"{self.amount} sats is not a possible amount", "invalid_amount")
+
+    @classmethod
+    def parse(cls, data: bytes) -> "TxOut":
+        reader = Reader(data, "output")
+        output = cls(int.from_bytes(reader.read(8), "little"), reader.sized())
+        reader.finish()
+        return output
+
+    def serialize(self) -> bytes:
+        return self.amount.to_bytes(8, "little") + sized(self.script)
+
+
+ANCHOR = TxOut(0, bytes.fromhex("51024e73"))
+"""The pay-to-anchor output, through which anyone can pay for a zero-fee transaction."""
+
+
+def total(outputs: Iterable[TxOut]) -> int:
+    return sum(output.amount for output in outputs)
+
+
+@dataclass(frozen=True, slots=True)
+class TxIn:
+    outpoint: Outpoint
+    sequence: int = SEQUENCE_FINAL
+    witness: tuple[bytes, ...] = ()
+    script_sig: bytes = b""
+
+
+@dataclass(frozen=True, slots=True)
+class Tx:
+    version: int
+    inputs: tuple[TxIn, ...]
+    outputs: tuple[TxOut, ...]
+    locktime: int = 0
+    _txid: str | None = field(default=None, init=False, compare=False, repr=False)
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Tx":
+        if len(data) > MAX_TX_BYTES:
+            raise DecodeError("the transaction is larger than a block")
+        version, inputs, outputs, locktime = embit_bridge.read_tx(data)
+        tx = cls(
+            version,
+            tuple(
+                TxIn(Outpoint.of(txid, vout), sequence, witness, script_sig)
+                for txid, vout, script_sig, sequence, witness in inputs
+            ),
+            tuple(TxOut(amount, script) for amount, script in outputs),
+            locktime,
+        )
+        # Padded lengths and empty witness sections parse, but no node would relay them.
+        if tx.serialize() != data:
+            raise DecodeError("the transaction is not in its canonical encoding")
+        if not tx.has_witness:
+            object.__setattr__(tx, "_txid", _hash_id(data))
+        return tx
+
+    @classmethod
+    def from_hex(cls, text: str) -> "Tx":
+        if len(text) > 2 * MAX_TX_BYTES:
+            raise DecodeError("the transaction is larger than a block")
+        return cls.parse(from_hex(text, "the transaction"))
+
+    def serialize(self, *, witness: bool = True) -> bytes:
+        inputs = [
+            (i.outpoint.txid, i.outpoint.vout, i.script_sig, i.sequence, i.witness * witness)
+            for i in self.inputs
+        ]
+        outputs = [(output.amount, output.script) for output in self.outputs]
+        return embit_bridge.write_tx((self.version, inputs, outputs, self.locktime))
+
+    def hex(self) -> str:
+        return self.serialize().hex()
+
+    @property
+    def txid(self) -> str:
+        txid = self._txid or _hash_id(self.serialize(witness=False))
+        object.__setattr__(self, "_txid", txid)
+        return txid
+
+    @property
+    def wtxid(self) -> str:
+        return _hash_id(self.serialize())
+
+    @property
+    def has_witness(self) -> bool:
+        return any(txin.witness for txin in self.inputs)
+
+    @property
+    def weight(self) -> int:
+        return 3 * len(self.serialize(witness=False)) + len(self.serialize())
+
+    @property
+    def vsize(self) -> int:
+        return (self.weight + 3) // 4
+
+    def outpoint(self, vout: int) -> Outpoint:
+        return Outpoint.of(self.txid, vout)
+
+    def output(self, vout: int) -> TxOut:
+        """The output at an index that another party chose."""
+        if not 0 <= vout < len(self.outputs):
+            raise ProtocolError(f"transaction {self.txid} has no output {vout}", "no_such_output")
+        return self.outputs[vout]
+
+    def with_witnesses(self, witnesses: Sequence[tuple[bytes, ...]]) -> "Tx":
+        """The same transaction with one new witness for each input."""
+        pairs = zip(self.inputs, witnesses, strict=True)
+        tx = replace(self, inputs=tuple(replace(txin, witness=stack) for txin, stack in pairs))
+        object.__setattr__(tx, "_txid", self._txid)
+        return tx
+
+
+def _hash_id(data: bytes) -> str:
+    return sha256(sha256(data))[::-1].hex()
