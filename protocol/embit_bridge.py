@@ -105,6 +105,10 @@ def base58_decode(text: str) -> bytes:
         raise AddressError("the text is not an address, or has a typing error") from None
 
 
+def hash160(data: bytes) -> bytes:
+    return bytes(_embit("hashes").hash160(data))
+
+
 def mnemonic_words() -> Sequence[str]:
     """The English BIP39 word list."""
     return tuple(_embit("bip39").WORDLIST)
