@@ -1,0 +1,1 @@
+"""A stand-in for the part of NBXplorer that arkd-wallet uses, answered from bitcoind."""
