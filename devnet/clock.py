@@ -116,15 +116,13 @@ class WallClock(Clock):
 
 
 def open_clock(mode: str, directory: Path | None = None) -> Clock:
-    """The clock of that mode; a shifted one keeps its lag in `directory`."""
+    """The running clock of that mode; a shifted one keeps its lag in `directory`."""
     match mode:
-        case "manual":
-            return ManualClock()
         case "shifted":
             return ShiftedClock(directory and directory / "clock.json")
         case "wall":
             return WallClock()
-    raise ClockError(f"unknown clock {mode!r}: choose shifted, wall or manual")
+    raise ClockError(f"unknown clock {mode!r}: choose shifted or wall")
 
 
 def _read_lag(path: Path) -> float:

@@ -1,0 +1,328 @@
+"""The chain as the operator, Esplora and tests use it."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from arknode.devnet.chain import faucet
+from arknode.devnet.chain.blocks import Block, build_block
+from arknode.devnet.chain.errors import BlockRefused, ChainError, Rejected
+from arknode.devnet.chain.kernel import Kernel
+from arknode.devnet.chain.ledger import Coin, Ledger, Spend, TxRecord
+from arknode.devnet.chain.mempool import Accepted, Mempool, PackageResult
+from arknode.devnet.chain.standard import MIN_RELAY_FEE_RATE
+from arknode.devnet.chain.store import Store
+from arknode.devnet.clock import Clock
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import Tx
+
+BURIED = 6
+MAX_REORG = 100
+_DAY = 86_400
+
+
+@dataclass(frozen=True, slots=True)
+class Reorg:
+    """The blocks above `fork_height` were replaced; `dropped` txids are now known nowhere."""
+
+    fork_height: int
+    removed: tuple[Block, ...]
+    dropped: tuple[str, ...]
+
+
+class Chain:
+    """A regtest chain, its mempool and its indexes. Use it from one thread at a time.
+
+    A new chain starts at height 110, with a funded faucet. With a directory, each change is on
+    disk before its call returns. Txids and block hashes are hex, in the usual display order.
+
+    With `auto_mine`, `tick` mines until every transaction that pays `fee_rate` is 6 blocks deep.
+    Broadcasting never mines or calls a listener, so it is safe in the middle of other work.
+    """
+
+    def __init__(
+        self,
+        clock: Clock,
+        rng: random.Random,
+        directory: Path | None = None,
+        *,
+        auto_mine: bool = True,
+    ) -> None:
+        self.clock = clock
+        self.auto_mine = auto_mine
+        self._rng = rng
+        self._block_listeners: list[Callable[[Block], None]] = []
+        self._reorg_listeners: list[Callable[[Reorg], None]] = []
+        self._notices: deque[Callable[[], None]] = deque()
+        self._notifying = False
+        with ExitStack() as stack:
+            self._store = Store(directory)
+            stack.callback(self._store.close)
+            self._kernel = Kernel(directory and directory / "kernel")
+            stack.callback(self._kernel.close)
+            self._open()
+            self._resources = stack.pop_all()
+
+    def close(self) -> None:
+        """Free the kernel and its files. Closing twice is harmless."""
+        self._resources.close()
+
+    # Blocks
+
+    @property
+    def tip(self) -> Block:
+        return self._ledger.tip
+
+    @property
+    def height(self) -> int:
+        return self.tip.height
+
+    @property
+    def median_time(self) -> int:
+        """The median time of the last 11 blocks, against which time locks are judged."""
+        return self.tip.median_time
+
+    def block_at(self, height: int) -> Block | None:
+        return self._ledger.blocks[height] if 0 <= height <= self.height else None
+
+    def block(self, block_hash: str) -> Block | None:
+        """The block with this hash, even one that a reorg replaced since the chain was opened."""
+        return self._ledger.by_hash.get(block_hash)
+
+    # Transactions, confirmed or in the mempool
+
+    def transaction(self, txid: str) -> TxRecord | None:
+        """The transaction with its fee and its `block`, which is None while it is unconfirmed."""
+        return self._ledger.records.get(txid)
+
+    def confirmations(self, txid: str) -> int:
+        """How deep it is: 0 in the mempool, and 0 if unknown."""
+        record = self.transaction(txid)
+        return self.height - record.block.height + 1 if record and record.block else 0
+
+    def coin(self, outpoint: Outpoint) -> Coin | None:
+        """The output, spent or not."""
+        return self._ledger.coin(outpoint)
+
+    def outspend(self, outpoint: Outpoint) -> Spend | None:
+        """The input that spends this output, in a block or in the mempool."""
+        return self._ledger.spends.get(outpoint)
+
+    def utxos(self, script: bytes) -> list[Coin]:
+        """The script's outputs that nothing spends, oldest first and unconfirmed last."""
+        return self._ledger.utxos(script)
+
+    def history(self, script: bytes) -> list[TxRecord]:
+        """Transactions that pay or spend the script, oldest first and unconfirmed last."""
+        return self._ledger.history(script)
+
+    def script_with_hash(self, digest: bytes) -> bytes | None:
+        """The script with this SHA-256, if any transaction ever paid it."""
+        return self._ledger.scripts.get(digest)
+
+    def mempool(self) -> list[TxRecord]:
+        """Unconfirmed transactions, parents first."""
+        return list(self._ledger.pool.values())
+
+    # Sending
+
+    @property
+    def fee_rate(self) -> float:
+        """Sats a vbyte that a transaction, with its unconfirmed ancestors, pays to be mined."""
+        return self._fee_rate
+
+    @fee_rate.setter
+    def fee_rate(self, rate: float) -> None:
+        if not MIN_RELAY_FEE_RATE <= rate < math.inf:
+            raise ChainError(f"the fee rate must be at least {MIN_RELAY_FEE_RATE} sat/vB")
+        self._fee_rate = float(rate)
+        self._save()
+
+    def fund(self, script: bytes, sats: int) -> Outpoint:
+        """Broadcast a payment from the faucet, which holds 550 BTC at first and 5,500 in all."""
+        tx = faucet.payment(self._ledger, script, sats, self._fee_rate)
+        return Outpoint.of(self.broadcast(tx), 0)
+
+    def test_accept(self, tx: Tx) -> Accepted:
+        """What `broadcast` would do, without doing it. Raises `Rejected`."""
+        return self._mempool.check(tx)
+
+    def broadcast(self, tx: Tx) -> str:
+        """Put the transaction in the mempool and return its txid, or raise `Rejected`.
+
+        As in Bitcoin Core, sending it again succeeds until it confirms, and is refused after.
+        """
+        if tx.txid not in self._ledger.pool:
+            self._mempool.accept(tx)
+            self._save()
+        return tx.txid
+
+    def submit_package(self, txs: Sequence[Tx]) -> PackageResult:
+        """Offer parents and, last, the child that pays for them. Check `ok` on the result.
+
+        Raises `Rejected` only if the list does not have that shape.
+        """
+        result = self._mempool.accept_package(txs)
+        self._save()
+        return result
+
+    def evict(self, txid: str) -> list[str]:
+        """Forget an unconfirmed transaction and its descendants, and return their txids."""
+        if txid not in self._ledger.pool:
+            raise ChainError(f"transaction {txid} is not in the mempool")
+        evicted = self._ledger.evict([txid])
+        self._save()
+        return evicted
+
+    # Mining
+
+    def mine(self, blocks: int = 1) -> list[Block]:
+        """Mine that many blocks, with whatever in the mempool pays `fee_rate`."""
+        if blocks < 0:
+            raise ChainError(f"cannot mine {blocks} blocks")
+        try:
+            return [self._extend(self._mempool.minable(self._fee_rate)) for _ in range(blocks)]
+        finally:
+            self._save()
+
+    def mine_block(self, txs: Sequence[Tx]) -> Block:
+        """Mine exactly these, as a miner may: only consensus applies. Raises `BlockRefused`."""
+        block = self._extend(txs)
+        self._save()
+        return block
+
+    def catch_up(self) -> list[Block]:
+        """Mine the few blocks that bring the median time up to the clock, after it jumped."""
+        target, mined = int(self.clock.now()), []
+        while self.median_time < target:
+            mined += self.mine()
+        return mined
+
+    def reorg(self, depth: int, drop: Collection[str] = (), *, remine: bool = True) -> Reorg:
+        """Replace the last `depth` blocks by `depth + 1` others.
+
+        The txids in `drop` vanish, with all that spends them. The other transactions of the old
+        blocks are mined again, or without `remine` go back to the mempool.
+        """
+        if not 1 <= depth <= MAX_REORG:
+            raise ChainError(f"a reorg replaces 1 to {MAX_REORG} blocks, not {depth}")
+        ledger, fork = self._ledger, self.height - depth
+        blocks, pool = ledger.blocks[1:], [record.tx for record in self.mempool()]
+        removed = tuple(blocks[fork:])
+        mined = [tx for block in removed for tx in block.txs[1:]]
+        if strangers := sorted(set(drop) - {tx.txid for tx in mined + pool}):
+            raise ChainError(f"cannot drop {strangers[0]}: not in those blocks or the mempool")
+        kept = [tx for tx in mined if tx.txid not in drop]
+        ledger.rewind(fork)
+        # Naming the old tip keeps the branch distinct even if the random numbers repeat.
+        salt = bytes.fromhex(removed[-1].hash)[-8:]
+        for _ in range(depth + 1):
+            self._readmit(kept if remine else ())
+            ledger.connect(self._build(self._mempool.minable(0), self.clock.now(), salt))
+        branch = ledger.blocks[fork + 1 :]
+        try:
+            self._kernel.connect([block.raw for block in branch], self.tip.hash)
+        except BlockRefused:
+            self._index(blocks, pool)
+            raise
+        self._readmit(tx for tx in kept + pool if tx.txid not in drop)
+        gone = tuple(tx.txid for tx in mined + pool if tx.txid not in ledger.records)
+        event = Reorg(fork, removed, gone)
+        self._save()
+        self._notices.extend(partial(listener, event) for listener in self._reorg_listeners)
+        self._announce(branch)
+        return event
+
+    def tick(self) -> None:
+        """Do the mining that `auto_mine` calls for."""
+        if self._wants_block():
+            try:
+                while self._wants_block():
+                    self._extend(self._mempool.minable(self._fee_rate))
+            finally:
+                self._save()
+
+    def next_deadline(self) -> float | None:
+        """Now if `tick` has mining to do, otherwise None."""
+        return self.clock.now() if self._wants_block() else None
+
+    # Listeners
+
+    def on_block(self, listener: Callable[[Block], None]) -> Callable[[], None]:
+        """Call `listener` with each new block, in order. Returns the call that unsubscribes.
+
+        The indexes already hold the block, and the listener may broadcast.
+        """
+        self._block_listeners.append(listener)
+        return partial(self._block_listeners.remove, listener)
+
+    def on_reorg(self, listener: Callable[[Reorg], None]) -> Callable[[], None]:
+        """Call `listener` after each reorg, before the new branch goes to the block listeners."""
+        self._reorg_listeners.append(listener)
+        return partial(self._reorg_listeners.remove, listener)
+
+    def _announce(self, blocks: Sequence[Block]) -> None:
+        self._notices.extend(partial(call, b) for b in blocks for call in self._block_listeners)
+        if self._notifying:  # A listener is mining: its blocks wait their turn.
+            return
+        self._notifying = True
+        try:
+            while self._notices:
+                self._notices.popleft()()
+        finally:
+            self._notifying = False
+
+    def _wants_block(self) -> bool:
+        return self.auto_mine and (
+            any(len(block.txs) > 1 for block in self._ledger.blocks[1 - BURIED :])
+            or bool(self._mempool.minable(self._fee_rate))
+        )
+
+    def _build(self, txs: Sequence[Tx], time: float, salt: bytes = b"") -> Block:
+        reward = faucet.reward(self.height + 1)
+        return build_block(self.tip, txs, int(time), reward, self._rng.randbytes(8) + salt)
+
+    def _extend(self, txs: Sequence[Tx]) -> Block:
+        block = self._build(txs, self.clock.now())
+        self._kernel.connect([block.raw], block.hash)
+        self._ledger.connect(block)
+        if txs:  # Listeners act on it. Empty blocks share one sync, when the call ends.
+            self._save()
+        self._announce([block])
+        return block
+
+    def _readmit(self, txs: Iterable[Tx]) -> None:
+        for tx in txs:
+            if tx.txid not in self._ledger.records:
+                with suppress(Rejected):
+                    self._mempool.readmit(tx)
+
+    def _index(self, blocks: Sequence[Block], pool: Sequence[Tx]) -> None:
+        self._ledger = Ledger()
+        self._mempool = Mempool(self._ledger)
+        for block in blocks:
+            self._ledger.connect(block)
+        self._readmit(pool)
+
+    def _open(self) -> None:
+        saved, now = self._store.load(), self.clock.now()
+        self._fee_rate = saved.fee_rate
+        self._index(saved.blocks, saved.pool)
+        if saved.blocks and self.tip.time > now + _DAY:
+            raise ChainError("this chain is ahead of the clock: reopen it with the clock it had")
+        while not saved.blocks and self.height < faucet.PREMINE:
+            # Dated so that the median time starts at the clock, and not ahead of it.
+            behind = max(0, faucet.PREMINE - BURIED - 1 - self.height)
+            self._ledger.connect(self._build((), now - behind))
+        self._kernel.connect([block.raw for block in self._ledger.blocks[1:]], self.tip.hash)
+        self._save()
+
+    def _save(self) -> None:
+        self._store.save(self._ledger.blocks, self._ledger.pool.values(), self._fee_rate)
