@@ -1,0 +1,102 @@
+"""Running effects after their commit, and turning what they give back into mail."""
+
+from __future__ import annotations
+
+import heapq
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from arknode.actors.runtime import retry
+from arknode.actors.runtime.turn import Batch
+from arknode.messages.codec import Record, encode
+from arknode.messages.errors import Unreachable
+from arknode.messages.runtime import Effect, EffectFailed, Job, Lane, Problem
+from arknode.storage import runtime as tables
+from arknode.storage.txn import ordinal
+
+log = logging.getLogger("arknode.runtime")
+
+WORKERS = "workers"
+
+Emit = Callable[[Record], None]
+"""Mails the actor that asked for an effect; a stream may call it long after the effect returned."""
+Handler = Callable[[Any, Emit], Record | None]
+Executor = Callable[[Lane, Callable[[], None]], None]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Report:
+    """News of an effect, on its way back to the dispatcher."""
+
+    job: Job
+    message: Record | None = None
+    error: Exception | None = None
+    final: bool = True
+
+
+class Outbox:
+    def __init__(
+        self,
+        handlers: Mapping[type[Effect], Handler],
+        executor: Executor,
+        report: Callable[[Report], None],
+    ) -> None:
+        self._handlers, self._executor, self._report = handlers, executor, report
+        self._waiting: list[tuple[float, int, Job]] = []
+        self.running: dict[int, Job] = {}
+
+    @property
+    def next_retry(self) -> float | None:
+        return self._waiting[0][0] if self._waiting else None
+
+    def schedule(self, job: Job) -> None:
+        heapq.heappush(self._waiting, (job.not_before, job.seq, job))
+
+    def launch_due(self, now: float) -> bool:
+        launched = False
+        while self._waiting and self._waiting[0][0] <= now:
+            job = heapq.heappop(self._waiting)[2]
+            self.running[job.seq] = job
+            self._executor(job.effect.LANE, partial(self._run, job))
+            launched = True
+        return launched
+
+    def settle(self, batch: Batch, report: Report) -> None:
+        """Clear the outbox entry and queue its result, in one transaction."""
+        job, message, error = report.job, report.message, report.error
+        stored = report.final and not job.effect.LIVE
+        if stored and not tables.OUTBOX.delete(batch.txn, ordinal(job.seq)):
+            return  # A result that came twice.
+        if error:
+            attempts, policy = job.attempts + 1, retry.EFFECTS[job.effect.RETRY]
+            problem = Problem.of(error)
+            if isinstance(error, Unreachable) and not policy.gives_up(attempts):
+                not_before = batch.now + policy.delay(attempts)
+                job = replace(job, attempts=attempts, not_before=not_before, last_problem=problem)
+                if stored:
+                    tables.OUTBOX.put(batch.txn, ordinal(job.seq), job)
+                batch.jobs.append(job)
+                return
+            message = EffectFailed(job.effect, problem)
+        if message is not None:
+            batch.post(job.origin, message, job.cause, WORKERS)
+
+    def _run(self, job: Job) -> None:
+        def emit(message: Record) -> None:
+            encode(message)  # What cannot be stored fails here, and not the dispatcher.
+            self._report(Report(job, message, final=False))
+
+        try:
+            result = self._handlers[type(job.effect)](job.effect, emit)
+            if result is not None:
+                encode(result)
+        except Exception as error:
+            planned = isinstance(getattr(error, "code", None), str)
+            level = logging.INFO if planned else logging.ERROR
+            log.log(level, "%s: %s", type(job.effect).__name__, error, exc_info=not planned)
+            self._report(Report(job, error=error))
+        else:
+            self._report(Report(job, result))

@@ -1,0 +1,135 @@
+"""The threads of a live node: one for the dispatcher, and a few pykka workers for each lane."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import pykka
+
+from arknode.actors.runtime.dispatcher import Dispatcher
+from arknode.messages.errors import StoreError
+from arknode.messages.runtime import Lane
+
+log = logging.getLogger("arknode.runtime")
+
+WORKERS_PER_LANE = 4
+POST_POLL_SECONDS = 0.02
+
+Work = Callable[[], None]
+
+
+class _Worker(pykka.ThreadingActor):
+    use_daemon_thread = True
+
+    def __init__(self, next_work: Callable[[pykka.ActorRef[Any]], Work | None]) -> None:
+        super().__init__()
+        self._next_work = next_work
+
+    def on_receive(self, message: Work | None) -> None:
+        while message:
+            try:
+                message()
+            except Exception:  # pykka would stop the worker for good.
+                log.exception("a worker crashed")
+            message = self._next_work(self.actor_ref)
+
+
+class _Pool:
+    """Workers start on demand, and stay out of pykka's registry, which belongs to the host."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._backlog: deque[Work] = deque()
+        self._idle: list[pykka.ActorRef[Any]] = []
+        self._all: list[pykka.ActorRef[Any]] = []
+
+    def submit(self, work: Work) -> None:
+        with self._lock:
+            if not self._idle and len(self._all) < WORKERS_PER_LANE:
+                worker = _Worker(self._next_work)
+                worker._start_actor_loop()
+                self._all.append(worker.actor_ref)
+                self._idle.append(worker.actor_ref)
+            if self._idle:
+                self._idle.pop().tell(work)
+            else:
+                self._backlog.append(work)
+
+    def stop(self) -> list[pykka.Future[bool]]:
+        with self._lock:
+            self._backlog.clear()
+            return [worker.stop(block=False) for worker in self._all]
+
+    def _next_work(self, worker: pykka.ActorRef[Any]) -> Work | None:
+        with self._lock:
+            if self._backlog:
+                return self._backlog.popleft()
+            self._idle.append(worker)
+            return None
+
+
+class Workers:
+    def __init__(self) -> None:
+        self._pools = {lane: _Pool() for lane in Lane}
+
+    def __call__(self, lane: Lane, work: Work) -> None:
+        self._pools[lane].submit(work)
+
+    def stop(self, patience: float = 1.0) -> None:
+        """A call that outlasts our patience is abandoned; a stored effect runs again next time."""
+        deadline = time.monotonic() + patience
+        for stopping in [future for pool in self._pools.values() for future in pool.stop()]:
+            try:
+                stopping.get(timeout=max(0.0, deadline - time.monotonic()))
+            except pykka.Timeout:
+                log.info("left a worker waiting on the network")
+
+
+class DispatcherThread:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._wake = threading.Event()
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="arknode-dispatcher", daemon=True)
+        self.failure: Exception | None = None
+        dispatcher.on_arrival = self._wake.set
+
+    def start(self) -> None:
+        self._dispatcher.start()
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        dispatcher = self._dispatcher
+        next_poll = 0.0
+        try:
+            while not self._stopping:
+                self._wake.clear()
+                if time.monotonic() >= next_poll:
+                    next_poll = time.monotonic() + POST_POLL_SECONDS
+                    self._poll()
+                if not dispatcher.step():
+                    deadline = dispatcher.next_deadline()
+                    left = POST_POLL_SECONDS if deadline is None else deadline - dispatcher.clock()
+                    self._wake.wait(min(max(left, 0.0), POST_POLL_SECONDS))
+        except Exception as error:
+            log.critical("the dispatcher stopped", exc_info=True)
+            self.failure = error
+        finally:
+            dispatcher.close()
+            dispatcher.on_commit()
+
+    def _poll(self) -> None:
+        try:
+            self._dispatcher.check_posts()
+        except StoreError as error:
+            log.debug("cannot look for posted commands: %s", error)

@@ -1,0 +1,232 @@
+"""One actor handling one message: all of it reaches the disk, or none of it."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import random
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from arknode.actors.runtime.actor import DurableActor
+from arknode.messages.codec import Record, decode, encode
+from arknode.messages.errors import ActorFailed, NotFound, Refused
+from arknode.messages.runtime import Effect, Job, Mail, Timer, Trace
+from arknode.storage import runtime as tables
+from arknode.storage.migrations import META
+from arknode.storage.txn import Txn, TxnError, ordinal
+
+log = logging.getLogger("arknode.runtime")
+
+R = TypeVar("R", bound=Record)
+Letter = tuple[Mail, Record | None]
+"""Mail, with its decoded message if that is already at hand."""
+
+TRACES_KEPT = 20_000
+_STATE = tables.STATES.prefix
+_UNREAD: Any = object()
+
+
+class ChildCrashed(ActorFailed):
+    """An actor raised while it was being called. Its writes are undone and its crash counted."""
+
+
+class Batch:
+    """What the turns of one transaction share, and what they leave to be let out after it."""
+
+    def __init__(
+        self,
+        txn: Txn,
+        now: float,
+        boot: int,
+        actors: Mapping[str, DurableActor],
+        rng: random.Random,
+    ) -> None:
+        self.txn, self.now, self.boot, self.actors, self.rng = txn, now, boot, actors, rng
+        self.seq = META.get(txn, "seq")
+        self.letters: list[Letter] = []
+        self.jobs: list[Job] = []
+        self.crashes: list[tuple[str, Exception]] = []
+        self.current: Turn | None = None
+
+    def next_seq(self) -> int:
+        self.seq += 1
+        return self.seq
+
+    def actor_at(self, address: str) -> DurableActor:
+        actor = self.actors.get(address.partition("/")[0])
+        if actor is None:
+            raise NotFound(f"no actor answers at {address}")
+        return actor
+
+    def post(self, to: str, message: Record, cause: str = "", sender: str = "") -> Mail:
+        self.seq += 1
+        mail = Mail(self.seq, to, encode(message), cause, sender)
+        self.letters.append((mail, message))
+        return mail
+
+    def mark(self) -> tuple[int, int, int]:
+        return len(self.txn.undo), len(self.letters), len(self.jobs)
+
+    def rollback(self, mark: tuple[int, int, int]) -> None:
+        self.txn.rollback(mark[0])
+        del self.letters[mark[1] :]
+        del self.jobs[mark[2] :]
+
+    def run(self, address: str, message: Record, cause: str, sender: str) -> Record | None:
+        """Take a turn. If it raises, it has left nothing behind."""
+        actor, mark, caller = self.actor_at(address), self.mark(), self.current
+        self.current = turn = Turn(self, address, cause, caller)
+        order = self.seq = self.seq + 1
+        try:
+            reply = actor.receive(turn, message)
+            if turn.cause:
+                self._trace(order, actor, turn, message, sender)
+            return reply
+        except TxnError:
+            raise
+        except Exception as error:
+            self.rollback(mark)
+            if not isinstance(error, Refused | ChildCrashed):
+                log.error("%s crashed on %s", address, type(message).__name__, exc_info=True)
+                self.crashes.append((address, error))
+            raise
+        finally:
+            self.current = caller
+
+    def _trace(
+        self, order: int, actor: DurableActor, turn: Turn, message: Record, sender: str
+    ) -> None:
+        before, after = actor.label(turn.before), actor.label(turn.state)
+        name = type(message).__name__
+        trace = Trace(turn.cause, self.now, self.boot, sender, turn.address, name, before, after)
+        tables.TRACES.put(self.txn, ordinal(order), trace)
+        if META.add(self.txn, "traces") > TRACES_KEPT:
+            tables.TRACES.delete(self.txn, next(tables.TRACES.keys(self.txn)))
+            META.add(self.txn, "traces", -1)
+
+
+class Turn:
+    """An actor's only way to the world. Everything it offers is data until the commit."""
+
+    __slots__ = ("_batch", "_before", "_caller", "_state", "address", "cause", "now", "txn")
+
+    def __init__(self, batch: Batch, address: str, cause: str, caller: Turn | None) -> None:
+        self._batch = batch
+        self._caller = caller
+        self._before = self._state = _UNREAD
+        self.address = address
+        self.cause = cause
+        """The operation being served. Set it to have this turn, and all it causes, traced."""
+        self.now = batch.now
+        self.txn = batch.txn
+
+    @property
+    def key(self) -> str:
+        return self.address.partition("/")[2]
+
+    @property
+    def state(self) -> Record | None:
+        if self._state is _UNREAD:
+            data = self.txn.get(_STATE + self.address.encode())
+            self._before = self._state = None if data is None else decode(data, Record)
+        return self._state  # type: ignore[no-any-return]
+
+    @property
+    def before(self) -> Record | None:
+        """The state as this turn found it."""
+        return self.state if self._state is _UNREAD else self._before
+
+    def state_as(self, cls: type[R]) -> R | None:
+        state = self.state
+        if state is None or isinstance(state, cls):
+            return state
+        raise TypeError(f"{self.address} holds {type(state).__name__}, not {cls.__name__}")
+
+    def become(self, state: Record) -> None:
+        if self._state is _UNREAD:
+            _ = self.state
+        self.txn.put(_STATE + self.address.encode(), encode(state))
+        self._state = state
+
+    def retire(self) -> None:
+        """End this actor: its state, timers and crash record go."""
+        _ = self.state
+        self._state = None
+        tables.STATES.delete(self.txn, self.address)
+        tables.HEALTH.delete(self.txn, self.address)
+        for key in tables.TIMERS.keys(self.txn, f"{self.address} "):
+            self.cancel_timer(key.partition(" ")[2])
+
+    def tell(self, to: str, message: Record) -> None:
+        self._batch.post(to, message, self.cause, self.address)
+
+    def ask(self, to: str, message: Record, correlation: str) -> None:
+        """Ask durably: an `Answer` comes back as mail, whichever side restarts meanwhile."""
+        mail = self._batch.post(to, message, self.cause, self.address)
+        mail.correlation = correlation or str(mail.seq)
+
+    def resend(self, mail: Mail) -> None:
+        """Queue old mail afresh. Whoever waited for it has had their error already."""
+        again = Mail(self._batch.next_seq(), mail.to, mail.body, mail.cause, mail.sender)
+        self._batch.letters.append((again, None))
+
+    def call(self, to: str, message: Record) -> Record | None:
+        """Have another actor take its turn inside this one, so that both commit or neither does.
+
+        Its refusal is raised here, with its writes undone.
+        """
+        turn: Turn | None = self
+        while turn:
+            if turn.address == to:
+                raise RuntimeError(f"{to} cannot be called during its own turn")
+            turn = turn._caller
+        try:
+            return self._batch.run(to, message, self.cause, self.address)
+        except (Refused, ChildCrashed, TxnError):
+            raise
+        except Exception as error:
+            raise ChildCrashed(f"{to} crashed: {type(error).__name__}: {error}") from error
+
+    def call_for(self, to: str, message: Record, reply: type[R]) -> R:
+        value = self.call(to, message)
+        if not isinstance(value, reply):
+            raise TypeError(f"{to} answered {type(value).__name__}, not {reply.__name__}")
+        return value
+
+    def effect(self, effect: Effect) -> None:
+        """Its result, or `EffectFailed`, comes back as mail."""
+        job = Job(self._batch.next_seq(), self.address, effect, self.cause, self.now)
+        if not effect.LIVE:
+            tables.OUTBOX.put(self.txn, ordinal(job.seq), job)
+        self._batch.jobs.append(job)
+
+    def set_timer(self, name: str, delay: float, message: Record) -> None:
+        """Replaces any timer of that name, even one that has fired but is not yet handled."""
+        timer = Timer(self._batch.next_seq(), self.now + delay, message, self.cause)
+        tables.set_timer(self.txn, self.address, name, timer)
+
+    def cancel_timer(self, name: str) -> None:
+        tables.cancel_timer(self.txn, self.address, name)
+
+    def has_timer(self, name: str) -> bool:
+        return tables.TIMERS.has(self.txn, f"{self.address} {name}")
+
+    def fresh_id(self) -> str:
+        return f"{self._batch.rng.getrandbits(64):016x}"
+
+    @contextlib.contextmanager
+    def atomic(self, keep: bool = True) -> Iterator[None]:
+        """Undo the block if it raises, or in any case with `keep=False` (a dry run)."""
+        mark, state = self._batch.mark(), self.state
+        undo = True
+        try:
+            yield
+            undo = not keep
+        except TxnError:
+            undo = False
+            raise
+        finally:
+            if undo:
+                self._batch.rollback(mark)
+                self._state = state

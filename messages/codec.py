@@ -1,0 +1,263 @@
+"""One msgpack codec for every message and stored record, derived from type hints.
+
+A tagged record is the array `[tag, version, *fields]`; any other dataclass is `[*fields]`.
+Fields are positional, so a record grows only by appending fields that have defaults. Types are
+checked in both directions: a wrong value fails the turn that made it, not the one that reads it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import types
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+import msgpack
+
+from arknode.messages.errors import ArknodeError
+
+MAX_BYTES = 64 << 20
+
+T = TypeVar("T")
+R = TypeVar("R", bound="Record")
+Convert = Callable[[Any], Any]
+
+
+class CodecError(ArknodeError):
+    """A value does not match its declared type, or bytes are not a record."""
+
+    codes = ("undecodable",)
+
+
+class Record:
+    """Base of everything with a tag: messages, effects, states and table rows."""
+
+    __slots__ = ()
+    TAG: ClassVar[str]
+    VERSION: ClassVar[int]
+
+    @classmethod
+    def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:
+        """Rewrite the raw fields of an older version as those of the current one."""
+        return fields
+
+    def ordering_key(self) -> str:
+        """Mail to one actor keeps its order within a key; a stuck key delays no other."""
+        return ""
+
+
+RECORDS: dict[str, type[Record]] = {}
+
+
+@dataclass_transform(frozen_default=True)
+def record(tag: str, version: int = 1) -> Callable[[type[R]], type[R]]:
+    """Make a `Record` subclass a frozen dataclass, stored under a tag that never changes."""
+
+    def define(cls: type[R]) -> type[R]:
+        return register(tag, version)(dataclasses.dataclass(frozen=True, slots=True)(cls))
+
+    return define
+
+
+def register(tag: str, version: int = 1) -> Callable[[type[R]], type[R]]:
+    """Give a tag to a `Record` subclass that is already a dataclass."""
+
+    def define(cls: type[R]) -> type[R]:
+        known = RECORDS.get(tag)
+        if known and (known.__module__, known.__qualname__) != (cls.__module__, cls.__qualname__):
+            raise CodecError(f"tag {tag!r} already belongs to {known.__qualname__}")
+        cls.TAG, cls.VERSION = tag, version
+        RECORDS[tag] = cls
+        return cls
+
+    return define
+
+
+def encode(value: Record) -> bytes:
+    try:
+        data: bytes = msgpack.packb(_write_record(value))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise CodecError(f"cannot store {type(value).__name__}: {error}") from error
+    if len(data) > MAX_BYTES:
+        raise CodecError(f"cannot store {type(value).__name__}: over {MAX_BYTES} bytes")
+    return data
+
+
+def decode(data: bytes, expected: type[T]) -> T:
+    if len(data) > MAX_BYTES:
+        raise CodecError(f"record is over {MAX_BYTES} bytes")
+    try:
+        # unpackb bounds every declared length by the size of the input before it allocates.
+        value = _read_record(msgpack.unpackb(data, strict_map_key=False))
+    except (TypeError, ValueError, LookupError, RecursionError, msgpack.UnpackException) as error:
+        raise CodecError(f"cannot read record: {error}") from error
+    if not isinstance(value, expected):
+        raise CodecError(f"expected {expected.__name__}, found {type(value).__name__}")
+    return value
+
+
+def stored_fields(cls: type) -> list[tuple[dataclasses.Field[Any], Any]]:
+    """The fields of a dataclass that are written, in order, each with its type."""
+    hints = typing.get_type_hints(cls)
+    return [(field, hints[field.name]) for field in dataclasses.fields(cls) if field.init]
+
+
+class _Compiled(dict[type, Convert]):
+    """Converters made on first use, so that start-up pays only for the types it meets."""
+
+    def __init__(self, build: Callable[[type], Convert]) -> None:
+        self._build = build
+
+    def __missing__(self, cls: type) -> Convert:
+        self[cls] = convert = self._build(cls)
+        return convert
+
+
+def _write_record(value: Any) -> Any:
+    if not isinstance(value, Record):
+        raise TypeError(f"{type(value).__name__} is not a record")
+    return _WRITERS[type(value)](value)
+
+
+def _read_record(raw: Any) -> Any:
+    if type(raw) is not list or len(raw) < 2 or type(raw[0]) is not str:
+        raise TypeError("not a tagged record")
+    cls = RECORDS.get(raw[0])
+    if cls is None:
+        raise ValueError(f"unknown tag {raw[0][:60]!r}")
+    if raw[1] != cls.VERSION:
+        if raw[1] > cls.VERSION:
+            raise ValueError(f"{cls.TAG} version {raw[1]} is from a newer release")
+        raw = [*raw[:2], *cls.upgrade(raw[1], raw[2:])]
+    return _READERS[cls](raw)
+
+
+def _wrong(value: Any, wanted: str) -> Any:
+    raise TypeError(f"{wanted}, not {type(value).__name__}")
+
+
+class _Source:
+    """Python expressions that check and convert one value, in one direction."""
+
+    def __init__(self, reading: bool) -> None:
+        self.reading = reading
+        self.scope: dict[str, Any] = {"wrong": _wrong}
+        self.where = ""
+
+    def name(self, value: object) -> str:
+        name = f"n{len(self.scope)}"
+        self.scope[name] = value
+        return name
+
+    def checked(self, result: str, test: str, var: str, wanted: str) -> str:
+        return f"({result} if {test} else wrong({var}, {f'{self.where} takes {wanted}'!r}))"
+
+    def convert(self, hint: Any, var: str) -> str:
+        origin, args = typing.get_origin(hint), typing.get_args(hint)
+        if hint in (int, str, bytes, bool):
+            test = f"type({var}) is {hint.__name__}"
+            if hint is str and not self.reading:
+                test = f"isinstance({var}, str)"
+            return self.checked(var, test, var, hint.__name__)
+        if hint is float:
+            return self.checked(f"float({var})", f"type({var}) in (float, int)", var, "float")
+        if origin in (types.UnionType, typing.Union):
+            rest = tuple(arg for arg in args if arg is not types.NoneType)
+            inner = self.convert(rest[0], var) if len(rest) == 1 else self.tagged(rest, var)
+            return inner if rest == args else f"(None if {var} is None else {inner})"
+        if origin is tuple:
+            return self.sequence(args, var)
+        if origin in (dict, Mapping):
+            key, item = self.name(None), self.name(None)
+            pair = f"{self.convert(args[0], key)}: {self.convert(args[1], item)}"
+            body = f"{{{pair} for {key}, {item} in {var}.items()}}"
+            return self.checked(body, f"type({var}) is dict", var, "dict")
+        if isinstance(hint, type):
+            return self.instance(hint, var)
+        raise TypeError(f"{self.where} has a type that cannot be stored: {hint}")
+
+    def sequence(self, args: tuple[Any, ...], var: str) -> str:
+        test = f"type({var}) is {'list' if self.reading else 'tuple'}"
+        if args[-1] is ...:
+            item = self.name(None)
+            body = f"[{self.convert(args[0], item)} for {item} in {var}]"
+            return self.checked(f"tuple({body})" if self.reading else body, test, var, "tuple")
+        items = "".join(f"{self.convert(arg, f'{var}[{i}]')}, " for i, arg in enumerate(args))
+        return self.checked(f"({items})", f"{test} and len({var}) == {len(args)}", var, "tuple")
+
+    def instance(self, cls: type, var: str) -> str:
+        if issubclass(cls, Record):
+            return self.tagged((cls,), var)
+        name = self.name(cls)
+        if issubclass(cls, enum.Enum):
+            return f"{name}({var})" + ("" if self.reading else ".value")
+        if issubclass(cls, str):
+            made = f"{name}({var})"
+            made = made if self.reading else f"({var} if type({var}) is {name} else {made})"
+            return self.checked(made, f"isinstance({var}, str)", var, cls.__name__)
+        if not dataclasses.is_dataclass(cls):
+            raise TypeError(f"{self.where} has a type that cannot be stored: {cls.__name__}")
+        table = self.name(_READERS if self.reading else _WRITERS)
+        test = f"type({var}) is {'list' if self.reading else name}"
+        return self.checked(f"{table}[{name}]({var})", test, var, cls.__name__)
+
+    def tagged(self, classes: tuple[Any, ...], var: str) -> str:
+        if not all(isinstance(cls, type) and issubclass(cls, Record) for cls in classes):
+            raise TypeError(f"{self.where}: only tagged records can share a union")
+        wanted = f"{self.where} takes {' or '.join(cls.__name__ for cls in classes)}"
+
+        def check(value: Any) -> Any:
+            return value if isinstance(value, classes) else _wrong(value, wanted)
+
+        if self.reading:
+            return f"{self.name(check)}({self.name(_read_record)}({var}))"
+        return f"{self.name(_write_record)}({self.name(check)}({var}))"
+
+    def function(self, lines: list[str]) -> Convert:
+        exec("def convert(value):\n    " + "\n    ".join(lines), self.scope)
+        return typing.cast(Convert, self.scope["convert"])
+
+
+def _build_writer(cls: type) -> Convert:
+    source, lines, items = _Source(reading=False), [], []
+    if issubclass(cls, Record):
+        if "TAG" not in vars(cls):
+            raise TypeError(f"{cls.__name__} has no tag: declare it with @record")
+        items += [repr(cls.TAG), repr(cls.VERSION)]
+    for index, (field, hint) in enumerate(stored_fields(cls)):
+        source.where = f"{cls.__name__}.{field.name}"
+        lines.append(f"f{index} = value.{field.name}")
+        items.append(source.convert(hint, f"f{index}"))
+    return source.function([*lines, f"return [{', '.join(items)}]"])
+
+
+def _build_reader(cls: type) -> Convert:
+    source, fields = _Source(reading=True), stored_fields(cls)
+    start = 2 if issubclass(cls, Record) else 0
+
+    def with_defaults(raw: list[Any]) -> Any:
+        # Written before its last fields existed: convert what is there, default the rest.
+        count = len(raw) - start
+        if count > len(fields):
+            raise ValueError(f"{cls.__name__} has fields from a newer release")
+        if count not in shorter:
+            shorter[count] = source.function([f"return {name}({', '.join(items[:count])})"])
+        return shorter[count](raw)
+
+    shorter: dict[int, Convert] = {}
+    name, items = source.name(cls), []
+    for index, (field, hint) in enumerate(fields, start):
+        source.where = f"{cls.__name__}.{field.name}"
+        items.append(source.convert(hint, f"value[{index}]"))
+    return source.function(
+        [
+            f"if len(value) != {start + len(fields)}: return {source.name(with_defaults)}(value)",
+            f"return {name}({', '.join(items)})",
+        ]
+    )
+
+
+_WRITERS = _Compiled(_build_writer)
+_READERS = _Compiled(_build_reader)

@@ -1,0 +1,123 @@
+"""The errors that callers see. Each has a stable `code` and a one-line message."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+
+class ArknodeError(Exception):
+    """Base of every error that the node raises on purpose."""
+
+    codes: ClassVar[tuple[str, ...]] = ("error",)
+    """The codes that rebuild as this class; the first is its default."""
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.codes[0]
+
+
+class Refused(ArknodeError):
+    """An actor's considered "no". Nothing changed, and the request is never retried."""
+
+    codes = ("refused",)
+
+
+class InvalidInput(Refused, ValueError):
+    """An address, amount, file or argument that cannot be used."""
+
+    codes = ("invalid_input",)
+
+
+class InsufficientFunds(Refused):
+    """The wallet does not hold that much."""
+
+    codes = ("insufficient_funds",)
+
+
+class FundsLocked(Refused):
+    """The wallet holds the coins, but they are not free to spend now."""
+
+    codes = ("funds_locked",)
+
+
+class FeeTooHigh(Refused):
+    """The fee would pass the cap."""
+
+    codes = ("fee_too_high",)
+
+
+class KeyConflict(Refused):
+    """An idempotency key was used before for a different request."""
+
+    codes = ("key_conflict",)
+
+
+class NotFound(Refused):
+    """No such operation, coin or actor."""
+
+    codes = ("not_found",)
+
+
+class Overloaded(Refused):
+    """Too much mail is waiting. Nothing was stored; try again later."""
+
+    codes = ("overloaded",)
+
+
+class Unreachable(ArknodeError):
+    """No usable answer came. The request may or may not have taken effect."""
+
+    codes = ("unreachable", "operator_unreachable", "chain_unreachable")
+
+
+class OperationFailed(ArknodeError):
+    """An operation ended without moving its money. `code` names the cause."""
+
+    codes = ("operation_failed",)
+
+
+class Timeout(ArknodeError, TimeoutError):
+    """The caller stopped waiting. The work itself goes on."""
+
+    codes = ("timeout",)
+
+
+class ActorFailed(ArknodeError):
+    """An actor crashed on a message until the message became a dead letter."""
+
+    codes = ("actor_failed",)
+
+
+class StoreError(ArknodeError):
+    """The store is missing, damaged, too new, or cannot be written."""
+
+    codes = ("store_error", "store_missing", "store_damaged", "store_too_new", "disk_full")
+
+
+class AlreadyRunning(ArknodeError):
+    """Another node has this directory."""
+
+    codes = ("already_running",)
+
+
+class NotRunning(ArknodeError):
+    """The node is closed, or none is running in this directory."""
+
+    codes = ("not_running",)
+
+
+class WrongPassphrase(ArknodeError):
+    """The key file needs a passphrase, or another one."""
+
+    codes = ("wrong_passphrase", "passphrase_required")
+
+
+def error_for(code: str, message: str, default: type[ArknodeError] = Refused) -> ArknodeError:
+    """Rebuild an error that crossed the store as a code and a message."""
+    classes: list[type[ArknodeError]] = [ArknodeError]
+    for cls in classes:
+        if cls.__module__ == __name__ and code in cls.codes:
+            return cls(message, code)
+        classes += cls.__subclasses__()
+    return default(message, code)

@@ -1,0 +1,181 @@
+"""What the runtime itself says and stores. Nothing here knows of Ark."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import ClassVar
+
+from arknode.messages.codec import Record, record, register
+from arknode.messages.errors import ArknodeError, Refused, error_for
+
+ROOT = "root"
+
+
+class Lane(enum.StrEnum):
+    """Each lane has its own workers, so a slow call in one never delays another."""
+
+    BATCH = "batch"
+    OPERATOR = "operator"
+    INDEXER = "indexer"
+    CHAIN = "chain"
+    HOST = "host"
+
+
+class Retry(enum.StrEnum):
+    """How often an effect is tried while its peer is unreachable."""
+
+    ONCE = "once"
+    BRIEFLY = "briefly"
+    FOREVER = "forever"
+
+
+class Effect(Record):
+    """Work outside the store, run by a worker after the turn that asked for it is on disk."""
+
+    __slots__ = ()
+    LANE: ClassVar[Lane] = Lane.HOST
+    RETRY: ClassVar[Retry] = Retry.BRIEFLY
+    LIVE: ClassVar[bool] = False
+    """A live effect is never stored, so it dies with the process and cannot be replayed."""
+
+
+@record("problem")
+class Problem(Record):
+    """An error as a value."""
+
+    code: str
+    message: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> Problem:
+        code = getattr(error, "code", None)
+        if isinstance(code, str):
+            return cls(code, str(error))
+        return cls("internal", f"{type(error).__name__}: {error}")
+
+    def error(self, default: type[ArknodeError] = Refused) -> ArknodeError:
+        return error_for(self.code, self.message, default)
+
+
+@record("runtime.started")
+class Started(Record):
+    """The process has started. Handled before any mail; all live effects are gone."""
+
+
+@record("runtime.answer")
+class Answer(Record):
+    """The outcome of a durable ask."""
+
+    correlation: str
+    value: Record | None = None
+    problem: Problem | None = None
+
+
+@record("runtime.effect_failed")
+class EffectFailed(Record):
+    effect: Effect
+    problem: Problem
+
+
+@record("runtime.child_failed")
+class ChildFailed(Record):
+    """Tells a supervisor that restarting has not helped one of its children."""
+
+    address: str
+    reason: str
+
+
+@register("runtime.mail")
+@dataclass(slots=True)
+class Mail(Record):
+    seq: int
+    to: str
+    body: bytes
+    cause: str = ""
+    """The operation that this message serves, for traces."""
+    sender: str = ""
+    correlation: str = ""
+    """Set on a durable ask, whose answer goes to the sender."""
+    id: str = ""
+    """Set on mail from outside the store, whose outcome is remembered under it."""
+    timer: str = ""
+    attempts: int = 0
+    not_before: float = 0.0
+
+
+@record("runtime.timer")
+class Timer(Record):
+    seq: int
+    due: float
+    message: Record
+    cause: str = ""
+
+
+@record("runtime.job")
+class Job(Record):
+    """An effect in the outbox."""
+
+    seq: int
+    origin: str
+    effect: Effect
+    cause: str
+    since: float
+    attempts: int = 0
+    not_before: float = 0.0
+    last_problem: Problem | None = None
+
+
+@record("runtime.dead_letter")
+class DeadLetter(Record):
+    mail: Mail
+    reason: str
+    at: float
+
+
+@record("runtime.seen")
+class Seen(Record):
+    """Marks an outside id as taken, and holds its answer once there is one."""
+
+    answer: Answer | None = None
+
+
+@record("runtime.post")
+class Post(Record):
+    """A command left in the store by another process."""
+
+    id: str
+    to: str
+    body: bytes
+
+
+@record("runtime.health")
+class Health(Record):
+    restarts: int = 0
+    escalations: int = 0
+    recent: tuple[float, ...] = ()
+    last_error: str = ""
+
+
+@record("runtime.trace")
+class Trace(Record):
+    """One handled message, and what it did to its actor."""
+
+    cause: str
+    at: float
+    boot: int
+    sender: str
+    address: str
+    message: str
+    before: str
+    after: str
+
+
+@record("runtime.replay")
+class ReplayDeadLetter(Record):
+    seq: int
+
+
+@record("runtime.drop")
+class DropDeadLetter(Record):
+    seq: int

@@ -1,0 +1,34 @@
+"""The store's format number, and the steps that bring an older store up to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from arknode.messages.errors import StoreError
+from arknode.storage.txn import Counters, Txn, View
+
+META = Counters("meta")
+FORMAT = 1
+
+Migration = Callable[[Txn], None]
+MIGRATIONS: Mapping[int, Migration] = {}
+"""Each entry turns a store of that format into the next."""
+
+
+def stored_format(view: View) -> int:
+    found = META.get(view, "format")
+    if found < 1:
+        raise StoreError("the store has no format mark: it is not arknode's", "store_damaged")
+    if found > FORMAT:
+        raise StoreError(
+            f"the store has format {found} and this release reads up to {FORMAT}: upgrade arknode",
+            "store_too_new",
+        )
+    return found
+
+
+def migrate(txn: Txn) -> None:
+    """Run every step in the caller's one transaction, so a crash leaves the old store whole."""
+    for number in range(stored_format(txn), FORMAT):
+        MIGRATIONS[number](txn)
+    META.put(txn, "format", FORMAT)

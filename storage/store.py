@@ -1,0 +1,224 @@
+"""The LMDB environment: opening it safely, sharing it within a process, growing and healing it."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import lmdb
+
+from arknode.messages.errors import NotRunning, StoreError
+from arknode.storage import migrations
+from arknode.storage.txn import Txn, View
+
+# Address space is free where files are sparse; elsewhere the map starts small and doubles.
+DEFAULT_MAP_SIZE = 1 << 36 if sys.platform != "win32" and sys.maxsize > 1 << 32 else 1 << 26
+DATA_FILE = "data.mdb"
+
+_WALK = """import lmdb, sys
+env = lmdb.open(sys.argv[1], readonly=True, lock=False, lib_version=0)
+with env.begin() as txn: [len(value) for _, value in txn.cursor()]
+env.copyfd(open(__import__("os").devnull, "wb").fileno(), compact=True)"""
+
+# LMDB allows one environment per directory and process, so handles are shared and counted.
+_open_stores: dict[tuple[int, Path], Store] = {}
+_open_lock = threading.Lock()
+
+
+class MapGrown(StoreError):
+    """The write was dropped for lack of map space, which has since grown: do it again."""
+
+
+class Store:
+    """Every commit is synced. Any thread may read or write."""
+
+    def __init__(self, path: Path, map_size: int) -> None:
+        self.path = path
+        self._map_size = map_size
+        self._handles = 1
+        self._gate = threading.Condition()
+        self._active = 0
+        self._env: Any = self._open_env()
+
+    @classmethod
+    def create(cls, path: Path, map_size: int = DEFAULT_MAP_SIZE) -> Store:
+        if (path / DATA_FILE).exists():
+            raise StoreError(f"a store already exists at {path}")
+        with _translated(path):
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with _environment(path, map_size) as env, env.begin(write=True) as txn:
+                migrations.META.put(Txn(txn), "format", migrations.FORMAT)
+        return cls.open(path, map_size)
+
+    @classmethod
+    def open(cls, path: Path, map_size: int = DEFAULT_MAP_SIZE) -> Store:
+        path = path.resolve()
+        with _open_lock:
+            store = _open_stores.get((os.getpid(), path))
+            if store:
+                store._handles += 1
+            else:
+                store = _open_stores[os.getpid(), path] = cls(path, map_size)
+        return store
+
+    def close(self) -> None:
+        with _open_lock:
+            self._handles -= 1
+            if self._handles == 0:
+                del _open_stores[os.getpid(), self.path]
+                with self._alone():
+                    self._drop_env()
+
+    def migrate(self) -> None:
+        """Bring an older store up to date. Only the holder of the directory lock may."""
+        with self.read() as view:
+            current = migrations.stored_format(view) == migrations.FORMAT
+        while not current:
+            with contextlib.suppress(MapGrown):
+                with self.write() as txn:
+                    migrations.migrate(txn)
+                current = True
+
+    @contextlib.contextmanager
+    def read(self) -> Iterator[View]:
+        txn = self._begin(write=False)
+        try:
+            yield View(txn)
+        except lmdb.Error as error:
+            raise _store_error(self.path, error) from error
+        finally:
+            txn.abort()
+            self._leave()
+
+    @contextlib.contextmanager
+    def write(self) -> Iterator[Txn]:
+        """Commit and sync on leaving the block; an exception leaves the store as it was."""
+        txn = self._begin(write=True)
+        try:
+            try:
+                yield Txn(txn)
+                self._commit(txn)
+            finally:
+                txn.abort()
+                self._leave()
+        except lmdb.MapFullError:
+            with self._alone(), _translated(self.path):
+                self._map_size = 2 * self._env.info()["map_size"]
+                self._env.set_mapsize(self._map_size)
+            raise MapGrown("the store's map was full") from None
+        except lmdb.Error as error:
+            # After a failed commit LMDB's own state is unreliable; the next use reopens it.
+            with self._alone():
+                self._drop_env()
+            raise _store_error(self.path, error) from error
+
+    def copy_to(self, path: Path) -> None:
+        """Write a consistent, compacted copy into an empty directory, beside any writer."""
+        with self.read(), _translated(path):
+            self._env.copy(str(path), compact=True)
+
+    def _commit(self, txn: Any) -> None:
+        txn.commit()
+
+    def _begin(self, write: bool) -> Any:
+        while True:
+            with self._gate:
+                if self._handles == 0:
+                    raise NotRunning("the node is closed")
+                self._env = self._env or self._open_env()
+                self._active += 1
+            try:
+                return self._env.begin(write=write)
+            except lmdb.MapResizedError:  # Another process grew the map.
+                self._leave()
+                with self._alone(), _translated(self.path):
+                    self._env.set_mapsize(0)
+            except lmdb.Error as error:
+                self._leave()
+                raise _store_error(self.path, error) from error
+
+    def _leave(self) -> None:
+        with self._gate:
+            self._active -= 1
+            if not self._active:
+                self._gate.notify_all()
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Resizing or closing under an open transaction would crash the interpreter."""
+        with self._gate:
+            self._gate.wait_for(lambda: not self._active)
+            yield
+
+    def _drop_env(self) -> None:
+        if self._env:
+            self._env.close()
+        self._env = None
+
+    def _open_env(self) -> Any:
+        file = self.path / DATA_FILE
+        if not file.is_file():
+            raise StoreError(f"no store at {self.path}", "store_missing")
+        if file.stat().st_size < 2 * 4096:  # LMDB would quietly make an empty file a new store.
+            raise _truncated(file)
+        with _translated(self.path), contextlib.ExitStack() as on_error:
+            env = on_error.enter_context(_environment(self.path, self._map_size))
+            claimed = (env.info()["last_pgno"] + 1) * env.stat()["psize"]
+            if file.stat().st_size < claimed and not _survives_reading(self.path):
+                raise _truncated(file)
+            env.reader_check()  # A killed reader would pin old pages for ever.
+            with env.begin() as txn:
+                migrations.stored_format(View(txn))
+            on_error.pop_all()
+        return env
+
+
+def _environment(path: Path, map_size: int) -> Any:
+    return lmdb.open(
+        str(path), map_size=map_size, mode=0o700, lib_version=0, max_readers=1024, max_spare_txns=0
+    )
+
+
+def _survives_reading(path: Path) -> bool:
+    """A sound file may end before its last free page, and a cut one kills its reader."""
+    import subprocess
+
+    command = [sys.executable, "-c", _WALK, str(path)]
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def _truncated(file: Path) -> StoreError:
+    return StoreError(
+        f"{file} is truncated: put back a backup, or restore from the mnemonic in a new directory",
+        "store_damaged",
+    )
+
+
+def _store_error(path: Path, error: Exception) -> StoreError:
+    full = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    if (
+        isinstance(error, lmdb.DiskError)
+        or getattr(error, "errno", None) in full
+        or getattr(error, "code", None) in (*full, errno.EIO)  # LMDB's word for a short write.
+    ):
+        return StoreError(
+            f"cannot write to {path}: the disk is full or failing; all earlier work is kept",
+            "disk_full",
+        )
+    if isinstance(error, lmdb.InvalidError | lmdb.CorruptedError | lmdb.PageNotFoundError):
+        return StoreError(f"the store at {path} is damaged ({error})", "store_damaged")
+    return StoreError(f"cannot use the store at {path}: {error}")
+
+
+@contextlib.contextmanager
+def _translated(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (lmdb.Error, OSError) as error:
+        raise _store_error(path, error) from error

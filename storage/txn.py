@@ -1,0 +1,177 @@
+"""Transactions over the store's one ordered keyspace, and typed tables on top of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
+
+import lmdb
+
+from arknode.messages.codec import Record, decode, encode
+
+V = TypeVar("V", bound=Record)
+
+TxnError = lmdb.Error
+"""Ruins the whole transaction, so no handler may treat it as its own failure."""
+
+_PAGE = 64
+
+
+class View:
+    """A consistent snapshot."""
+
+    __slots__ = ("_txn", "get")
+
+    def __init__(self, txn: Any) -> None:
+        self._txn = txn
+        self.get = txn.get
+
+    def scan(
+        self, prefix: bytes, start: bytes = b"", reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """Yield keys (less the prefix) and values from `start` on, or from just below it.
+
+        No cursor is held across a yield, so the caller may write while it scans.
+        """
+        position = prefix + (start or (b"\xff" * 9 if reverse else b""))
+        size = 2
+        while page := self._page(prefix, position, reverse, size):
+            for key, value in page:
+                yield key[len(prefix) :], value
+            if len(page) < size:
+                return
+            position = page[-1][0] + (b"" if reverse else b"\0")
+            size = _PAGE
+
+    def _page(
+        self, prefix: bytes, position: bytes, reverse: bool, size: int
+    ) -> list[tuple[bytes, bytes]]:
+        page: list[tuple[bytes, bytes]] = []
+        with self._txn.cursor() as cursor:
+            found = cursor.set_range(position)
+            if reverse:
+                found = cursor.prev() if found else cursor.last()
+            while found and len(page) < size and cursor.key().startswith(prefix):
+                page.append(cursor.item())
+                found = cursor.prev() if reverse else cursor.next()
+        return page
+
+
+class Txn(View):
+    """A write transaction that can be wound back to any earlier point within it."""
+
+    __slots__ = ("undo",)
+
+    def __init__(self, txn: Any) -> None:
+        super().__init__(txn)
+        self.undo: list[tuple[bytes, bytes | None]] = []
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self.undo.append((key, self._txn.replace(key, value)))
+
+    def delete(self, key: bytes) -> bool:
+        old = self._txn.pop(key)
+        if old is not None:
+            self.undo.append((key, old))
+        return old is not None
+
+    def rollback(self, mark: int) -> None:
+        """Undo every write made since `undo` had that length."""
+        while len(self.undo) > mark:
+            key, old = self.undo.pop()
+            if old is None:
+                self._txn.delete(key)
+            else:
+                self._txn.put(key, old)
+
+
+def ordinal(number: float) -> str:
+    """A key part that sorts as the whole number does."""
+    return f"{max(0, int(number)):016x}"
+
+
+class _Keyspace:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.prefix = name.encode() + b"/"
+
+    def has(self, view: View, key: str) -> bool:
+        return view.get(self.prefix + key.encode()) is not None
+
+    def delete(self, txn: Txn, key: str) -> bool:
+        return txn.delete(self.prefix + key.encode())
+
+    def raw(
+        self, view: View, within: str = "", start: str = "", reverse: bool = False
+    ) -> Iterator[tuple[str, bytes]]:
+        """Rows whose key begins with `within`; `start` is the rest of the first key."""
+        for key, value in view.scan(self.prefix + within.encode(), start.encode(), reverse):
+            yield within + key.decode(), value
+
+    def keys(self, view: View, within: str = "") -> Iterator[str]:
+        return (key for key, _ in self.raw(view, within))
+
+    def is_empty(self, view: View, within: str = "") -> bool:
+        return next(self.raw(view, within), None) is None
+
+
+class Table(_Keyspace, Generic[V]):
+    """Records of one type under text keys."""
+
+    def __init__(self, name: str, row: type[V]) -> None:
+        super().__init__(name)
+        self.row = row
+
+    def get(self, view: View, key: str = "") -> V | None:
+        data = view.get(self.prefix + key.encode())
+        return None if data is None else decode(data, self.row)
+
+    def need(self, view: View, key: str = "") -> V:
+        """A row that the caller knows to exist; its absence is damage or a bug."""
+        row = self.get(view, key)
+        if row is None:
+            raise LookupError(f"the store has no {self.name} record {key}".rstrip())
+        return row
+
+    def put(self, txn: Txn, key: str, row: V) -> None:
+        txn.put(self.prefix + key.encode(), encode(row))
+
+    def items(
+        self, view: View, within: str = "", start: str = "", reverse: bool = False
+    ) -> Iterator[tuple[str, V]]:
+        for key, data in self.raw(view, within, start, reverse):
+            yield key, decode(data, self.row)
+
+    def values(self, view: View, within: str = "") -> Iterator[V]:
+        return (row for _, row in self.items(view, within))
+
+
+class Index(_Keyspace):
+    """Short text values under text keys."""
+
+    def get(self, view: View, key: str) -> str | None:
+        data = view.get(self.prefix + key.encode())
+        return None if data is None else str(data.decode())
+
+    def put(self, txn: Txn, key: str, value: str = "") -> None:
+        txn.put(self.prefix + key.encode(), value.encode())
+
+    def items(
+        self, view: View, within: str = "", start: str = "", reverse: bool = False
+    ) -> Iterator[tuple[str, str]]:
+        return ((key, data.decode()) for key, data in self.raw(view, within, start, reverse))
+
+
+class Counters(_Keyspace):
+    """Integers under text keys; an absent one is zero."""
+
+    def get(self, view: View, key: str) -> int:
+        return int(view.get(self.prefix + key.encode()) or 0)
+
+    def put(self, txn: Txn, key: str, value: int) -> None:
+        txn.put(self.prefix + key.encode(), b"%d" % value)
+
+    def add(self, txn: Txn, key: str, change: int = 1) -> int:
+        value = self.get(txn, key) + change
+        self.put(txn, key, value)
+        return value
