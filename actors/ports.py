@@ -1,0 +1,148 @@
+"""The node's ways to the world. Only effect handlers use them, never a turn.
+
+Every call is bounded in time and size and may come from any thread. It raises `Unreachable` when
+no usable answer came (so the request may have taken effect), and never returns a partial answer.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from arknode.messages.errors import Refused
+
+if TYPE_CHECKING:
+    from arknode.messages.chain import Header, Sighting, Unspent
+    from arknode.messages.operator import BatchEvent, Cosigned, IndexedVtxo, ScriptEvent, Terms
+    from arknode.protocol.outpoint import Outpoint
+    from arknode.protocol.psbt import Psbt
+    from arknode.protocol.tx import Tx
+
+Proof = tuple["Psbt", str]
+"""A signed intent proof, and the exact message that it signs."""
+
+
+class ArkCode(enum.IntEnum):
+    """The operator's error numbers that we act on."""
+
+    INTERNAL_ERROR = 0
+    INVALID_ARK_PSBT = 1
+    VTXO_ALREADY_REGISTERED = 4
+    VTXO_ALREADY_SPENT = 6
+    VTXO_RECOVERABLE = 8
+    TX_NOT_FOUND = 19
+    INVALID_INTENT_PROOF = 23
+    VTXO_BANNED = 29
+    VTXO_NOT_FOUND = 30
+    INTENT_INSUFFICIENT_FEE = 31
+    BUILD_VERSION_TOO_OLD = 48
+    DIGEST_MISMATCH = 49
+    SUBSCRIPTION_NOT_FOUND = 50
+
+
+class OperatorRefused(Refused):
+    """The operator answered with an error of its own, whatever the HTTP status.
+
+    `number` is arkd's code, or None if the answer named none. `code` is its name in lower case.
+    """
+
+    codes = ("operator_refused",)
+
+    def __init__(self, message: str, code: str | None = None, number: int | None = None) -> None:
+        super().__init__(message, code)
+        self.number = number
+
+
+class IndexerPrivate(Refused):
+    """The indexer shows transactions only to those who prove that they own the coin."""
+
+    codes = ("indexer_private",)
+
+
+class ChainRejected(Refused):
+    """The chain source refused a transaction; the message holds its reason."""
+
+    codes = ("chain_rejected",)
+
+
+class Stream(Protocol):
+    def close(self) -> None:
+        """Stop listening, without blocking. No event follows, not even `StreamEnded`."""
+
+
+class Operator(Protocol):
+    """Streams open in the background and report `StreamOpened`, or `StreamEnded` if they cannot.
+
+    `digest` is that of the terms that a request was built under, and `DIGEST_MISMATCH` is raised
+    if they have changed. Calls that take none keep up with the operator's digest by themselves.
+    """
+
+    def terms(self) -> Terms: ...
+
+    def batch_events(
+        self, topics: Sequence[str], listener: Callable[[BatchEvent], None]
+    ) -> Stream: ...
+
+    def register_intent(self, proof: Proof, digest: str) -> str: ...
+
+    def delete_intent(self, proof: Proof) -> None: ...
+
+    def ack(self, intent_id: str) -> None: ...
+
+    def submit_nonces(self, batch: str, cosigner: bytes, nonces: Mapping[str, bytes]) -> None: ...
+
+    def submit_tree_signatures(
+        self, batch: str, cosigner: bytes, signatures: Mapping[str, bytes]
+    ) -> None: ...
+
+    def submit_forfeits(self, forfeits: Sequence[Psbt], commitment: Psbt | None) -> None: ...
+
+    def submit_transfer(
+        self, ark_tx: Psbt, checkpoints: Sequence[Psbt], digest: str
+    ) -> Cosigned: ...
+
+    def finalize_transfer(self, txid: str, checkpoints: Sequence[Psbt]) -> None: ...
+
+    def pending_transfers(self, proof: Proof) -> tuple[Cosigned, ...]: ...
+
+    def vtxos_at(self, outpoints: Sequence[Outpoint]) -> tuple[IndexedVtxo, ...]:
+        """Those of the outpoints that the indexer knows."""
+
+    def vtxos_on(self, scripts: Sequence[bytes], changed_since: int = 0) -> tuple[IndexedVtxo, ...]:
+        """Every VTXO on the scripts, spent ones too, updated since that Unix second."""
+
+    def ancestors(self, outpoint: Outpoint, proof: Proof | None, limit: int) -> tuple[list[str], str]:
+        """The txids of up to `limit` off-chain ancestors, and a token for `virtual_txs`."""
+
+    def virtual_txs(self, txids: Sequence[str], token: str = "") -> dict[str, Psbt]:
+        """Those of the transactions that the indexer has, by their computed txid."""
+
+    def script_events(
+        self, scripts: Sequence[bytes], listener: Callable[[ScriptEvent], None]
+    ) -> Stream: ...
+
+
+class Chain(Protocol):
+    def tip(self) -> Header: ...
+
+    def header(self, height: int) -> Header | None:
+        """The block at that height on the best chain."""
+
+    def sighting(self, txid: str) -> Sighting | None: ...
+
+    def transaction(self, txid: str) -> Tx | None: ...
+
+    def spender(self, outpoint: Outpoint) -> Sighting | None: ...
+
+    def unspent(self, scripts: Sequence[bytes]) -> tuple[Unspent, ...]:
+        """Outputs on the scripts that nothing spends, in a block or in the mempool."""
+
+    def fee_rate(self, blocks: int) -> float:
+        """sat/vB to confirm within that many blocks; at least 1."""
+
+    def broadcast(self, txs: Sequence[Tx]) -> None:
+        """One transaction, or a parent and its child. One that is already known is a success."""
+
+    def clock(self) -> float | None:
+        """The time of a development network that publishes one; else None."""

@@ -1,0 +1,36 @@
+"""What a chain source tells us, as typed values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from arknode.protocol.outpoint import Outpoint
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    height: int
+    hash: str
+    time: int
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    block: Block
+    median_time: int
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A transaction that the source knows: in `block`, or else in the mempool."""
+
+    txid: str
+    block: Block | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unspent:
+    outpoint: Outpoint
+    amount: int
+    script: bytes
+    block: Block | None = None

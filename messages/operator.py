@@ -1,0 +1,158 @@
+"""What an operator tells us, as typed values. None of it is trusted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from arknode.messages.codec import Record, record
+from arknode.protocol.delay import Delay
+from arknode.protocol.fees import FeePrograms
+from arknode.protocol.network import Network
+from arknode.protocol.outpoint import Outpoint
+
+
+@dataclass(frozen=True, slots=True)
+class DeprecatedSigner:
+    key: bytes  # x-only
+    cutoff: int  # Unix seconds; 0 if the operator names none.
+
+
+@record("operator.terms")
+class Terms(Record):
+    network: Network
+    signer: bytes  # x-only
+    forfeit_key: bytes  # x-only
+    forfeit_script: bytes
+    checkpoint_script: bytes
+    exit_delay: Delay
+    boarding_delay: Delay
+    session_seconds: int
+    dust: int
+    min_vtxo: int
+    max_vtxo: int | None
+    min_utxo: int
+    max_utxo: int | None
+    """Zero means that the operator takes no deposits."""
+    max_weight: int
+    fees: FeePrograms
+    deprecated: tuple[DeprecatedSigner, ...] = ()
+    digest: str = ""
+    version: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class IndexedVtxo:
+    """The indexer's word on one VTXO."""
+
+    outpoint: Outpoint
+    amount: int
+    script: bytes
+    created_at: int
+    expires_at: int
+    commitments: tuple[str, ...] = ()
+    preconfirmed: bool = False
+    spent: bool = False
+    swept: bool = False
+    unrolled: bool = False
+    spent_by: str = ""
+    """The checkpoint or forfeit that spends it."""
+    ark_txid: str = ""
+    settled_by: str = ""
+
+
+@record("operator.cosigned")
+class Cosigned(Record):
+    """The reply to a submitted transfer, as the base64 PSBTs that came."""
+
+    txid: str
+    ark_tx: str
+    checkpoints: tuple[str, ...]
+
+
+@record("operator.stream_opened")
+class StreamOpened(Record):
+    """From here on the stream misses nothing."""
+
+
+@record("operator.stream_ended")
+class StreamEnded(Record):
+    reason: str
+
+
+@record("operator.batch_started")
+class BatchStarted(Record):
+    batch: str
+    intent_hashes: tuple[str, ...]
+    lifetime: int
+    """The operator's bare number: blocks below 512, else seconds."""
+
+
+@record("operator.tree_tx")
+class TreeTx(Record):
+    batch: str
+    is_connector: bool
+    psbt: str
+    children: dict[int, str]
+    topics: tuple[str, ...] = ()
+
+
+@record("operator.tree_signing_started")
+class TreeSigningStarted(Record):
+    batch: str
+    cosigners: tuple[bytes, ...]
+    commitment: str
+
+
+@record("operator.tree_nonces")
+class TreeNonces(Record):
+    batch: str
+    txid: str
+    nonces: dict[bytes, bytes]
+    """By x-only key."""
+
+
+@record("operator.tree_signature")
+class TreeSignature(Record):
+    batch: str
+    txid: str
+    signature: bytes
+
+
+@record("operator.batch_finalization")
+class BatchFinalization(Record):
+    batch: str
+    commitment: str
+
+
+@record("operator.batch_finalized")
+class BatchFinalized(Record):
+    batch: str
+    txid: str
+
+
+@record("operator.batch_failed")
+class BatchFailed(Record):
+    batch: str
+    reason: str
+
+
+@record("operator.script_activity")
+class ScriptActivity(Record):
+    """VTXOs on our scripts that a transaction made, spent or swept."""
+
+    vtxos: tuple[IndexedVtxo, ...]
+
+
+BatchEvent = (
+    StreamOpened
+    | StreamEnded
+    | BatchStarted
+    | TreeTx
+    | TreeSigningStarted
+    | TreeNonces
+    | TreeSignature
+    | BatchFinalization
+    | BatchFinalized
+    | BatchFailed
+)
+ScriptEvent = StreamOpened | StreamEnded | ScriptActivity
