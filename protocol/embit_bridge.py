@@ -165,3 +165,8 @@ class ExtendedKey:
 def has_native_secp256k1() -> bool:
     """False if embit fell back, silently, to pure Python: slow, and not constant-time."""
     return "ctypes" in _embit("util.secp256k1").ec_pubkey_create.__module__
+
+
+def ripemd160(data: bytes) -> bytes:
+    """Through embit, because some builds of OpenSSL leave this hash out of hashlib."""
+    return bytes(_embit("hashes").ripemd160(data))

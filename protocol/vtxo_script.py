@@ -1,0 +1,85 @@
+"""The tap trees of VTXOs and deposits, and which of them an operator accepts."""
+
+from collections.abc import Collection
+from functools import lru_cache
+
+from .closure import Closure
+from .delay import Delay
+from .errors import ScriptError
+from .schnorr import xonly
+from .taproot import TapTree
+from .tx import LOCKTIME_THRESHOLD
+
+
+def tree_of(*leaves: Closure) -> TapTree:
+    return TapTree(tuple(closure.script for closure in leaves))
+
+
+@lru_cache(maxsize=1024)
+def default_tree(owner: bytes, signer: bytes, delay: Delay) -> TapTree:
+    """Owner with operator, or owner alone after `delay`: a VTXO, or a boarding output."""
+    return tree_of(Closure((xonly(owner), xonly(signer))), Closure((xonly(owner),), delay))
+
+
+def sweep_script(forfeit_key: bytes, delay: Delay) -> bytes:
+    """The leaf by which the operator takes back a tree or checkpoint output after `delay`."""
+    return Closure((xonly(forfeit_key),), delay).script
+
+
+def closures(tree: TapTree) -> tuple[Closure, ...]:
+    return tuple(map(Closure.decode, tree.scripts))
+
+
+def collaborative_closure(tree: TapTree) -> Closure:
+    """The first leaf that is spent together with the operator."""
+    for closure in closures(tree):
+        if not closure.is_exit:
+            return closure
+    raise ScriptError("the script has no leaf to spend with the operator", "no_collaborative_leaf")
+
+
+def exit_closure(tree: TapTree) -> Closure:
+    """The exit leaf with the shortest delay."""
+    return _shortest_exit(tree)[1]
+
+
+def exit_delay(tree: TapTree) -> Delay:
+    """The shortest delay of any exit leaf."""
+    return _shortest_exit(tree)[0]
+
+
+def _shortest_exit(tree: TapTree) -> tuple[Delay, Closure]:
+    exits = [(closure.delay, closure) for closure in closures(tree) if closure.delay is not None]
+    if not exits:
+        raise ScriptError("the script has no exit leaf", "no_exit_leaf")
+    return min(exits, key=lambda entry: entry[0].value)  # Operators count a block as a second.
+
+
+def check_accepted(
+    tree: TapTree, signers: Collection[bytes], min_delay: Delay, *, require_exit: bool = True
+) -> None:
+    """Raise unless an operator would let a coin with this script be spent.
+
+    `signers` are its signer key and any deprecated ones still honoured. Batches require an
+    exit leaf; offchain payments do not. Operators check this only on spending, so check it
+    before funding.
+    """
+    leaves = closures(tree)
+    together = [set(closure.keys) for closure in leaves if not closure.is_exit]
+    if not any(all(xonly(signer) in keys for keys in together) for signer in signers):
+        message = "a leaf without a delay can be spent without the operator's key"
+        raise ScriptError(message, "signer_missing")
+    if min_delay.in_seconds and any(map(_counts_blocks, leaves)):
+        message = "a leaf counts blocks, but this operator accepts only timelocks in seconds"
+        raise ScriptError(message, "block_timelock")
+    if require_exit or any(closure.is_exit for closure in leaves):
+        shortest = exit_delay(tree)
+        if shortest.value < min_delay.value:
+            message = f"the exit delay is {shortest}; the operator requires at least {min_delay}"
+            raise ScriptError(message, "exit_delay_too_short")
+
+
+def _counts_blocks(closure: Closure) -> bool:
+    if closure.delay is not None:
+        return not closure.delay.in_seconds
+    return closure.locktime is not None and closure.locktime < LOCKTIME_THRESHOLD
