@@ -5,7 +5,7 @@ from arknode.devnet.chain.chain import BURIED, Chain, Reorg
 from arknode.devnet.chain.errors import BlockRefused, ChainError, Rejected
 from arknode.devnet.chain.ledger import Coin, Spend, TxRecord
 from arknode.devnet.chain.mempool import Accepted, PackageResult
-from arknode.devnet.chain.standard import MIN_RELAY_FEE_RATE, dust_limit
+from arknode.devnet.chain.standard import MIN_RELAY_FEE_RATE
 
 __all__ = [
     "BURIED",
@@ -21,5 +21,4 @@ __all__ = [
     "Reorg",
     "Spend",
     "TxRecord",
-    "dust_limit",
 ]

@@ -15,7 +15,7 @@ from arknode.protocol.tx import Tx, TxIn, TxOut
 VERSION = 0x2000_0000
 BITS = 0x207F_FFFF
 _TARGET = 0x7F_FFFF << 8 * 29
-_HEADER = struct.Struct("<I32s32sIII")
+HEADER = struct.Struct("<I32s32sIII")
 _NOWHERE = Outpoint.of("00" * 32, 0xFFFF_FFFF)
 _WITNESS_COMMITMENT = bytes.fromhex("6a24aa21a9ed")
 
@@ -31,7 +31,7 @@ class Block:
     @classmethod
     def after(cls, parent: Block | None, header: bytes, txs: Sequence[Tx]) -> Block:
         height, times = (parent.height + 1, parent.times[-10:]) if parent else (0, ())
-        time = _HEADER.unpack(header)[3]
+        time = HEADER.unpack(header)[3]
         return cls(_hash(header)[::-1].hex(), height, header, tuple(txs), (*times, time))
 
     @property
@@ -69,7 +69,7 @@ def build_block(
     txs = [Tx(version=2, inputs=(source,), outputs=(*reward, commitment)), *txs]
     previous, root = bytes.fromhex(parent.hash)[::-1], _merkle_root([tx.txid for tx in txs])
     time = max(time, parent.median_time + 1)
-    headers = (_HEADER.pack(VERSION, previous, root, time, BITS, n) for n in itertools.count())
+    headers = (HEADER.pack(VERSION, previous, root, time, BITS, n) for n in itertools.count())
     header = next(h for h in headers if int.from_bytes(_hash(h), "little") <= _TARGET)
     return Block.after(parent, header, txs)
 
@@ -97,6 +97,6 @@ _GENESIS_TX = Tx.parse(
 )
 GENESIS = Block.after(
     None,
-    _HEADER.pack(1, bytes(32), _merkle_root([_GENESIS_TX.txid]), 1_296_688_602, BITS, 2),
+    HEADER.pack(1, bytes(32), _merkle_root([_GENESIS_TX.txid]), 1_296_688_602, BITS, 2),
     [_GENESIS_TX],
 )

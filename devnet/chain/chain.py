@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import random
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -20,6 +19,7 @@ from arknode.devnet.chain.mempool import Accepted, Mempool, PackageResult
 from arknode.devnet.chain.standard import MIN_RELAY_FEE_RATE
 from arknode.devnet.chain.store import Store
 from arknode.devnet.clock import Clock
+from arknode.protocol.onchain import MAX_FEE_RATE
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 
@@ -140,8 +140,8 @@ class Chain:
 
     @fee_rate.setter
     def fee_rate(self, rate: float) -> None:
-        if not MIN_RELAY_FEE_RATE <= rate < math.inf:
-            raise ChainError(f"the fee rate must be at least {MIN_RELAY_FEE_RATE} sat/vB")
+        if not MIN_RELAY_FEE_RATE <= rate <= MAX_FEE_RATE:
+            raise ChainError(f"the fee rate must be {MIN_RELAY_FEE_RATE} to {MAX_FEE_RATE} sat/vB")
         self._fee_rate = float(rate)
         self._save()
 
@@ -319,7 +319,7 @@ class Chain:
             raise ChainError("this chain is ahead of the clock: reopen it with the clock it had")
         while not saved.blocks and self.height < faucet.PREMINE:
             # Dated so that the median time starts at the clock, and not ahead of it.
-            behind = max(0, faucet.PREMINE - BURIED - 1 - self.height)
+            behind = max(0, faucet.PREMINE - BURIED - self.height)
             self._ledger.connect(self._build((), now - behind))
         self._kernel.connect([block.raw for block in self._ledger.blocks[1:]], self.tip.hash)
         self._save()

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from arknode.devnet.chain.errors import ChainError
 from arknode.devnet.chain.ledger import Coin, Ledger
-from arknode.devnet.chain.standard import dust_limit
 from arknode.protocol.encoding import sha256
+from arknode.protocol.onchain import dust_limit, fee_at
 from arknode.protocol.tx import Tx, TxIn, TxOut
 
 PREMINE = 110
@@ -53,6 +52,6 @@ def _spend(coins: Sequence[Coin], script: bytes, sats: int, fee_rate: float) -> 
     def with_change(amount: int) -> Tx:
         return Tx(version=2, inputs=inputs, outputs=(TxOut(sats, script), TxOut(amount, SCRIPT)))
 
-    fee = math.ceil(with_change(0).vsize * fee_rate)
+    fee = fee_at(fee_rate, with_change(0).vsize)
     change = sum(coin.output.amount for coin in coins) - sats - fee
     return with_change(change) if change >= dust_limit(SCRIPT) else None

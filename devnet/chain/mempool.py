@@ -10,6 +10,7 @@ from arknode.devnet.chain.errors import Rejected
 from arknode.devnet.chain.kernel import first_bad_input
 from arknode.devnet.chain.kinship import fee_of, vsize_of
 from arknode.devnet.chain.ledger import Coin, Ledger, TxRecord
+from arknode.protocol.onchain import fee_at
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.script import is_op_return
 from arknode.protocol.tx import LOCKTIME_THRESHOLD, SEQUENCE_FINAL, TRUC_VERSION, Tx
@@ -88,7 +89,7 @@ class Mempool:
             for txid in self._ledger.pool:
                 family = [r for r in self._ledger.with_ancestors([txid]) if r.tx.txid not in chosen]
                 size = vsize_of(family)
-                if size <= room and fee_of(family) >= fee_rate * size:
+                if size <= room and fee_of(family) >= fee_at(fee_rate, size):
                     chosen |= {record.tx.txid: record.tx for record in family}
                     room -= size
         return list(chosen.values())

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import re
 
 from arknode.devnet.chain.blocks import is_coinbase
 from arknode.devnet.chain.errors import Rejected
 from arknode.devnet.chain.ledger import TxRecord
 from arknode.protocol.errors import ProtocolError
-from arknode.protocol.script import OP_16, is_op_return, operations
+from arknode.protocol.onchain import MAX_STANDARD_VSIZE, dust_limit, fee_at
+from arknode.protocol.script import OP_1, OP_16, is_op_return, operations
 from arknode.protocol.tx import ANCHOR, MAX_MONEY, Tx, total
 
 # Sats a vbyte, for entry and for replacement. Core 30 asks a tenth of it and older nodes this
 # much, so what passes here passes both.
 MIN_RELAY_FEE_RATE = 1.0
 _MAX_FEE_RATE = 10_000
-_DUST_FEE_RATE = 3
-_MAX_WEIGHT = 400_000
 _MAX_STACK_ITEM = 80
 _ANNEX = b"\x50"
 
@@ -41,14 +39,7 @@ def script_type(script: bytes) -> str:
 
 
 def relay_fee(vsize: int) -> int:
-    return math.ceil(vsize * MIN_RELAY_FEE_RATE)
-
-
-def dust_limit(script: bytes) -> int:
-    """The least amount that is worth the fee of making and spending an output to `script`."""
-    if is_op_return(script):
-        return 0
-    return _DUST_FEE_RATE * (9 + len(script) + (148 if _witness_version(script) is None else 67))
+    return fee_at(MIN_RELAY_FEE_RATE, vsize)
 
 
 def dust_outputs(tx: Tx) -> list[int]:
@@ -62,7 +53,7 @@ def check_shape(tx: Tx) -> None:
     _require(len({i.outpoint for i in tx.inputs}) == len(tx.inputs), "bad-txns-inputs-duplicate")
     _require(not is_coinbase(tx), "coinbase")
     _require(1 <= tx.version <= 3, "version")
-    _require(tx.weight <= _MAX_WEIGHT, "tx-size")
+    _require(tx.vsize <= MAX_STANDARD_VSIZE, "tx-size")
     for txin in tx.inputs:
         _require(len(txin.script_sig) <= 1650, "scriptsig-size")
         _require(_is_push_only(txin.script_sig), "scriptsig-not-pushonly")
@@ -86,10 +77,8 @@ def _require(condition: bool, reason: str) -> None:
         raise Rejected(reason)
 
 
-def _witness_version(script: bytes) -> int | None:
-    if not 4 <= len(script) <= 42 or script[1] != len(script) - 2:
-        return None
-    return script[0] - 0x50 if 0x50 < script[0] <= OP_16 else 0 if script[0] == 0 else None
+def _is_future_segwit(script: bytes) -> bool:
+    return 4 <= len(script) <= 42 and OP_1 <= script[0] <= OP_16 and script[1] == len(script) - 2
 
 
 def _is_push_only(script: bytes) -> bool:
@@ -102,7 +91,7 @@ def _is_push_only(script: bytes) -> bool:
 def _is_standard_output(script: bytes) -> bool:
     if is_op_return(script):
         return _is_push_only(script[1:])
-    return script_type(script) != "unknown" or (_witness_version(script) or 0) > 0
+    return script_type(script) != "unknown" or _is_future_segwit(script)
 
 
 def _is_standard_witness(kind: str, witness: tuple[bytes, ...]) -> bool:
