@@ -1,5 +1,6 @@
 """Ark and on-chain addresses. Decoding always names the network, so none is paid by mistake."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from . import schnorr
@@ -43,6 +44,8 @@ class ArkAddress:
         if not is_ark_address(text):
             raise AddressError("an Ark address starts with ark1 or tark1", "not_ark_address")
         prefix, symbols, bech32m = bech32_decode(text.strip())
+        if prefix not in _ARK_PREFIXES:
+            raise AddressError("an Ark address starts with ark1 or tark1", "not_ark_address")
         if symbols[:1] == [_BARK_VERSION_SYMBOL]:
             message = "this is a bark address, of another Ark protocol that Arkade cannot pay"
             raise AddressError(message, "bark_address")
@@ -59,15 +62,21 @@ class ArkAddress:
     def parse(cls, text: str, network: Network, signer: bytes) -> "ArkAddress":
         """Read an address that can be paid on this network, through this operator."""
         address = cls.decode(text)
-        if address.prefix != network.ark_prefix:
-            raise _wrong_network(_ARK_PREFIXES[address.prefix], network)
-        if address.signer != schnorr.xonly(signer):
+        address.check_payable(network, [signer])
+        return address
+
+    def check_payable(self, network: Network, signers: Collection[bytes]) -> None:
+        """`signers` are the operator's key and any former ones that it still honours."""
+        if self.prefix != network.ark_prefix:
+            raise _wrong_network(_ARK_PREFIXES[self.prefix], network)
+        ours = [schnorr.xonly(signer) for signer in signers]
+        if self.signer not in ours:
+            known = " or ".join(f"{key.hex():.16}..." for key in ours) or "unknown"
             raise AddressError(
-                f"the address belongs to another Ark operator (key {address.signer.hex():.16}..., "
-                f"ours is {schnorr.xonly(signer).hex():.16}...)",
+                f"the address belongs to another Ark operator (key {self.signer.hex():.16}..., "
+                f"ours is {known})",
                 "wrong_operator",
             )
-        return address
 
     def encode(self) -> str:
         symbols = to_symbols(b"\x00" + self.signer + self.output_key)

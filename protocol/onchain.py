@@ -7,11 +7,12 @@ from fractions import Fraction
 from typing import Self
 
 from . import schnorr
+from .address import dust_limit
 from .delay import Delay
 from .errors import ProtocolError, ScriptError, SignatureError
 from .outpoint import Outpoint
 from .psbt import Psbt, PsbtInput, SignRequest
-from .script import is_op_return, p2tr, taproot_key
+from .script import p2tr, taproot_key
 from .taproot import Leaf
 from .tx import ANCHOR, Tx, TxIn, TxOut, total
 
@@ -20,7 +21,6 @@ MAX_STANDARD_VSIZE = 100_000
 # Far above any rate ever needed, so a rate beyond it is in the wrong unit.
 MAX_FEE_RATE = 5_000
 
-_DUST_RATE = 3
 _BLANK_SIGNATURE = bytes(64)
 
 
@@ -71,7 +71,7 @@ ANY_KEY_COIN = Coin(Outpoint.of("00" * 32, 0), TxOut(0, p2tr(bytes(32))))
 
 
 @dataclass(frozen=True, slots=True)
-class Spend:
+class Draft:
     """A transaction ready to be signed. `change` is the index of its change output, if any."""
 
     coins: tuple[Coin, ...]
@@ -117,15 +117,6 @@ def key_path_script(internal_key: bytes) -> bytes:
     return p2tr(schnorr.tweak_public(internal_key)[0])
 
 
-def dust_limit(script: bytes) -> int:
-    """The least amount that Bitcoin Core relays to this script."""
-    if is_op_return(script):
-        return 0
-    is_segwit = 4 <= len(script) <= 42 and script[1] == len(script) - 2
-    is_segwit = is_segwit and (script[0] == 0 or 0x51 <= script[0] <= 0x60)
-    return _DUST_RATE * (len(TxOut(0, script).serialize()) + (67 if is_segwit else 148))
-
-
 def check_dust(amount: int, script: bytes) -> None:
     if amount < (limit := dust_limit(script)):
         message = f"an output of {amount} sats would be under its address's dust limit of {limit}"
@@ -140,29 +131,29 @@ def fee_at(rate: float, vsize: int) -> int:
     return math.ceil(Fraction(str(rate)) * vsize)  # As floats, 1.1 * 100 is over 110.
 
 
-def send_all(coins: Sequence[Coin], script: bytes, rate: float) -> Spend:
+def send_all(coins: Sequence[Coin], script: bytes, rate: float) -> Draft:
     """All the coins to one script, less the fee."""
-    fee = fee_at(rate, _checked(Spend(tuple(coins), (TxOut(0, script),))).vsize)
+    fee = fee_at(rate, _checked(Draft(tuple(coins), (TxOut(0, script),))).vsize)
     check_dust(max(0, _value(coins) - fee), script)
-    return Spend(tuple(coins), (TxOut(_value(coins) - fee, script),))
+    return Draft(tuple(coins), (TxOut(_value(coins) - fee, script),))
 
 
 def send(
     coins: Iterable[Coin], outputs: Sequence[TxOut], change_script: bytes, rate: float
-) -> Spend:
+) -> Draft:
     """Pay `outputs` from as few of the coins as will do. Change under dust joins the fee."""
     for output in outputs:
         check_dust(output.amount, output.script)
-    return fund(Spend((), tuple(outputs)), coins, change_script, lambda size: fee_at(rate, size))
+    return fund(Draft((), tuple(outputs)), coins, change_script, lambda size: fee_at(rate, size))
 
 
 def fund(
-    draft: Spend, coins: Iterable[Coin], change_script: bytes, fee_for: Callable[[int], int]
-) -> Spend:
+    draft: Draft, coins: Iterable[Coin], change_script: bytes, fee_for: Callable[[int], int]
+) -> Draft:
     """Add coins, largest first, and change, until the draft pays `fee_for` its size."""
 
     def needed(chosen: tuple[Coin, ...], outputs: tuple[TxOut, ...]) -> int:
-        return total(outputs) + fee_for(Spend(chosen, outputs).vsize)
+        return total(outputs) + fee_for(Draft(chosen, outputs).vsize)
 
     least_change = TxOut(dust_limit(change_script), change_script)
     with_change = (*draft.outputs, least_change)
@@ -176,22 +167,22 @@ def fund(
         if _value(more) >= needed(more, leanest):
             spare = _value(more) - needed(more, with_change)
             if spare < 0:
-                return _checked(Spend(more, draft.outputs, None, draft.version))
+                return _checked(Draft(more, draft.outputs, None, draft.version))
             outputs = (*draft.outputs, TxOut(least_change.amount + spare, change_script))
-            return _checked(Spend(more, outputs, len(draft.outputs), draft.version))
+            return _checked(Draft(more, outputs, len(draft.outputs), draft.version))
         chosen = more
     # The shortfall counts the input that would bring it, so that one deposit of it is enough.
     raise InsufficientFunds(needed((*chosen, ANY_KEY_COIN), leanest), _value(chosen))
 
 
-def _checked(spend: Spend) -> Spend:
-    if not spend.coins:
+def _checked(draft: Draft) -> Draft:
+    if not draft.coins:
         raise ProtocolError("there are no coins to spend", "no_coins")
-    if len({coin.outpoint for coin in spend.coins}) != len(spend.coins):
+    if len({coin.outpoint for coin in draft.coins}) != len(draft.coins):
         raise ProtocolError("a coin is listed twice", "duplicate_input")
-    if spend.vsize > MAX_STANDARD_VSIZE:
+    if draft.vsize > MAX_STANDARD_VSIZE:
         raise ProtocolError("the transaction is too large to relay: use fewer coins", "too_large")
-    return spend
+    return draft
 
 
 def _value(coins: Iterable[Coin]) -> int:

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from arknode.protocol.address import dust_limit
 from arknode.protocol.errors import ProtocolError
-from arknode.protocol.onchain import InsufficientFunds, dust_limit, fee_at, send, send_all
+from arknode.protocol.onchain import InsufficientFunds, fee_at, send, send_all
 from arknode.protocol.tx import ANCHOR, TxOut
 from tests.protocol.spending import CHANGE, PAYEE, consensus_accepts, key_coins, refusal, signed
 
