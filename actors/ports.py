@@ -49,9 +49,16 @@ class OperatorRefused(Refused):
 
     codes = ("operator_refused",)
 
-    def __init__(self, message: str, code: str | None = None, number: int | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        code: str | None = None,
+        number: int | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> None:
         super().__init__(message, code)
         self.number = number
+        self.metadata = dict(metadata or {})
 
 
 class IndexerPrivate(Refused):
@@ -112,7 +119,9 @@ class Operator(Protocol):
     def vtxos_on(self, scripts: Sequence[bytes], changed_since: int = 0) -> tuple[IndexedVtxo, ...]:
         """Every VTXO on the scripts, spent ones too, updated since that Unix second."""
 
-    def ancestors(self, outpoint: Outpoint, proof: Proof | None, limit: int) -> tuple[list[str], str]:
+    def ancestors(
+        self, outpoint: Outpoint, proof: Proof | None, limit: int
+    ) -> tuple[list[str], str]:
         """The txids of up to `limit` off-chain ancestors, and a token for `virtual_txs`."""
 
     def virtual_txs(self, txids: Sequence[str], token: str = "") -> dict[str, Psbt]:

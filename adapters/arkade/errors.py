@@ -1,0 +1,72 @@
+"""What an operator's error answer means: a considered no, or no usable answer."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from arknode.actors.ports import ArkCode, IndexerPrivate, OperatorRefused
+from arknode.adapters.fields import Value, load, one_line
+from arknode.adapters.transport import Reply
+from arknode.messages.errors import ArknodeError, Refused, Unreachable, error_for
+from arknode.protocol.errors import DecodeError
+
+_TOO_LONG = (414, 431)
+_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
+# The gRPC statuses that judge the request itself. Any other, without arkd's details, may come from
+# the gateway, or from an operator that is locked or starting, and says nothing of the outcome.
+_FINAL = {3, 5, 6, 7, 11, 12, 16}
+# The indexer gives these no code of their own, so their text is all there is.
+_NEEDS_PROOF = re.compile(r"missing auth|auth token|auth not configured")
+_UNKNOWN_VTXO = "vtxo not found"
+
+
+class UrlTooLong(Unreachable):
+    """A server on the way turned the request down for the length of its URL."""
+
+    def __init__(self) -> None:
+        super().__init__("the operator refuses URLs this long (HTTP 414)", "operator_unreachable")
+
+
+def unreachable(reason: str) -> Unreachable:
+    return Unreachable(f"no usable answer from the operator: {reason}", "operator_unreachable")
+
+
+def from_reply(reply: Reply) -> ArknodeError:
+    if reply.status in _TOO_LONG:
+        return UrlTooLong()
+    hint = "a redirect, which is not followed" if reply.status // 100 == 3 else "not an Ark reply"
+    return from_body(reply.body, f"HTTP {reply.status}, {hint}")
+
+
+def from_body(body: bytes, otherwise: str) -> ArknodeError:
+    with suppress(DecodeError):
+        return _from_status(load(body))
+    return unreachable(otherwise)
+
+
+def _from_status(status: Value) -> ArknodeError:
+    grpc_code, text = status["code"].integer(), one_line(status["message"].text())
+    message = f"the operator refused: {text}"
+    for detail in status["details"].or_([]).items():
+        if detail["@type"].or_("").text().endswith("ark.v1.ErrorDetails"):
+            number = detail["code"].or_(0).integer()
+            metadata = {
+                one_line(key.text()): one_line(value.text())
+                for key, value in detail["metadata"].or_({}).pairs()
+            }
+            code = _code(number, detail["name"].or_("").text())
+            return OperatorRefused(message, code, number, metadata)
+    if _NEEDS_PROOF.search(text):
+        return IndexerPrivate(f"the indexer wants proof that the coin is ours: {text}")
+    if text.startswith(_UNKNOWN_VTXO):
+        return OperatorRefused(message, "vtxo_not_found", ArkCode.VTXO_NOT_FOUND)
+    return OperatorRefused(message) if grpc_code in _FINAL else unreachable(text)
+
+
+def _code(number: int, name: str) -> str | None:
+    with suppress(ValueError):
+        return ArkCode(number).name.lower()
+    # A code is later rebuilt into an error class, so the operator may not borrow one of ours.
+    code = name.lower()
+    return code if _NAME.fullmatch(code) and type(error_for(code, "")) is Refused else None

@@ -1,0 +1,159 @@
+"""Indexer queries, whole or not at all, however they must be cut into URLs and pages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from arknode.actors.ports import Proof
+from arknode.adapters.arkade import errors, parse
+from arknode.adapters.arkade.session import Session, intent_json
+from arknode.adapters.fields import Value
+from arknode.adapters.transport import Query
+from arknode.messages.errors import Refused
+from arknode.messages.operator import IndexedVtxo
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.psbt import Psbt
+
+T = TypeVar("T")
+
+PAGE_SIZE = 2_000
+MAX_RESULTS = 1_000_000
+MAX_PAGES = 10_000
+_PASSES = 3
+_SEPARATOR = len("&outpoints=")
+_VTXOS = "/v1/indexer/vtxos"
+
+
+class Indexer:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def vtxos_at(self, outpoints: Sequence[Outpoint]) -> tuple[IndexedVtxo, ...]:
+        found = self._vtxos("outpoints", outpoints, ())
+        return tuple(found[outpoint] for outpoint in dict.fromkeys(outpoints) if outpoint in found)
+
+    def vtxos_on(self, scripts: Sequence[bytes], changed_since: int = 0) -> tuple[IndexedVtxo, ...]:
+        # arkd's stores differ on whether the bound, in milliseconds, is itself included.
+        since = (("after", str(changed_since * 1000 - 1)),) if changed_since > 0 else ()
+        found = self._vtxos("scripts", [script.hex() for script in scripts], since)
+        wanted = set(scripts)
+        return tuple(vtxo for vtxo in found.values() if vtxo.script in wanted)
+
+    def _vtxos(self, name: str, keys: Iterable[str], more: Query) -> dict[str, IndexedVtxo]:
+        def fetch(chunk: Sequence[str]) -> dict[str, IndexedVtxo]:
+            return self._paged(_VTXOS, (*((name, key) for key in chunk), *more), parse.vtxos)
+
+        return self._chunked(keys, fetch)
+
+    def virtual_txs(self, txids: Sequence[str], token: str) -> dict[str, Psbt]:
+        def fetch(chunk: Sequence[str]) -> dict[str, Psbt]:
+            path = f"/v1/indexer/virtualTx/{','.join(chunk)}"
+            return self._paged(path, (("token", token),) if token else (), parse.virtual_txs)
+
+        found = self._chunked(txids, fetch)
+        return {txid: found[txid] for txid in txids if txid in found}
+
+    def ancestors(
+        self, outpoint: Outpoint, proof: Proof | None, limit: int
+    ) -> tuple[list[str], str]:
+        path = f"/v1/indexer/vtxo/{outpoint.txid}/{outpoint.vout}/chain"
+
+        def check(links: dict[str, bool]) -> None:
+            if sum(links.values()) > limit:
+                message = f"the history of {outpoint} has more than {limit} transactions"
+                raise Refused(message, "ancestry_too_long")
+
+        if proof is None:
+            # The chain lists a shared ancestor once for each way to it, so repeats mean nothing.
+            links, _ = self._read_pages(path, (), parse.chain, check)
+            token = ""
+        else:
+            links, token = self._chain_by_proof(path, proof, check)
+        return [txid for txid, offchain in links.items() if offchain], token
+
+    def _chain_by_proof(
+        self, path: str, proof: Proof, check: Callable[[dict[str, bool]], None]
+    ) -> tuple[dict[str, bool], str]:
+        """A proof is taken once. Later pages go by the token that it earns, and a cursor."""
+        query = tuple((f"intent.{name}", value) for name, value in intent_json(proof).items())
+        links: dict[str, bool] = {}
+        token = ""
+        while True:
+            page, granted, cursor = self._session.get(path, query, _chain_page)
+            known, token = len(links), token or granted
+            links |= page
+            check(links)
+            if not cursor:
+                return links, token
+            if len(links) == known or len(links) > MAX_RESULTS:
+                raise errors.unreachable("its pages do not end")
+            query = (("pageToken", cursor), *((("token", token),) if token else ()))
+
+    def _chunked(
+        self, keys: Iterable[str], fetch: Callable[[Sequence[str]], dict[str, T]]
+    ) -> dict[str, T]:
+        unique = list(dict.fromkeys(keys))
+        width = max(map(len, unique), default=0) + _SEPARATOR
+        found: dict[str, T] = {}
+        done = 0
+        while done < len(unique):
+            chunk = unique[done : done + max(1, self._session.url_budget // width)]
+            try:
+                found |= fetch(chunk)
+            except errors.UrlTooLong:
+                if len(chunk) == 1:
+                    raise
+                self._session.url_budget = len(chunk) // 2 * width
+            else:
+                done += len(chunk)
+        return found
+
+    def _paged(
+        self, path: str, query: Query, read: Callable[[Value], dict[str, T]]
+    ) -> dict[str, T]:
+        """arkd cuts each page from a fresh, unsorted query, so a row can move between pages.
+
+        One that shows twice may have pushed another out of sight. Then the pages are read again,
+        until a pass has no repeat or finds nothing new.
+        """
+        found: dict[str, T] = {}
+        for _ in range(_PASSES):
+            seen, repeats = self._read_pages(path, query, read)
+            settled = not repeats or seen.keys() <= found.keys()
+            found |= seen
+            if settled:
+                return found
+        raise errors.unreachable("its pages kept changing while they were read")
+
+    def _read_pages(
+        self,
+        path: str,
+        query: Query,
+        read: Callable[[Value], dict[str, T]],
+        check: Callable[[dict[str, T]], None] = lambda _: None,
+    ) -> tuple[dict[str, T], bool]:
+        found: dict[str, T] = {}
+        listed = 0
+        for index in range(1, MAX_PAGES + 1):
+            paging = (("page.size", str(PAGE_SIZE)), ("page.index", str(index)))
+            items, last = self._session.get(path, query + paging, partial(_page, read, index))
+            found |= items
+            listed += len(items)
+            check(found)
+            if not items and (index > 1 or not last):
+                raise errors.unreachable(f"page {index} of its answer is empty")
+            if last:
+                return found, listed > len(found)
+            if listed > MAX_RESULTS:
+                break
+        raise errors.unreachable("its pages do not end")
+
+
+def _page(read: Callable[[Value], T], index: int, reply: Value) -> tuple[T, bool]:
+    return read(reply), parse.is_last_page(reply, index)
+
+
+def _chain_page(reply: Value) -> tuple[dict[str, bool], str, str]:
+    return parse.chain(reply), parse.token(reply["authToken"]), parse.token(reply["nextPageToken"])

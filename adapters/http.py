@@ -1,0 +1,268 @@
+"""The transport over real sockets."""
+
+from __future__ import annotations
+
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+import httpx
+
+from arknode.adapters.fields import one_line
+from arknode.adapters.sse import MAX_FRAME, FrameParser
+from arknode.adapters.transport import Reader, Reply, Request, Transport, TransportError
+from arknode.adapters.url import BaseUrl
+from arknode.messages.errors import InvalidInput
+
+__all__ = ["HttpTransport", "Reply", "Request", "Transport", "TransportError"]
+
+_CLOSED = "the connection was closed on our side"
+_IDLE_LINES = 8
+_MAX_STREAM_REFUSAL = 64 * 1024
+# Common servers drop an idle connection at five seconds; reusing one just then loses a request.
+_LIMITS = httpx.Limits(max_connections=1, keepalive_expiry=4)
+
+
+class _Line:
+    """One connection, which another thread can cut in the middle of a read.
+
+    httpx times each read, not the whole exchange, and closing a socket does not wake its reader.
+    Shutting it down does, so the line keeps a handle on the socket beneath any TLS.
+    """
+
+    def __init__(self, tls: ssl.SSLContext, proxy: str | None) -> None:
+        self.http = httpx.HTTPTransport(verify=tls, proxy=proxy, limits=_LIMITS)
+        self.cut_because: str | None = None
+        self._socket: socket.socket | None = None
+        self._lock = threading.Lock()
+
+    def trace(self, event: str, info: dict[str, Any]) -> None:
+        if event.endswith("connect_tcp.complete"):
+            self._hold(info["return_value"].get_extra_info("socket").dup())
+            if self.cut_because:
+                self.cut(self.cut_because)
+
+    def cut(self, reason: str) -> None:
+        with self._lock, suppress(OSError):
+            self.cut_because = self.cut_because or reason
+            if self._socket is not None:
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._hold(None)
+        self.http.close()
+
+    def _hold(self, handle: socket.socket | None) -> None:
+        with self._lock:
+            if self._socket is not None:
+                self._socket.close()
+            self._socket = handle
+
+
+class HttpTransport:
+    """Talks to one server. It follows no redirect, keeps no cookie and inflates no reply.
+
+    `timeout` bounds a whole request. `idle_timeout` bounds a stream's silence, also before its
+    headers, which arkd holds back until the first event; its heartbeat comes once a minute.
+    """
+
+    def __init__(
+        self,
+        base_url: str,
+        *,
+        timeout: float = 30.0,
+        connect_timeout: float = 10.0,
+        idle_timeout: float = 150.0,
+        max_frame: int = MAX_FRAME,
+    ) -> None:
+        self._base = BaseUrl.parse(base_url)
+        self._timeout = timeout
+        self._connect_timeout = min(connect_timeout, timeout)
+        self._idle_timeout = idle_timeout
+        self._max_frame = max_frame
+        self._headers = {"user-agent": "arknode", "accept-encoding": "identity"}
+        if self._base.authorization:
+            self._headers["authorization"] = self._base.authorization
+        self._proxy = self._base.proxy()
+        self._tls = _tls_context(self._base)
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._deadlines: dict[_Line, float] = {}  # In order of time, as the timeout is fixed.
+        self._streams: set[_Stream] = set()
+        self._watching = False
+        try:
+            self._idle = [self._new_line()]
+        except (ValueError, ImportError, httpx.InvalidURL):
+            raise InvalidInput(
+                "the proxy named in the environment cannot be used: it must be an http:// or "
+                "https:// URL, or socks5:// with the socksio package installed"
+            ) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def request(self, request: Request) -> Reply:
+        line = self._borrow()
+        try:
+            with self._exchange(line, request, self._timeout) as response:
+                return _read(response, request.limit)
+        finally:
+            self._give_back(line)
+
+    def stream(self, reader: Reader) -> _Stream:
+        stream = _Stream(self._new_line())
+        with self._lock:
+            self._streams.add(stream)
+            if self._closed.is_set():
+                stream.close()
+        name = "arknode-stream"
+        threading.Thread(target=self._follow, args=(stream, reader), name=name, daemon=True).start()
+        return stream
+
+    def pause(self, seconds: float) -> None:
+        self._closed.wait(seconds)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed.set()
+            for stream in self._streams:
+                stream.close()
+            for line in self._deadlines:
+                line.cut(_CLOSED)
+            while self._idle:
+                self._idle.pop().close()
+
+    def _new_line(self) -> _Line:
+        return _Line(self._tls, self._proxy)
+
+    def _borrow(self) -> _Line:
+        with self._lock:
+            if self._closed.is_set():
+                raise self._failure(_CLOSED)
+            line = self._idle.pop() if self._idle else self._new_line()
+            if not self._watching:
+                threading.Thread(target=self._watch, name="arknode-deadlines", daemon=True).start()
+                self._watching = True
+            self._deadlines[line] = time.monotonic() + self._timeout
+            return line
+
+    def _give_back(self, line: _Line) -> None:
+        with self._lock:
+            self._deadlines.pop(line, None)
+            if line.cut_because or len(self._idle) >= _IDLE_LINES:
+                line.close()
+            else:
+                self._idle.append(line)
+
+    def _watch(self) -> None:
+        """Cut each request that outlives its deadline, until none is left."""
+        wait = self._timeout
+        while not self._closed.wait(wait):
+            with self._lock:
+                now = time.monotonic()
+                for line in [line for line, due in self._deadlines.items() if due <= now]:
+                    del self._deadlines[line]
+                    line.cut(f"no whole answer within {self._timeout:g} s")
+                if not self._deadlines:
+                    self._watching = False
+                    return
+                wait = min(self._deadlines.values()) - now
+
+    @contextmanager
+    def _exchange(self, line: _Line, request: Request, silence: float) -> Iterator[httpx.Response]:
+        timeouts = {"connect": self._connect_timeout, "write": self._timeout, "read": silence}
+        try:
+            outgoing = httpx.Request(
+                request.method,
+                self._base.join(request),
+                headers={**self._headers, **request.headers},
+                content=request.body or None,
+                extensions={"timeout": timeouts, "trace": line.trace},
+            )
+            response = line.http.handle_request(outgoing)
+            try:
+                yield response
+            finally:
+                response.close()
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, TransportError) as error:
+            raise self._failure(line.cut_because or _describe(error, silence)) from None
+        if line.cut_because:  # To a reply with no stated length, a cut looks like its end.
+            raise self._failure(line.cut_because)
+
+    def _failure(self, reason: str) -> TransportError:
+        return TransportError(f"{self._base.origin}: {reason}")
+
+    def _follow(self, stream: _Stream, reader: Reader) -> None:
+        cause: Reply | TransportError | None = self._failure("the stream's reader failed")
+        try:
+            request = None if stream.closed else reader.prepare()
+            cause = self._listen(stream, request, reader) if request and not stream.closed else None
+        except TransportError as error:
+            cause = error
+        finally:
+            stream.line.close()
+            with self._lock:
+                self._streams.discard(stream)
+            if cause is not None and not stream.closed:
+                reader.on_end(cause)
+
+    def _listen(self, stream: _Stream, request: Request, reader: Reader) -> Reply | TransportError:
+        with self._exchange(stream.line, request, self._idle_timeout) as response:
+            kind = response.headers.get("content-type", "").lower()
+            if response.status_code != 200 or not kind.startswith("text/event-stream"):
+                return _read(response, _MAX_STREAM_REFUSAL)
+            parser = FrameParser(self._max_frame)
+            for chunk in response.iter_raw():
+                for frame in parser.feed(chunk):
+                    if not stream.closed:
+                        reader.on_frame(frame)
+        return self._failure("the server ended the stream")
+
+
+class _Stream:
+    def __init__(self, line: _Line) -> None:
+        self.line = line
+        self.closed = False
+
+    def close(self) -> None:
+        self.closed = True
+        self.line.cut(_CLOSED)
+
+
+def _tls_context(base: BaseUrl) -> ssl.SSLContext:
+    if base.origin.scheme != "https":  # Never used, so spare the time that loading roots takes.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise InvalidInput(
+            f"cannot load the trusted certificates (see SSL_CERT_FILE): {error}"
+        ) from None
+
+
+def _read(response: httpx.Response, limit: int) -> Reply:
+    body = bytearray()
+    for chunk in response.iter_raw():
+        body += chunk
+        if len(body) > limit:
+            raise TransportError(f"the reply is longer than {limit} bytes")
+    wait = response.headers.get("retry-after", "")
+    return Reply(response.status_code, bytes(body), float(wait) if wait.isdecimal() else None)
+
+
+def _describe(error: Exception, silence: float) -> str:
+    match error:
+        case httpx.ConnectTimeout():
+            return "no connection could be made in time"
+        case httpx.TimeoutException():
+            return f"no answer for {silence:g} s"
+        case httpx.LocalProtocolError() | httpx.InvalidURL():  # Their text quotes the request.
+            return "the request is not valid HTTP"
+    return one_line(str(error)) or type(error).__name__

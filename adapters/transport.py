@@ -1,0 +1,90 @@
+"""What the clients need of HTTP, so that the simulator can stand in for the network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from arknode.actors.ports import Stream
+    from arknode.adapters.sse import Frame
+
+MAX_REPLY = 32 * 1024 * 1024
+Query = tuple[tuple[str, str], ...]
+
+
+class TransportError(Exception):
+    """No whole reply came. The text names the cause and holds no credentials."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    path: str
+    query: Query = ()
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes = b""
+    limit: int = MAX_REPLY
+    """The most bytes of reply to accept."""
+    from_root: bool = False
+    """Whether `path` starts at the server's root, and not at the base URL."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    body: bytes = b""
+    retry_after: float | None = None
+
+
+class Reader(Protocol):
+    """One event stream's side of the conversation. Its methods are called one at a time."""
+
+    def prepare(self) -> Request | None:
+        """The request that opens the stream, or None to give up. It may make other requests."""
+
+    def on_frame(self, frame: Frame) -> None: ...
+
+    def on_end(self, cause: Reply | TransportError) -> None:
+        """The server answered with something other than a stream, or the stream broke or ended."""
+
+
+class Transport(Protocol):
+    def request(self, request: Request) -> Reply:
+        """The whole reply, whatever its status; else `TransportError`."""
+
+    def stream(self, reader: Reader) -> Stream:
+        """Open a stream in the background. The reader hears nothing more once it is closed."""
+
+    def pause(self, seconds: float) -> None:
+        """Wait before asking again."""
+
+    def close(self) -> None:
+        """End every stream, and fail every request from now on."""
+
+
+_BUSY = 429
+_PAUSES = (0.25, 0.5, 1.0)
+_LONGEST_PAUSE = 2.0
+
+
+def patiently(
+    transport: Transport, request: Request, unreachable: Callable[[str], Exception]
+) -> Reply:
+    """Make a request, repeating it a few times if the server turns it away as too busy.
+
+    Longer waits belong to the caller's stored timers, which hold no worker thread.
+    """
+    try:
+        reply = transport.request(request)
+        for pause in _PAUSES:
+            if reply.status != _BUSY or (reply.retry_after or 0) > _LONGEST_PAUSE:
+                break
+            transport.pause(max(pause, reply.retry_after or 0))
+            reply = transport.request(request)
+    except TransportError as error:
+        raise unreachable(str(error)) from error
+    if reply.status == _BUSY:
+        raise unreachable("it is limiting our requests (HTTP 429)")
+    return reply
