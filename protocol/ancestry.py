@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from . import schnorr
-from .branch import BATCH_OUTPUT, check_offchain_shape, tree_step
+from .branch import BATCH_OUTPUT, check_offchain_shape, check_tree_depth, is_relayable, tree_step
 from .delay import Delay
 from .errors import VerificationError
-from .offchain import MAX_CHECKPOINTS, checkpoint_delay
+from .offchain import checkpoint_delay
 from .psbt import Psbt
 from .spend import Spend, check_distinct, collaborative_locktime, verify_leaf_spend
 from .tree import sweep_root
@@ -16,6 +16,7 @@ from .tx import LOCKTIME_THRESHOLD, Tx, total
 from .vtxo_script import check_accepted, closures
 
 MAX_ANCESTORS = 2_000
+MAX_INPUTS = 128  # More than fit, with their witnesses, in a transaction that can be relayed.
 _ANY_DELAY = Delay.blocks(1)
 
 
@@ -54,6 +55,8 @@ class Trust:
     min_checkpoint_seconds: int
     time: int
     height: int
+    min_exit_seconds: int = 0
+    """The least time we need to publish a checkpoint before a former owner can exit past it."""
 
 
 Lookup = Callable[[str], Ancestor | None]
@@ -99,8 +102,8 @@ def verify_ancestry(
             stack.pop()
             continue
         psbt = fetched.get(stack[-1])
-        if psbt is None:
-            raise VerificationError(f"ancestor {stack[-1]} is missing", "ancestor_missing")
+        if psbt is None or psbt.txid != stack[-1]:
+            raise _missing(stack[-1])
         above = dict.fromkeys(txin.outpoint.txid for txin in psbt.tx.inputs)
         parents = {id: find(id) for id in above if id not in commitments}
         if waiting := [id for id, parent in parents.items() if parent is None]:
@@ -111,6 +114,10 @@ def verify_ancestry(
         if len(verified) > MAX_ANCESTORS:
             message = f"the coin has more than {MAX_ANCESTORS} new ancestors"
             raise VerificationError(message, "ancestry_too_large")
+    spent = [txin.outpoint for id in verified for txin in fetched[id].tx.inputs]
+    if len(set(spent)) != len(spent):
+        message = "two ancestors spend the same output, so they can never both be published"
+        raise VerificationError(message, "conflicting_ancestors")
     return verified
 
 
@@ -120,10 +127,10 @@ def verify_ancestor(
     """Check one transaction's links, amounts, scripts and signatures."""
     outpoints = [txin.outpoint for txin in psbt.tx.inputs]
     check_distinct(outpoints)
-    if len(outpoints) > MAX_CHECKPOINTS:
-        message = f"transaction {psbt.txid} has more than {MAX_CHECKPOINTS} inputs"
+    if len(outpoints) > MAX_INPUTS:
+        message = f"transaction {psbt.txid} has more than {MAX_INPUTS} inputs"
         raise VerificationError(message, "ancestry_too_large")
-    txs = {**commitments, **{txid: parent.tx for txid, parent in parents.items()}}
+    txs = {at.txid: _parent_tx(at.txid, parents, commitments) for at in outpoints}
     real = {
         # What the PSBT claims to spend, or to be signed with, counts for nothing.
         index: replace(entry, witness_utxo=txs[at.txid].output(at.vout), final_witness=None)
@@ -142,6 +149,17 @@ def verify_ancestor(
     raise VerificationError(message, "bad_ancestor")
 
 
+def _parent_tx(txid: str, parents: Mapping[str, Ancestor], commitments: Mapping[str, Tx]) -> Tx:
+    tx = parents[txid].tx if txid in parents else commitments.get(txid)
+    if tx is None or tx.txid != txid:
+        raise _missing(txid)
+    return tx
+
+
+def _missing(txid: str) -> VerificationError:
+    return VerificationError(f"ancestor {txid} is missing", "ancestor_missing")
+
+
 def _verify_tree_tx(psbt: Psbt, parents: Mapping[str, Ancestor], trust: Trust) -> Ancestor:
     entry = psbt.inputs[0]
     if entry.expiry is None or any(parent.delay != entry.expiry for parent in parents.values()):
@@ -152,7 +170,9 @@ def _verify_tree_tx(psbt: Psbt, parents: Mapping[str, Ancestor], trust: Trust) -
         code = "bad_signature" if entry.key_signature else "missing_signature"
         raise VerificationError(f"tree transaction {psbt.txid} has no valid signature", code)
     tx = psbt.tx.with_witnesses([(entry.key_signature,)])
-    return descend(tx, Role.TREE, parents, entry.expiry)
+    ancestor = descend(tx, Role.TREE, parents, entry.expiry)
+    check_tree_depth(ancestor.depth)
+    return ancestor
 
 
 def _verify_by_leaves(
@@ -175,7 +195,14 @@ def _verify_by_leaves(
     bare = {i: replace(entry, key_signature=None) for i, entry in enumerate(psbt.inputs)}
     tx = psbt.with_inputs(bare).finalize()
     check_offchain_shape(tx, total(psbt.spent))
-    return descend(tx, role, parents, min(delays, key=lambda d: d.approx_seconds, default=None))
+    if not is_relayable(tx):
+        message = f"transaction {tx.txid} has dust, or an output or witness that nodes do not relay"
+        raise VerificationError(message, "unpublishable")
+    delay = min(delays, key=lambda delay: delay.approx_seconds, default=None)
+    if role is Role.CHECKPOINT and delay and delay.approx_seconds < trust.min_exit_seconds:
+        message = f"a former owner can exit past checkpoint {tx.txid} after only {delay}"
+        raise VerificationError(message, "unsafe_exit_delay")
+    return descend(tx, role, parents, delay)
 
 
 def _check_checkpoint_output(spend: Spend, trust: Trust) -> None:

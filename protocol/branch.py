@@ -9,17 +9,25 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from . import musig, schnorr
+from .address import dust_limit, witness_program
 from .delay import Delay
 from .errors import VerificationError
 from .forfeit import Connector
 from .outpoint import Outpoint
 from .psbt import Psbt
+from .script import is_op_return
 from .sighash import Sighasher
+from .spend import Spend
 from .tree import sweep_root, tree_script
 from .tx import ANCHOR, SEQUENCE_FINAL, TRUC_VERSION, Tx, TxOut, total
 
 MAX_TRUC_VSIZE = 10_000
+# Each level costs an exit a block and a fee. A balanced tree of a million leaves has 21.
+MAX_TREE_DEPTH = 32
 BATCH_OUTPUT, CONNECTOR_OUTPUT = 0, 1
+
+_KEY_WITNESS_VSIZE = 17
+_MAX_WITNESS_ITEM = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +81,35 @@ def check_commitment(
         raise VerificationError(message, "onchain_output_missing")
 
 
+def deposit_psbt(commitment: Psbt, deposits: Sequence[Spend]) -> tuple[Psbt, tuple[int, ...]]:
+    """The commitment made ready to sign, and the indexes of the only inputs to sign.
+
+    Our inputs are written afresh, so the operator chooses neither their leaf nor their sighash.
+    """
+    check_commitment(commitment.tx, [deposit.outpoint for deposit in deposits], ())
+    position = {txin.outpoint: index for index, txin in enumerate(commitment.tx.inputs)}
+    ours = {position[deposit.outpoint]: deposit.psbt_input() for deposit in deposits}
+    psbt = commitment.with_inputs(ours)
+    # Our signature covers every spent script but no scriptSig. An input that has one changes the
+    # txid once signed: the deposit would be spent, and the tree would hang from nothing.
+    if not all(witness_program(output.script) for output in psbt.spent):
+        message = "the commitment has an input that is not native segwit, so its txid can change"
+        raise VerificationError(message, "malleable_commitment")
+    return psbt, tuple(ours)
+
+
+def is_relayable(tx: Tx) -> bool:
+    """Whether nodes would relay its witnesses, and its outputs before the anchor.
+
+    Trees are not held to this: arkd gives an intent with no off-chain output a leaf worth nothing.
+    """
+    return all(
+        is_op_return(output.script)
+        or (witness_program(output.script) and output.amount >= dust_limit(output.script))
+        for output in tx.outputs[:-1]
+    ) and all(len(item) <= _MAX_WITNESS_ITEM for txin in tx.inputs for item in txin.witness[:-2])
+
+
 def check_offchain_shape(tx: Tx, spent: int) -> None:
     """Only a fee-free TRUC transaction with an anchor can be published with a fee child."""
     if tx.version != TRUC_VERSION or tx.outputs[-1:] != (ANCHOR,) or ANCHOR in tx.outputs[:-1]:
@@ -81,7 +118,7 @@ def check_offchain_shape(tx: Tx, spent: int) -> None:
     if total(tx.outputs) != spent:
         message = f"transaction {tx.txid} pays out {total(tx.outputs)} sat of the {spent} it spends"
         raise VerificationError(message, "amount_mismatch")
-    if tx.vsize > MAX_TRUC_VSIZE:
+    if tx.vsize + (0 if tx.has_witness else _KEY_WITNESS_VSIZE) > MAX_TRUC_VSIZE:
         raise VerificationError(f"transaction {tx.txid} is too large to relay", "unpublishable")
 
 
@@ -90,6 +127,12 @@ def check_tree_tx(tx: Tx, spent: TxOut) -> None:
         message = f"tree transaction {tx.txid} has a timelock, or more than one input"
         raise VerificationError(message, "unpublishable")
     check_offchain_shape(tx, spent.amount)
+
+
+def check_tree_depth(depth: int) -> None:
+    if depth > MAX_TREE_DEPTH:
+        message = f"the tree is more than {MAX_TREE_DEPTH} transactions deep, too many to exit"
+        raise VerificationError(message, "tree_too_deep")
 
 
 def tree_step(node: Psbt, spent: TxOut, merkle_root: bytes) -> Step:
@@ -157,11 +200,12 @@ def _link(commitment: Tx, vout: int, nodes: Sequence[Psbt], code: str) -> list[t
     distinct = {node.txid: node for node in nodes}
     spenders = {node.tx.inputs[0].outpoint: node for node in distinct.values() if node.tx.inputs}
     linked: list[tuple[Psbt, TxOut]] = []
-    reached = [(commitment, vout)] if vout < len(commitment.outputs) else []
-    for parent, index in reached:
+    reached = [(commitment, vout, 1)] if vout < len(commitment.outputs) else []
+    for parent, index, depth in reached:
         if node := spenders.get(parent.outpoint(index)):
+            check_tree_depth(depth)
             linked.append((node, parent.outputs[index]))
-            reached += ((node.tx, below) for below in range(len(node.tx.outputs)))
+            reached += ((node.tx, below, depth + 1) for below in range(len(node.tx.outputs)))
     if len(linked) != len(distinct):
         what = "tree" if vout == BATCH_OUTPUT else "connector"
         message = f"a {what} transaction does not descend from output {vout} of the commitment"

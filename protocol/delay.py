@@ -35,6 +35,11 @@ class Delay:
         return cls(count, in_seconds=True)
 
     @classmethod
+    def at_least(cls, seconds: int) -> "Delay":
+        """The shortest delay in seconds that lasts this long."""
+        return cls.seconds(-(-seconds // GRANULARITY) * GRANULARITY)
+
+    @classmethod
     def from_api(cls, value: int) -> "Delay":
         """Read an operator's bare number: blocks below 512, seconds from there on."""
         return cls(value, in_seconds=value >= GRANULARITY)

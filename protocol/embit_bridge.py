@@ -1,7 +1,7 @@
 """The one door to embit: typed, strict, and loaded on first use (importing it takes 60 ms).
 
-embit parses and writes transactions, bech32 and base58, and derives BIP32 and BIP39 keys. Its
-PSBT and taproot sighash are not used: the first rewrites sequence 0 and shares one dict of
+embit parses transactions, reads and writes bech32 and base58, and derives BIP32 and BIP39 keys.
+Its PSBT and taproot sighash are not used: the first rewrites sequence 0 and shares one dict of
 unknown fields between all inputs, the second is wrong for SINGLE and ANYONECANPAY.
 """
 
@@ -43,19 +43,6 @@ def read_tx(data: bytes) -> RawTx:
         for i in tx.vin
     ]
     return tx.version, inputs, [(o.value, o.script_pubkey.data) for o in tx.vout], tx.locktime
-
-
-def write_tx(raw: RawTx) -> bytes:
-    version, inputs, outputs, locktime = raw
-    txs, scripts = _embit("transaction"), _embit("script")
-    vin = [
-        txs.TransactionInput(
-            bytes.fromhex(txid), vout, scripts.Script(script), sequence, scripts.Witness(witness)
-        )
-        for txid, vout, script, sequence, witness in inputs
-    ]
-    vout = [txs.TransactionOutput(amount, scripts.Script(script)) for amount, script in outputs]
-    return bytes(txs.Transaction(version, vin, vout, locktime).serialize())
 
 
 def bech32_encode(prefix: str, symbols: Sequence[int], *, bech32m: bool) -> str:

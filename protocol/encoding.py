@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import cache
 
 from .errors import DecodeError
 
@@ -12,7 +13,12 @@ def sha256(data: bytes) -> bytes:
 
 def tagged_hash(tag: str, data: bytes) -> bytes:
     """The domain-separated hash of BIP340."""
-    return sha256(sha256(tag.encode()) * 2 + data)
+    return hashlib.sha256(_tag_prefix(tag) + data).digest()
+
+
+@cache
+def _tag_prefix(tag: str) -> bytes:
+    return sha256(tag.encode()) * 2
 
 
 def from_hex(text: str, what: str, size: int | None = None) -> bytes:
@@ -28,10 +34,14 @@ def from_hex(text: str, what: str, size: int | None = None) -> bytes:
 
 def compact_size(number: int) -> bytes:
     if number < 0xFD:
-        return bytes([number])
+        return number.to_bytes()
     if number <= 0xFFFF:
         return b"\xfd" + number.to_bytes(2, "little")
     return b"\xfe" + number.to_bytes(4, "little")
+
+
+def uint32(number: int) -> bytes:
+    return number.to_bytes(4, "little")
 
 
 def sized(data: bytes) -> bytes:

@@ -7,6 +7,7 @@ from .closure import Closure
 from .delay import Delay
 from .errors import ProtocolError, ScriptError, VerificationError
 from .psbt import Psbt, SignRequest
+from .schnorr import xonly
 from .spend import Spend, check_distinct, collaborative_locktime
 from .taproot import TapTree
 from .tx import ANCHOR, TRUC_VERSION, Tx, TxOut, total
@@ -81,7 +82,7 @@ def _spending(spends: Sequence[Spend], outputs: Sequence[TxOut]) -> Psbt:
 
 
 def _with_cosignatures(ours: Psbt, theirs: Psbt, signers: Collection[bytes]) -> Psbt:
-    requests = ours.sign_requests(signers)
+    requests = ours.sign_requests([xonly(signer) for signer in signers])
     found: list[tuple[SignRequest, bytes]] = []
     for request in requests:
         signature = theirs.inputs[request.index].signature(request.key, request.leaf_hash or b"")

@@ -38,3 +38,7 @@ class Outpoint(str):
     @property
     def vout(self) -> int:
         return int(self[65:])
+
+    def serialize(self) -> bytes:
+        """The 36 bytes by which an input names it."""
+        return bytes.fromhex(self.txid)[::-1] + self.vout.to_bytes(4, "little")

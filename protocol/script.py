@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from .encoding import Reader
@@ -49,6 +50,7 @@ def operations(script: bytes) -> Iterator[Op]:
         yield Op(code, reader.read(size), offset)
 
 
+@lru_cache(maxsize=512)  # Asked several times for each signature, of the same few leaves.
 def signing_keys(script: bytes) -> tuple[bytes, ...]:
     """The x-only keys that a tapscript checks signatures against, in order."""
     return tuple(

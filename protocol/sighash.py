@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from .encoding import sha256, sized, tagged_hash
+from .encoding import sha256, sized, tagged_hash, uint32
 from .errors import SignatureError
-from .outpoint import Outpoint
 from .tx import Tx, TxOut
 
 SIGHASH_DEFAULT = 0
@@ -26,10 +25,10 @@ class Sighasher:
             raise SignatureError("each input needs the output it spends", "missing_utxo")
         self._tx, self._spent = tx, spent
         self._inputs_digest = (
-            sha256(b"".join(_outpoint(txin.outpoint) for txin in tx.inputs))
+            sha256(b"".join(txin.outpoint.serialize() for txin in tx.inputs))
             + sha256(b"".join(output.amount.to_bytes(8, "little") for output in spent))
             + sha256(b"".join(sized(output.script) for output in spent))
-            + sha256(b"".join(_uint32(txin.sequence) for txin in tx.inputs))
+            + sha256(b"".join(uint32(txin.sequence) for txin in tx.inputs))
         )
         self._outputs_digest = sha256(b"".join(output.serialize() for output in tx.outputs))
 
@@ -41,17 +40,17 @@ class Sighasher:
             raise SignatureError(f"{sighash_type:#x} is not a sighash type", "bad_sighash_type")
         tx, txin = self._tx, self._tx.inputs[index]
         alone, outputs = sighash_type & SIGHASH_ANYONECANPAY, sighash_type & 3
-        message = bytes([0, sighash_type]) + _uint32(tx.version) + _uint32(tx.locktime)
+        message = bytes([0, sighash_type]) + uint32(tx.version) + uint32(tx.locktime)
         if not alone:
             message += self._inputs_digest
         if outputs in (SIGHASH_DEFAULT, SIGHASH_ALL):
             message += self._outputs_digest
         message += b"\x00" if leaf_hash is None else b"\x02"
         if alone:
-            message += _outpoint(txin.outpoint) + self._spent[index].serialize()
-            message += _uint32(txin.sequence)
+            message += txin.outpoint.serialize() + self._spent[index].serialize()
+            message += uint32(txin.sequence)
         else:
-            message += _uint32(index)
+            message += uint32(index)
         if outputs == SIGHASH_SINGLE:
             message += sha256(tx.output(index).serialize())
         if leaf_hash is not None:
@@ -71,11 +70,3 @@ def split_signature(signature: bytes) -> tuple[bytes, int]:
     if len(signature) == 65 and signature[64] != SIGHASH_DEFAULT:
         return signature[:64], signature[64]
     raise SignatureError("a taproot signature has 64 bytes, or 65 with a sighash type")
-
-
-def _uint32(number: int) -> bytes:
-    return number.to_bytes(4, "little")
-
-
-def _outpoint(outpoint: Outpoint) -> bytes:
-    return bytes.fromhex(outpoint.txid)[::-1] + _uint32(outpoint.vout)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from . import embit_bridge
-from .encoding import Reader, from_hex, sha256, sized
+from .encoding import Reader, compact_size, encode_stack, from_hex, sha256, sized, uint32
 from .errors import DecodeError, ProtocolError
 from .outpoint import Outpoint
 
@@ -14,6 +14,8 @@ SEQUENCE_FINAL = 0xFFFFFFFF
 SEQUENCE_LOCKTIME = 0xFFFFFFFE  # The highest sequence under which a locktime counts.
 LOCKTIME_THRESHOLD = 500_000_000  # From here on a locktime is a Unix time, not a height.
 TRUC_VERSION = 3
+
+_SEGWIT_MARKER = b"\x00\x01"
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,12 +90,14 @@ class Tx:
         return cls.parse(from_hex(text, "the transaction"))
 
     def serialize(self, *, witness: bool = True) -> bytes:
-        inputs = [
-            (i.outpoint.txid, i.outpoint.vout, i.script_sig, i.sequence, i.witness * witness)
-            for i in self.inputs
-        ]
-        outputs = [(output.amount, output.script) for output in self.outputs]
-        return embit_bridge.write_tx((self.version, inputs, outputs, self.locktime))
+        witness = witness and self.has_witness
+        parts = [uint32(self.version), _SEGWIT_MARKER * witness, compact_size(len(self.inputs))]
+        for txin in self.inputs:
+            parts += txin.outpoint.serialize(), sized(txin.script_sig), uint32(txin.sequence)
+        parts += compact_size(len(self.outputs)), *map(TxOut.serialize, self.outputs)
+        if witness:
+            parts += (encode_stack(txin.witness) for txin in self.inputs)
+        return b"".join(parts) + uint32(self.locktime)
 
     def hex(self) -> str:
         return self.serialize().hex()
