@@ -68,12 +68,15 @@ def format_btc(sats: int) -> str:
 
 def _ascii_digits(number: str) -> str:
     """Other scripts' decimal digits mean the same. A superscript does not, and stays to fail."""
+    number = number.replace("\uff0e", ".")  # The point that goes with full-width digits.
     return "".join(str(unicodedata.decimal(c)) if c.isdecimal() else c for c in number)
 
 
 def _to_sats(number: str, unit: Unit) -> int:
     if number.startswith(("-", "\u2212")):
         raise ValueError("is negative")
+    if re.fullmatch(r"[0-9.,]+e[-+]?[0-9]+", number):
+        raise ValueError("is not a plain number: a spreadsheet's exponent form can drop digits")
     match = _NUMBER.fullmatch(number) if number else None
     if not match or (match["mark"] and match["mark"] == match["group"]):
         raise ValueError("is not a plain number")

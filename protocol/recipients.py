@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from .amounts import Unit, parse_amount, unit_named
 from .errors import ProtocolError
 from .network import Network
-from .uri import Destination, parse_destination
+from .uri import Destination, parse_destination, tidy_label
 
 MAX_FILE_SIZE = 4 * 2**20
 
@@ -30,6 +30,9 @@ _BYTE_ORDER_MARKS = (
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ADDRESS_LIKE = re.compile(r"(?i:bitcoin:)\S+|[A-Za-z0-9]{26,}")
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,_' ]*\d ?[A-Za-z]*")
+_CODE_FENCE = re.compile(r"```\w*")
+_TOTAL = re.compile(r"(grand |sub)?total:?|sum:?", re.IGNORECASE)
+_CURRENCY = re.compile(r"[mu]?btc|bits|usd|eur|gbp|chf|jpy|cad|aud|[$€£¥]", re.IGNORECASE)
 _LABELS = {"label", "memo", "note", "notes", "description", "comment", "reference"}
 
 
@@ -60,7 +63,7 @@ def parse_recipients(
 ) -> tuple[Recipient, ...]:
     text = _decode(data)
     delimiter = _find_delimiter(text)
-    rows = [(number, cells) for number, cells in _rows(text, delimiter) if any(cells)]
+    rows = [(number, cells) for number, cells in _rows(text, delimiter) if not _is_blank(cells)]
     layout, first = _find_table(rows)
     recipients = []
     for number, cells in rows[first:]:
@@ -68,7 +71,7 @@ def parse_recipients(
             _check_shape(cells, layout, delimiter)
             destination = parse_destination(_cell(cells, layout.address), network, operator_keys)
             amount = _amount(cells, layout, destination)
-        label = _cell(cells, layout.label) or destination.label
+        label = tidy_label(_cell(cells, layout.label)) or destination.label
         recipients.append(Recipient(number, destination, amount, label))
     if not recipients:
         raise RecipientsError("the file has no recipients; write one 'address,amount' on each row")
@@ -110,6 +113,10 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
             yield number, [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
     except csv.Error as error:
         raise RecipientsError(f"row {number + 1}: check its quotes ({error})") from None
+
+
+def _is_blank(cells: list[str]) -> bool:
+    return not any(cells) or bool(_CODE_FENCE.fullmatch("".join(cells)))
 
 
 def _find_delimiter(text: str) -> str:
@@ -207,7 +214,14 @@ def _cell(cells: list[str], column: int | None) -> str:
 def _check_shape(cells: list[str], layout: _Layout, delimiter: str) -> None:
     if any("\n" in cell and _ADDRESS_LIKE.search(cell) for cell in cells):
         raise RecipientsError("a stray quote joins it to the next recipient")
+    if _TOTAL.fullmatch(_cell(cells, layout.address)):
+        raise RecipientsError("it is a total, not a recipient; delete the row")
     amount, following = _cell(cells, layout.amount), _cell(cells, layout.amount + 1)
+    repeats_header = layout.unit is not None and unit_named(following) == layout.unit
+    if _CURRENCY.fullmatch(following) and layout.unit_column is None and not repeats_header:
+        raise RecipientsError(
+            f"{following!r} may be the amount's unit; write sats, or '0.00021 BTC' in one cell"
+        )
     if delimiter == "," and _may_be_one_number(f"{amount},{following}", layout.unit):
         raise RecipientsError(
             f"'{amount},{following}' is ambiguous, as it may be one amount or two cells; "

@@ -52,7 +52,8 @@ def parse_destination(
     if uri := _URI.fullmatch(text):
         path, fields = uri[1].rstrip("/").strip(), _fields(uri[2] or "")
         chosen = _choose(path, fields["ark"], network, operator_keys, onchain)
-        return replace(chosen, amount=_amount(fields["amount"]), label=_label(fields))
+        label = tidy_label(next(iter(fields["label"] + fields["message"]), ""))
+        return replace(chosen, amount=_amount(fields["amount"]), label=label)
     if ":" in text or text.lower().startswith(("lnbc", "lntb", "lnurl", "lno1")):
         message = "only an Ark address, an on-chain address or a bitcoin: URI can be paid"
         raise AddressError(message, "unsupported_destination")
@@ -75,6 +76,11 @@ def payment_uri(
     fields = {"amount": format_btc(amount) if amount else "", "label": label, "ark": ark}
     query = "&".join(f"{key}={quote(str(v), safe='')}" for key, v in fields.items() if v)
     return f"bitcoin:{onchain or ''}{'?' if query else ''}{query}"
+
+
+def tidy_label(label: str) -> str:
+    """Somebody else writes it and a terminal shows it, so control characters become spaces."""
+    return " ".join("".join(c if c.isprintable() else " " for c in label).split())
 
 
 def _ark(text: str, network: Network, operator_keys: Collection[bytes]) -> Destination:
@@ -134,9 +140,3 @@ def _amount(values: list[str]) -> int | None:
     if not _DECIMAL.fullmatch(values[0]):
         raise AmountError(f"the URI's amount {values[0]!r:.40} is not bitcoin written like 0.00021")
     return parse_amount(values[0].rstrip("."), "btc")
-
-
-def _label(fields: dict[str, list[str]]) -> str:
-    """The payee writes it and a terminal shows it, so control characters become spaces."""
-    label = next(iter(fields["label"] + fields["message"]), "")
-    return " ".join("".join(c if c.isprintable() else " " for c in label).split())

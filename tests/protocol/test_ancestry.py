@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from arknode.protocol import ancestry
-from arknode.protocol.ancestry import Role, Trust, link_branch, verify_ancestry
+from arknode.protocol.ancestry import Role, Trust, link_branch, verify_ancestor, verify_ancestry
 from arknode.protocol.branch import MAX_TREE_DEPTH
 from arknode.protocol.closure import Closure
 from arknode.protocol.delay import Delay
@@ -124,6 +124,10 @@ def test_missing_ancestor_is_refused(gone):
     assert refusal(verify, HONEST[:gone] + HONEST[gone + 1 :]) == "ancestor_missing"
 
 
+def test_transaction_is_not_judged_without_its_parent():
+    assert refusal(verify_ancestor, ARK, {}, {}, TRUST) == "ancestor_missing"
+
+
 def test_transaction_filed_under_another_txid_is_refused():
     fetched, onchain = {psbt.txid: psbt for psbt in HONEST}, {COMMITMENT.txid: COMMITMENT}
     claimed, other = outpoint(0).txid, replace(COMMITMENT, locktime=1)
@@ -176,7 +180,8 @@ def test_tree_must_hang_from_the_batch_output():
 
 
 def test_tree_cannot_continue_below_a_payment():
-    psbts, _ = history(outputs=[LEAF.spent_output(0)])
+    as_long = sweep_script(FORFEIT_KEY, LIFETIME)
+    psbts, _ = history(outputs=[LEAF.spent_output(0)], checkpoint_script=as_long)
     below = cosigned(with_tx(LEAF, inputs=(TxIn(psbts[-1].tx.outpoint(0)),)))
     assert refusal(verify, [*psbts, below]) == "bad_ancestor"
 
@@ -280,6 +285,13 @@ def test_coin_that_the_payer_can_take_back_is_refused(leaves, code):
     assert refusal(verify, *history(*leaves)) == code
 
 
+def test_exit_floor_applies_only_to_the_exits_of_former_owners():
+    strict = replace(TRUST, min_exit_seconds=EXIT_DELAY.approx_seconds)
+    assert verify(HONEST, trust=strict)[ARK.txid].delay == CHECKPOINT_DELAY
+    psbts, commitments = history(TOGETHER)
+    assert verify(psbts, commitments, trust=strict)[psbts[-2].txid].delay is None
+
+
 def test_spend_by_an_exit_leaf_is_refused():
     by_exit = spending([replace(received(LEAF), leaf_script=ALONE.script)], OUR_OUTPUT)
     assert refusal(verify, [*HONEST, by_exit]) == "exit_leaf_offchain"
@@ -321,3 +333,10 @@ def test_checkpoint_with_a_leaf_for_the_payer_is_refused():
     checkpoint = spending([received(LEAF)], TxOut(50_000, tree.output_script))
     ark_tx = spending([Spend(checkpoint.tx.outpoint(0), 50_000, tree, TOGETHER.script)], OUR_OUTPUT)
     assert refusal(verify, [ROOT, LEAF, checkpoint, ark_tx]) == "bad_checkpoint_script"
+
+
+def test_payment_must_spend_the_first_output_of_its_checkpoint():
+    checkpoint = spending([received(LEAF)], TxOut(0, b"\x6a"), CHECKPOINT.tx.outputs[0])
+    second = replace(Spend.from_psbt(ARK, 0), outpoint=checkpoint.tx.outpoint(1))
+    psbts = [ROOT, LEAF, checkpoint, spending([second], OUR_OUTPUT)]
+    assert refusal(verify, psbts) == "bad_checkpoint_script"
