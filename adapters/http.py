@@ -91,7 +91,7 @@ class HttpTransport:
         self._tls = _tls_context(self._base)
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._deadlines: dict[_Line, float] = {}  # In order of time, as the timeout is fixed.
+        self._deadlines: dict[_Line, float] = {}
         self._streams: set[_Stream] = set()
         self._watching = False
         try:
@@ -109,9 +109,10 @@ class HttpTransport:
         self.close()
 
     def request(self, request: Request) -> Reply:
-        line = self._borrow()
+        timeout = self._timeout + request.extra_seconds
+        line = self._borrow(timeout)
         try:
-            with self._exchange(line, request, self._timeout) as response:
+            with self._exchange(line, request, timeout) as response:
                 return _read(response, request.limit)
         finally:
             self._give_back(line)
@@ -142,7 +143,7 @@ class HttpTransport:
     def _new_line(self) -> _Line:
         return _Line(self._tls, self._proxy)
 
-    def _borrow(self) -> _Line:
+    def _borrow(self, timeout: float) -> _Line:
         with self._lock:
             if self._closed.is_set():
                 raise self._failure(_CLOSED)
@@ -150,7 +151,7 @@ class HttpTransport:
             if not self._watching:
                 threading.Thread(target=self._watch, name="arknode-deadlines", daemon=True).start()
                 self._watching = True
-            self._deadlines[line] = time.monotonic() + self._timeout
+            self._deadlines[line] = time.monotonic() + timeout
             return line
 
     def _give_back(self, line: _Line) -> None:
@@ -169,11 +170,12 @@ class HttpTransport:
                 now = time.monotonic()
                 for line in [line for line, due in self._deadlines.items() if due <= now]:
                     del self._deadlines[line]
-                    line.cut(f"no whole answer within {self._timeout:g} s")
+                    line.cut("no whole answer came in time")
                 if not self._deadlines:
                     self._watching = False
                     return
-                wait = min(self._deadlines.values()) - now
+                # No request that starts meanwhile can be due sooner than one timeout from now.
+                wait = min(min(self._deadlines.values()) - now, self._timeout)
 
     @contextmanager
     def _exchange(self, line: _Line, request: Request, silence: float) -> Iterator[httpx.Response]:

@@ -27,6 +27,8 @@ class Request:
     body: bytes = b""
     limit: int = MAX_REPLY
     """The most bytes of reply to accept."""
+    extra_seconds: float = 0
+    """Time allowed on top of the transport's timeout, for work that is known to be slow."""
     from_root: bool = False
     """Whether `path` starts at the server's root, and not at the base URL."""
 
