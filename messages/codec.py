@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import threading
 import types
 import typing
 from collections.abc import Callable, Mapping
@@ -19,6 +20,9 @@ import msgpack
 from arknode.messages.errors import ArknodeError
 
 MAX_BYTES = 64 << 20
+MAX_MESSAGE = MAX_BYTES // 2
+"""Leaves room for the records that wrap a message."""
+_SMALL = 1 << 18
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
@@ -75,13 +79,23 @@ def register(tag: str, version: int = 1) -> Callable[[type[R]], type[R]]:
     return define
 
 
-def encode(value: Record) -> bytes:
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.pack = msgpack.Packer().pack  # Making a packer costs more than a small record does.
+
+
+_per_thread = _PerThread()
+
+
+def encode(value: Record, limit: int = MAX_BYTES) -> bytes:
     try:
-        data: bytes = msgpack.packb(_write_record(value))
-    except (TypeError, ValueError, OverflowError) as error:
+        data: bytes = _per_thread.pack(_write_record(value))
+    except Exception as error:
         raise CodecError(f"cannot store {type(value).__name__}: {error}") from error
-    if len(data) > MAX_BYTES:
-        raise CodecError(f"cannot store {type(value).__name__}: over {MAX_BYTES} bytes")
+    if len(data) > _SMALL:
+        _per_thread.pack = msgpack.Packer().pack  # A packer never gives its buffer back.
+    if len(data) > limit:
+        raise CodecError(f"cannot store {type(value).__name__}: over {limit} bytes")
     return data
 
 
@@ -91,7 +105,7 @@ def decode(data: bytes, expected: type[T]) -> T:
     try:
         # unpackb bounds every declared length by the size of the input before it allocates.
         value = _read_record(msgpack.unpackb(data, strict_map_key=False))
-    except (TypeError, ValueError, LookupError, RecursionError, msgpack.UnpackException) as error:
+    except Exception as error:  # A field's own constructor may raise anything.
         raise CodecError(f"cannot read record: {error}") from error
     if not isinstance(value, expected):
         raise CodecError(f"expected {expected.__name__}, found {type(value).__name__}")
@@ -170,6 +184,8 @@ class _Source:
         if origin is tuple:
             return self.sequence(args, var)
         if origin in (dict, Mapping):
+            if not (isinstance(args[0], type) and issubclass(args[0], int | str | bytes)):
+                raise TypeError(f"{self.where} has keys that cannot be stored: {args[0]}")
             key, item = self.name(None), self.name(None)
             pair = f"{self.convert(args[0], key)}: {self.convert(args[1], item)}"
             body = f"{{{pair} for {key}, {item} in {var}.items()}}"
@@ -216,8 +232,9 @@ class _Source:
         return f"{self.name(_write_record)}({self.name(check)}({var}))"
 
     def function(self, lines: list[str]) -> Convert:
-        exec("def convert(value):\n    " + "\n    ".join(lines), self.scope)
-        return typing.cast(Convert, self.scope["convert"])
+        made: dict[str, Convert] = {}
+        exec("def convert(value):\n    " + "\n    ".join(lines), self.scope, made)
+        return made["convert"]
 
 
 def _build_writer(cls: type) -> Convert:
@@ -250,7 +267,8 @@ def _build_reader(cls: type) -> Convert:
     name, items = source.name(cls), []
     for index, (field, hint) in enumerate(fields, start):
         source.where = f"{cls.__name__}.{field.name}"
-        items.append(source.convert(hint, f"value[{index}]"))
+        keyword = f"{field.name}=" if any(f.kw_only for f, _ in fields) else ""
+        items.append(keyword + source.convert(hint, f"value[{index}]"))
     return source.function(
         [
             f"if len(value) != {start + len(fields)}: return {source.name(with_defaults)}(value)",

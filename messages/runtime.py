@@ -10,6 +10,7 @@ from arknode.messages.codec import Record, record, register
 from arknode.messages.errors import ArknodeError, Refused, error_for
 
 ROOT = "root"
+MAX_PROBLEM = 4000
 
 
 class Lane(enum.StrEnum):
@@ -40,6 +41,11 @@ class Effect(Record):
     """A live effect is never stored, so it dies with the process and cannot be replayed."""
 
 
+def _storable(text: str) -> str:
+    """An error may quote any input, however long and whether or not it is valid Unicode."""
+    return text[:MAX_PROBLEM].encode(errors="backslashreplace").decode()
+
+
 @record("problem")
 class Problem(Record):
     """An error as a value."""
@@ -51,8 +57,8 @@ class Problem(Record):
     def of(cls, error: BaseException) -> Problem:
         code = getattr(error, "code", None)
         if isinstance(code, str):
-            return cls(code, str(error))
-        return cls("internal", f"{type(error).__name__}: {error}")
+            return cls(_storable(code), _storable(str(error)))
+        return cls("internal", _storable(f"{type(error).__name__}: {error}"))
 
     def error(self, default: type[ArknodeError] = Refused) -> ArknodeError:
         return error_for(self.code, self.message, default)
@@ -110,6 +116,7 @@ class Timer(Record):
     due: float
     message: Record
     cause: str = ""
+    urgent: bool = False
 
 
 @record("runtime.job")

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
-from arknode.messages.codec import Record
-from arknode.messages.runtime import DeadLetter, Health, Job, Mail, Post, Seen, Timer, Trace
+import itertools
+import struct
+
+from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, encode
+from arknode.messages.errors import InvalidInput, Overloaded
+from arknode.messages.runtime import Answer, DeadLetter, Health, Job, Mail, Post, Seen, Timer, Trace
+from arknode.storage.migrations import META
 from arknode.storage.txn import Index, Table, Txn, View, ordinal
 
 STATES = Table("state", Record)  # By address.
@@ -14,11 +19,15 @@ HEALTH = Table("health", Health)  # By address; only actors that have crashed.
 POSTS = Table("post", Post)
 TRACES = Table("trace", Trace)
 TIMERS = Table("timer", Timer)  # By "address name".
-DUE = Index("due")  # "milliseconds address name", for timers that have not fired.
+DUE = Index("due")  # "<u if urgent, else n><time> address name", for timers yet to fire.
 SEEN = Table("seen", Seen)
-SEEN_SINCE = Index("seen_since")
+SEEN_SINCE = Index("seen_since")  # "<seconds><id>", for ids that have their answer.
 
 REMEMBER_SECONDS = 24 * 3600
+MAX_ID = 400
+MAX_POSTS = 10_000
+
+_TIME = struct.Struct(">d")  # Exact, and sorts as the number does unless negative.
 
 
 def set_timer(txn: Txn, address: str, name: str, timer: Timer) -> None:
@@ -28,27 +37,69 @@ def set_timer(txn: Txn, address: str, name: str, timer: Timer) -> None:
 
 
 def cancel_timer(txn: Txn, address: str, name: str) -> None:
-    if timer := TIMERS.get(txn, f"{address} {name}"):
-        TIMERS.delete(txn, f"{address} {name}")
+    if timer := readable_timer(txn, f"{address} {name}"):
         DUE.delete(txn, _due_key(timer, address, name))
+    TIMERS.delete(txn, f"{address} {name}")
+
+
+def readable_timer(view: View, key: str) -> Timer | None:
+    try:
+        return TIMERS.get(view, key)
+    except CodecError:
+        return None
+
+
+def earliest_timer(view: View, urgent: bool) -> tuple[float, str] | None:
+    """When the first urgent, or first other, timer is due, and its key in `DUE`."""
+    key = DUE.first_key(view, "u" if urgent else "n")
+    return None if key is None else (_TIME.unpack(bytes.fromhex(key[1:17]))[0], key)
 
 
 def next_timer(view: View) -> tuple[float, str] | None:
-    """When the earliest timer is due, and its key in `DUE`."""
-    key = next(DUE.keys(view), None)
-    return None if key is None else (int(key[:16], 16) / 1000, key)
+    """When the earliest timer of all is due, and its key in `DUE`."""
+    urgent, other = earliest_timer(view, True), earliest_timer(view, False)
+    return min(urgent, other) if urgent and other else urgent or other
 
 
-def mark_seen(txn: Txn, id: str, now: float) -> None:
-    """Remember an id, and forget a few old ones so that the marks never pile up."""
+def check_id(id: str) -> None:
+    if not id.isprintable() or len(id.encode()) > MAX_ID:
+        raise InvalidInput(f"a request id is printable text of at most {MAX_ID} bytes")
+
+
+def mark_seen(txn: Txn, id: str, now: float) -> bool:
+    """False if the id is taken. Forgets a few old ones too, so that the marks never pile up."""
+    if SEEN.has(txn, id):
+        return False
     SEEN.put(txn, id, Seen())
+    horizon = ordinal(now - REMEMBER_SECONDS)
+    for key in itertools.islice(SEEN_SINCE.keys(txn), 2):
+        if key < horizon:
+            SEEN_SINCE.delete(txn, key)
+            SEEN.delete(txn, key[16:])
+    return True
+
+
+def remember_answer(txn: Txn, id: str, answer: Answer, now: float) -> None:
+    """An id ages from its answer, so it cannot be forgotten while its mail is queued."""
+    SEEN.put(txn, id, Seen(answer))
     SEEN_SINCE.put(txn, ordinal(now) + id)
-    for key, _ in zip(SEEN_SINCE.keys(txn), range(2), strict=False):
-        if key >= ordinal(now - REMEMBER_SECONDS):
-            break
-        SEEN_SINCE.delete(txn, key)
-        SEEN.delete(txn, key[16:])
+
+
+def answer_to(view: View, id: str) -> Answer | None:
+    """The outcome of the request with that id, once it has been handled."""
+    seen = SEEN.get(view, id)
+    return seen.answer if seen else None
+
+
+def leave_post(txn: Txn, id: str, to: str, message: Record) -> None:
+    """Hand a command to the node, from any process. `answer_to` gives its outcome."""
+    check_id(id)
+    number = META.add(txn, "posts")
+    if POSTS.has(txn, ordinal(number - MAX_POSTS)):
+        raise Overloaded(f"{MAX_POSTS} commands are already waiting; try again later")
+    POSTS.put(txn, ordinal(number), Post(id, to, encode(message, MAX_MESSAGE)))
 
 
 def _due_key(timer: Timer, address: str, name: str) -> str:
-    return f"{ordinal(timer.due * 1000)} {address} {name}"
+    time = _TIME.pack(max(0.0, timer.due)).hex()
+    return f"{'u' if timer.urgent else 'n'}{time} {address} {name}"

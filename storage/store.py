@@ -15,6 +15,8 @@ import lmdb
 
 from arknode.messages.errors import NotRunning, StoreError
 from arknode.storage import migrations
+from arknode.storage.files import sync_directory
+from arknode.storage.gate import Gate
 from arknode.storage.txn import Txn, View
 
 # Address space is free where files are sparse; elsewhere the map starts small and doubles.
@@ -22,7 +24,7 @@ DEFAULT_MAP_SIZE = 1 << 36 if sys.platform != "win32" and sys.maxsize > 1 << 32 
 DATA_FILE = "data.mdb"
 
 _WALK = """import lmdb, sys
-env = lmdb.open(sys.argv[1], readonly=True, lock=False, lib_version=0)
+env = lmdb.open(sys.argv[1], readonly=True, lib_version=0)
 with env.begin() as txn: [len(value) for _, value in txn.cursor()]
 env.copyfd(open(__import__("os").devnull, "wb").fileno(), compact=True)"""
 
@@ -42,8 +44,8 @@ class Store:
         self.path = path
         self._map_size = map_size
         self._handles = 1
-        self._gate = threading.Condition()
-        self._active = 0
+        self._gate = Gate()
+        self._unsound = False
         self._env: Any = self._open_env()
 
     @classmethod
@@ -52,8 +54,14 @@ class Store:
             raise StoreError(f"a store already exists at {path}")
         with _translated(path):
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with _environment(path, map_size) as env, env.begin(write=True) as txn:
+            draft = path / f"{DATA_FILE}.new"  # So that a crash leaves no half-made store.
+            draft.unlink(missing_ok=True)
+            env = _environment(draft, map_size, subdir=False, lock=False)
+            with env, env.begin(write=True) as txn:
                 migrations.META.put(Txn(txn), "format", migrations.FORMAT)
+            draft.rename(path / DATA_FILE)
+            sync_directory(path)
+            sync_directory(path.resolve().parent)
         return cls.open(path, map_size)
 
     @classmethod
@@ -69,11 +77,13 @@ class Store:
 
     def close(self) -> None:
         with _open_lock:
-            self._handles -= 1
-            if self._handles == 0:
-                del _open_stores[os.getpid(), self.path]
-                with self._alone():
+            if self._handles == 1:
+                with self._gate.alone():
                     self._drop_env()
+                    self._handles = 0
+                del _open_stores[os.getpid(), self.path]
+            elif self._handles:
+                self._handles -= 1
 
     def migrate(self) -> None:
         """Bring an older store up to date. Only the holder of the directory lock may."""
@@ -87,36 +97,29 @@ class Store:
 
     @contextlib.contextmanager
     def read(self) -> Iterator[View]:
-        txn = self._begin(write=False)
+        token, txn = self._begin(write=False)
         try:
             yield View(txn)
         except lmdb.Error as error:
             raise _store_error(self.path, error) from error
         finally:
             txn.abort()
-            self._leave()
+            self._gate.leave(token)
 
     @contextlib.contextmanager
     def write(self) -> Iterator[Txn]:
         """Commit and sync on leaving the block; an exception leaves the store as it was."""
-        txn = self._begin(write=True)
+        token, raw = self._begin(write=True)
+        txn = Txn(raw)
         try:
             try:
-                yield Txn(txn)
-                self._commit(txn)
+                yield txn
+                self._commit(raw)
             finally:
-                txn.abort()
-                self._leave()
-        except lmdb.MapFullError:
-            with self._alone(), _translated(self.path):
-                self._map_size = 2 * self._env.info()["map_size"]
-                self._env.set_mapsize(self._map_size)
-            raise MapGrown("the store's map was full") from None
+                raw.abort()
+                self._gate.leave(token)
         except lmdb.Error as error:
-            # After a failed commit LMDB's own state is unreliable; the next use reopens it.
-            with self._alone():
-                self._drop_env()
-            raise _store_error(self.path, error) from error
+            raise self._recover(txn.ruin or error) from error
 
     def copy_to(self, path: Path) -> None:
         """Write a consistent, compacted copy into an empty directory, beside any writer."""
@@ -126,35 +129,40 @@ class Store:
     def _commit(self, txn: Any) -> None:
         txn.commit()
 
-    def _begin(self, write: bool) -> Any:
+    def _recover(self, error: Exception) -> StoreError:
+        if not isinstance(error, lmdb.MapFullError):
+            self._unsound = True  # After a failed commit LMDB's own state is unreliable.
+            return _store_error(self.path, error)
+        with self._gate.alone(), _translated(self.path):
+            if self._env:
+                self._map_size = 2 * self._env.info()["map_size"]
+                self._env.set_mapsize(self._map_size)
+        return MapGrown("the store's map was full")
+
+    def _begin(self, write: bool) -> tuple[int, Any]:
         while True:
-            with self._gate:
-                if self._handles == 0:
-                    raise NotRunning("the node is closed")
-                self._env = self._env or self._open_env()
-                self._active += 1
+            token = self._gate.enter()
             try:
-                return self._env.begin(write=write)
+                if not self._handles:
+                    raise NotRunning("the node is closed")
+                if not self._unsound or (not write and self._gate.is_nested(token)):
+                    return token, self._env.begin(write=write)
             except lmdb.MapResizedError:  # Another process grew the map.
-                self._leave()
-                with self._alone(), _translated(self.path):
-                    self._env.set_mapsize(0)
-            except lmdb.Error as error:
-                self._leave()
-                raise _store_error(self.path, error) from error
+                self._unsound = True
+            except BaseException as error:
+                self._gate.leave(token)
+                if isinstance(error, lmdb.Error):
+                    raise _store_error(self.path, error) from error
+                raise
+            self._gate.leave(token)
+            self._reopen()
 
-    def _leave(self) -> None:
-        with self._gate:
-            self._active -= 1
-            if not self._active:
-                self._gate.notify_all()
-
-    @contextlib.contextmanager
-    def _alone(self) -> Iterator[None]:
-        """Resizing or closing under an open transaction would crash the interpreter."""
-        with self._gate:
-            self._gate.wait_for(lambda: not self._active)
-            yield
+    def _reopen(self) -> None:
+        with self._gate.alone():
+            if self._unsound and self._handles:
+                self._drop_env()
+                self._env = self._open_env()
+                self._unsound = False
 
     def _drop_env(self) -> None:
         if self._env:
@@ -169,8 +177,10 @@ class Store:
             raise _truncated(file)
         with _translated(self.path), contextlib.ExitStack() as on_error:
             env = on_error.enter_context(_environment(self.path, self._map_size))
-            claimed = (env.info()["last_pgno"] + 1) * env.stat()["psize"]
-            if file.stat().st_size < claimed and not _survives_reading(self.path):
+            page = env.stat()["psize"]
+            claimed = (env.info()["last_pgno"] + 1) * page
+            size = file.stat().st_size
+            if size < claimed and (size % page or not _survives_reading(self.path)):
                 raise _truncated(file)
             env.reader_check()  # A killed reader would pin old pages for ever.
             with env.begin() as txn:
@@ -179,9 +189,15 @@ class Store:
         return env
 
 
-def _environment(path: Path, map_size: int) -> Any:
+def _environment(path: Path, map_size: int, **options: bool) -> Any:
     return lmdb.open(
-        str(path), map_size=map_size, mode=0o700, lib_version=0, max_readers=1024, max_spare_txns=0
+        str(path),
+        map_size=map_size,
+        mode=0o700,
+        lib_version=0,
+        max_readers=1024,
+        max_spare_txns=0,
+        **options,
     )
 
 

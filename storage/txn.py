@@ -8,12 +8,14 @@ from typing import Any, Generic, TypeVar
 import lmdb
 
 from arknode.messages.codec import Record, decode, encode
+from arknode.messages.errors import InvalidInput
 
 V = TypeVar("V", bound=Record)
 
 TxnError = lmdb.Error
 """Ruins the whole transaction, so no handler may treat it as its own failure."""
 
+MAX_KEY = 511
 _PAGE = 64
 
 
@@ -43,6 +45,12 @@ class View:
             position = page[-1][0] + (b"" if reverse else b"\0")
             size = _PAGE
 
+    def first_key(self, prefix: bytes) -> bytes | None:
+        cursor = self._txn.cursor()
+        key: bytes = cursor.key() if cursor.set_range(prefix) else b""
+        cursor.close()
+        return key if key.startswith(prefix) else None
+
     def _page(
         self, prefix: bytes, position: bytes, reverse: bool, size: int
     ) -> list[tuple[bytes, bytes]]:
@@ -60,17 +68,29 @@ class View:
 class Txn(View):
     """A write transaction that can be wound back to any earlier point within it."""
 
-    __slots__ = ("undo",)
+    __slots__ = ("ruin", "undo")
 
     def __init__(self, txn: Any) -> None:
         super().__init__(txn)
         self.undo: list[tuple[bytes, bytes | None]] = []
+        self.ruin: Exception | None = None
+        """The error that spoilt this transaction, kept in case a handler swallows it."""
 
     def put(self, key: bytes, value: bytes) -> None:
-        self.undo.append((key, self._txn.replace(key, value)))
+        if len(key) > MAX_KEY:  # LMDB's own complaint would fail every turn in the batch.
+            raise InvalidInput(f"a name or key is too long to store: {key[:40]!r}...")
+        try:
+            self.undo.append((key, self._txn.replace(key, value)))
+        except TxnError as error:
+            self.ruin = self.ruin or error
+            raise
 
     def delete(self, key: bytes) -> bool:
-        old = self._txn.pop(key)
+        try:
+            old = self._txn.pop(key)
+        except TxnError as error:
+            self.ruin = self.ruin or error
+            raise
         if old is not None:
             self.undo.append((key, old))
         return old is not None
@@ -112,7 +132,11 @@ class _Keyspace:
         return (key for key, _ in self.raw(view, within))
 
     def is_empty(self, view: View, within: str = "") -> bool:
-        return next(self.raw(view, within), None) is None
+        return self.first_key(view, within) is None
+
+    def first_key(self, view: View, within: str = "") -> str | None:
+        key = view.first_key(self.prefix + within.encode())
+        return None if key is None else key[len(self.prefix) :].decode()
 
 
 class Table(_Keyspace, Generic[V]):

@@ -55,7 +55,7 @@ class DurableActor(pykka.Actor):
     singleton: ClassVar[bool] = False
     """A singleton lives at the address `kind`, and is told `Started` at each start."""
     urgent: ClassVar[bool] = False
-    """Mail to an urgent kind overtakes all other mail."""
+    """Mail and timers of an urgent kind overtake all others, and are never refused."""
 
     @abc.abstractmethod
     def receive(self, turn: Turn, message: Record) -> Record | None:
@@ -84,4 +84,5 @@ class DurableActor(pykka.Actor):
         return pykka.ThreadingFuture()
 
     def _start_actor_loop(self) -> None:
+        self.actor_stopped.clear()
         self.on_start()  # There is no loop of its own: the dispatcher calls `receive`.

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 
-from arknode.actors.runtime import retry
+from arknode.actors.runtime import retry, timers
 from arknode.actors.runtime.mailboxes import Mailboxes
 from arknode.actors.runtime.supervision import count_crash
-from arknode.actors.runtime.turn import Batch, Letter
-from arknode.messages.codec import CodecError, Record, decode, encode
-from arknode.messages.errors import ActorFailed, ArknodeError, Refused
-from arknode.messages.runtime import Answer, DeadLetter, Mail, Problem, Seen
+from arknode.actors.runtime.turn import Batch, actor_at
+from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, decode, encode
+from arknode.messages.errors import ActorFailed, ArknodeError, NotFound, Refused
+from arknode.messages.runtime import Answer, DeadLetter, Mail, Problem, Started
 from arknode.storage import runtime as tables
 from arknode.storage.migrations import META
 from arknode.storage.txn import TxnError, ordinal
@@ -32,7 +32,36 @@ class Delivery:
         self.outcomes: list[tuple[Mail, Outcome]] = []
         """For mail from outside the store, whose sender may be waiting."""
 
-    def collect(self) -> None:
+    def announce_start(self) -> None:
+        """Each singleton's first turn, which not even failed mail may stand ahead of."""
+        started = Started()
+        for kind, actor in self.batch.actors.items():
+            if actor.singleton:
+                mail = Mail(self.batch.next_seq(), kind, encode(started), sender="start")
+                self._deliver(mail, started)
+                self._collect()
+
+    def run(self, turns: int) -> None:
+        """Handle that much mail at most."""
+        mailboxes = self._mailboxes
+        mailboxes.release_due(self.batch.now)
+        self._collect()
+        for _ in range(turns):
+            letter = mailboxes.take()
+            if letter is None:
+                break
+            self._handle(*letter)
+            self._collect()
+
+    def close(self) -> None:
+        """Write the mail that is still waiting."""
+        put = self.batch.txn.put
+        for seq, mail in self._unwritten.items():
+            put(b"%b%016x" % (_MAIL, seq), encode(mail))
+        if self.batch.seq != self._first_seq:
+            META.put(self.batch.txn, "seq", self.batch.seq)
+
+    def _collect(self) -> None:
         """Queue what the last turn sent, and count what crashed in it."""
         batch = self.batch
         while batch.crashes:
@@ -43,63 +72,53 @@ class Delivery:
         batch.letters.clear()
         batch.txn.undo.clear()
 
-    def handle(self, letter: Letter) -> None:
-        mail, message = letter
-        batch = self.batch
+    def _handle(self, mail: Mail, message: Record | None) -> None:
         try:
-            message = message or decode(mail.body, Record)
+            if message is None:
+                message = decode(mail.body, Record)
         except CodecError as error:
-            return self._bury(mail, error.message)
-        if (mail.attempts or self._mailboxes.holding) and self._mailboxes.hold(
-            (mail, message), message.ordering_key(), batch.now
-        ):
-            return None
-        if mail.timer and not self._claim_timer(mail):
+            if mail.timer:
+                timers.claim(self.batch.txn, mail)
+            self._bury(mail, error.message)
+            return
+        may_wait = self._mailboxes.blocked and not mail.attempts
+        if not (may_wait and self._mailboxes.hold((mail, message), _ordering_key(message))):
+            self._deliver(mail, message)
+
+    def _deliver(self, mail: Mail, message: Record) -> None:
+        batch = self.batch
+        timer = timers.claim(batch.txn, mail) if mail.timer else None
+        if mail.timer and timer is None:
             return self._remove(mail)
         try:
-            reply = batch.run(mail.to, message, mail.cause, mail.sender)
+            actor = actor_at(batch.actors, mail.to)
+        except NotFound as error:
+            return self._bury(mail, error.message)
+        try:
+            reply = batch.run(actor, mail.to, message, mail.cause, mail.sender)
         except Refused as refusal:
             log.debug("%s refused %s: %s", mail.to, type(message).__name__, refusal)
-            self._finish(mail, refusal)
+            return self._finish(mail, refusal)
         except TxnError:
             raise
         except Exception as error:
-            self._retry_later(mail, message, error)
-        else:
-            self._finish(mail, reply)
-        return self.collect()
+            mail.attempts += 1
+            if retry.FAILED_MAIL.gives_up(mail.attempts):
+                return self._bury(mail, Problem.of(error).message)
+            if timer:
+                timers.give_back(batch.txn, mail, timer)
+            return self._retry_later(mail, message)
+        return self._finish(mail, reply)
 
-    def close(self) -> None:
-        """Write the mail that is still waiting."""
-        self.collect()
-        put = self.batch.txn.put
-        for seq, mail in self._unwritten.items():
-            put(b"%b%016x" % (_MAIL, seq), encode(mail))
-        if self.batch.seq != self._first_seq:
-            META.put(self.batch.txn, "seq", self.batch.seq)
-
-    def _claim_timer(self, mail: Mail) -> bool:
-        """False if the timer was set again or cancelled since it fired."""
-        key = f"{mail.to} {mail.timer}"
-        timer = tables.TIMERS.get(self.batch.txn, key)
-        if timer is None:
-            return mail.attempts > 0  # Claimed by its first, failed attempt.
-        return timer.seq == mail.seq and tables.TIMERS.delete(self.batch.txn, key)
-
-    def _retry_later(self, mail: Mail, message: Record, error: Exception) -> None:
-        mail.attempts += 1
-        if retry.FAILED_MAIL.gives_up(mail.attempts):
-            return self._bury(mail, Problem.of(error).message)
+    def _retry_later(self, mail: Mail, message: Record) -> None:
         mail.not_before = self.batch.now + retry.FAILED_MAIL.delay(mail.attempts)
         self._unwritten[mail.seq] = mail
-        self._mailboxes.hold((mail, message), message.ordering_key(), self.batch.now)
-        return None
+        self._mailboxes.back_off((mail, message), _ordering_key(message))
 
     def _bury(self, mail: Mail, reason: str) -> None:
         log.error("mail %d to %s is a dead letter: %s", mail.seq, mail.to, reason)
         tables.DEAD.put(self.batch.txn, ordinal(mail.seq), DeadLetter(mail, reason, self.batch.now))
         self._finish(mail, ActorFailed(f"{mail.to} could not handle the request: {reason}"))
-        self.collect()
 
     def _finish(self, mail: Mail, outcome: Outcome) -> None:
         self._remove(mail)
@@ -109,12 +128,22 @@ class Delivery:
             answer = _answer(mail.correlation, outcome)
             if mail.correlation:
                 self.batch.post(mail.sender, answer, mail.cause, mail.to)
-            if mail.id and tables.SEEN.has(self.batch.txn, mail.id):
-                tables.SEEN.put(self.batch.txn, mail.id, Seen(answer))
+            if mail.id:
+                tables.remember_answer(self.batch.txn, mail.id, answer, self.batch.now)
 
     def _remove(self, mail: Mail) -> None:
         if self._unwritten.pop(mail.seq, None) is None or mail.attempts:
             self.batch.txn.delete(b"%b%016x" % (_MAIL, mail.seq))
+        if mail.attempts:
+            self._mailboxes.unblock(mail)
+
+
+def _ordering_key(message: Record) -> str:
+    try:
+        return str(message.ordering_key())
+    except Exception:  # One message's bug must not stop every actor.
+        log.exception("%s has no ordering key", type(message).__name__)
+        return ""
 
 
 def _answer(correlation: str, outcome: Outcome) -> Answer:
@@ -122,7 +151,7 @@ def _answer(correlation: str, outcome: Outcome) -> Answer:
         return Answer(correlation, problem=Problem.of(outcome))
     answer = Answer(correlation, outcome)
     try:
-        encode(answer)
+        encode(answer, MAX_MESSAGE)
     except CodecError as error:  # The turn stands; only its reply cannot travel.
         return Answer(correlation, problem=Problem.of(error))
     return answer

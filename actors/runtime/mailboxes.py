@@ -1,64 +1,113 @@
-"""The order in which stored mail is handled. Rebuilt from disk after a start or failed commit."""
+"""The order in which stored mail is handled. Rebuilt from disk after a start or failed commit.
+
+Mail to urgent kinds goes first. The rest waits in three queues by where it came from: actors and
+their effects, outside callers, and timers. Work in progress gets most turns, so a flood of
+callers or timers cannot bury it, and the other two get a fixed share, so neither starves.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import heapq
+import itertools
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Set
 
 from arknode.actors.runtime.turn import Letter
+from arknode.messages.codec import CodecError, Record, decode
+from arknode.messages.runtime import DeadLetter, Mail
+from arknode.storage import runtime as tables
+from arknode.storage.txn import Txn
 
 _Line = tuple[str, str]
+"""An address and an ordering key."""
 
 
 class Mailboxes:
-    def __init__(self, urgent_kinds: Iterable[str]) -> None:
-        self._urgent_kinds = frozenset(urgent_kinds)
+    def __init__(self, urgent_kinds: Set[str]) -> None:
+        self._urgent_kinds = urgent_kinds
         self._urgent: deque[Letter] = deque()
-        self._normal: deque[Letter] = deque()
-        self._held: dict[_Line, list[Letter]] = {}
-        self._wake: list[tuple[float, _Line]] = []
+        self._inner: deque[Letter] = deque()
+        self._outer: deque[Letter] = deque()
+        self._timers: deque[Letter] = deque()
+        self._shares = itertools.cycle([*[self._inner] * 6, self._outer, self._timers])
+        self._backing_off: list[tuple[float, int, Letter]] = []
+        self._line_of: dict[int, _Line] = {}
+        self._held_count = 0
+        self.blocked: dict[_Line, deque[Letter]] = {}
+        """Lines whose first message has failed, each with the mail that stands behind it."""
 
-    def __len__(self) -> int:
-        return len(self._urgent) + len(self._normal) + sum(map(len, self._held.values()))
+    @property
+    def backlog(self) -> int:
+        """Waiting mail, less fired timers, which limit themselves. Safe from any thread."""
+        queued = len(self._urgent) + len(self._inner) + len(self._outer)
+        return queued + len(self._backing_off) + self._held_count
+
+    @property
+    def timers_waiting(self) -> int:
+        return len(self._timers)
 
     @property
     def ready(self) -> bool:
-        return bool(self._urgent or self._normal)
+        return bool(self._urgent or self._inner or self._outer or self._timers)
 
     @property
     def next_retry(self) -> float | None:
-        return self._wake[0][0] if self._wake else None
+        return self._backing_off[0][0] if self._backing_off else None
 
-    def is_urgent(self, address: str) -> bool:
-        return address.partition("/")[0] in self._urgent_kinds
+    def load(self, txn: Txn, now: float) -> None:
+        for key, data in tables.MAIL.raw(txn):
+            try:
+                mail = decode(data, Mail)
+            except CodecError as error:
+                tables.MAIL.delete(txn, key)
+                wreck = Mail(int(key, 16), "root", data)
+                tables.DEAD.put(txn, key, DeadLetter(wreck, error.message, now))
+                continue
+            if mail.attempts:
+                with contextlib.suppress(Exception):  # If unreadable, delivery will bury it.
+                    message = decode(mail.body, Record)
+                    self.back_off((mail, message), message.ordering_key())
+                    continue
+            self.add((mail, None))
 
     def add(self, letter: Letter) -> None:
-        (self._urgent if self.is_urgent(letter[0].to) else self._normal).append(letter)
+        self._queue_for(letter[0]).append(letter)
 
     def take(self) -> Letter | None:
-        queue = self._urgent or self._normal
+        queue = self._urgent or next(self._shares) or self._inner or self._outer or self._timers
         return queue.popleft() if queue else None
 
-    def hold(self, letter: Letter, key: str, now: float) -> bool:
-        """Set mail aside if it is backing off, or stands behind mail that is."""
+    def back_off(self, letter: Letter, key: str) -> None:
+        """Keep failed mail until its time, and block its line until it is done with."""
         mail = letter[0]
-        line = (mail.to, key)
-        if line in self._held:
-            self._held[line].append(letter)
-        elif mail.not_before > now:
-            self._held[line] = [letter]
-            heapq.heappush(self._wake, (mail.not_before, line))
-        else:
-            return False
-        return True
+        heapq.heappush(self._backing_off, (mail.not_before, mail.seq, letter))
+        if (mail.to, key) not in self.blocked:
+            self.blocked[mail.to, key] = deque()
+            self._line_of[mail.seq] = (mail.to, key)
 
-    @property
-    def holding(self) -> bool:
-        return bool(self._held)
+    def hold(self, letter: Letter, key: str) -> bool:
+        """Set mail aside if its line is blocked."""
+        behind = self.blocked.get((letter[0].to, key))
+        if behind is not None:
+            behind.append(letter)
+            self._held_count += 1
+        return behind is not None
+
+    def unblock(self, mail: Mail) -> None:
+        """Once mail that had failed is gone, what stood behind it goes first."""
+        if line := self._line_of.pop(mail.seq, None):
+            for letter in reversed(self.blocked.pop(line)):
+                self._queue_for(letter[0]).appendleft(letter)
+                self._held_count -= 1
 
     def release_due(self, now: float) -> None:
-        while self._wake and self._wake[0][0] <= now:
-            line = heapq.heappop(self._wake)[1]
-            queue = self._urgent if self.is_urgent(line[0]) else self._normal
-            queue.extendleft(reversed(self._held.pop(line)))
+        while self._backing_off and self._backing_off[0][0] <= now:
+            self.add(heapq.heappop(self._backing_off)[2])
+
+    def _queue_for(self, mail: Mail) -> deque[Letter]:
+        if mail.to.partition("/")[0] in self._urgent_kinds:
+            return self._urgent
+        if mail.timer:
+            return self._timers
+        return self._inner if mail.sender else self._outer

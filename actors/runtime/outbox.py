@@ -11,7 +11,7 @@ from typing import Any
 
 from arknode.actors.runtime import retry
 from arknode.actors.runtime.turn import Batch
-from arknode.messages.codec import Record, encode
+from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, decode, encode
 from arknode.messages.errors import Unreachable
 from arknode.messages.runtime import Effect, EffectFailed, Job, Lane, Problem
 from arknode.storage import runtime as tables
@@ -52,8 +52,22 @@ class Outbox:
     def next_retry(self) -> float | None:
         return self._waiting[0][0] if self._waiting else None
 
-    def schedule(self, job: Job) -> None:
-        heapq.heappush(self._waiting, (job.not_before, job.seq, job))
+    def recover(self, batch: Batch) -> None:
+        """Run every stored effect again, at once."""
+        for key, data in tables.OUTBOX.raw(batch.txn):
+            try:
+                batch.jobs.append(replace(decode(data, Job), not_before=0.0))
+            except CodecError as error:
+                log.error("effect %s stays in the outbox: %s", key, error)
+
+    def release(self, batch: Batch, settled: list[Report]) -> None:
+        """Call after the sync."""
+        for report in settled:
+            if report.final:
+                self.running.pop(report.job.seq, None)
+        for job in batch.jobs:
+            heapq.heappush(self._waiting, (job.not_before, job.seq, job))
+        self.launch_due(batch.now)
 
     def launch_due(self, now: float) -> bool:
         launched = False
@@ -70,7 +84,7 @@ class Outbox:
         stored = report.final and not job.effect.LIVE
         if stored and not tables.OUTBOX.delete(batch.txn, ordinal(job.seq)):
             return  # A result that came twice.
-        if error:
+        if error is not None:
             attempts, policy = job.attempts + 1, retry.EFFECTS[job.effect.RETRY]
             problem = Problem.of(error)
             if isinstance(error, Unreachable) and not policy.gives_up(attempts):
@@ -86,13 +100,13 @@ class Outbox:
 
     def _run(self, job: Job) -> None:
         def emit(message: Record) -> None:
-            encode(message)  # What cannot be stored fails here, and not the dispatcher.
+            encode(message, MAX_MESSAGE)  # What cannot be stored fails here, not in a commit.
             self._report(Report(job, message, final=False))
 
         try:
             result = self._handlers[type(job.effect)](job.effect, emit)
             if result is not None:
-                encode(result)
+                encode(result, MAX_MESSAGE)
         except Exception as error:
             planned = isinstance(getattr(error, "code", None), str)
             level = logging.INFO if planned else logging.ERROR

@@ -6,7 +6,7 @@ import logging
 from dataclasses import replace
 
 from arknode.actors.runtime.actor import DurableActor, Unexpected
-from arknode.actors.runtime.turn import Batch, Turn
+from arknode.actors.runtime.turn import Batch, Turn, actor_at
 from arknode.messages.codec import Record
 from arknode.messages.errors import NotFound
 from arknode.messages.runtime import (
@@ -30,8 +30,11 @@ WINDOW_SECONDS = 600
 
 def count_crash(batch: Batch, address: str, error: Exception) -> None:
     """Note one restart, and tell the supervisor once they come too often."""
-    actor = batch.actor_at(address)
-    actor.on_failure(type(error), error, error.__traceback__)
+    actor = actor_at(batch.actors, address)
+    try:
+        actor.on_failure(type(error), error, error.__traceback__)
+    except Exception:
+        log.exception("%s crashed in on_failure", address)
     health = tables.HEALTH.get(batch.txn, address) or Health()
     recent = (*(at for at in health.recent if at > batch.now - WINDOW_SECONDS), batch.now)
     reason = Problem.of(error).message

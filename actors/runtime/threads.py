@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
+import queue
 import threading
 import time
 from collections import deque
@@ -18,7 +20,8 @@ from arknode.messages.runtime import Lane
 log = logging.getLogger("arknode.runtime")
 
 WORKERS_PER_LANE = 4
-POST_POLL_SECONDS = 0.02
+POLL_SECONDS = 0.1
+"""How soon an idle node notices a command from another process, or a jump of its clock."""
 
 Work = Callable[[], None]
 
@@ -47,9 +50,12 @@ class _Pool:
         self._backlog: deque[Work] = deque()
         self._idle: list[pykka.ActorRef[Any]] = []
         self._all: list[pykka.ActorRef[Any]] = []
+        self._stopped = False
 
     def submit(self, work: Work) -> None:
         with self._lock:
+            if self._stopped:
+                return
             if not self._idle and len(self._all) < WORKERS_PER_LANE:
                 worker = _Worker(self._next_work)
                 worker._start_actor_loop()
@@ -62,6 +68,7 @@ class _Pool:
 
     def stop(self) -> list[pykka.Future[bool]]:
         with self._lock:
+            self._stopped = True
             self._backlog.clear()
             return [worker.stop(block=False) for worker in self._all]
 
@@ -93,40 +100,53 @@ class Workers:
 class DispatcherThread:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
-        self._wake = threading.Event()
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="arknode-dispatcher", daemon=True)
         self.failure: Exception | None = None
-        dispatcher.on_arrival = self._wake.set
+        dispatcher.on_arrival = self._rouse
 
     def start(self) -> None:
-        self._dispatcher.start()
+        try:
+            self._dispatcher.start()
+        except BaseException:
+            self._dispatcher.close("the node could not start")
+            raise
         self._thread.start()
 
     def stop(self) -> None:
         self._stopping = True
-        self._wake.set()
-        self._thread.join()
+        self._rouse()
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join()
+
+    def _rouse(self) -> None:
+        if self._wake.empty():
+            self._wake.put(None)
 
     def _run(self) -> None:
-        dispatcher = self._dispatcher
-        next_poll = 0.0
+        why = "the node closed"
         try:
-            while not self._stopping:
-                self._wake.clear()
-                if time.monotonic() >= next_poll:
-                    next_poll = time.monotonic() + POST_POLL_SECONDS
-                    self._poll()
-                if not dispatcher.step():
-                    deadline = dispatcher.next_deadline()
-                    left = POST_POLL_SECONDS if deadline is None else deadline - dispatcher.clock()
-                    self._wake.wait(min(max(left, 0.0), POST_POLL_SECONDS))
+            self._loop()
         except Exception as error:
             log.critical("the dispatcher stopped", exc_info=True)
-            self.failure = error
+            self.failure, why = error, f"the node stopped ({error})"
         finally:
-            dispatcher.close()
-            dispatcher.on_commit()
+            self._dispatcher.close(why)
+            self._dispatcher.on_commit()
+
+    def _loop(self) -> None:
+        dispatcher, next_poll = self._dispatcher, 0.0
+        while not self._stopping:
+            if time.monotonic() >= next_poll:
+                next_poll = time.monotonic() + POLL_SECONDS
+                self._poll()
+            dispatcher.step()
+            deadline = dispatcher.next_deadline()
+            left = POLL_SECONDS if deadline is None else deadline - dispatcher.clock()
+            if left > 0:
+                with contextlib.suppress(queue.Empty):
+                    self._wake.get(timeout=min(left, POLL_SECONDS))
 
     def _poll(self) -> None:
         try:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import random
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from arknode.actors.runtime.actor import DurableActor
-from arknode.messages.codec import Record, decode, encode
+from arknode.messages.codec import MAX_MESSAGE, Record, decode, encode
 from arknode.messages.errors import ActorFailed, NotFound, Refused
-from arknode.messages.runtime import Effect, Job, Mail, Timer, Trace
+from arknode.messages.runtime import Answer, Effect, Job, Mail, Timer, Trace
 from arknode.storage import runtime as tables
 from arknode.storage.migrations import META
 from arknode.storage.txn import Txn, TxnError, ordinal
@@ -23,12 +24,25 @@ Letter = tuple[Mail, Record | None]
 """Mail, with its decoded message if that is already at hand."""
 
 TRACES_KEPT = 20_000
+MAX_ADDRESS = 256
 _STATE = tables.STATES.prefix
 _UNREAD: Any = object()
 
 
 class ChildCrashed(ActorFailed):
     """An actor raised while it was being called. Its writes are undone and its crash counted."""
+
+
+def actor_at(actors: Mapping[str, DurableActor], address: str) -> DurableActor:
+    actor = actors.get(address.partition("/")[0])
+    if actor is None or not _is_address(address):
+        raise NotFound(f"no actor answers at {address[:MAX_ADDRESS]!a}")
+    return actor
+
+
+def _is_address(text: str) -> bool:
+    """An address begins keys in the store, where a space ends it."""
+    return text.isascii() and " " not in text and len(text) <= MAX_ADDRESS
 
 
 class Batch:
@@ -53,17 +67,9 @@ class Batch:
         self.seq += 1
         return self.seq
 
-    def actor_at(self, address: str) -> DurableActor:
-        actor = self.actors.get(address.partition("/")[0])
-        if actor is None:
-            raise NotFound(f"no actor answers at {address}")
-        return actor
-
-    def post(self, to: str, message: Record, cause: str = "", sender: str = "") -> Mail:
-        self.seq += 1
-        mail = Mail(self.seq, to, encode(message), cause, sender)
-        self.letters.append((mail, message))
-        return mail
+    def post(self, to: str, message: Record, cause: str = "", sender: str = "") -> None:
+        """Mail from the runtime itself."""
+        self.letters.append((Mail(self.next_seq(), to, encode(message), cause, sender), message))
 
     def mark(self) -> tuple[int, int, int]:
         return len(self.txn.undo), len(self.letters), len(self.jobs)
@@ -73,9 +79,11 @@ class Batch:
         del self.letters[mark[1] :]
         del self.jobs[mark[2] :]
 
-    def run(self, address: str, message: Record, cause: str, sender: str) -> Record | None:
+    def run(
+        self, actor: DurableActor, address: str, message: Record, cause: str, sender: str
+    ) -> Record | None:
         """Take a turn. If it raises, it has left nothing behind."""
-        actor, mark, caller = self.actor_at(address), self.mark(), self.current
+        mark, caller = self.mark(), self.current
         self.current = turn = Turn(self, address, cause, caller)
         order = self.seq = self.seq + 1
         try:
@@ -159,11 +167,12 @@ class Turn:
             self.cancel_timer(key.partition(" ")[2])
 
     def tell(self, to: str, message: Record) -> None:
-        self._batch.post(to, message, self.cause, self.address)
+        self._send(to, message)
 
     def ask(self, to: str, message: Record, correlation: str) -> None:
         """Ask durably: an `Answer` comes back as mail, whichever side restarts meanwhile."""
-        mail = self._batch.post(to, message, self.cause, self.address)
+        encode(Answer(correlation))  # What cannot be stored fails this turn, not the commit.
+        mail = self._send(to, message)
         mail.correlation = correlation or str(mail.seq)
 
     def resend(self, mail: Mail) -> None:
@@ -182,7 +191,9 @@ class Turn:
                 raise RuntimeError(f"{to} cannot be called during its own turn")
             turn = turn._caller
         try:
-            return self._batch.run(to, message, self.cause, self.address)
+            return self._batch.run(
+                actor_at(self._batch.actors, to), to, message, self.cause, self.address
+            )
         except (Refused, ChildCrashed, TxnError):
             raise
         except Exception as error:
@@ -197,13 +208,18 @@ class Turn:
     def effect(self, effect: Effect) -> None:
         """Its result, or `EffectFailed`, comes back as mail."""
         job = Job(self._batch.next_seq(), self.address, effect, self.cause, self.now)
+        data = encode(job, MAX_MESSAGE)  # Even a live one, which `EffectFailed` may carry back.
         if not effect.LIVE:
-            tables.OUTBOX.put(self.txn, ordinal(job.seq), job)
+            self.txn.put(tables.OUTBOX.prefix + ordinal(job.seq).encode(), data)
         self._batch.jobs.append(job)
 
     def set_timer(self, name: str, delay: float, message: Record) -> None:
         """Replaces any timer of that name, even one that has fired but is not yet handled."""
-        timer = Timer(self._batch.next_seq(), self.now + delay, message, self.cause)
+        if not name or not math.isfinite(delay):
+            raise ValueError(f"a timer needs a name and a finite delay, not {name!r} and {delay}")
+        encode(message, MAX_MESSAGE)
+        urgent = actor_at(self._batch.actors, self.address).urgent
+        timer = Timer(self._batch.next_seq(), self.now + delay, message, self.cause, urgent)
         tables.set_timer(self.txn, self.address, name, timer)
 
     def cancel_timer(self, name: str) -> None:
@@ -230,3 +246,14 @@ class Turn:
             if undo:
                 self._batch.rollback(mark)
                 self._state = state
+
+    def _send(self, to: str, message: Record) -> Mail:
+        if not _is_address(to):
+            raise ValueError(f"{to[:MAX_ADDRESS]!a} is not an address")
+        if not isinstance(self.cause, str):
+            raise TypeError(f"a cause is text, not {type(self.cause).__name__}")
+        batch, body = self._batch, encode(message, MAX_MESSAGE)
+        batch.seq += 1
+        mail = Mail(batch.seq, to, body, self.cause, self.address)
+        batch.letters.append((mail, message))
+        return mail
