@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 _MAX_UNSPENT = 200_000
 # Esplora passes on Core's verdict as text. -28 is a Core that is still starting.
-_VERDICT = re.compile(r"RPC error(?!.*-28\b)", re.DOTALL)
+_VERDICT = re.compile(r'RPC error(?! -28\b|.*"code": ?-28\b)')
 _NO_SUCH_ITEM = re.compile(rb"(transaction|block) not found|no such|out of range", re.IGNORECASE)
 
 

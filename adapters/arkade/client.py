@@ -84,7 +84,9 @@ class ArkadeClient:
 
     def virtual_txs(self, txids: Sequence[str], token: str = "") -> dict[str, Psbt]:
         txs = self._indexer.virtual_txs(txids, token)
-        if self._lacks_signatures(entry for psbt in txs.values() for entry in psbt.inputs):
+        inputs = (entry for psbt in txs.values() for entry in psbt.inputs)
+        # Where a proof cannot help, a missing signature is left for the verifier to name.
+        if not token and self._indexer.may_withhold and self._lacks_signatures(inputs):
             raise IndexerPrivate(
                 "the indexer withholds the operator's signatures without proof of ownership"
             )

@@ -11,7 +11,6 @@ from arknode.adapters.arkade import errors, parse
 from arknode.adapters.arkade.session import Session, intent_json
 from arknode.adapters.fields import Value
 from arknode.adapters.transport import Query
-from arknode.messages.errors import Refused
 from arknode.messages.operator import IndexedVtxo
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
@@ -29,6 +28,8 @@ _VTXOS = "/v1/indexer/vtxos"
 class Indexer:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self.may_withhold = True
+        """False once a proof has earned no token, which is how a public indexer answers."""
 
     def vtxos_at(self, outpoints: Sequence[Outpoint]) -> tuple[IndexedVtxo, ...]:
         found = self._vtxos("outpoints", outpoints, ())
@@ -60,36 +61,35 @@ class Indexer:
     ) -> tuple[list[str], str]:
         path = f"/v1/indexer/vtxo/{outpoint.txid}/{outpoint.vout}/chain"
 
-        def check(links: dict[str, bool]) -> None:
-            if sum(links.values()) > limit:
-                message = f"the history of {outpoint} has more than {limit} transactions"
-                raise Refused(message, "ancestry_too_long")
+        def is_enough(links: dict[str, bool]) -> bool:
+            return sum(links.values()) >= limit
 
         if proof is None:
             # The chain lists a shared ancestor once for each way to it, so repeats mean nothing.
-            links, _ = self._read_pages(path, (), parse.chain, check)
+            links, _ = self._read_pages(path, (), parse.chain, is_enough)
             token = ""
         else:
-            links, token = self._chain_by_proof(path, proof, check)
-        return [txid for txid, offchain in links.items() if offchain], token
+            links, token = self._chain_by_proof(path, proof, is_enough)
+            self.may_withhold = bool(token)
+        return [txid for txid, offchain in links.items() if offchain][:limit], token
 
     def _chain_by_proof(
-        self, path: str, proof: Proof, check: Callable[[dict[str, bool]], None]
+        self, path: str, proof: Proof, is_enough: Callable[[dict[str, bool]], bool]
     ) -> tuple[dict[str, bool], str]:
         """A proof is taken once. Later pages go by the token that it earns, and a cursor."""
         query = tuple((f"intent.{name}", value) for name, value in intent_json(proof).items())
         links: dict[str, bool] = {}
         token = ""
-        while True:
+        for _ in range(MAX_PAGES):
             page, granted, cursor = self._session.get(path, query, _chain_page)
             known, token = len(links), token or granted
             links |= page
-            check(links)
-            if not cursor:
+            if not cursor or is_enough(links):
                 return links, token
             if len(links) == known or len(links) > MAX_RESULTS:
-                raise errors.unreachable("its pages do not end")
+                break
             query = (("pageToken", cursor), *((("token", token),) if token else ()))
+        raise errors.unreachable("its pages do not end")
 
     def _chunked(
         self, keys: Iterable[str], fetch: Callable[[Sequence[str]], dict[str, T]]
@@ -132,7 +132,7 @@ class Indexer:
         path: str,
         query: Query,
         read: Callable[[Value], dict[str, T]],
-        check: Callable[[dict[str, T]], None] = lambda _: None,
+        is_enough: Callable[[dict[str, T]], bool] = lambda _: False,
     ) -> tuple[dict[str, T], bool]:
         found: dict[str, T] = {}
         listed = 0
@@ -141,10 +141,9 @@ class Indexer:
             items, last = self._session.get(path, query + paging, partial(_page, read, index))
             found |= items
             listed += len(items)
-            check(found)
             if not items and (index > 1 or not last):
                 raise errors.unreachable(f"page {index} of its answer is empty")
-            if last:
+            if last or is_enough(found):
                 return found, listed > len(found)
             if listed > MAX_RESULTS:
                 break

@@ -1,0 +1,243 @@
+"""The real transport, against a server on loopback that misbehaves as told."""
+
+import queue
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from arknode.adapters.http import HttpTransport
+from arknode.adapters.sse import Frame
+from arknode.adapters.transport import Reply, Request, TransportError
+from arknode.adapters.url import BaseUrl
+from arknode.messages.errors import InvalidInput
+
+PATIENCE = 20
+OK = b"HTTP/1.1 200 OK\r\n"
+HELLO = OK + b"content-length: 5\r\n\r\nhello"
+EVENTS = OK + b"content-type: text/event-stream\r\n\r\n"
+GET = Request("GET", "/x")
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Writes `server.script`, then does as `server.then` says."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        server, body = self.server, self.rfile.read(int(self.headers.get("content-length", 0)))
+        server.seen.put((self.path, self.headers, body, self.client_address))
+        self.close_connection = server.then != "keep"
+        with suppress(OSError):
+            self.wfile.write(server.script)
+            while server.then == "drip" and not server.over.wait(0.01):
+                self.wfile.write(b"x")
+            if server.then == "hang":
+                self.rfile.read()
+                server.hung_up.set()
+
+    do_POST = do_GET
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.script, server.then, server.seen = HELLO, "keep", queue.Queue()
+        server.over, server.hung_up = threading.Event(), threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        yield server
+        server.over.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def connect(server):
+    with ExitStack() as stack:
+        yield lambda url=server.url, **options: stack.enter_context(HttpTransport(url, **options))
+
+
+class Reader:
+    def __init__(self):
+        self.heard = queue.Queue()
+        self.on_frame = self.on_end = self.heard.put
+
+    def prepare(self):
+        self.thread = threading.current_thread()
+        return GET
+
+    def next(self):
+        return self.heard.get(timeout=PATIENCE)
+
+
+def test_requests_carry_their_parts_and_share_a_connection(server, connect):
+    transport = connect(server.url.replace("//", "//me:p%40ss@") + "/api/")
+    request = Request("POST", "/a,b c", (("q", "1+/="), ("q", "t:0")), {"x-a": "1"}, b"body")
+    assert transport.request(request) == Reply(200, b"hello")
+    transport.request(Request("GET", "/clock", from_root=True))
+    (path, headers, body, peer), (rooted, _, _, next_peer) = server.seen.get(), server.seen.get()
+    assert (path, body, rooted) == ("/api/a,b%20c?q=1%2B%2F%3D&q=t:0", b"body", "/clock")
+    assert (headers["x-a"], headers["authorization"]) == ("1", "Basic bWU6cEBzcw==")
+    assert peer == next_peer
+
+
+def test_many_threads_can_ask_at_once(connect):
+    transport = connect()
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(transport.request, [GET] * 40)) == {Reply(200, b"hello")}
+
+
+def test_a_connection_that_the_server_closed_is_replaced(server, connect):
+    server.script, server.then = OK + b"connection: close\r\n\r\nbye", "close"
+    transport = connect()
+    assert [transport.request(GET).body for _ in range(3)] == [b"bye"] * 3
+
+
+def test_a_redirect_is_not_followed(server, connect):
+    server.script = b"HTTP/1.1 307 Moved\r\nlocation: /y\r\ncontent-length: 0\r\n\r\n"
+    assert connect().request(GET).status == 307
+    assert server.seen.qsize() == 1
+
+
+@pytest.mark.parametrize(("value", "seconds"), [(b"2", 2), (b"soon", None), (b"\xb2", None)])
+def test_retry_after_is_read_in_seconds(server, connect, value, seconds):
+    server.script = b"HTTP/1.1 429 Busy\r\nretry-after: %s\r\ncontent-length: 0\r\n\r\n" % value
+    assert connect().request(GET) == Reply(429, retry_after=seconds)
+
+
+@pytest.mark.parametrize(
+    ("script", "then", "cause"),
+    [
+        (b"", "close", "disconnected"),
+        (b"SSH-2.0\r\n\r\n", "close", "illegal"),
+        (HELLO[:-1], "close", "complete message body"),
+        (OK + b"\r\n" + b"x" * 2_000, "hang", "longer than 1000 bytes"),
+    ],
+)
+def test_half_a_reply_is_no_reply(server, connect, script, then, cause):
+    server.script, server.then = script, then
+    with pytest.raises(TransportError, match=cause):
+        connect().request(Request("GET", "/", limit=1_000))
+
+
+@pytest.mark.parametrize(
+    ("script", "then"), [(b"", "hang"), (OK + b"x-slow: ", "drip"), (OK + b"\r\n", "drip")]
+)
+def test_the_timeout_bounds_the_whole_request(server, connect, script, then):
+    server.script, server.then = script, then
+    with pytest.raises(TransportError, match=r"no (whole )?answer|in time"):
+        connect(timeout=0.1).request(GET)
+
+
+def test_closing_ends_a_request_in_flight_and_refuses_the_next(server, connect):
+    server.script, server.then = b"", "hang"
+    transport = connect(timeout=1_000)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(transport.request, GET)
+        server.seen.get(timeout=PATIENCE)
+        transport.close()
+        assert "closed on our side" in str(waiting.exception(PATIENCE))
+    with pytest.raises(TransportError, match="closed on our side"):
+        transport.request(GET)
+
+
+def test_errors_name_the_server_and_no_secret(connect):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{deaf.getsockname()[1]}"
+        transport = connect(f"http://me:secret@{place}/secret-key")
+        with pytest.raises(TransportError, match=f"{place}.*refused") as caught:
+            transport.request(Request("GET", "/", (("token", "secret"),)))
+    assert "secret" not in str(caught.value)
+
+
+def test_a_bad_header_is_not_quoted(connect):
+    with pytest.raises(TransportError, match="not valid HTTP") as caught:
+        connect().request(Request("GET", "/", headers={"authorization": "secret\n"}))
+    assert "secret" not in str(caught.value)
+
+
+def test_loopback_is_never_sent_through_a_proxy(server, connect, monkeypatch):
+    for name in ("http_proxy", "https_proxy", "all_proxy"):
+        monkeypatch.setenv(name, server.url)
+    monkeypatch.setenv("no_proxy", "direct.invalid")
+    connect().request(GET)
+    assert server.seen.get()[0] == "/x"  # A proxy would be sent the whole URL.
+    hosts = ["localhost", "LOCALHOST.", "a.localhost", "127.9.0.1", "[::1]", "[::ffff:127.0.0.1]"]
+    for host in [*hosts, "direct.invalid"]:
+        assert BaseUrl.parse(f"http://{host}:7070").proxy() is None
+    assert BaseUrl.parse("https://ark.invalid").proxy() == server.url
+
+
+def test_an_unusable_proxy_is_named_as_the_cause(monkeypatch):
+    monkeypatch.setenv("http_proxy", "gopher://proxy.invalid")
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(InvalidInput, match="proxy"):
+        HttpTransport("http://ark.invalid")
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("", "must start with http"),
+        ("me:secret@localhost:7070", "must start with http"),
+        ("http://", "no host"),
+        ("http://me:secret@", "no host"),
+        ("http://me:secret/x@localhost", "malformed"),
+        ("http://localhost:99999", "port"),
+        ("http://local host", "host"),
+        ("http://a..b", "host"),
+        ("http://[::1", "malformed"),
+        ("http://localhost/\x00", "stray character"),
+        ("http://localhost/?key=secret", "no query"),
+    ],
+)
+def test_a_bad_url_is_refused_with_its_cause(url, cause):
+    with pytest.raises(InvalidInput, match=cause) as caught:
+        HttpTransport(url)
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("tail", "then", "cause"),
+    [
+        (b"data: half", "close", "ended the stream"),
+        (b"data: " + b"x" * 100, "hang", "longer than 50"),
+    ],
+)
+def test_a_stream_delivers_frames_then_says_why_it_ended(server, connect, tail, then, cause):
+    server.script, server.then = EVENTS + b"data: one\n\n" + tail, then
+    connect(max_frame=50).stream(reader := Reader())
+    assert reader.next() == Frame(b"one")
+    assert cause in str(reader.next())
+
+
+@pytest.mark.rule("FF17")
+@pytest.mark.parametrize("script", [b"", EVENTS])
+def test_a_silent_stream_is_ended(server, connect, script):
+    server.script, server.then = script, "hang"
+    connect(idle_timeout=0.05).stream(reader := Reader())
+    assert "no answer for 0.05 s" in str(reader.next())
+
+
+def test_a_reply_that_is_no_stream_goes_to_the_reader(connect):
+    connect().stream(reader := Reader())
+    assert reader.next() == Reply(200, b"hello")
+
+
+@pytest.mark.parametrize("script", [b"", EVENTS])
+@pytest.mark.parametrize("whole_transport", [False, True])
+def test_closing_ends_a_blocked_streams_thread_and_socket(server, connect, script, whole_transport):
+    server.script, server.then = script, "hang"
+    transport = connect(idle_timeout=1_000)
+    stream = transport.stream(reader := Reader())
+    server.seen.get(timeout=PATIENCE)
+    (transport if whole_transport else stream).close()
+    reader.thread.join(PATIENCE)
+    assert reader.thread.daemon
+    assert not reader.thread.is_alive()
+    assert server.hung_up.wait(PATIENCE)
+    assert reader.heard.empty()
