@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from arknode.devnet.chain.errors import ChainError
 from arknode.devnet.chain.ledger import Coin, Ledger
+from arknode.protocol.address import dust_limit
 from arknode.protocol.encoding import sha256
-from arknode.protocol.onchain import dust_limit, fee_at
+from arknode.protocol.onchain import fee_at
 from arknode.protocol.tx import Tx, TxIn, TxOut
 
 PREMINE = 110

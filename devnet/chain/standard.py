@@ -7,9 +7,10 @@ import re
 from arknode.devnet.chain.blocks import is_coinbase
 from arknode.devnet.chain.errors import Rejected
 from arknode.devnet.chain.ledger import TxRecord
+from arknode.protocol.address import dust_limit, witness_program
 from arknode.protocol.errors import ProtocolError
-from arknode.protocol.onchain import MAX_STANDARD_VSIZE, dust_limit, fee_at
-from arknode.protocol.script import OP_1, OP_16, is_op_return, operations
+from arknode.protocol.onchain import MAX_STANDARD_VSIZE, fee_at
+from arknode.protocol.script import OP_16, is_op_return, operations
 from arknode.protocol.tx import ANCHOR, MAX_MONEY, Tx, total
 
 # Sats a vbyte, for entry and for replacement. Core 30 asks a tenth of it and older nodes this
@@ -77,10 +78,6 @@ def _require(condition: bool, reason: str) -> None:
         raise Rejected(reason)
 
 
-def _is_future_segwit(script: bytes) -> bool:
-    return 4 <= len(script) <= 42 and OP_1 <= script[0] <= OP_16 and script[1] == len(script) - 2
-
-
 def _is_push_only(script: bytes) -> bool:
     try:
         return all(op.code <= OP_16 for op in operations(script))
@@ -91,7 +88,7 @@ def _is_push_only(script: bytes) -> bool:
 def _is_standard_output(script: bytes) -> bool:
     if is_op_return(script):
         return _is_push_only(script[1:])
-    return script_type(script) != "unknown" or _is_future_segwit(script)
+    return script_type(script) != "unknown" or witness_program(script) is not None
 
 
 def _is_standard_witness(kind: str, witness: tuple[bytes, ...]) -> bool:

@@ -1,0 +1,103 @@
+"""A whole development network in one object: clock, chain, Esplora and operator."""
+
+from __future__ import annotations
+
+import random
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from arknode.devnet import control
+from arknode.devnet.chain import Chain
+from arknode.devnet.clock import Clock, open_clock
+from arknode.devnet.errors import DevnetError
+from arknode.devnet.esplora import Esplora
+from arknode.devnet.operator import Operator, Settings
+from arknode.devnet.wire import Request, Response, Stream
+
+
+class Devnet:
+    """It has no thread or socket: its owner calls `handle`, and `tick` when work is due.
+
+    Without a directory it keeps nothing. `clock` is a `Clock`, or "shifted" or "wall". With a
+    manual clock and a seeded `rng`, the same calls give the same bytes.
+    """
+
+    def __init__(
+        self,
+        directory: Path | None = None,
+        clock: Clock | str = "shifted",
+        rng: random.Random | None = None,
+        settings: Settings | None = None,
+        *,
+        auto_mine: bool = True,
+    ) -> None:
+        rng = rng or random.SystemRandom()
+        with ExitStack() as stack:
+            if directory is not None:
+                stack.callback(_lock(directory).release)
+            self.clock = open_clock(clock, directory) if isinstance(clock, str) else clock
+            # A stream of its own, so that mining one more block changes none of the operator's ids.
+            chain_rng = random.Random(rng.getrandbits(128))
+            self.chain = Chain(
+                self.clock, chain_rng, directory and directory / "chain", auto_mine=auto_mine
+            )
+            stack.callback(self.chain.close)
+            self.esplora = Esplora(self.chain)
+            home = directory and directory / "operator"
+            self.operator = Operator(self.chain, self.clock, rng, settings or Settings(), home)
+            stack.callback(lambda: self.operator.close())
+            self._resources = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def handle(self, request: Request) -> Response | Stream:
+        """Esplora answers under /esplora, the controls under /devnet, and the operator the rest."""
+        match request.path.split("/", 2):
+            case ["", "esplora", *rest]:
+                return self.esplora.handle(replace(request, path="/" + "".join(rest)))
+            case ["", "devnet", *_]:
+                return control.handle(self, request)
+        return self.operator.handle(request)
+
+    def tick(self) -> None:
+        """Run whatever is due, and whatever that makes due: a batch is mined, a block sweeps."""
+        while True:
+            self.operator.tick()
+            height = self.chain.height
+            self.chain.tick()
+            if self.chain.height == height:
+                return
+
+    def next_deadline(self) -> float | None:
+        """When, by `clock`, `tick` next has work; None if only a request can give it some."""
+        deadlines = (self.operator.next_deadline(), self.chain.next_deadline())
+        return min((deadline for deadline in deadlines if deadline is not None), default=None)
+
+    def advance(self, seconds: float) -> None:
+        """Jump the clock, mine until the median time follows, and run what has become due."""
+        self.clock.advance(seconds)
+        self.chain.catch_up()
+        self.tick()
+
+
+def _lock(directory: Path) -> FileLock:
+    lock = FileLock(directory / "devnet.lock", thread_local=False)
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise DevnetError(f"another devnet is already running in {directory}") from error
+    except OSError as error:
+        raise DevnetError(f"cannot keep a devnet in {directory}: {error.strerror}") from error
+    return lock

@@ -1,0 +1,80 @@
+"""Making a signed batch real: its VTXOs are recorded and its commitment goes out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from arknode.devnet.operator.context import Context
+from arknode.devnet.operator.feeds import News
+from arknode.devnet.operator.plan import Plan, plan
+from arknode.devnet.operator.records import Batch, Node, Vtxo
+from arknode.devnet.operator.signing import TreeSigning
+from arknode.protocol import schnorr
+from arknode.protocol.delay import Delay
+from arknode.protocol.tree import TreeLeaf, TreeNode, sweep_root
+from arknode.protocol.tx import Tx, TxOut
+
+
+def keep(context: Context, batch: Batch, signed: Plan, commitment: Tx) -> Batch:
+    """Store a signed batch's transactions, whether or not it is published now."""
+    records = context.records
+    for node in (*signed.tree, *signed.connector_nodes):
+        tx = node.psbt.tx
+        records.nodes.put(
+            tx.txid, Node(tx.txid, tx.inputs[0].outpoint, node.children, commitment.txid)
+        )
+        records.txs.put(tx.txid, node.psbt.to_base64())
+    batch = replace(
+        batch,
+        commitment=commitment,
+        expiry=signed.lifetime.value,
+        tree=_txids(signed.tree),
+        connectors=_txids(signed.connector_nodes),
+    )
+    records.batches.put(batch.id, batch)
+    return batch
+
+
+def settle(context: Context, batch: Batch) -> list[Vtxo]:
+    """Spend the inputs of a kept batch, create its VTXOs, and broadcast its commitment."""
+    assert batch.commitment is not None
+    records, txid, now = context.records, batch.commitment.txid, int(context.now())
+    expires_at = now + batch.expiry  # arkd counts a block as a second.
+    spent = []
+    for intent in batch.intents:
+        records.intents.put(intent.txid, intent)
+        for outpoint in intent.vtxos:
+            if not (vtxo := records.vtxos[outpoint]).spent:
+                forfeit = batch.forfeits.get(outpoint, "")
+                spent.append(records.put_vtxo(vtxo, spent=True, spent_by=forfeit, settled_by=txid))
+    new = [
+        records.put_vtxo(Vtxo(tx.outpoint(vout), out.script, out.amount, now, expires_at, (txid,)))
+        for tx in (records.psbt(t).tx for t in batch.tree if not records.nodes[t].children)
+        for vout, out in enumerate(tx.outputs[:-1])
+    ]
+    outpoints = tuple(vtxo.outpoint for vtxo in new)
+    records.batches.put(batch.id, replace(batch, vtxos=outpoints, expires_at=expires_at))
+    records.commitments.put(txid, batch.id)
+    context.wallet.publish(batch.commitment)
+    context.feeds.announce(News("commitmentTx", txid, batch.commitment.hex(), new, spent))
+    return new
+
+
+def grant(context: Context, outputs: Sequence[TxOut]) -> list[Vtxo]:
+    """A batch without clients: the operator pays for it, and alone signs its tree."""
+    keys, lifetime = context.keys, Delay.from_api(context.settings.batch_expiry)
+    secret = keys.new_secret()
+    cosigners = (schnorr.public_key(secret),)
+    made = plan(context, [TreeLeaf((output,), cosigners) for output in outputs], lifetime)
+    tree = TreeSigning(made.tree, sweep_root(keys.forfeit, lifetime), secret, context.rng).signed()
+    now = int(context.now())
+    batch = Batch(context.new_id(), (), now, now, lifetime.value)
+    commitment = keys.sign_own(made.commitment).finalize()
+    vtxos = settle(context, keep(context, batch, replace(made, tree=tree), commitment))
+    order = {node.psbt.txid: node.leaf or 0 for node in tree}
+    return sorted(vtxos, key=lambda vtxo: order[vtxo.outpoint.txid])
+
+
+def _txids(nodes: Sequence[TreeNode]) -> tuple[str, ...]:
+    return tuple(node.psbt.txid for node in nodes)
