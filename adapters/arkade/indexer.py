@@ -9,7 +9,7 @@ from typing import TypeVar
 from arknode.actors.ports import Proof
 from arknode.adapters.arkade import errors, parse
 from arknode.adapters.arkade.session import Session, intent_json
-from arknode.adapters.fields import Value
+from arknode.adapters.fields import MAX_ITEMS, Value
 from arknode.adapters.transport import Query
 from arknode.messages.operator import IndexedVtxo
 from arknode.protocol.outpoint import Outpoint
@@ -17,10 +17,9 @@ from arknode.protocol.psbt import Psbt
 
 T = TypeVar("T")
 
-PAGE_SIZE = 2_000
+PAGE_SIZES = (2_000, 3_001, 4_507, 6_761, MAX_ITEMS)
 MAX_RESULTS = 1_000_000
 MAX_PAGES = 10_000
-_PASSES = 3
 _SEPARATOR = len("&outpoints=")
 _VTXOS = "/v1/indexer/vtxos"
 
@@ -66,7 +65,7 @@ class Indexer:
 
         if proof is None:
             # The chain lists a shared ancestor once for each way to it, so repeats mean nothing.
-            links, _ = self._read_pages(path, (), parse.chain, is_enough)
+            links, _ = self._read_pages(path, (), parse.chain, MAX_ITEMS, is_enough)
             token = ""
         else:
             links, token = self._chain_by_proof(path, proof, is_enough)
@@ -113,38 +112,40 @@ class Indexer:
     def _paged(
         self, path: str, query: Query, read: Callable[[Value], dict[str, T]]
     ) -> dict[str, T]:
-        """arkd cuts each page from a fresh, unsorted query, so a row can move between pages.
+        """arkd cuts each page from a fresh query, and shuffles rows made in the same second.
 
-        One that shows twice may have pushed another out of sight. Then the pages are read again,
-        until a pass has no repeat or finds nothing new.
+        So a row can show on two pages and push another off both. Rows are never removed, which
+        makes the answer whole once it holds as many as the pages listed. Until then they are read
+        again, cut in other places.
         """
         found: dict[str, T] = {}
-        for _ in range(_PASSES):
-            seen, repeats = self._read_pages(path, query, read)
-            settled = not repeats or seen.keys() <= found.keys()
+        for size in PAGE_SIZES:
+            seen, listed = self._read_pages(path, query, read, size)
             found |= seen
-            if settled:
+            if len(found) >= listed:
                 return found
-        raise errors.unreachable("its pages kept changing while they were read")
+        raise errors.unreachable("its pages overlap, so they may leave something out")
 
     def _read_pages(
         self,
         path: str,
         query: Query,
         read: Callable[[Value], dict[str, T]],
+        size: int,
         is_enough: Callable[[dict[str, T]], bool] = lambda _: False,
-    ) -> tuple[dict[str, T], bool]:
+    ) -> tuple[dict[str, T], int]:
+        """The distinct rows, and how many the pages listed between them."""
         found: dict[str, T] = {}
         listed = 0
         for index in range(1, MAX_PAGES + 1):
-            paging = (("page.size", str(PAGE_SIZE)), ("page.index", str(index)))
+            paging = (("page.size", str(size)), ("page.index", str(index)))
             items, last = self._session.get(path, query + paging, partial(_page, read, index))
             found |= items
             listed += len(items)
             if not items and (index > 1 or not last):
                 raise errors.unreachable(f"page {index} of its answer is empty")
             if last or is_enough(found):
-                return found, listed > len(found)
+                return found, listed
             if listed > MAX_RESULTS:
                 break
         raise errors.unreachable("its pages do not end")

@@ -112,7 +112,7 @@ def test_retry_after_is_read_in_seconds(server, connect, value, seconds):
     ("script", "then", "cause"),
     [
         (b"", "close", "disconnected"),
-        (b"SSH-2.0\r\n\r\n", "close", "illegal"),
+        (b"NOT HTTP\r\n\r\n", "close", "illegal"),
         (HELLO[:-1], "close", "complete message body"),
         (OK + b"\r\n" + b"x" * 2_000, "hang", "longer than 1000 bytes"),
     ],

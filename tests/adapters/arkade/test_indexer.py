@@ -1,4 +1,5 @@
 import itertools
+import random
 
 import pytest
 
@@ -61,17 +62,26 @@ def test_one_bad_page_fails_the_whole_query(server, client, bad):
 
 
 @pytest.mark.rule("FF18")
-def test_a_coin_that_slips_between_pages_is_found(server, client):
-    rows = [vtxo(n, on=script(0)) for n in range(6)]
+def test_pages_cut_from_a_shuffled_list_give_every_coin_or_none(server, client):
+    rng, rows = random.Random(1), [vtxo(n, on=script(0)) for n in range(9)]
+    server.answers[VTXOS] = lambda request: page_of("vtxos", rng.sample(rows, 9), request)
+    assert {len(client.vtxos_on([script(0)])) for _ in range(10)} == {9}
+    server.answers[VTXOS] = lambda request: page_of("vtxos", rows[:8] + rows[:1], request)
+    with pytest.raises(Unreachable, match="may leave something out"):
+        client.vtxos_on([script(0)])
 
-    def reordering(request):
-        page = page_of("vtxos", rows, request)
-        if len(server.seen) == 1:
-            rows.append(rows.pop(0))
-        return page
 
-    server.answers[VTXOS] = reordering
-    assert {coin.outpoint.txid for coin in client.vtxos_on([script(0)])} == set(map(txid, range(6)))
+@pytest.mark.rule("FF18")
+def test_coins_of_one_second_that_straddle_a_page_are_all_found(server, client):
+    rng, rows = random.Random(1), [vtxo(n, on=script(0)) for n in range(2_050)]
+
+    def as_arkd(request):
+        shuffled = rows[:-100] + rng.sample(rows[-100:], 100)
+        return page_of("vtxos", shuffled, request, int(dict(request.query)["page.size"]))
+
+    server.answers[VTXOS] = as_arkd
+    assert len(client.vtxos_on([script(0)])) == 2_050
+    assert len(server.seen) == 3
 
 
 def test_pages_without_end_are_given_up(server, client, monkeypatch):
