@@ -7,29 +7,13 @@ from dataclasses import replace
 
 from arknode.devnet.operator.context import Context
 from arknode.devnet.operator.errors import Code, refusing
+from arknode.devnet.operator.fraud import accept_forfeit
 from arknode.devnet.operator.plan import Plan
-from arknode.devnet.operator.records import Forfeit
 from arknode.protocol.errors import SignatureError
-from arknode.protocol.forfeit import Connector, verify_forfeit
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.spend import collaborative_locktime, verify_leaf_spend
-from arknode.protocol.tx import LOCKTIME_THRESHOLD, Tx
-
-
-def check_unlocked(context: Context, locktime: int) -> None:
-    by_time = locktime >= LOCKTIME_THRESHOLD
-    reached = context.chain.median_time if by_time else context.chain.height
-    if locktime > reached:
-        unit = "blocktime" if by_time else "blockheight"
-        raise Code.FORFEIT_CLOSURE_LOCKED(f"{locktime} > {reached} ({unit})")
-
-
-def accept_forfeit(context: Context, psbt: Psbt, outpoint: Outpoint, connector: Connector) -> None:
-    """Raise `ProtocolError` or `Refusal` unless the operator could publish this forfeit."""
-    keys, output = context.keys, context.records.vtxos[outpoint].output
-    verify_forfeit(psbt, outpoint, output, connector, keys.forfeit_script, keys.signers)
-    check_unlocked(context, psbt.tx.locktime)
+from arknode.protocol.tx import Tx
 
 
 class Collection:
@@ -51,7 +35,7 @@ class Collection:
 
     def add_forfeits(self, texts: Sequence[str]) -> None:
         """As in arkd, a wrong signature is not refused here: it fails the batch."""
-        connectors, records = self._plan.connectors, self._context.records
+        connectors, commitment = self._plan.connectors, self._commitment.txid
         for text in texts:
             with refusing(Code.INVALID_FORFEIT_TXS, "failed to sign forfeit txs"):
                 psbt = Psbt.from_base64(text)
@@ -59,15 +43,13 @@ class Collection:
                 if (vtxo := next((each for each in spent if each in connectors), None)) is None:
                     raise ValueError(f"forfeit tx {psbt.txid} spends no vtxo that needs one")
                 try:
-                    accept_forfeit(self._context, psbt, vtxo, connectors[vtxo])
+                    txid = accept_forfeit(self._context, psbt, vtxo, connectors[vtxo], commitment)
                 except SignatureError:
                     if vtxo not in self.forfeits:
                         self.forged[vtxo] = None
                     continue
             self.forged.pop(vtxo, None)
-            self.forfeits[vtxo] = psbt.txid
-            forfeit = Forfeit(vtxo, connectors[vtxo].outpoint, self._commitment.txid, text)
-            records.forfeits.put(psbt.txid, forfeit)
+            self.forfeits[vtxo] = txid
 
     def add_deposit_signatures(self, text: str) -> None:
         with refusing(Code.INVALID_BOARDING_INPUT_SIG, "failed to verify boarding tapscript sigs"):

@@ -11,6 +11,7 @@ from arknode.devnet.operator.journal import Table
 from arknode.protocol import schnorr
 from arknode.protocol.onchain import key_path_script
 from arknode.protocol.psbt import Psbt, PsbtInput
+from arknode.protocol.script import p2tr
 
 Tamper = Callable[[bytes], bytes | None]
 """Gives what to put in place of a signature, or None to leave it out."""
@@ -27,6 +28,7 @@ class Keys:
         forfeit, connector, wallet = meta["secrets"]
         self.forfeit, self.connector = schnorr.public_key(forfeit), schnorr.public_key(connector)
         self.forfeit_script = key_path_script(self.forfeit)
+        self.connector_script = p2tr(self.connector[1:])  # Untweaked, as in arkd.
         self.wallet_script = key_path_script(schnorr.public_key(wallet))
         own = (forfeit, connector, schnorr.tweak_secret(wallet))
         self._secrets = {schnorr.xonly_key(secret): secret for secret in own}

@@ -1,9 +1,11 @@
-"""The bounds on amounts and sizes, which intents and payments share."""
+"""The bounds on amounts, sizes and locktimes, which several calls share."""
 
 from __future__ import annotations
 
+from arknode.devnet.operator.context import Context
 from arknode.devnet.operator.errors import Code
 from arknode.protocol.psbt import Psbt, PsbtInput
+from arknode.protocol.tx import LOCKTIME_THRESHOLD
 
 
 def check_amount(index: int, amount: int, least: int, most: int, kind: str) -> None:
@@ -29,3 +31,11 @@ def _blank_witness(entry: PsbtInput) -> tuple[bytes, ...]:
     leaf, signature = entry.leaf, bytes(65 if entry.sighash_type else 64)
     signatures = [signature] * len(leaf.keys)
     return (*signatures, *(entry.condition or ()), leaf.script, leaf.control_block)
+
+
+def check_unlocked(context: Context, locktime: int) -> None:
+    by_time = locktime >= LOCKTIME_THRESHOLD
+    reached = context.chain.median_time if by_time else context.chain.height
+    if locktime > reached:
+        unit = "blocktime" if by_time else "blockheight"
+        raise Code.FORFEIT_CLOSURE_LOCKED(f"{locktime} > {reached} ({unit})")

@@ -22,13 +22,14 @@ from arknode.devnet.operator.payments import Payments
 from arknode.devnet.operator.records import Intent, Vtxo
 from arknode.devnet.operator.router import Router
 from arknode.devnet.operator.settings import Settings
-from arknode.devnet.operator.settlement import grant
+from arknode.devnet.operator.settlement import grant, publish_withheld
 from arknode.devnet.operator.subscriptions import Subscriptions
 from arknode.devnet.operator.tx_index import TxIndex
 from arknode.devnet.operator.vtxo_index import VtxoIndex
+from arknode.devnet.operator.watcher import Watcher
 from arknode.devnet.wire import Request, Response, Stream
 from arknode.protocol.script import is_p2tr
-from arknode.protocol.tx import TxOut
+from arknode.protocol.tx import Tx, TxOut
 
 S = TypeVar("S", bound=Service)
 
@@ -55,6 +56,7 @@ class Operator:
         self._services: list[Service] = []
         self._indexer_requests = 0
         self._info = self.extend(Info)
+        self.extend(Watcher)  # Before batches, so that a lost commitment keeps its coins.
         self._intents = self.extend(Intents)
         self.extend(lambda context: Batches(context, self._intents))
         for service in (Payments, VtxoIndex, TxIndex, BatchIndex, Subscriptions):
@@ -144,6 +146,16 @@ class Operator:
         if confirmations:
             self._context.chain.mine(confirmations)
         return vtxos
+
+    @property
+    def withheld(self) -> list[Tx]:
+        """The signed commitments that `faults.withhold_commitment` kept back, oldest first."""
+        batches = (self.records.batches[batch_id] for batch_id in self.records.withheld.values())
+        return [batch.commitment for batch in batches if batch.commitment]
+
+    def publish_withheld(self, txid: str) -> list[Vtxo]:
+        """Broadcast one of them after all, index its batch, and enforce its forfeits."""
+        return publish_withheld(self._context, txid)
 
     def rotate_signer(self, cutoff: int = 0) -> None:
         """Take a new signer key. The old one is honoured until `cutoff`, or for ever if 0."""

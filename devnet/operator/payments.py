@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from arknode.devnet.operator.collection import check_unlocked
 from arknode.devnet.operator.context import Routes, Service
 from arknode.devnet.operator.errors import Code, Refusal, refusing
 from arknode.devnet.operator.faults import spoiled
 from arknode.devnet.operator.feeds import News
 from arknode.devnet.operator.fields import Call, Json
-from arknode.devnet.operator.limits import check_amount, check_weight
+from arknode.devnet.operator.limits import check_amount, check_unlocked, check_weight
 from arknode.devnet.operator.proofs import Proof, check_claim
 from arknode.devnet.operator.records import OffchainTx, Vtxo
 from arknode.devnet.operator.settings import Settings

@@ -13,7 +13,6 @@ from arknode.protocol.forfeit import Connector
 from arknode.protocol.onchain import Coin
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
-from arknode.protocol.script import p2tr
 from arknode.protocol.tree import TreeLeaf, TreeNode, connector_tree, vtxo_tree
 from arknode.protocol.tx import SEQUENCE_FINAL, TxOut
 
@@ -81,7 +80,7 @@ def plan(
     outputs = [tree.output, *onchain] if tree else [*onchain]
     if tree and faults.wrong_batch_script and not honest:
         outputs[BATCH_OUTPUT] = replace(tree.output, script=keys.forfeit_script)
-    connector = TxOut(context.settings.dust, p2tr(keys.connector[1:]))
+    connector = TxOut(context.settings.dust, keys.connector_script)
     fan = connector_tree(len(forfeited), connector, keys.connector) if forfeited else None
     if fan:
         outputs.insert(CONNECTOR_OUTPUT, fan.output)

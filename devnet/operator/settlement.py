@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from arknode.devnet.errors import DevnetError
 from arknode.devnet.operator.context import Context
 from arknode.devnet.operator.feeds import News
+from arknode.devnet.operator.fraud import give_up
 from arknode.devnet.operator.plan import Plan, plan
 from arknode.devnet.operator.records import Batch, Node, Vtxo
 from arknode.devnet.operator.signing import TreeSigning
@@ -41,13 +43,10 @@ def settle(context: Context, batch: Batch) -> list[Vtxo]:
     assert batch.commitment is not None
     records, txid, now = context.records, batch.commitment.txid, int(context.now())
     expires_at = now + batch.expiry  # arkd counts a block as a second.
-    spent = []
     for intent in batch.intents:
         records.intents.put(intent.txid, intent)
-        for outpoint in intent.vtxos:
-            if not (vtxo := records.vtxos[outpoint]).spent:
-                forfeit = batch.forfeits.get(outpoint, "")
-                spent.append(records.put_vtxo(vtxo, spent=True, spent_by=forfeit, settled_by=txid))
+    inputs = (outpoint for intent in batch.intents for outpoint in intent.vtxos)
+    spent = give_up(context, {each: batch.forfeits.get(each, "") for each in inputs}, txid)
     new = [
         records.put_vtxo(Vtxo(tx.outpoint(vout), out.script, out.amount, now, expires_at, (txid,)))
         for tx in (records.psbt(t).tx for t in batch.tree if not records.nodes[t].children)
@@ -59,6 +58,21 @@ def settle(context: Context, batch: Batch) -> list[Vtxo]:
     context.wallet.publish(batch.commitment)
     context.feeds.announce(News("commitmentTx", txid, batch.commitment.hex(), new, spent))
     return new
+
+
+def publish_withheld(context: Context, txid: str) -> list[Vtxo]:
+    """Settle a batch that was announced as failed."""
+    records = context.records
+    if txid not in records.withheld:
+        raise DevnetError(f"the operator holds no withheld commitment {txid}")
+    batch = records.batches[records.withheld[txid]]
+    assert batch.commitment is not None
+    if context.chain.transaction(txid) is None:
+        context.chain.test_accept(batch.commitment)
+    records.withheld.discard(txid)
+    for txin in batch.commitment.inputs:
+        records.set_aside.discard(txin.outpoint)
+    return settle(context, batch)
 
 
 def grant(context: Context, outputs: Sequence[TxOut]) -> list[Vtxo]:

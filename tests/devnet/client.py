@@ -1,6 +1,9 @@
 """A small Ark client that speaks to a devnet in-process, using the protocol layer alone."""
 
 import json
+from contextlib import contextmanager
+
+import pytest
 
 from arknode.devnet.wire import Request, Stream
 from arknode.protocol import musig, schnorr
@@ -244,3 +247,13 @@ def run(*participants):
         participants[0].client.devnet.tick()
         if not sum(participant.step() for participant in participants):
             return participants[0]
+
+
+@contextmanager
+def refused(name, text="", status=None):
+    """Expect arkd's error of this name, or with None one that has no details."""
+    with pytest.raises(Refused) as caught:
+        yield
+    error = caught.value
+    assert (error.name, error.status) == (name, status or error.status), error
+    assert text in str(error)
