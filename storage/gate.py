@@ -40,15 +40,22 @@ class Gate:
         return self._inside.count(token) > 1
 
     @contextlib.contextmanager
-    def alone(self) -> Iterator[None]:
+    def shut(self) -> Iterator[None]:
+        """Let nobody new in. Those inside carry on."""
         with self._lock:
             self._waiting += 1
-            try:
-                if threading.get_ident() in self._inside or not self._changed.wait_for(
-                    lambda: not self._inside, PATIENCE_SECONDS
-                ):
-                    raise StoreError("the store cannot grow or close while a read is left open")
-                yield
-            finally:
+        try:
+            yield
+        finally:
+            with self._lock:
                 self._waiting -= 1
                 self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        with self.shut(), self._lock:
+            if threading.get_ident() in self._inside or not self._changed.wait_for(
+                lambda: not self._inside, PATIENCE_SECONDS
+            ):
+                raise StoreError("the store cannot grow or close while a read is left open")
+            yield

@@ -115,8 +115,12 @@ class Store:
             try:
                 yield txn
                 self._commit(raw)
+            except BaseException:
+                # py-lmdb's abort spins until no thread is inside a call; busy readers starve it.
+                with self._gate.shut():
+                    raw.abort()
+                raise
             finally:
-                raw.abort()
                 self._gate.leave(token)
         except lmdb.Error as error:
             raise self._recover(txn.ruin or error) from error
