@@ -1,0 +1,58 @@
+"""python -m bench [NAME...]: measure, print a table and write bench/results.json."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import json
+import pkgutil
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Column, Table
+
+from bench import groups
+from bench.measure import Row
+
+HERE = Path(__file__).parent
+KEYS = ("name", "ours", "peer", "ratio", "target", "met")
+
+
+def main() -> None:
+    known = [module.name for module in pkgutil.iter_modules(groups.__path__)]
+    parser = argparse.ArgumentParser(prog="python -m bench")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)}")
+    parser.add_argument(
+        "--dir", type=Path, default=HERE, help="for scratch files; a sync is free on a RAM disk"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(known):
+        parser.error(f"no group {', '.join(sorted(unknown))}; there are {', '.join(known)}")
+    if not arguments.dir.is_dir():
+        parser.error(f"{arguments.dir} is not a directory")
+    rows: list[Row] = []
+    for name in arguments.names or known:
+        with tempfile.TemporaryDirectory(prefix=".scratch-", dir=arguments.dir) as scratch:
+            rows += importlib.import_module(f"{groups.__name__}.{name}").run(Path(scratch))
+    results = [{key: getattr(row, key) for key in KEYS} for row in rows]
+    (HERE / "results.json").write_text(json.dumps(results, indent=2) + "\n")
+    Console().print(_table(rows))
+
+
+def _table(rows: list[Row]) -> Table:
+    figures = (Column(name, justify="right", no_wrap=True) for name in KEYS[1:])
+    table = Table("work", *figures, box=None)
+    for row in rows:
+        target = f"{'<=' if row.at_most else '>='} {_figure(row.target)}"
+        measured = (_figure(value) + row.unit for value in (row.ours, row.peer))
+        table.add_row(row.name, *measured, _figure(row.ratio), target, "yes" if row.met else "NO")
+    return table
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""One module for each group of rows. It defines `run(scratch: Path) -> Iterable[Row]`."""

@@ -1,0 +1,49 @@
+"""Timing cases side by side, and the rows that compare them."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+Step = Callable[[], int]
+"""Does some work, and returns how many operations it finished."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """`ours` over `peer` must reach `target`, or with `at_most`, stay within it."""
+
+    name: str
+    ours: float
+    peer: float
+    target: float
+    unit: str = "/s"
+    at_most: bool = False
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.peer
+
+    @property
+    def met(self) -> bool:
+        return self.ratio <= self.target if self.at_most else self.ratio >= self.target
+
+
+def interleave(
+    cases: Mapping[str, Step], rounds: int = 11, seconds: float = 0.2
+) -> dict[str, float]:
+    """Each case's median rate a second. They take turns, so a busy machine slows all alike."""
+    for step in cases.values():
+        step()
+    slices = [{name: _rate(step, seconds) for name, step in cases.items()} for _ in range(rounds)]
+    return {name: statistics.median(rates[name] for rates in slices) for name in cases}
+
+
+def _rate(step: Step, seconds: float) -> float:
+    start, operations, elapsed = time.perf_counter(), 0, 0.0
+    while elapsed < seconds:
+        operations += step()
+        elapsed = time.perf_counter() - start
+    return operations / elapsed
