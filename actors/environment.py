@@ -1,0 +1,86 @@
+"""All that effect handlers may touch: the ports, the signer, and the store for reading."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from arknode.actors.policy import Policy
+from arknode.actors.ports import Chain, Operator, Proof
+from arknode.actors.scripts import Held, spend_of
+from arknode.messages.coins import KeyRef
+from arknode.protocol.branch import Branch
+from arknode.protocol.intent import IntentKind, IntentMessage, build_proof
+from arknode.protocol.psbt import Psbt
+from arknode.protocol.tx import TxOut
+from arknode.storage.store import Store
+
+
+class TreeSigner(Protocol):
+    """One MuSig2 session over a branch. Its secret nonces sign once and never leave memory."""
+
+    @property
+    def nonces(self) -> dict[str, bytes]:
+        """Our public nonce for each txid."""
+
+    def sign(self, nonces: Mapping[str, Mapping[bytes, bytes]]) -> dict[str, bytes]:
+        """Our partial signature for each txid, given every cosigner's nonce by x-only key."""
+
+    def wipe(self) -> None: ...
+
+
+class Signer(Protocol):
+    """Holds every secret. Nothing that it returns is one."""
+
+    def xpub(self, epoch: int) -> str: ...
+
+    def sign(self, key: KeyRef, digest: bytes, key_path: bool = False) -> bytes:
+        """With `key_path`, sign for the key's BIP86 output."""
+
+    def cosigner(self, round: str) -> bytes:
+        """The 33-byte key with which that round signs trees, the same after a restart."""
+
+    def tree_signer(self, round: str, branch: Branch) -> TreeSigner: ...
+
+
+class NodeClock:
+    """The system's time, plus the distance to a development network's own."""
+
+    def __init__(self, system: Callable[[], float], offset: float = 0.0) -> None:
+        self._system, self.offset = system, offset
+
+    def __call__(self) -> float:
+        return self._system() + self.offset
+
+    def follow(self, now: float | None) -> None:
+        # Under a second is only the time that the answer took.
+        if now is not None and abs(now - self()) >= 1:
+            self.offset = now - self._system()
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    operator: Operator
+    chain: Chain
+    signer: Signer
+    store: Store
+    clock: NodeClock
+    policy: Policy
+
+    def signed(
+        self, psbt: Psbt, coins: Iterable[Held], indexes: Iterable[int] | None = None
+    ) -> Psbt:
+        """Add the signatures that the owners of these coins owe."""
+        keys = {coin.lock.owner: coin.lock.key for coin in coins}
+        return psbt.signed(keys, lambda key, digest: self.signer.sign(keys[key], digest), indexes)
+
+    def prove(
+        self,
+        message: IntentMessage | IntentKind,
+        coins: Sequence[Held],
+        outputs: Sequence[TxOut] = (),
+    ) -> Proof:
+        text = (message if isinstance(message, IntentMessage) else IntentMessage(message)).encode()
+        proof = build_proof(text, [spend_of(coin) for coin in coins], outputs)
+        return self.signed(proof, coins), text

@@ -1,0 +1,71 @@
+"""When a VTXO falls due, turns critical and expires."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from arknode.actors.policy import BLOCK, Policy
+from arknode.messages.coins import Vtxo
+
+
+class Urgency(enum.IntEnum):
+    FINE = 0
+    DUE = 1
+    CRITICAL = 2
+    EXPIRED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Deadlines:
+    refresh_at: int
+    critical_at: int
+    expires_at: int
+
+    def urgency(self, now: int) -> Urgency:
+        if now >= self.expires_at:
+            return Urgency.EXPIRED
+        if now >= self.critical_at:
+            return Urgency.CRITICAL
+        return Urgency.DUE if now >= self.refresh_at else Urgency.FINE
+
+
+def thresholds(depth: int, policy: Policy) -> tuple[int, int]:
+    """Blocks before expiry at which a coin is critical, and at which it is due."""
+    critical = max(policy.critical_blocks, policy.blocks_per_exit_step * depth)
+    earliest = critical + policy.refresh_margin_blocks
+    refresh = max(policy.refresh_blocks, earliest)
+    if earliest <= policy.free_refresh_blocks < refresh:
+        refresh = policy.free_refresh_blocks
+    return critical, refresh
+
+
+def is_short_lived(vtxo: Vtxo, policy: Policy) -> bool:
+    """Whether even a coin fresh from such a batch would be due, and so refresh for ever."""
+    depth = 1 if vtxo.preconfirmed else vtxo.depth
+    return 0 < vtxo.lifetime <= thresholds(depth, policy)[1] * BLOCK
+
+
+def deadlines(vtxo: Vtxo, policy: Policy) -> Deadlines | None:
+    """None if the expiry is unknown, in which case time does nothing to the coin."""
+    expiry = vtxo.expires_at
+    if vtxo.swept:
+        return Deadlines(0, 0, 0)
+    if expiry == 0 or expiry < vtxo.created_at:
+        return None
+    critical, refresh = (blocks * BLOCK for blocks in thresholds(vtxo.depth, policy))
+    if is_short_lived(vtxo, policy):
+        critical, refresh = vtxo.lifetime // 4, vtxo.lifetime // 2
+    return Deadlines(
+        0 if vtxo.depth >= policy.max_depth else expiry - refresh, expiry - critical, expiry
+    )
+
+
+def urgency(vtxo: Vtxo, now: int, policy: Policy) -> Urgency:
+    times = deadlines(vtxo, policy)
+    return times.urgency(now) if times else Urgency.FINE
+
+
+def can_exit_in_time(vtxo: Vtxo, now: int) -> bool:
+    """Each transaction of the path needs a block of its own."""
+    return now + vtxo.depth * BLOCK < vtxo.expires_at

@@ -1,0 +1,77 @@
+"""Taking a verified VTXO into the wallet, whichever way it came."""
+
+from __future__ import annotations
+
+import hashlib
+
+from arknode.actors import ledger
+from arknode.actors.runtime.turn import Turn
+from arknode.actors.scripts import find_own
+from arknode.messages.actions import Action, Kind, Stage
+from arknode.messages.coins import Lock, Vtxo
+from arknode.messages.round import Output
+from arknode.messages.scanner import SCANNER, Eventuality, Fate
+from arknode.messages.vtxo import MANAGER, Admit
+from arknode.protocol.ancestry import Role
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.ancestry import ANCESTORS, COMMITMENTS
+from arknode.storage.coins import is_known
+from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS, TIP
+
+
+def describe(view: View, outpoint: Outpoint, amount: int, lock: Lock, now: int) -> Vtxo:
+    """A VTXO as its stored ancestry shows it. Expiry is ours to compute, not the operator's."""
+    made_by = ANCESTORS.need(view, outpoint.txid).ancestor
+    batches = [(COMMITMENTS.need(view, id), life) for id, life in made_by.lifetimes.items()]
+    expires_at, lifetime = min((batch.started_at + life, life) for batch, life in batches)
+    return Vtxo(
+        outpoint,
+        amount,
+        lock,
+        created_at=min(now, expires_at),
+        expires_at=expires_at,
+        lifetime=lifetime,
+        depth=made_by.depth,
+        commitments=tuple(made_by.lifetimes),
+        preconfirmed=made_by.role is not Role.TREE,
+        unconfirmed=any(batch.block is None for batch, _ in batches),
+        swept=amount < TERMS.need(view).dust,
+    )
+
+
+def take(turn: Turn, outpoint: Outpoint, output: Output) -> Vtxo | None:
+    """Admit an output if it is ours and new. A payment also gets its entry in history."""
+    own = None if output.onchain else find_own(turn.txn, output.script)
+    if own is None or is_known(turn.txn, outpoint):
+        return None
+    vtxo = describe(turn.txn, outpoint, output.amount, own.lock, int(turn.now))
+    ledger.relay(turn, [outpoint], Admit(vtxo))
+    if output.payment:
+        receipt = Action(
+            receipt_id(outpoint),
+            Kind.RECEIVE,
+            int(turn.now),
+            owner=MANAGER,
+            stage=Stage.SUBMITTED,
+            amount=vtxo.amount,
+            outputs=(outpoint,),
+            txid=outpoint.txid,
+            label=own.label,
+            parked="its commitment to confirm",
+        )
+        (ledger.save if vtxo.unconfirmed else ledger.finish)(turn, receipt)
+    return vtxo
+
+
+def receipt_id(outpoint: Outpoint) -> str:
+    """The same for the same coin, so that hearing of it twice books it once."""
+    return hashlib.sha256(outpoint.encode()).hexdigest()[:16]
+
+
+def watch_commitment(turn: Turn, txid: str, final_depth: int) -> None:
+    """Have the manager told if a commitment enters or leaves the chain, until it is final."""
+    block, tip = COMMITMENTS.need(turn.txn, txid).block, TIP.get(turn.txn)
+    if not (block and tip and tip.header.block.height - block.height + 1 >= final_depth):
+        fate = Fate.CONFIRMED if block else Fate.UNSEEN
+        turn.call(SCANNER, Eventuality(txid, MANAGER, fate=fate, block=block))

@@ -1,0 +1,246 @@
+"""The one base under every operation: its record, its key, its history entry and its events.
+
+Each function works inside its caller's turn, so the books change with the coins or not at all.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Action, Event, KeyBinding, Kind, Stage, Status
+from arknode.messages.codec import encode
+from arknode.messages.errors import KeyConflict, NotFound, Refused
+from arknode.messages.runtime import Problem
+from arknode.messages.vtxo import MANAGER, Relay, Relayed, Release, VtxoEvent
+from arknode.messages.wallet import WALLET, FundsMoved, Request
+from arknode.protocol.errors import ProtocolError
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage import coins
+from arknode.storage.actions import (
+    ACTIONS,
+    CLAIMS,
+    EVENTS,
+    HISTORY,
+    KEYS,
+    OPEN,
+    QUEUE,
+    SEQUENCES,
+    WARNED,
+)
+from arknode.storage.txn import View, ordinal
+
+log = logging.getLogger("arknode")
+
+WARNING_INTERVAL = 6 * 3600
+UNSUBMITTED = (Stage.QUEUED, Stage.LOCKED, Stage.PREPARED)
+
+_SUCCESS_EVENTS = {
+    Kind.DEPOSIT: "deposited",
+    Kind.BOARD: "boarded",
+    Kind.REFRESH: "refreshed",
+    Kind.LEAVE: "left",
+    Kind.SEND: "sent",
+    Kind.RECEIVE: "received",
+    Kind.EXIT: "exited",
+    Kind.OFFBOARD: "offboarded",
+    Kind.SEND_ONCHAIN: "sent_onchain",
+    Kind.SPEND_ONCHAIN: "spent_onchain",
+    Kind.SWEEP: "swept",
+    Kind.IMPORT: "imported",
+    Kind.PAYOUT: "paid_out",
+    Kind.RETURN: "returned",
+    Kind.FORWARD: "forwarded",
+}
+
+
+def get(view: View, id: str) -> Action:
+    action = ACTIONS.get(view, id) if 0 < len(id) <= 200 else None
+    if action is None:
+        raise NotFound(f"no operation has the id {id!r}")
+    return action
+
+
+def save(turn: Turn, action: Action) -> Action:
+    txn = turn.txn
+    seq = action.seq or (old.seq if (old := ACTIONS.get(txn, action.id)) else 0)
+    if not seq:
+        seq = SEQUENCES.add(txn, "action")
+        HISTORY.put(txn, ordinal(seq), action.id)
+    action = replace(action, seq=seq, updated_at=int(turn.now))
+    ACTIONS.put(txn, action.id, action)
+    pending = action.status is Status.PENDING
+    if pending:
+        OPEN.put(txn, action.id, action.owner)
+    else:
+        OPEN.delete(txn, action.id)
+    if pending and action.stage is Stage.QUEUED:
+        QUEUE.put(txn, ordinal(seq), action.id)
+    else:
+        QUEUE.delete(txn, ordinal(seq))
+    return action
+
+
+def bound_to(view: View, key: str, request: Request) -> Action | None:
+    """The operation that a key stands for. One that failed unsubmitted has let its key go."""
+    binding = KEYS.get(view, key) if key else None
+    if binding is None:
+        return None
+    action = get(view, binding.action)
+    if binding.fingerprint != _fingerprint(request):
+        raise KeyConflict(f"the key {key!r} belongs to a different request, operation {action.id}")
+    never_left = action.status is Status.FAILED and action.stage in UNSUBMITTED
+    return None if never_left and not action.parts else action
+
+
+def bind(turn: Turn, key: str, request: Request, action: Action) -> None:
+    if key:
+        KEYS.put(turn.txn, key, KeyBinding(action.id, _fingerprint(request)))
+
+
+def advance(turn: Turn, id: str, stage: Stage, txid: str = "") -> Action:
+    """Record how far an action is about to go, before it goes there. It never moves back."""
+    action, order = get(turn.txn, id), list(Stage)
+    stage = max(stage, action.stage, key=order.index)
+    return save(
+        turn, replace(action, stage=stage, txid=txid or action.txid, parked="", problem=None)
+    )
+
+
+def hand_back(turn: Turn, id: str) -> None:
+    """Its owner has made sure that no signature of the action can still spend its inputs."""
+    action = get(turn.txn, id)
+    stage = Stage.SUBMITTED if action.stage is Stage.COMMITTED else action.stage
+    save(turn, replace(action, owner=WALLET, stage=stage, txid="", outputs=(), parked=""))
+
+
+def park(turn: Turn, id: str, waiting_for: str, problem: Problem | None = None) -> None:
+    """Let callers stop waiting, and tell them why. With no reason, the action is moving again."""
+    action = get(turn.txn, id)
+    changed = (action.parked, action.problem) != (waiting_for, problem)
+    if action.status is Status.PENDING and changed:
+        save(turn, replace(action, parked=waiting_for, problem=problem))
+
+
+def finish(turn: Turn, action: Action) -> Action:
+    """Book a success. Its inputs must be spent by now, since ending frees what it still locks."""
+    if action.status is Status.SUCCESSFUL:
+        return action
+    # A host that ships on "received" must hear it once, however often a reorg takes it back.
+    event = "reconfirmed" if action.reorged else _SUCCESS_EVENTS.get(action.kind, action.kind.value)
+    return _end(turn, replace(action, status=Status.SUCCESSFUL, parked="", problem=None), event)
+
+
+def fail(turn: Turn, action: Action, problem: Problem, *, signatures_void: bool = False) -> Action:
+    if action.status is not Status.PENDING:
+        return action
+    if action.stage is Stage.COMMITTED and not signatures_void:
+        raise RuntimeError(f"operation {action.id} cannot fail: its signatures are out")
+    ended = replace(action, status=Status.FAILED, amount=0, fee=0, parked="", problem=problem)
+    return _end(turn, ended, "failed")
+
+
+def cancel(turn: Turn, action: Action) -> Action:
+    if action.status is Status.CANCELLED:
+        return action
+    if action.status is not Status.PENDING or action.stage not in UNSUBMITTED:
+        state = action.stage if action.status is Status.PENDING else action.status
+        raise Refused(f"operation {action.id} is {state}, too late to cancel", "too_late")
+    ended = replace(action, status=Status.CANCELLED, amount=0, fee=0, parked="")
+    return _end(turn, ended, "cancelled")
+
+
+def reopen(turn: Turn, action: Action, waiting_for: str) -> Action:
+    """A reorg has taken a success back."""
+    if action.status is not Status.SUCCESSFUL:
+        return action
+    action = save(turn, replace(action, status=Status.PENDING, parked=waiting_for, reorged=True))
+    _announce(turn, action, "reorged")
+    return action
+
+
+def relay(
+    turn: Turn, outpoints: Iterable[Outpoint], event: VtxoEvent, whole: bool = True
+) -> Relayed:
+    """Tell VTXOs the same thing, through the manager and within this turn."""
+    events = tuple((outpoint, event) for outpoint in outpoints)
+    return turn.call_for(MANAGER, Relay(events, whole), Relayed)
+
+
+def release(turn: Turn, action: Action, refresh_failed: bool = False) -> None:
+    """Free whatever an action still locks."""
+    held = []
+    for outpoint in action.inputs:
+        if coins.VTXOS.has(turn.txn, outpoint):
+            held.append(outpoint)
+        elif (utxo := coins.UTXOS.get(turn.txn, outpoint)) and utxo.holder == action.id:
+            coins.put_utxo(turn.txn, replace(utxo, holder=""))
+    if held:
+        relay(turn, held, Release(action.id, refresh_failed), whole=False)
+
+
+def funds_moved(turn: Turn) -> None:
+    """Give the payments that wait for coins another chance."""
+    if not QUEUE.is_empty(turn.txn):
+        turn.tell(WALLET, FundsMoved())
+
+
+def claim(turn: Turn, outpoints: Iterable[Outpoint]) -> None:
+    """Mark outputs as this actor's to account for, so that nobody else credits them."""
+    for outpoint in outpoints:
+        if CLAIMS.get(turn.txn, outpoint) not in (None, turn.address):
+            raise Refused(f"output {outpoint} already answers another operation", "output_claimed")
+        CLAIMS.put(turn.txn, outpoint, turn.address)
+
+
+def unclaim(turn: Turn, outpoints: Iterable[Outpoint]) -> None:
+    for outpoint in outpoints:
+        if CLAIMS.get(turn.txn, outpoint) == turn.address:
+            CLAIMS.delete(turn.txn, outpoint)
+
+
+@contextlib.contextmanager
+def refusing() -> Iterator[None]:
+    """A broken protocol rule is an answer to the caller, not a crash."""
+    try:
+        yield
+    except ProtocolError as error:
+        raise Problem.of(error).error() from error
+
+
+def emit(turn: Turn, event: Event) -> None:
+    cursor = SEQUENCES.add(turn.txn, "event")
+    EVENTS.put(turn.txn, ordinal(cursor), replace(event, cursor=cursor, at=int(turn.now)))
+
+
+def warn(turn: Turn, problem: Problem, outpoints: tuple[Outpoint, ...] = ()) -> None:
+    """Tell the host of trouble that belongs to no operation; the same trouble only now and then."""
+    topic = f"{problem.code} {outpoints[0] if outpoints else ''}"
+    last = WARNED.get(turn.txn, topic)
+    if not last or turn.now >= last + WARNING_INTERVAL:
+        WARNED.put(turn.txn, topic, int(turn.now))
+        log.warning("%s", problem.message)
+        event = Event(0, "warning", 0, "", 0, "", "", outpoints, problem.code, problem.message)
+        emit(turn, event)
+
+
+def _end(turn: Turn, action: Action, event: str) -> Action:
+    action = save(turn, action)
+    release(turn, action, action.kind is Kind.REFRESH and action.status is Status.FAILED)
+    _announce(turn, action, event)
+    funds_moved(turn)
+    return action
+
+
+def _announce(turn: Turn, action: Action, kind: str) -> None:
+    problem = action.problem or Problem("", "")
+    event = Event(0, kind, 0, action.id, action.amount, action.label, action.key, action.outputs)
+    emit(turn, replace(event, code=problem.code, message=problem.message))
+
+
+def _fingerprint(request: Request) -> bytes:
+    return hashlib.sha256(encode(request.canonical())).digest()

@@ -1,0 +1,162 @@
+"""The manager: the one gate to the VTXOs, the relay between them and the rest, their supervisor."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import islice
+
+from arknode.actors import ledger
+from arknode.actors.expiry import deadlines, is_short_lived
+from arknode.actors.holdings import receipt_id
+from arknode.actors.policy import BLOCK, Policy
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.turn import ChildCrashed, Turn
+from arknode.messages.actions import Resume
+from arknode.messages.codec import Record
+from arknode.messages.coins import AUTO, Vtxo
+from arknode.messages.errors import Refused
+from arknode.messages.runtime import ChildFailed, Problem, Started
+from arknode.messages.scanner import Tip, TxNews
+from arknode.messages.vtxo import (
+    MANAGER,
+    WAKE,
+    Admit,
+    Amend,
+    ExitWanted,
+    Forfeit,
+    Nudge,
+    RefreshWanted,
+    Relay,
+    Relayed,
+    Release,
+    Tick,
+    VtxoEvent,
+    vtxo_address,
+)
+from arknode.messages.wallet import WALLET
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage import coins
+from arknode.storage.actions import ACTIONS, OPEN
+from arknode.storage.ancestry import COMMITMENTS
+from arknode.storage.balance import Shelf
+from arknode.storage.runtime import DUE, readable_timer
+from arknode.storage.wallet import EXIT_REQUESTS
+
+POKES_PER_BLOCK = 1_000
+
+
+class Manager(DurableActor):
+    kind = MANAGER
+    singleton = True
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self._policy = policy
+
+    def receive(self, turn: Turn, message: Record) -> Record | None:
+        match message:
+            case Relay(events, whole):
+                return self._relay(turn, events, whole)
+            case RefreshWanted():
+                turn.tell(WALLET, message)
+            case ExitWanted(outpoint):
+                EXIT_REQUESTS.put(turn.txn, outpoint, message)
+            case Tip(header):
+                _poke_overtaken(turn, header.median_time)
+            case TxNews():
+                self._commitment_moved(turn, message)
+            case Started():
+                self._recover(turn)
+            case Resume():
+                pass  # Its receipts wait for the scanner, which forgets nothing.
+            case ChildFailed(address, reason):
+                # The coin is still ours, so it is never marked failed: it is woken again later.
+                outpoint = Outpoint(address.partition("/")[2])
+                problem = Problem("actor_failed", f"{address} keeps crashing: {reason}")
+                ledger.warn(turn, problem, (outpoint,))
+                turn.set_timer(f"nudge:{outpoint}", BLOCK, Nudge(outpoint))
+            case Nudge(outpoint):
+                turn.tell(vtxo_address(outpoint), Tick())
+            case _:
+                raise Unexpected(message)
+        return None
+
+    def _relay(
+        self, turn: Turn, events: tuple[tuple[Outpoint, VtxoEvent], ...], whole: bool
+    ) -> Relayed:
+        accepted, errors, forfeits = [], {}, []
+        for outpoint, event in events:
+            try:
+                reply = turn.call(vtxo_address(outpoint), event)
+            except (Refused, ChildCrashed) as error:
+                if whole:
+                    raise
+                errors[outpoint] = Problem.of(error)
+                if isinstance(error, ChildCrashed) and isinstance(event, Release):
+                    turn.tell(vtxo_address(outpoint), event)  # Mail is retried; a call is not.
+                continue
+            accepted.append(outpoint)
+            if isinstance(reply, Forfeit):
+                forfeits.append(reply.psbt)
+            if isinstance(event, Admit):
+                self._flag(turn, event.vtxo)
+        return Relayed(tuple(accepted), errors, tuple(forfeits))
+
+    def _flag(self, turn: Turn, vtxo: Vtxo) -> None:
+        if deadlines(vtxo, self._policy) is None:
+            message = f"the expiry of {vtxo.outpoint} is unknown, so it is never refreshed unasked"
+            ledger.warn(turn, Problem("expiry_unknown", message), (vtxo.outpoint,))
+        elif is_short_lived(vtxo, self._policy):
+            message = f"batches last only {vtxo.lifetime} s, so coins are refreshed at half life"
+            ledger.warn(turn, Problem("short_batches", message))
+
+    def _recover(self, turn: Turn) -> None:
+        """Costs time only for coins in flight or overdue."""
+        events: list[tuple[Outpoint, VtxoEvent]] = [
+            (coin.vtxo.outpoint, Release(coin.holder))
+            for coin in coins.coins_on(turn.txn, Shelf.RESERVED)
+            if not OPEN.has(turn.txn, coin.holder)
+        ]
+        if self._policy.automatic:
+            for key in coins.OVERDUE.keys(turn.txn):
+                coins.OVERDUE.delete(turn.txn, key)
+                turn.tell(vtxo_address(Outpoint(key)), Tick(due=1))
+        else:
+            events += [(asking, Release(AUTO)) for asking in coins.shelved(turn.txn, Shelf.ASKING)]
+        self._relay(turn, tuple(events), whole=False)
+
+    def _commitment_moved(self, turn: Turn, news: TxNews) -> None:
+        """Hold the coins under a commitment while it is in no block, and free them once it is."""
+        txn = turn.txn
+        known = COMMITMENTS.get(txn, news.txid)
+        if known is None:
+            return
+        COMMITMENTS.put(txn, news.txid, replace(known, block=news.block))
+        if news.block is None and known.block is None:
+            return
+        affected = coins.UNCONFIRMED.keys(txn) if news.block else coins.VTXOS.keys(txn)
+        for key in affected:
+            vtxo = coins.VTXOS.need(txn, key).vtxo
+            if news.txid not in vtxo.commitments:
+                continue
+            unconfirmed = any(COMMITMENTS.need(txn, id).block is None for id in vtxo.commitments)
+            self._relay(turn, ((vtxo.outpoint, Amend(unconfirmed=unconfirmed)),), whole=True)
+            receipt = ACTIONS.get(txn, receipt_id(vtxo.outpoint))
+            if receipt and unconfirmed:
+                ledger.reopen(turn, receipt, "its commitment to confirm")
+            elif receipt:
+                ledger.finish(turn, receipt)
+        ledger.funds_moved(turn)
+
+
+def _poke_overtaken(turn: Turn, median_time: int) -> None:
+    """Timers run on the clock, which may be behind the chain."""
+    if median_time <= turn.now:
+        return
+    for key in islice(DUE.keys(turn.txn, "n"), POKES_PER_BLOCK):
+        _, address, name = key.split(" ", 2)
+        timer = readable_timer(turn.txn, f"{address} {name}")
+        if timer and timer.due > median_time:
+            break
+        if name == WAKE and address.startswith("vtxo/"):
+            turn.tell(address, Tick())

@@ -1,0 +1,99 @@
+"""Making the operator prove that a coin of ours was spent: only our own signature will do."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import transfers
+from arknode.actors.environment import Environment
+from arknode.actors.expiry import Urgency, urgency
+from arknode.actors.oor.sending import find_pending
+from arknode.actors.ports import IndexerPrivate
+from arknode.actors.provenance import Tracer
+from arknode.actors.scripts import find_own, spend_of
+from arknode.messages.operator import Cosigned, IndexedVtxo
+from arknode.messages.round import Input, Output
+from arknode.messages.transfer import Plan
+from arknode.protocol.errors import VerificationError
+from arknode.protocol.offchain import checkpoint_delay
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.psbt import Psbt
+from arknode.protocol.spend import Spend
+from arknode.storage.balance import expiry_time
+from arknode.storage.coins import VTXOS
+from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS
+
+
+def is_finalized(env: Environment, vtxo: IndexedVtxo) -> bool:
+    """A payment's outputs exist only once it is."""
+    return not vtxo.ark_txid or bool(env.operator.vtxos_at([Outpoint.of(vtxo.ark_txid, 0)]))
+
+
+def explain_spend(env: Environment, tracer: Tracer, vtxo: IndexedVtxo) -> str | Plan:
+    """The txid of a verified spend, or the plan of a payment that we signed and must finish."""
+    with env.store.read() as view:
+        coin = _input(view, vtxo.outpoint, vtxo.amount, vtxo.script)
+        held, now = VTXOS.get(view, vtxo.outpoint), expiry_time(view, env.clock())
+    if not is_finalized(env, vtxo) and (pending := find_pending(env, [coin], vtxo.ark_txid)):
+        return _plan_of(env, pending)
+    if vtxo.settled_by:
+        tracer.commitment(vtxo.settled_by)
+        if held and urgency(held.vtxo, now, env.policy) is Urgency.EXPIRED:
+            return vtxo.settled_by  # It needed no forfeit, and we can enforce nothing on it.
+    if not vtxo.spent_by:
+        raise VerificationError("it names no transaction", "unproven_spend")
+    try:
+        found = env.operator.virtual_txs([vtxo.spent_by])
+    except IndexerPrivate:
+        found = env.operator.virtual_txs([vtxo.spent_by], tracer.token(vtxo))
+    psbt = found.get(vtxo.spent_by)
+    outpoints = [txin.outpoint for txin in psbt.tx.inputs] if psbt else []
+    if psbt is None or vtxo.outpoint not in outpoints:
+        raise VerificationError(f"{vtxo.spent_by} does not spend it", "unproven_spend")
+    index, spend = outpoints.index(vtxo.outpoint), spend_of(coin)
+    real = psbt.with_inputs({index: replace(psbt.inputs[index], witness_utxo=spend.output)})
+    real.verify_signature(index, coin.lock.owner, spend.tree.leaf(spend.leaf_script))
+    return vtxo.ark_txid or vtxo.settled_by or vtxo.spent_by
+
+
+def _plan_of(env: Environment, pending: Cosigned) -> Plan:
+    """Rebuilt from our own scripts, and believed only because our signatures are on it."""
+    ark_tx = Psbt.from_base64(pending.ark_tx)
+    checkpoints = {psbt.txid: psbt for psbt in map(Psbt.from_base64, pending.checkpoints)}
+    if not ark_tx.inputs or any(txin.outpoint.txid not in checkpoints for txin in ark_tx.tx.inputs):
+        raise VerificationError("a pending payment lacks a checkpoint", "transfer_mismatch")
+    spends = [Spend.from_psbt(checkpoints[txin.outpoint.txid], 0) for txin in ark_tx.tx.inputs]
+    onward = Spend.from_psbt(ark_tx, 0)
+    script = next((leaf for leaf in onward.tree.scripts if leaf != onward.leaf_script), b"")
+    with env.store.read() as view:
+        terms = TERMS.need(view)
+        inputs = tuple(_input(view, s.outpoint, s.amount, s.output.script) for s in spends)
+        outputs = tuple(
+            Output(out.amount, out.script, payment=find_own(view, out.script) is None)
+            for out in ark_tx.tx.outputs[:-1]
+        )
+    delay = checkpoint_delay(script, terms.forfeit_key)
+    plan = Plan(inputs, outputs, script)
+    ours = transfers.build(plan).ark_tx
+    if ours.txid != ark_tx.txid or delay.approx_seconds < env.policy.checkpoint_floor(
+        terms.network
+    ):
+        raise VerificationError("a pending payment is not one we would build", "transfer_mismatch")
+    signatures = {
+        index: replace(entry, leaf_signatures=ark_tx.inputs[index].leaf_signatures)
+        for index, entry in enumerate(ours.inputs)
+    }
+    ours = ours.with_inputs(signatures)
+    for index, coin in enumerate(inputs):
+        ours.verify_signature(index, coin.lock.owner, ours.inputs[index].leaf)
+    return plan
+
+
+def _input(view: View, outpoint: Outpoint, amount: int, script: bytes) -> Input:
+    if held := VTXOS.get(view, outpoint):
+        return Input(outpoint, held.vtxo.amount, held.vtxo.lock)
+    own = find_own(view, script)
+    if own is None:
+        raise VerificationError(f"{outpoint} is not on a script of ours", "transfer_mismatch")
+    return Input(outpoint, amount, own.lock)

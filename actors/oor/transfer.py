@@ -1,0 +1,195 @@
+"""One out-of-round payment, from its first write to its finalization."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import holdings, ledger
+from arknode.actors.oor import plans
+from arknode.actors.ports import ArkCode
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.retry import backoff
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Abandon, Resume, Stage
+from arknode.messages.codec import Record
+from arknode.messages.errors import KeyConflict
+from arknode.messages.receiver import RECEIVER, Hints
+from arknode.messages.runtime import EffectFailed, Problem
+from arknode.messages.transfer import (
+    Declined,
+    Finalized,
+    FinalizeTransfer,
+    Inquire,
+    NotTaken,
+    RetryNow,
+    Session,
+    Signed,
+    Step,
+    SubmitTransfer,
+    TransferEnded,
+)
+from arknode.messages.vtxo import Amend, Engage, SpendCompleted
+from arknode.messages.wallet import WALLET, Commit, Returned
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.actions import ENDED_TRANSFERS
+from arknode.storage.ancestry import put_provenance
+from arknode.storage.coins import VTXOS
+from arknode.storage.wallet import TERMS
+
+RETRY = backoff(0.1, 60)
+QUIET_RETRIES = 3
+"""Callers keep waiting through this many, and are then told what the payment waits for."""
+REFUSALS_TO_BELIEVE = 10
+"""After a submit that may have landed. With the backoff they span over a minute of indexer lag."""
+_SAYS_NOTHING = (None, ArkCode.INTERNAL_ERROR, ArkCode.INVALID_ARK_PSBT, ArkCode.VTXO_ALREADY_SPENT)
+"""What an operator also answers to the repeat of a submit that it accepted."""
+
+
+class TransferActor(DurableActor):
+    kind = "transfer"
+    supervisor = WALLET
+
+    @classmethod
+    def label(cls, state: Record | None) -> str:
+        return state.step.value if isinstance(state, Session) else "-"
+
+    def receive(self, turn: Turn, message: Record) -> None:
+        session = turn.state_as(Session)
+        if isinstance(message, Session):
+            after = _open(turn, session, message)
+        elif session is None:
+            return  # It has ended, and this comes late.
+        else:
+            after = _advance(turn, session, message)
+        if after.step in (Step.COMPLETED, Step.FAILED):
+            ledger.unclaim(turn, _outputs(turn, after))
+            turn.retire()
+            ENDED_TRANSFERS.put(turn.txn, turn.key, replace(after, signed=None))
+        elif after != session:
+            turn.become(after)
+
+
+def _outputs(turn: Turn, session: Session) -> list[Outpoint]:
+    return [Outpoint.of(turn.key, vout) for vout in range(len(session.plan.outputs))]
+
+
+def _open(turn: Turn, known: Session | None, new: Session) -> Session:
+    if known and known.action != new.action:
+        raise KeyConflict(f"transfer {turn.key} already belongs to operation {known.action}")
+    if known:
+        return known
+    ENDED_TRANSFERS.delete(turn.txn, turn.key)
+    ledger.claim(turn, _outputs(turn, new))
+    return new if new.step is Step.PREPARED else _start(turn, new)
+
+
+def _start(turn: Turn, session: Session) -> Session:
+    inputs = [coin.outpoint for coin in session.plan.inputs]
+    ledger.relay(turn, inputs, Engage(session.action))
+    ledger.advance(turn, session.action, Stage.SUBMITTED)
+    session = replace(session, step=Step.SUBMITTING)
+    return _carry_on(turn, session) if session.submits else _submit(turn, session)
+
+
+def _advance(turn: Turn, session: Session, message: Record) -> Session:
+    match session.step, message:
+        case Step.PREPARED, Commit():
+            return _start(turn, session)
+        case Step.PREPARED, Abandon():
+            return replace(session, step=Step.FAILED, problem=Problem("cancelled", "aborted"))
+        case Step.SUBMITTING, Signed() as signed:
+            # Our checkpoint signatures leave only once the whole exit path is on disk.
+            put_provenance(turn.txn, plans.provenance(turn.txn, session.plan, signed))
+            ledger.advance(turn, session.action, Stage.COMMITTED)
+            turn.cancel_timer("retry")
+            turn.effect(FinalizeTransfer(turn.key, signed, ask_first=session.retries > 0))
+            return replace(session, step=Step.FINALIZING, signed=signed, retries=0, problem=None)
+        case Step.SUBMITTING, Declined() as declined:
+            return _declined(turn, session, declined)
+        case Step.SUBMITTING, NotTaken(spent) if spent:
+            turn.tell(RECEIVER, Hints(spent))
+            problem = Problem("vtxo_already_spent", f"{spent[0].outpoint} was spent elsewhere")
+            return _fail(turn, session, problem)
+        case Step.SUBMITTING, NotTaken():
+            if session.refusals >= REFUSALS_TO_BELIEVE and session.problem:
+                return _fail(turn, session, session.problem)
+            return _submit(turn, session)
+        case Step.FINALIZING, Finalized():
+            return _complete(turn, session)
+        case Step.SUBMITTING | Step.FINALIZING, EffectFailed(_, problem):
+            return _retry_later(turn, session, problem)
+        case Step.SUBMITTING | Step.FINALIZING, RetryNow():
+            return _carry_on(turn, session)
+        case Step.SUBMITTING | Step.FINALIZING, Resume(restarted):
+            ledger.park(turn, session.action, "", session.problem)
+            return _carry_on(turn, session) if restarted or turn.has_timer("retry") else session
+        case _, Commit() | Resume() | RetryNow() | Signed() | Declined() | NotTaken():
+            return session  # A repeat, or news that something later has overtaken.
+    raise Unexpected(message)
+
+
+def _submit(turn: Turn, session: Session) -> Session:
+    turn.effect(SubmitTransfer(session.plan, TERMS.need(turn.txn).digest))
+    return replace(session, submits=session.submits + 1)
+
+
+def _carry_on(turn: Turn, session: Session) -> Session:
+    """A lost reply is no rejection, so the operator is asked before anything is sent again."""
+    turn.cancel_timer("retry")
+    if session.signed:
+        turn.effect(FinalizeTransfer(turn.key, session.signed, ask_first=True))
+    else:
+        turn.effect(Inquire(session.plan))
+    return replace(session, retries=session.retries + 1)
+
+
+def _declined(turn: Turn, session: Session, declined: Declined) -> Session:
+    if declined.number in _SAYS_NOTHING:
+        return _retry_later(turn, replace(session, refusals=0), declined.problem)
+    if session.submits > 1:
+        if declined.terms:
+            turn.tell(WALLET, declined.terms)
+        return _retry_later(turn, replace(session, refusals=session.refusals + 1), declined.problem)
+    if declined.number == ArkCode.VTXO_RECOVERABLE and len(session.plan.inputs) == 1:
+        dispute = Amend(dispute="the operator counts it as expired: refresh it")
+        ledger.relay(turn, [session.plan.inputs[0].outpoint], dispute)
+    if declined.terms and session.parent:
+        turn.tell(WALLET, declined.terms)
+    elif declined.terms:
+        ledger.hand_back(turn, session.action)
+        turn.tell(WALLET, Returned(session.action, declined.problem, 0, declined.terms))
+        return replace(session, step=Step.FAILED, problem=declined.problem)
+    return _fail(turn, session, declined.problem)
+
+
+def _retry_later(turn: Turn, session: Session, problem: Problem) -> Session:
+    turn.set_timer("retry", RETRY.delay(session.retries + 1), RetryNow())
+    if session.retries >= QUIET_RETRIES:
+        what = "finalize" if session.signed else "say whether it took"
+        ledger.park(turn, session.action, f"the operator to {what} the payment", problem)
+    return replace(session, problem=problem)
+
+
+def _fail(turn: Turn, session: Session, problem: Problem) -> Session:
+    if session.parent:
+        turn.call(session.parent, TransferEnded(turn.key, problem))
+    else:
+        ledger.fail(turn, ledger.get(turn.txn, session.action), problem)
+    return replace(session, step=Step.FAILED, problem=problem)
+
+
+def _complete(turn: Turn, session: Session) -> Session:
+    txn, plan = turn.txn, session.plan
+    action = ledger.get(txn, session.action)
+    # An input that an exit swept meanwhile is in the books already.
+    given = sum(coin.amount for coin in plan.inputs if VTXOS.has(txn, coin.outpoint))
+    ledger.relay(turn, action.inputs, SpendCompleted(turn.key))
+    kept = 0
+    for outpoint, output in zip(action.outputs, plan.outputs, strict=True):
+        if holdings.take(turn, outpoint, output) and not output.payment:
+            kept += output.amount
+    if session.parent:
+        turn.call(session.parent, TransferEnded(turn.key))
+    else:
+        ledger.finish(turn, replace(action, amount=kept - given))
+    return replace(session, step=Step.COMPLETED, problem=None)

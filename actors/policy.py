@@ -1,0 +1,63 @@
+"""The numbers that a node runs by. Fixed for the life of the process."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from arknode.protocol.network import Network
+
+BLOCK = 600
+"""Seconds that we allow for a block wherever a rule counts blocks and the wire counts time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    automatic: bool = True
+    """Refresh, and as a last resort exit, unprompted."""
+    refresh_blocks: int = 144
+    critical_blocks: int = 36
+    blocks_per_exit_step: int = 6
+    refresh_margin_blocks: int = 72
+    free_refresh_blocks: int = 0
+    """The operator's fee-free window before expiry, if it has one."""
+    refresh_retry_blocks: int = 6
+    max_depth: int = 1000
+    """A coin whose exit path is this long is refreshed at once."""
+    max_inputs: int = 100
+    small_coin: int = 5_000
+    """Coins under this amount that are refreshed together share one replacement."""
+    max_fee_base: int = 2_000
+    max_fee_ppm: int = 10_000
+    min_batch_lifetime: int = 0
+    """Seconds; zero takes the network's floor."""
+    min_checkpoint_delay: int = 0
+    gather_seconds: float = 0.5
+    registration_seconds: float = 60
+    finalization_seconds: float = 120
+    round_tries: int = 3
+    change_wait_seconds: float = 120
+    deposit_confirmations: int = 1
+    final_confirmations: int = 6
+    scan_window: int = 3
+    forwarding_blocks: int = 36
+    automatic_exit: bool = True
+    """Exit a coin that is about to expire, once a refresh has failed."""
+    max_fee_rate: float = 500
+    """sat/vB; nothing on chain is paid for above it."""
+    offboard_confirmations: int = 2
+    """On mainnet; elsewhere the mempool is enough."""
+    reap_seconds: float = 3600
+    chain_poll_seconds: float = 30
+    indexer_poll_seconds: float = 60
+
+    def fee_cap(self, amount: int) -> int:
+        """The most that an operation on this amount pays, unless its caller says otherwise."""
+        return self.max_fee_base + amount * self.max_fee_ppm // 1_000_000
+
+    def lifetime_floor(self, network: Network) -> int:
+        return self.min_batch_lifetime or (6_000 if network is Network.REGTEST else 86_400)
+
+    def checkpoint_floor(self, network: Network) -> int:
+        if self.min_checkpoint_delay:
+            return self.min_checkpoint_delay
+        return 86_016 if network.is_mainnet else 1_024

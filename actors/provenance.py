@@ -1,0 +1,141 @@
+"""Fetching a VTXO's ancestry from the indexer and the chain, and verifying what is new of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from arknode.actors.environment import Environment
+from arknode.actors.ports import IndexerPrivate
+from arknode.actors.scripts import find_own
+from arknode.messages.coins import Commitment, Provenance
+from arknode.messages.operator import IndexedVtxo
+from arknode.messages.round import Input
+from arknode.protocol.ancestry import MAX_ANCESTORS, Ancestor, Role, Trust, verify_ancestry
+from arknode.protocol.errors import VerificationError
+from arknode.protocol.intent import IntentKind
+from arknode.protocol.psbt import Psbt
+from arknode.protocol.tx import Tx, TxOut
+from arknode.storage.ancestry import COMMITMENTS, ancestor
+from arknode.storage.balance import expiry_time
+from arknode.storage.txn import View
+from arknode.storage.wallet import SIGNERS, TERMS, TIP
+
+WALKED_LEVELS = 4
+"""Most payments end in known ancestors within this many. Beyond it, the chain is listed whole."""
+MAX_COMMITMENTS = 128
+
+
+def trusted_signers(view: View) -> frozenset[bytes]:
+    return frozenset(map(bytes.fromhex, SIGNERS.keys(view)))
+
+
+class Tracer:
+    """Verifies coins one after another, each building on what the earlier ones proved."""
+
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self._ancestors: dict[str, Ancestor] = {}
+        self._commitments: dict[str, Commitment] = {}
+        with env.store.read() as view:
+            terms, tip = TERMS.need(view), TIP.get(view)
+            self._trust = Trust(
+                trusted_signers(view),
+                terms.forfeit_key,
+                env.policy.checkpoint_floor(terms.network),
+                expiry_time(view, env.clock()),
+                tip.header.block.height if tip else 0,
+                min(terms.exit_delay.approx_seconds, env.policy.checkpoint_floor(terms.network)),
+            )
+
+    def trace(self, vtxo: IndexedVtxo) -> Provenance:
+        """What must be stored for this coin, beyond the store and this tracer's earlier results."""
+        try:
+            found = self._verify(vtxo, "")
+        except IndexerPrivate:
+            found = self._verify(vtxo, self.token(vtxo))
+        except VerificationError as error:
+            token = self.token(vtxo) if error.code == "missing_signature" else ""
+            if not token:
+                raise
+            found = self._verify(vtxo, token)
+        self._ancestors |= found.ancestors
+        self._commitments |= found.commitments
+        return found
+
+    def token(self, vtxo: IndexedVtxo) -> str:
+        """Prove that the coin is ours, to an indexer that shows only owners their transactions."""
+        with self._env.store.read() as view:
+            own = find_own(view, vtxo.script)
+        if own is None:
+            return ""
+        proof = self._env.prove(IntentKind.GET_DATA, [Input(vtxo.outpoint, vtxo.amount, own.lock)])
+        return self._env.operator.ancestors(vtxo.outpoint, proof, MAX_ANCESTORS)[1]
+
+    def commitment(self, txid: str) -> Commitment:
+        """From the chain, never from the operator."""
+        chain, now = self._env.chain, int(self._env.clock())
+        tx, sighting = chain.transaction(txid), chain.sighting(txid)
+        if tx is None or sighting is None:
+            message = f"commitment {txid} is neither in a block nor in the mempool"
+            raise VerificationError(message, "commitment_unknown")
+        block = sighting.block
+        return Commitment(
+            tx.serialize(witness=False), min(now, block.time if block else now), block
+        )
+
+    def _verify(self, vtxo: IndexedVtxo, token: str) -> Provenance:
+        if len(vtxo.commitments) > MAX_COMMITMENTS:
+            message = f"the coin descends from more than {MAX_COMMITMENTS} commitments"
+            raise VerificationError(message, "ancestry_too_large")
+        txid = vtxo.outpoint.txid
+        fetched = self._fetch(vtxo, token)
+        roots = {txin.outpoint.txid for psbt in fetched.values() for txin in psbt.tx.inputs}
+        new, txs = {}, {}
+        for id in (id for id in vtxo.commitments if id in roots):
+            with self._env.store.read() as view:
+                commitment = self._commitments.get(id) or COMMITMENTS.get(view, id)
+            if commitment is None:
+                commitment = new[id] = self.commitment(id)
+            txs[id] = Tx.parse(commitment.raw)
+        ancestors = verify_ancestry(txid, fetched, txs, self._known, self._trust)
+        made_by = ancestors.get(txid) or self._known(txid)
+        is_vtxo = made_by is not None and made_by.role is not Role.CHECKPOINT
+        subdust = b"\x6a" + vtxo.script[1:]
+        claimed = (TxOut(vtxo.amount, vtxo.script), TxOut(vtxo.amount, subdust))
+        output = made_by.tx.output(vtxo.outpoint.vout) if made_by and is_vtxo else None
+        if output not in claimed[: 2 if self._is_subdust(vtxo) else 1]:
+            message = f"{vtxo.outpoint} does not pay {vtxo.amount} sat to our script"
+            raise VerificationError(message, "amount_mismatch")
+        return Provenance(ancestors, new)
+
+    def _fetch(self, vtxo: IndexedVtxo, token: str) -> dict[str, Psbt]:
+        operator, fetched, level = self._env.operator, dict[str, Psbt](), 0
+        asked = set(vtxo.commitments)
+        wanted = self._unknown([vtxo.outpoint.txid], asked)
+        while wanted:
+            level += 1
+            if level == WALKED_LEVELS + 1 and not token:
+                listed = operator.ancestors(vtxo.outpoint, None, MAX_ANCESTORS)[0]
+                wanted += self._unknown(listed, asked)
+            if len(fetched) + len(wanted) > MAX_ANCESTORS:
+                message = f"the coin has more than {MAX_ANCESTORS} ancestors that are new to us"
+                raise VerificationError(message, "ancestry_too_large")
+            answer = operator.virtual_txs(wanted, token)
+            got = [answer[txid] for txid in wanted if txid in answer]
+            fetched |= {psbt.txid: psbt for psbt in got}
+            parents = [txin.outpoint.txid for psbt in got for txin in psbt.tx.inputs]
+            wanted = self._unknown(parents, asked)
+        return fetched
+
+    def _unknown(self, txids: Sequence[str], asked: set[str]) -> list[str]:
+        fresh = [txid for txid in dict.fromkeys(txids) if txid not in asked]
+        asked.update(fresh)
+        return [txid for txid in fresh if not self._known(txid)]
+
+    def _known(self, txid: str) -> Ancestor | None:
+        with self._env.store.read() as view:
+            return self._ancestors.get(txid) or ancestor(view, txid)
+
+    def _is_subdust(self, vtxo: IndexedVtxo) -> bool:
+        with self._env.store.read() as view:
+            return vtxo.amount < TERMS.need(view).dust

@@ -1,0 +1,163 @@
+"""A round: one intent, followed from its packages to a final commitment, or to failure."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import ledger
+from arknode.actors.policy import Policy
+from arknode.actors.round import endings, session, settlement
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Abandon, Resume
+from arknode.messages.codec import Record
+from arknode.messages.errors import Refused
+from arknode.messages.round import (
+    ROUNDS,
+    Alarm,
+    AskStanding,
+    HangUp,
+    Heard,
+    HungUp,
+    Package,
+    Phase,
+    Round,
+    SendForfeits,
+    SessionEffect,
+    Standing,
+    Wake,
+)
+from arknode.messages.runtime import EffectFailed, Problem
+from arknode.messages.scanner import SCANNER, Fate, Forget, TxNews
+from arknode.protocol.errors import ProtocolError
+from arknode.storage.actions import ENDED_ROUNDS
+
+
+class RoundActor(DurableActor):
+    kind = "round"
+    supervisor = ROUNDS
+    urgent = True
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self._policy = policy
+
+    @classmethod
+    def label(cls, state: Record | None) -> str:
+        return state.phase.value if isinstance(state, Round) else "-"
+
+    def receive(self, turn: Turn, message: Record) -> None:
+        round = turn.state_as(Round)
+        if isinstance(message, Package):
+            after = _add(turn, round, message)
+        elif round is None:
+            return  # It has ended, and this comes late.
+        else:
+            after = self._advance(turn, round, message)
+        settled = isinstance(message, TxNews) and message.txid == after.adopted
+        if after.phase is Phase.FAILED or (settled and _is_last(message)):
+            _end(turn, after)
+        elif after != round:
+            turn.become(after)
+
+    def _advance(self, turn: Turn, round: Round, message: Record) -> Round:
+        match message:
+            case Heard(number, HungUp()) | EffectFailed(HangUp(session=number)):
+                done = round.phase is Phase.WITHDRAWING and number == round.session
+                return endings.fail(turn, round) if done else round
+            case Heard(number, news) if number == round.session and round.phase.in_session:
+                try:
+                    with turn.atomic():
+                        return session.hear(turn, round, news, self._policy)
+                except (ProtocolError, Refused) as error:
+                    return endings.stumble(turn, round, Problem.of(error), retry_in=None)
+            case EffectFailed(SendForfeits(), problem):
+                return replace(round, problem=problem)  # They may have arrived all the same.
+            case EffectFailed(SessionEffect(session=number), problem) if number == round.session:
+                if round.phase.in_session and round.phase is not Phase.WITHDRAWING:
+                    return endings.stumble(turn, round, problem, retry_in=0.2)
+            case Wake(alarm):
+                return self._wake(turn, round, alarm)
+            case Standing() if round.phase is Phase.WAITING:
+                try:
+                    with turn.atomic():
+                        return settlement.consider(turn, round, message, self._policy)
+                except (ProtocolError, Refused) as error:
+                    return endings.stumble(turn, round, Problem.of(error), retry_in=None)
+            case EffectFailed(AskStanding(), problem) if round.phase is Phase.WAITING:
+                return endings.stumble(turn, round, problem, round.retry_in)
+            case TxNews():
+                return settlement.follow(turn, round, message)
+            case Resume(restarted=True):
+                return self._resume(turn, round)
+            case Resume():
+                if round.phase is Phase.WAITING and round.problem and turn.has_timer(Alarm.ASK):
+                    settlement.ask(turn, round)
+            case Abandon(action):
+                rest = tuple(package for package in round.packages if package.action != action)
+                if not rest and round.phase.in_session:
+                    endings.hang_up(turn, round)
+                return replace(round, packages=rest, phase=round.phase if rest else Phase.FAILED)
+            case Heard() | Standing() | EffectFailed():
+                pass  # From a session that is over.
+            case _:
+                raise Unexpected(message)
+        return round
+
+    def _wake(self, turn: Turn, round: Round, alarm: Alarm) -> Round:
+        match alarm, round.phase:
+            case Alarm.START, Phase.ASSEMBLING:
+                return session.begin(turn, round, self._policy)
+            case Alarm.REGISTER, _:
+                return session.register(turn, round)
+            case Alarm.DEADLINE, Phase.REGISTERING | Phase.REGISTERED:
+                silent = Problem("round_timeout", "no batch took our intent in time")
+                return endings.stumble(turn, round, round.problem or silent, retry_in=0)
+            case Alarm.DEADLINE, phase if phase.in_session:
+                stalled = Problem("round_timeout", f"the batch stalled after we reached {phase}")
+                return endings.stumble(turn, round, stalled, retry_in=0, heard_end=True)
+            case Alarm.PARK, Phase.WAITING:
+                endings.park(turn, round)
+            case Alarm.ASK, Phase.WAITING:
+                settlement.ask(turn, round)
+        return round
+
+    def _resume(self, turn: Turn, round: Round) -> Round:
+        """The stream and the secret nonces died with the process."""
+        match round.phase:
+            case Phase.REGISTERING | Phase.REGISTERED:
+                return session.begin(turn, round, self._policy)  # Our intent may still be queued.
+            case Phase.WITHDRAWING:
+                return endings.withdraw(turn, round)
+            case Phase.ACKED | Phase.NONCES_SENT | Phase.TREE_SIGNED:
+                problem = Problem("interrupted", "the node stopped in the middle of a batch")
+                return endings.stumble(turn, round, problem, retry_in=0)
+            case Phase.SIGNATURES_SENT:
+                turn.set_timer(Alarm.PARK, session.PARK_SECONDS, Wake(Alarm.PARK))
+                return settlement.resume_watching(turn, round)
+            case Phase.WAITING if not turn.has_timer(Alarm.ASK):
+                settlement.ask(turn, round)
+        return round
+
+
+def _add(turn: Turn, round: Round | None, package: Package) -> Round:
+    if round is None:
+        # Even with no delay it fires after this commit, whose other packages can still join.
+        turn.set_timer(Alarm.START, package.delay or 0, Wake(Alarm.START))
+        return Round(Phase.ASSEMBLING, (package,))
+    if round.phase is not Phase.ASSEMBLING:
+        raise Refused(f"{turn.address} has already registered its intent", "round_closed")
+    others = tuple(old for old in round.packages if old.action != package.action)
+    return replace(round, packages=(*others, package))
+
+
+def _is_last(news: Record) -> bool:
+    return isinstance(news, TxNews) and news.fate in (Fate.FINAL, Fate.DEAD)
+
+
+def _end(turn: Turn, round: Round) -> None:
+    ledger.unclaim(turn, round.claims)
+    for attempt in round.attempts:
+        turn.call(SCANNER, Forget(attempt.txid, turn.address))
+    turn.retire()
+    ENDED_ROUNDS.put(turn.txn, turn.key, replace(round, claims=(), early=None))

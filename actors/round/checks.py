@@ -1,0 +1,127 @@
+"""Everything that a round verifies before a signature leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from arknode.actors.scripts import spend_of
+from arknode.messages.operator import Terms
+from arknode.messages.round import ForfeitsWanted, Output, Round, TreeProposed
+from arknode.protocol.ancestry import Ancestor, link_branch
+from arknode.protocol.branch import (
+    Branch,
+    check_commitment,
+    deposit_psbt,
+    verify_branch,
+    verify_connectors,
+)
+from arknode.protocol.delay import Delay
+from arknode.protocol.errors import VerificationError
+from arknode.protocol.forfeit import Connector
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.psbt import Psbt
+from arknode.protocol.tx import Tx
+from arknode.storage.actions import CLAIMS
+from arknode.storage.ancestry import COMMITMENTS
+from arknode.storage.txn import View
+
+
+@dataclass(frozen=True, slots=True)
+class Cleared:
+    """A batch that is safe to sign for."""
+
+    commitment: Psbt
+    """With our leaf on each of our deposits."""
+    outpoints: tuple[Outpoint, ...]
+    ancestors: dict[str, Ancestor]
+    connectors: dict[Outpoint, Connector]
+
+
+def check_lifetime(announced: int, floor: int) -> Delay:
+    lifetime = Delay.from_api(announced)
+    if lifetime.approx_seconds < floor:
+        message = f"the batch would expire after {lifetime}, and we accept no less than {floor} s"
+        raise VerificationError(message, "unsafe_expiry")
+    return lifetime
+
+
+def check_tree(round: Round, proposal: TreeProposed, terms: Terms) -> tuple[str, Branch]:
+    """The commitment's txid and our branch of its tree."""
+    assert round.lifetime, "a batch's lifetime is checked before it is acknowledged"
+    commitment = Psbt.from_base64(proposal.commitment).tx
+    _check_commitment(round, commitment)
+    nodes = [Psbt.from_base64(node) for node in proposal.nodes]
+    outputs = [output.txout for output in round.outputs if not output.onchain]
+    return commitment.txid, verify_branch(
+        commitment, nodes, round.cosigner, outputs, terms.forfeit_key, round.lifetime
+    )
+
+
+def check_final(view: View, address: str, round: Round, wanted: ForfeitsWanted) -> Cleared:
+    commitment = Psbt.from_base64(wanted.commitment)
+    tx, ancestors = commitment.tx, dict[str, Ancestor]()
+    _check_commitment(round, tx)
+    known = COMMITMENTS.get(view, tx.txid)
+    if known and known.block:  # Its outputs have paid for something else already.
+        raise VerificationError(f"commitment {tx.txid} is an old one", "commitment_replayed")
+    if not all(output.onchain for output in round.outputs):
+        if not round.branch or not round.lifetime or tx.txid != round.commitment:
+            message = "the commitment to sign for is not the one whose tree we checked"
+            raise VerificationError(message, "commitment_changed")
+        ancestors = link_branch(round.branch.signed(wanted.signatures), round.lifetime)
+    offchain = round.branch.outpoints if round.branch else ()
+    outpoints = locate(view, address, round.outputs, tx, offchain)
+    return Cleared(
+        _with_deposits(round, commitment), outpoints, ancestors, _connectors(round, tx, wanted)
+    )
+
+
+def locate(
+    view: View,
+    address: str,
+    outputs: Sequence[Output],
+    commitment: Tx,
+    offchain: Sequence[Outpoint],
+) -> tuple[Outpoint, ...]:
+    """Where each output is. One that answers another of our rounds cannot answer this one too."""
+    leaves, found = iter(offchain), list[Outpoint]()
+    for output in outputs:
+        if not output.onchain:
+            found.append(next(leaves))
+            continue
+        for vout, paid in enumerate(commitment.outputs):
+            at = commitment.outpoint(vout)
+            if paid == output.txout and at not in found and CLAIMS.get(view, at) in (None, address):
+                found.append(at)
+                break
+        else:
+            message = f"the commitment does not pay our {output.amount} sat on-chain output"
+            raise VerificationError(message, "onchain_output_missing")
+    return tuple(found)
+
+
+def _check_commitment(round: Round, commitment: Tx) -> None:
+    onchain = [output.txout for output in round.outputs if output.onchain]
+    check_commitment(commitment, [deposit.outpoint for deposit in round.deposits], onchain)
+
+
+def _with_deposits(round: Round, commitment: Psbt) -> Psbt:
+    if not round.deposits:
+        return commitment
+    return deposit_psbt(commitment, [spend_of(deposit) for deposit in round.deposits])[0]
+
+
+def _connectors(round: Round, commitment: Tx, wanted: ForfeitsWanted) -> dict[Outpoint, Connector]:
+    """A coin that is given none needs no forfeit, which is only the operator's risk."""
+    ours = {str(coin.outpoint): coin.outpoint for coin in round.forfeits}
+    nodes = [(Psbt.from_base64(node), topics) for node, topics in wanted.connectors]
+    inner = {txin.outpoint.txid for node, _ in nodes for txin in node.tx.inputs}
+    assigned = {
+        ours[topic]: node.txid
+        for node, topics in nodes
+        if node.txid not in inner
+        for topic in topics
+        if topic in ours
+    }
+    return verify_connectors(commitment, [node for node, _ in nodes], assigned) if assigned else {}

@@ -1,0 +1,167 @@
+"""A round's calls to the operator and the signer. Sessions live here, in memory alone."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from dataclasses import dataclass, field
+from functools import partial
+
+from arknode.actors.environment import Environment, TreeSigner
+from arknode.actors.ports import ArkCode, OperatorRefused, Stream
+from arknode.actors.round.feed import Feed
+from arknode.actors.round.standing import ask_standing
+from arknode.actors.runtime.outbox import Emit, Handler
+from arknode.messages.coins import Purpose
+from arknode.messages.errors import ArknodeError, Refused, Unreachable
+from arknode.messages.operator import BatchEvent, StreamOpened
+from arknode.messages.round import (
+    Ack,
+    AskStanding,
+    HangUp,
+    Heard,
+    HungUp,
+    Input,
+    Listen,
+    Listening,
+    Register,
+    Registered,
+    Rejected,
+    SendForfeits,
+    SendNonces,
+    SessionEffect,
+    SignTree,
+)
+from arknode.messages.runtime import Effect, Problem
+from arknode.protocol.intent import IntentKind, IntentMessage
+
+_DUPLICATE = (ArkCode.INTERNAL_ERROR, ArkCode.VTXO_ALREADY_REGISTERED)
+_STALE_TERMS = (ArkCode.DIGEST_MISMATCH, ArkCode.INTENT_INSUFFICIENT_FEE)
+
+
+@dataclass(slots=True)
+class _Session:
+    number: int
+    feed: Feed = field(default_factory=Feed)
+    stream: Stream | None = None
+    signer: TreeSigner | None = None
+
+    def close(self) -> None:
+        if self.stream:
+            self.stream.close()
+        if self.signer:
+            self.signer.wipe()
+
+
+def handlers(env: Environment) -> dict[type[Effect], Handler]:
+    calls = _Calls(env)
+    return {
+        Listen: calls.listen,
+        Register: calls.register,
+        Ack: calls.ack,
+        SendNonces: calls.send_nonces,
+        SignTree: calls.sign_tree,
+        SendForfeits: calls.send_forfeits,
+        HangUp: calls.hang_up,
+        AskStanding: partial(ask_standing, env),
+    }
+
+
+class _Calls:
+    def __init__(self, env: Environment) -> None:
+        self._env, self._operator = env, env.operator
+        self._sessions: dict[str, _Session] = {}
+        self._lock = threading.Lock()
+
+    def listen(self, effect: Listen, emit: Emit) -> None:
+        session, cosigner = _Session(effect.session), self._env.signer.cosigner(effect.round)
+
+        def listener(event: BatchEvent) -> None:
+            opened = isinstance(event, StreamOpened)
+            if news := Listening(cosigner) if opened else session.feed.push(event):
+                emit(Heard(effect.session, news))
+
+        topics = [*effect.inputs, *([cosigner.hex()] if effect.cosigns else [])]
+        with self._lock:
+            self._close(effect)
+            self._sessions[effect.round] = session
+            session.stream = self._operator.batch_events(topics, listener)
+
+    def register(self, effect: Register, _: Emit) -> Heard:
+        onchain = tuple(index for index, output in enumerate(effect.outputs) if output.onchain)
+        cosigns = len(onchain) < len(effect.outputs)
+        cosigners = (self._env.signer.cosigner(effect.round),) if cosigns else ()
+        message = IntentMessage(IntentKind.REGISTER, 0, 0, onchain, cosigners)
+        proof = self._env.prove(message, effect.inputs, [out.txout for out in effect.outputs])
+        try:
+            try:
+                intent = self._operator.register_intent(proof, effect.digest)
+            except OperatorRefused as refusal:
+                if refusal.number not in _DUPLICATE or not self._delete(effect.inputs):
+                    raise
+                intent = self._operator.register_intent(proof, effect.digest)
+        except OperatorRefused as refusal:
+            terms = self._operator.terms() if refusal.number in _STALE_TERMS else None
+            number = -1 if refusal.number is None else refusal.number
+            return Heard(effect.session, Rejected(Problem.of(refusal), number, terms))
+        except Unreachable as error:
+            return Heard(effect.session, Rejected(Problem.of(error), None))
+        return Heard(effect.session, Registered(intent))
+
+    def ack(self, effect: Ack, _: Emit) -> None:
+        self._operator.ack(effect.intent)
+
+    def send_nonces(self, effect: SendNonces, _: Emit) -> None:
+        session, signer = self._session(effect), self._env.signer
+        session.signer = signer.tree_signer(effect.round, effect.branch)
+        nonces = session.signer.nonces
+        session.feed.expect(effect.batch, nonces)
+        with contextlib.suppress(Unreachable):  # If they did not arrive, the batch says so.
+            self._operator.submit_nonces(effect.batch, signer.cosigner(effect.round), nonces)
+
+    def sign_tree(self, effect: SignTree, _: Emit) -> None:
+        signer = self._session(effect).signer
+        if signer is None:
+            raise Refused("the signing session is gone", "interrupted")
+        cosigner, partials = self._env.signer.cosigner(effect.round), signer.sign(effect.nonces)
+        with contextlib.suppress(Unreachable):
+            self._operator.submit_tree_signatures(effect.batch, cosigner, partials)
+
+    def send_forfeits(self, effect: SendForfeits, _: Emit) -> None:
+        coins = {coin.outpoint: coin for coin in effect.inputs}
+        forfeits = [
+            self._env.signed(forfeit, [coins[forfeit.tx.inputs[0].outpoint]], [0])
+            for forfeit in effect.forfeits
+        ]
+        commitment = effect.commitment
+        if commitment:
+            # Only the inputs of this intent, whatever else the operator put under our keys.
+            deposits = {at for at, coin in coins.items() if coin.lock.purpose is Purpose.BOARDING}
+            ours = [i for i, txin in enumerate(commitment.tx.inputs) if txin.outpoint in deposits]
+            commitment = self._env.signed(commitment, effect.inputs, ours)
+        self._operator.submit_forfeits(forfeits, commitment)
+
+    def hang_up(self, effect: HangUp, _: Emit) -> Heard:
+        with self._lock:
+            self._close(effect)
+        if effect.withdraw:
+            self._delete(effect.withdraw)
+        return Heard(effect.session, HungUp())
+
+    def _delete(self, inputs: tuple[Input, ...]) -> bool:
+        try:
+            self._operator.delete_intent(self._env.prove(IntentKind.DELETE, inputs))
+        except ArknodeError:
+            return False  # None is queued, or it holds only deposits, which cannot be deleted.
+        return True
+
+    def _session(self, effect: SessionEffect) -> _Session:
+        session = self._sessions.get(effect.round)
+        if session is None or session.number != effect.session:
+            raise Refused("the signing session is gone", "interrupted")
+        return session
+
+    def _close(self, effect: SessionEffect) -> None:
+        session = self._sessions.get(effect.round)
+        if session and session.number <= effect.session:
+            self._sessions.pop(effect.round).close()

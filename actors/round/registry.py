@@ -1,0 +1,42 @@
+"""The one entry to the rounds, and their supervisor."""
+
+from __future__ import annotations
+
+from arknode.actors import ledger
+from arknode.actors.round import packages
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.codec import Record
+from arknode.messages.round import ROUNDS, Accepted, Package, Rounds
+from arknode.messages.runtime import ChildFailed, Problem, Started
+from arknode.storage.actions import OPEN_ROUNDS
+from arknode.storage.wallet import TERMS
+
+
+class RoundRegistry(DurableActor):
+    kind = ROUNDS
+    singleton = True
+
+    def receive(self, turn: Turn, message: Record) -> Record | None:
+        match message:
+            case Package():
+                return _place(turn, packages.validated(turn.txn, message))
+            case Started():
+                pass  # Each round is resumed as the owner of its actions.
+            case ChildFailed(address, reason):
+                # Its own deadline still ends it, and frees its coins if that is safe.
+                ledger.warn(turn, Problem("actor_failed", f"{address} keeps crashing: {reason}"))
+            case _:
+                raise Unexpected(message)
+        return None
+
+
+def _place(turn: Turn, package: Package) -> Accepted:
+    id = (turn.state_as(Rounds) or Rounds()).assembling
+    newest = OPEN_ROUNDS.get(turn.txn, id) if id else None
+    if not (newest and packages.can_join(newest, package, TERMS.need(turn.txn))):
+        id = turn.fresh_id()
+        turn.become(Rounds(id))
+    turn.call(f"round/{id}", package)
+    packages.mark_pending(turn, package)
+    return Accepted(f"round/{id}")

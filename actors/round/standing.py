@@ -1,0 +1,61 @@
+"""Asking the chain and the indexer what became of a round whose batch we did not see end."""
+
+from __future__ import annotations
+
+from arknode.actors.environment import Environment
+from arknode.actors.provenance import Tracer
+from arknode.actors.round.checks import locate
+from arknode.actors.runtime.outbox import Emit
+from arknode.messages.coins import Provenance
+from arknode.messages.round import AskStanding, Attempt, Standing
+from arknode.protocol.ancestry import Ancestor
+from arknode.protocol.errors import VerificationError
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import Tx
+from arknode.storage.coins import is_known
+
+
+def ask_standing(env: Environment, ask: AskStanding, _: Emit) -> Standing:
+    if any(env.chain.sighting(txid) for txid in ask.attempts):
+        return Standing(visible=True)
+    spent = tuple(vtxo for vtxo in env.operator.vtxos_at(ask.vtxos) if vtxo.spent)
+    batches = {vtxo.settled_by for vtxo in spent}
+    if (
+        len(spent) == len(ask.vtxos)
+        and len(batches) == 1
+        and batches.isdisjoint(("", *ask.attempts))
+    ):
+        try:
+            return Standing(False, spent, *_find(env, ask, batches.pop()))
+        except VerificationError as error:
+            if error.code not in ("output_missing", "onchain_output_missing"):
+                raise
+    return Standing(False, spent)
+
+
+def _find(env: Environment, ask: AskStanding, txid: str) -> tuple[Attempt, Provenance]:
+    """Our outputs under a commitment that took our inputs without a forfeit."""
+    tracer, wanted = Tracer(env), [output for output in ask.outputs if not output.onchain]
+    commitment = tracer.commitment(txid)
+    listed = env.operator.vtxos_on(list({output.script: None for output in wanted}))
+    with env.store.read() as view:
+        free = [
+            vtxo
+            for vtxo in listed
+            if vtxo.commitments == (txid,)
+            and not vtxo.preconfirmed
+            and not is_known(view, vtxo.outpoint)
+        ]
+    ancestors: dict[str, Ancestor] = {}
+    outpoints: list[Outpoint] = []
+    for output in wanted:
+        matches = (v for v in free if (v.amount, v.script) == (output.amount, output.script))
+        vtxo = next(matches, None)
+        if vtxo is None:
+            raise VerificationError(f"batch {txid} lacks an output of ours", "output_missing")
+        free.remove(vtxo)
+        ancestors |= tracer.trace(vtxo).ancestors
+        outpoints.append(vtxo.outpoint)
+    with env.store.read() as view:
+        located = locate(view, ask.round, ask.outputs, Tx.parse(commitment.raw), outpoints)
+    return Attempt(txid, located), Provenance(ancestors, {txid: commitment})

@@ -1,0 +1,20 @@
+"""What rounds bring to a node."""
+
+from __future__ import annotations
+
+from arknode.actors.environment import Environment
+from arknode.actors.policy import Policy
+from arknode.actors.round import effects
+from arknode.actors.round.actor import RoundActor
+from arknode.actors.round.registry import RoundRegistry
+from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.runtime.outbox import Handler
+from arknode.messages.runtime import Effect
+
+
+def actors(policy: Policy) -> list[DurableActor]:
+    return [RoundRegistry(), RoundActor(policy)]
+
+
+def handlers(env: Environment) -> dict[type[Effect], Handler]:
+    return effects.handlers(env)

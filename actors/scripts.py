@@ -1,0 +1,100 @@
+"""The wallet's own scripts: deriving them from public keys, and remembering each one given out."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Protocol
+
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.coins import Identity, KeyRef, Lock, OwnScript, Purpose
+from arknode.messages.operator import Terms
+from arknode.messages.receiver import RECEIVER, Resubscribe
+from arknode.protocol.address import ArkAddress, onchain_address
+from arknode.protocol.keys import RECEIVE, derive_key
+from arknode.protocol.network import Network
+from arknode.protocol.onchain import key_path_script
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.spend import Spend
+from arknode.protocol.taproot import TapTree
+from arknode.protocol.vtxo_script import default_tree
+from arknode.storage.txn import Txn, View
+from arknode.storage.wallet import IDENTITY, LAST_INDEX, SCRIPTS, SCRIPTS_FOR, TERMS
+
+
+class Held(Protocol):
+    """Any coin of ours."""
+
+    @property
+    def outpoint(self) -> Outpoint: ...
+    @property
+    def amount(self) -> int: ...
+    @property
+    def lock(self) -> Lock: ...
+
+
+def lock_for(identity: Identity, terms: Terms, purpose: Purpose, key: KeyRef) -> Lock:
+    owner = derive_key(identity.xpubs[key.epoch], key.index, key.branch)
+    if purpose is Purpose.ONCHAIN:
+        return Lock(purpose, key_path_script(owner), key, owner)
+    delay = terms.exit_delay if purpose is Purpose.VTXO else terms.boarding_delay
+    script = default_tree(owner, terms.signer, delay).output_script
+    return Lock(purpose, script, key, owner, terms.signer, delay)
+
+
+def tree_of(lock: Lock) -> TapTree:
+    if lock.delay is None:
+        raise ValueError("an on-chain key has no tap tree")
+    return default_tree(lock.owner, lock.signer, lock.delay)
+
+
+def spend_of(coin: Held) -> Spend:
+    """Its spend together with the operator."""
+    return Spend.collaborative(coin.outpoint, coin.amount, tree_of(coin.lock))
+
+
+def address_of(lock: Lock, network: Network) -> str:
+    if lock.purpose is Purpose.VTXO:
+        return ArkAddress.of(network, lock.signer, lock.script[2:]).encode()
+    return onchain_address(lock.script, network)
+
+
+def current_lock(view: View, purpose: Purpose, index: int = 0) -> Lock:
+    """Under the newest key epoch and the operator's present terms."""
+    identity = IDENTITY.need(view)
+    key = KeyRef(len(identity.xpubs) - 1, RECEIVE, index)
+    return lock_for(identity, TERMS.need(view), purpose, key)
+
+
+def find_own(view: View, script: bytes) -> OwnScript | None:
+    return SCRIPTS.get(view, script.hex()) if len(script) == 34 else None
+
+
+def scripts_for(view: View, purpose: Purpose) -> list[bytes]:
+    keys = SCRIPTS_FOR.keys(view, f"{purpose} ")
+    return [bytes.fromhex(key.partition(" ")[2]) for key in keys]
+
+
+def remember(txn: Txn, own: OwnScript) -> None:
+    lock = own.lock
+    SCRIPTS.put(txn, lock.script.hex(), own)
+    SCRIPTS_FOR.put(txn, f"{lock.purpose} {lock.script.hex()}")
+    counter = f"{lock.key.epoch} {lock.purpose}"
+    LAST_INDEX.put(txn, counter, max(lock.key.index, LAST_INDEX.get(txn, counter)))
+
+
+def give_out(
+    turn: Turn, purpose: Purpose, fresh: bool = False, label: str = "", amount: int | None = None
+) -> OwnScript:
+    """The first script of its purpose, or a fresh one; watched before anybody can pay it."""
+    lock = current_lock(turn.txn, purpose)
+    if fresh:
+        last = LAST_INDEX.get(turn.txn, f"{lock.key.epoch} {purpose}")
+        lock = current_lock(turn.txn, purpose, last + 1)
+    known = find_own(turn.txn, lock.script)
+    if known and not fresh:
+        return known
+    own = replace(known or OwnScript(lock), label=label, amount=amount)
+    remember(turn.txn, own)
+    if purpose is Purpose.VTXO:
+        turn.tell(RECEIVER, Resubscribe())
+    return own

@@ -1,0 +1,99 @@
+"""Choosing the coins for a payment: pure, and the same for the same coins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from arknode.messages.coins import Vtxo
+from arknode.messages.errors import InsufficientFunds, Refused
+from arknode.protocol.ancestry import MAX_ANCESTORS
+from arknode.storage.balance import Shelf, expiry_time
+from arknode.storage.coins import coins_on
+from arknode.storage.txn import View
+
+Fee = Callable[[Sequence[Vtxo], int], int]
+"""The fee for spending these coins with that much change; no change is zero."""
+MAX_PASSES = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    coins: tuple[Vtxo, ...]
+    fee: int
+    change: int
+
+
+def spendable(view: View, now: float) -> Iterator[Vtxo]:
+    """Soonest expiry first, and read only as far as needed."""
+    time = expiry_time(view, now)
+    vtxos = (coin.vtxo for coin in coins_on(view, Shelf.SPENDABLE))
+    return (v for v in vtxos if not 0 < v.expires_at <= time and v.depth + 2 <= MAX_ANCESTORS)
+
+
+def no_fee(coins: Sequence[Vtxo], change: int) -> int:
+    return 0
+
+
+def least_fee(needed: Callable[[int], int]) -> int:
+    """The lowest fee that covers itself, where paying it shrinks the outputs that are charged."""
+    fee, tried = 0, dict[int, int]()
+    while fee not in tried and len(tried) < MAX_PASSES:
+        tried[fee] = needed(fee)
+        fee = tried[fee]
+    enough = [offered for offered, wanted in tried.items() if wanted <= offered]
+    if not enough:
+        raise Refused("the operator's fee grows faster than it can be paid", "invalid_fee_program")
+    return min(enough)
+
+
+def cover(coins: Sequence[Vtxo], amount: int, min_change: int, fee: Fee) -> Selection | None:
+    """How exactly these coins pay the amount, if they can."""
+    left = sum(coin.amount for coin in coins) - amount
+    if left < 0:
+        return None
+    if left == fee(coins, 0):
+        return Selection(tuple(coins), left, 0)
+    if left < min_change:
+        return None
+    charged = least_fee(lambda offered: fee(coins, max(left - offered, min_change)))
+    return (
+        Selection(tuple(coins), charged, left - charged) if left - charged >= min_change else None
+    )
+
+
+def select(
+    coins: Iterable[Vtxo], amount: int, min_change: int, max_inputs: int, fee: Fee = no_fee
+) -> Selection:
+    """Take coins in the order given; if that needs too many, the largest instead."""
+    remaining, taken = iter(coins), list[Vtxo]()
+    for coin in remaining:
+        taken.append(coin)
+        if len(taken) > max_inputs:
+            break
+        if found := cover(taken, amount, min_change, fee):
+            return found
+    else:
+        raise shortfall(taken, amount, min_change, fee)
+    everything = sorted([*taken, *remaining], key=lambda coin: (-coin.amount, coin.outpoint))
+    for count in range(1, max_inputs + 1):
+        if found := cover(everything[:count], amount, min_change, fee):
+            return found
+    if sum(coin.amount for coin in everything) < amount:
+        raise shortfall(everything, amount, min_change, fee)
+    message = f"{amount} sat would take more than {max_inputs} coins: merge some with a refresh"
+    raise Refused(message, "too_many_inputs")
+
+
+def shortfall(coins: Sequence[Vtxo], amount: int, min_change: int, fee: Fee) -> Refused:
+    held = sum(coin.amount for coin in coins)
+    charged = fee(coins, 0) if coins else 0
+    left = held - amount - charged
+    if left < 0:
+        plus = f" and a fee of {charged}" if charged else ""
+        return InsufficientFunds(f"cannot pay {amount} sat{plus} out of {held} spendable")
+    return Refused(
+        f"paying {amount} sat would leave {left}, too little to keep as change (the least is "
+        f"{min_change}): send everything ({held - charged} sat), or less",
+        "change_too_small",
+    )

@@ -1,0 +1,42 @@
+"""Turning a plan into an out-of-round transfer, for whichever actor needs one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import lru_cache
+
+from arknode.actors import ledger
+from arknode.actors.runtime.turn import Turn
+from arknode.actors.scripts import spend_of
+from arknode.messages.actions import Action, Stage
+from arknode.messages.transfer import Plan, Session, Step, transfer_address
+from arknode.messages.vtxo import ReserveSpend
+from arknode.protocol.offchain import Transfer, build_transfer
+
+
+@lru_cache(maxsize=64)  # The wallet builds it for its id, and a worker again to sign it.
+def build(plan: Plan) -> Transfer:
+    spends = [spend_of(coin) for coin in plan.inputs]
+    return build_transfer(spends, [out.txout for out in plan.outputs], plan.checkpoint_script)
+
+
+def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
+    """Reserve the inputs, save the action, and hand both to the transfer's own actor."""
+    plan = session.plan
+    tx, inputs = build(plan).ark_tx.tx, tuple(coin.outpoint for coin in plan.inputs)
+    ledger.relay(turn, inputs, ReserveSpend(action.id))
+    prepared = session.step is Step.PREPARED
+    opened = replace(
+        action,
+        owner=transfer_address(tx.txid),
+        stage=Stage.PREPARED if prepared else Stage.LOCKED,
+        parked="a commit or an abort" if prepared else "",
+        txid=tx.txid,
+        inputs=inputs,
+        outputs=tuple(map(tx.outpoint, range(len(plan.outputs)))),
+        amount=-sum(output.amount for output in plan.outputs if output.payment),
+        change=sum(output.amount for output in plan.outputs if not output.payment),
+    )
+    ledger.save(turn, opened)
+    turn.call(opened.owner, session)
+    return ledger.get(turn.txn, action.id)

@@ -1,0 +1,78 @@
+"""The shell around the VTXO lifecycle: its record, its indexes and its one timer."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors.expiry import Urgency, urgency
+from arknode.actors.policy import BLOCK, Policy
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.turn import Turn
+from arknode.actors.vtxo.machine import advance, refusal
+from arknode.actors.vtxo.timing import next_wake
+from arknode.messages.codec import Record
+from arknode.messages.coins import AUTO, Coin, Expired, Live, Terminal
+from arknode.messages.errors import NotFound
+from arknode.messages.vtxo import MANAGER, WAKE, Admit, Tick, VtxoEvent, Withdraw
+from arknode.storage.balance import expiry_time
+from arknode.storage.coins import ENDED_VTXOS, OVERDUE, reshelve
+
+
+class VtxoActor(DurableActor):
+    kind = "vtxo"
+    supervisor = MANAGER
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self._policy = policy
+
+    @classmethod
+    def label(cls, state: Record | None) -> str:
+        return type(state.state).__name__ if isinstance(state, Coin) else "-"
+
+    def receive(self, turn: Turn, message: Record) -> Record | None:
+        if not isinstance(message, VtxoEvent):
+            raise Unexpected(message)
+        coin = turn.state_as(Coin) or ENDED_VTXOS.get(turn.txn, turn.key)
+        now = expiry_time(turn.txn, turn.now)
+        if isinstance(message, Admit):
+            if coin is None:
+                expired = urgency(message.vtxo, now, self._policy) is Urgency.EXPIRED
+                self._store(turn, None, Coin(message.vtxo, Expired() if expired else Live()), now)
+            return None
+        if coin is None:
+            raise NotFound(f"the wallet has no VTXO {turn.key}")
+        if isinstance(message, Withdraw):
+            if not isinstance(coin.state, Live | Expired) and coin.holder != AUTO:
+                raise refusal(coin, message, False)
+            reshelve(turn.txn, coin, None)
+            turn.retire()
+            return None
+        if isinstance(message, Tick):
+            message = replace(message, late=bool(message.due) and now > message.due + BLOCK)
+        step = advance(coin, message, now, self._policy)
+        if isinstance(message, Tick) and step.notice and not self._policy.automatic:
+            OVERDUE.put(turn.txn, turn.key)  # The next node that works unprompted wakes it.
+            return None
+        if step.coin != coin or isinstance(message, Tick):
+            self._store(turn, coin, step.coin, now)
+        if step.notice:
+            turn.tell(MANAGER, step.notice)
+        return step.reply
+
+    def _store(self, turn: Turn, old: Coin | None, new: Coin, now: int) -> None:
+        reshelve(turn.txn, old, new)
+        if isinstance(new.state, Terminal):
+            turn.retire()
+            ENDED_VTXOS.put(turn.txn, turn.key, new)
+            return
+        if old and isinstance(old.state, Terminal):
+            ENDED_VTXOS.delete(turn.txn, turn.key)
+        turn.become(new)
+        wake = next_wake(new, now, self._policy)
+        if wake is None:
+            turn.cancel_timer(WAKE)
+        else:
+            cause, turn.cause = turn.cause, ""  # Its expiry is no part of the operation in hand.
+            turn.set_timer(WAKE, max(0, wake - now), Tick(max(wake, now)))
+            turn.cause = cause

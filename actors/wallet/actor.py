@@ -1,0 +1,156 @@
+"""The wallet: takes every request that moves money, and composes what others carry out."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import ledger, scripts
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.turn import ChildCrashed, Turn
+from arknode.actors.wallet import deposits, operations, paying, terms
+from arknode.messages.actions import Resume
+from arknode.messages.codec import Record
+from arknode.messages.errors import InvalidInput
+from arknode.messages.operator import Terms
+from arknode.messages.runtime import ChildFailed, EffectFailed, Problem, Started
+from arknode.messages.scanner import OutputsSeen
+from arknode.messages.vtxo import RefreshWanted
+from arknode.messages.wallet import (
+    WALLET,
+    Cancel,
+    CheckTerms,
+    Commit,
+    FetchTerms,
+    FundsMoved,
+    Gathered,
+    NewAddress,
+    Progress,
+    QueueStalled,
+    Returned,
+    Submit,
+    TermsFetched,
+    TrustSigner,
+    WalletState,
+)
+from arknode.storage.actions import OPEN
+from arknode.storage.balance import SHELVES, Shelf
+from arknode.storage.wallet import TERMS
+
+
+class Wallet(DurableActor):
+    kind = WALLET
+    singleton = True
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self._policy = policy
+
+    @classmethod
+    def label(cls, state: Record | None) -> str:
+        return "Distrustful" if isinstance(state, WalletState) and state.offered else "Ready"
+
+    def receive(self, turn: Turn, message: Record) -> Record | None:
+        policy = self._policy
+        match message:
+            case Submit():
+                return operations.submit(turn, message, policy)
+            case Commit(id):
+                return operations.commit(turn, id)
+            case Cancel(id):
+                return operations.cancel(turn, id)
+            case NewAddress(purpose, fresh, label, amount):
+                return scripts.give_out(turn, purpose, fresh, label, amount)
+            case Returned(terms=offered):
+                if offered and (problem := _consider(turn, offered)):
+                    message = replace(message, problem=problem, retry_in=None)
+                operations.take_back(turn, message, policy)
+            case FundsMoved():
+                operations.serve_queue(turn, policy)
+            case QueueStalled():
+                operations.give_up_queue(turn, policy)
+            case RefreshWanted():
+                if not turn.has_timer("gather"):
+                    turn.set_timer("gather", policy.gather_seconds, Gathered())
+            case Gathered():
+                operations.refresh_asking(turn, policy)
+                ledger.funds_moved(turn)
+            case OutputsSeen():
+                deposits.take_in(turn, message, policy)
+            case CheckTerms():
+                checking = _state(turn).terms_check
+                progress, ticket = checking.wanted()
+                _check_terms(turn, progress, start=not checking.busy)
+                return ticket
+            case TermsFetched(offered):
+                _checked(turn, _consider(turn, offered))
+            case EffectFailed(FetchTerms(), problem):
+                _checked(turn, problem)
+            case Terms():
+                _consider(turn, message)
+            case TrustSigner(key):
+                _trust(turn, key)
+            case Resume():
+                _resume_owners(turn, Resume(restarted=False))
+            case Started():
+                self._resume(turn)
+            case ChildFailed(address, reason):
+                ledger.warn(turn, Problem("actor_failed", f"{address} keeps crashing: {reason}"))
+            case _:
+                raise Unexpected(message)
+        return None
+
+    def _resume(self, turn: Turn) -> None:
+        terms.adopt(turn, TERMS.need(turn.txn))
+        _check_terms(turn, _state(turn).terms_check.restarted(), start=True)
+        _resume_owners(turn, Resume())
+        turn.cancel_timer(paying.QUEUE_TIMER)  # Time spent stopped is not time spent waiting.
+        ledger.funds_moved(turn)
+        if self._policy.automatic and not SHELVES.is_empty(turn.txn, f"{Shelf.ASKING} "):
+            turn.set_timer("gather", self._policy.gather_seconds, Gathered())
+
+
+def _resume_owners(turn: Turn, resume: Resume) -> None:
+    for owner, id in {owner: id for id, owner in OPEN.items(turn.txn)}.items():
+        turn.cause = id
+        if owner != WALLET:
+            try:
+                turn.call(owner, resume)  # Before any mail that the last process left it.
+            except ChildCrashed:
+                turn.tell(owner, resume)
+    turn.cause = ""
+
+
+def _state(turn: Turn) -> WalletState:
+    return turn.state_as(WalletState) or WalletState(Progress())
+
+
+def _check_terms(turn: Turn, progress: Progress, start: bool) -> None:
+    turn.become(replace(_state(turn), terms_check=progress))
+    if start:
+        turn.effect(FetchTerms())
+
+
+def _checked(turn: Turn, problem: Problem | None) -> None:
+    progress = _state(turn).terms_check.done(problem)
+    _check_terms(turn, progress, start=progress.busy)
+
+
+def _consider(turn: Turn, offered: Terms) -> Problem | None:
+    problem = terms.objection(TERMS.need(turn.txn), offered)
+    if problem:
+        ledger.warn(turn, problem)
+    else:
+        terms.adopt(turn, offered)
+    turn.become(replace(_state(turn), offered=offered if problem else None))
+    return problem
+
+
+def _trust(turn: Turn, key: bytes) -> None:
+    known, offered = TERMS.need(turn.txn), _state(turn).offered
+    if key == known.signer:
+        return
+    if offered is None or offered.signer != key or offered.network is not known.network:
+        raise InvalidInput(f"the operator has not announced {key.hex()} as its new key")
+    terms.adopt(turn, offered)
+    turn.become(replace(_state(turn), offered=None))

@@ -1,0 +1,39 @@
+"""Deciding whether to take up the terms that the operator announces."""
+
+from __future__ import annotations
+
+from arknode.actors import scripts
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.coins import Purpose
+from arknode.messages.operator import Terms
+from arknode.messages.runtime import Problem
+from arknode.storage.txn import Txn
+from arknode.storage.wallet import SIGNERS, TERMS
+
+
+def objection(known: Terms, offered: Terms) -> Problem | None:
+    """The first key seen is pinned. Only its own retirement, or the user, can replace it."""
+    if offered.network is not known.network:
+        message = f"the operator now says {offered.network}, and this wallet is on {known.network}"
+        return Problem("wrong_network", message)
+    if known.signer not in (offered.signer, *(old.key for old in offered.deprecated)):
+        return Problem(
+            "operator_key_changed",
+            f"the operator's key changed to {offered.signer.hex()} without retiring the old one; "
+            "if you know that to be genuine, confirm it with `arknode trust KEY`",
+        )
+    return None
+
+
+def store_terms(txn: Txn, terms: Terms) -> None:
+    TERMS.put(txn, "", terms)
+    for key in (terms.signer, *(old.key for old in terms.deprecated)):
+        SIGNERS.put(txn, key.hex())
+
+
+def adopt(turn: Turn, terms: Terms) -> None:
+    """Coins and addresses keep the terms that they were made under; new ones take these."""
+    if terms != TERMS.need(turn.txn):
+        store_terms(turn.txn, terms)
+    for purpose in Purpose:
+        scripts.give_out(turn, purpose)

@@ -1,0 +1,92 @@
+"""The signer: the only holder of the seed, private keys and secret nonces."""
+
+from __future__ import annotations
+
+import hmac
+import os
+from collections.abc import Callable, Mapping
+
+from arknode.adapters.keyfile import Seed
+from arknode.messages.coins import KeyRef
+from arknode.protocol import musig, schnorr
+from arknode.protocol.branch import Branch
+from arknode.protocol.errors import SignatureError
+from arknode.protocol.keys import RECEIVE, Account
+from arknode.protocol.network import Network
+
+Randomness = Callable[[int], bytes]
+_CACHED_KEYS = 1024
+
+
+class SeedSigner:
+    """`randomness` must never repeat: a repeated MuSig2 nonce reveals its key."""
+
+    def __init__(self, seed: Seed, network: Network, randomness: Randomness = os.urandom) -> None:
+        self._seed, self._network, self._randomness = seed, network, randomness
+        self._accounts: dict[int, Account] = {}
+        self._secrets: dict[KeyRef, bytes] = {}
+
+    def xpub(self, epoch: int) -> str:
+        return self._account(epoch).xpub
+
+    def sign(self, key: KeyRef, digest: bytes, key_path: bool = False) -> bytes:
+        secret = self._secret(key)
+        if key_path:
+            secret = schnorr.tweak_secret(secret)
+        return schnorr.sign(secret, digest, self._randomness(32))
+
+    def cosigner(self, round: str) -> bytes:
+        return schnorr.public_key(self._cosigner_secret(round))
+
+    def tree_signer(self, round: str, branch: Branch) -> BranchSigner:
+        return BranchSigner(self._cosigner_secret(round), branch, self._randomness)
+
+    def _cosigner_secret(self, round: str) -> bytes:
+        root = self._secret(KeyRef(0, RECEIVE, 0))
+        return hmac.digest(root, b"arknode cosigner " + round.encode(), "sha256")
+
+    def _secret(self, key: KeyRef) -> bytes:
+        secret = self._secrets.get(key)
+        if secret is None:
+            if len(self._secrets) >= _CACHED_KEYS:
+                self._secrets = {}
+            secret = self._secrets[key] = self._account(key.epoch).secret(key.index, key.branch)
+        return secret
+
+    def _account(self, epoch: int) -> Account:
+        if epoch not in self._accounts:
+            words, passphrase = self._seed.mnemonic, self._seed.bip39_passphrase
+            self._accounts[epoch] = Account.from_mnemonic(words, self._network, passphrase, epoch)
+        return self._accounts[epoch]
+
+
+class BranchSigner:
+    def __init__(self, secret: bytes, branch: Branch, randomness: Randomness) -> None:
+        self._secret, self._branch = secret, branch
+        self._nonces = {
+            step.tx.txid: musig.Nonce.generate(
+                secret, branch.group(step), step.digest, randomness(32)
+            )
+            for step in branch.steps
+        }
+
+    @property
+    def nonces(self) -> dict[str, bytes]:
+        return {txid: nonce.public for txid, nonce in self._nonces.items()}
+
+    def sign(self, nonces: Mapping[str, Mapping[bytes, bytes]]) -> dict[str, bytes]:
+        me, partials = schnorr.xonly_key(self._secret), {}
+        for step in self._branch.steps:
+            txid = step.tx.txid
+            # Our own copy of our nonce, whatever the operator says it was.
+            given = {**nonces.get(txid, {}), me: self._nonces[txid].public}
+            if any(key[1:] not in given for key in step.cosigners):
+                raise SignatureError(f"a cosigner's nonce for {txid} is missing", "invalid_nonce")
+            aggregate = musig.aggregate_nonces([given[key[1:]] for key in step.cosigners])
+            session = musig.Session(self._branch.group(step), aggregate, step.digest)
+            partials[txid] = session.sign(self._secret, self._nonces[txid])
+        return partials
+
+    def wipe(self) -> None:
+        for nonce in self._nonces.values():
+            nonce.wipe()

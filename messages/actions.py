@@ -1,0 +1,134 @@
+"""Operations and their history, as stored and as the host program sees them."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+
+from arknode.messages.codec import Record, record
+from arknode.messages.runtime import Problem
+from arknode.protocol.outpoint import Outpoint
+
+
+class Status(enum.StrEnum):
+    PENDING = "pending"
+    SUCCESSFUL = "successful"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Stage(enum.StrEnum):
+    """How far an action got, which decides who may end it."""
+
+    QUEUED = "queued"  # Holds no coins yet.
+    LOCKED = "locked"
+    PREPARED = "prepared"  # Built, unsigned, and waiting for the user's word.
+    SUBMITTED = "submitted"  # Another party may have heard of it.
+    COMMITTED = "committed"  # Another party may hold a signature that spends its inputs.
+
+
+class Kind(enum.StrEnum):
+    DEPOSIT = "deposit"
+    BOARD = "board"
+    REFRESH = "refresh"
+    LEAVE = "leave"
+    SEND = "send"
+    RECEIVE = "receive"
+    SPENT_ELSEWHERE = "spent_elsewhere"
+    EXIT = "exit"
+    OFFBOARD = "offboard"
+    SEND_ONCHAIN = "send_onchain"
+    SPEND_ONCHAIN = "spend_onchain"
+    SWEEP = "sweep"
+    IMPORT = "import"
+    PAYOUT = "payout"
+    RETURN = "return"
+    FORWARD = "forward"
+    CHANNEL = "channel"
+
+
+@dataclass(frozen=True, slots=True)
+class Payment:
+    address: str
+    script: bytes
+    amount: int
+    label: str = ""
+
+
+@record("action")
+class Action(Record):
+    """One operation, and its one entry in history."""
+
+    id: str
+    kind: Kind
+    created_at: int
+    owner: str = ""
+    """The actor that must finish it or reclaim it."""
+    status: Status = Status.PENDING
+    stage: Stage = Stage.LOCKED
+    amount: int = 0
+    """What it adds to the total balance once successful, fee included."""
+    fee: int = 0
+    inputs: tuple[Outpoint, ...] = ()
+    outputs: tuple[Outpoint, ...] = ()
+    payments: tuple[Payment, ...] = ()
+    change: int = 0
+    txid: str = ""
+    key: str = ""
+    label: str = ""
+    automatic: bool = False
+    request: Record | None = None
+    max_fee: int | None = None
+    skipped: dict[Outpoint, Problem] = field(default_factory=dict)
+    parts: tuple[str, ...] = ()
+    """Further actions that the same call started, where one intent could not hold it all."""
+    tries: int = 0
+    parked: str = ""
+    """What it waits for, once that is no longer a matter of moments."""
+    problem: Problem | None = None
+    updated_at: int = 0
+    seq: int = 0
+    reorged: bool = False
+    note: str = ""
+    """What the user should know about how it was carried out."""
+    origin: str = ""
+    """For coins moved from one of our keys to another, the movement that first brought them."""
+    raw_tx: bytes = b""
+    """Its signed on-chain transaction, if it has one of its own."""
+
+
+@record("action.key")
+class KeyBinding(Record):
+    action: str
+    fingerprint: bytes
+
+
+@record("event")
+class Event(Record):
+    """One entry of the stream that host programs read. Resume after its `cursor`."""
+
+    cursor: int
+    kind: str
+    at: int
+    operation: str = ""
+    amount: int = 0
+    label: str = ""
+    key: str = ""
+    outpoints: tuple[Outpoint, ...] = ()
+    code: str = ""
+    message: str = ""
+
+
+@record("action.resume")
+class Resume(Record):
+    """Tells an open action's owner to go on now, and not at its next timer."""
+
+    restarted: bool = True
+    """The process has restarted, so its live effects are gone. Otherwise the user asked."""
+
+
+@record("action.abandon")
+class Abandon(Record):
+    """Tells an owner to forget an action that is being cancelled before its submission."""
+
+    action: str

@@ -1,0 +1,207 @@
+"""The coins that the wallet holds: VTXOs with their lifecycle states, and on-chain outputs."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from arknode.messages.chain import Block
+from arknode.messages.codec import Record, record
+from arknode.protocol.ancestry import Ancestor
+from arknode.protocol.delay import Delay
+from arknode.protocol.network import Network
+from arknode.protocol.outpoint import Outpoint
+
+AUTO = "auto"
+"""Holds a VTXO that has asked for its own refresh, until an operation takes it over."""
+
+
+@record("wallet.identity")
+class Identity(Record):
+    network: Network
+    xpubs: tuple[str, ...]
+    """One account for each key epoch; the last is in use."""
+    created_at: int
+    created_height: int
+
+
+@dataclass(frozen=True, slots=True)
+class KeyRef:
+    """Names a key to the signer, and is no secret."""
+
+    epoch: int
+    branch: int
+    index: int
+
+
+class Purpose(enum.StrEnum):
+    VTXO = "vtxo"
+    BOARDING = "boarding"
+    ONCHAIN = "onchain"
+
+
+@dataclass(frozen=True, slots=True)
+class Lock:
+    """One of our scripts, with the terms that it was made under."""
+
+    purpose: Purpose
+    script: bytes
+    key: KeyRef
+    owner: bytes
+    signer: bytes = b""
+    delay: Delay | None = None
+
+
+@record("wallet.address")
+class OwnScript(Record):
+    lock: Lock
+    label: str = ""
+    amount: int | None = None
+    """What the payer was asked for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Vtxo:
+    outpoint: Outpoint
+    amount: int
+    lock: Lock
+    created_at: int
+    expires_at: int
+    lifetime: int
+    """Seconds from its batch to expiry."""
+    depth: int
+    """Transactions on its longest exit path."""
+    commitments: tuple[str, ...]
+    preconfirmed: bool = False
+    unconfirmed: bool = False
+    """One of its commitments is not in a block."""
+    swept: bool = False
+    """Swept or below dust: only a round can use it."""
+    dispute: str = ""
+    """Why the operator will not take it, where it has shown no proof."""
+
+
+@record("vtxo.live")
+class Live(Record):
+    pass
+
+
+@record("vtxo.pending_forfeit")
+class PendingForfeit(Record):
+    holder: str
+    since: int
+    engaged: bool = False
+    """A batch that we acknowledged is running."""
+
+
+@record("vtxo.forfeiting")
+class Forfeiting(Record):
+    holder: str
+    round: str
+    forfeits: tuple[str, ...]
+    """The txid of each forfeit that may have been signed."""
+
+
+@record("vtxo.spending")
+class Spending(Record):
+    holder: str
+    since: int
+    engaged: bool = False
+    """The transfer has been submitted."""
+
+
+class ExitTrigger(enum.StrEnum):
+    MANUAL = "manual"
+    EXPIRY = "expiry"
+    FRAUD = "fraud"
+
+
+@record("vtxo.unilateral_exit")
+class UnilateralExit(Record):
+    trigger: ExitTrigger
+    earlier: PendingForfeit | Forfeiting | Spending | None = None
+    """The claim that the exit overrode, while its holder may still have a signature out."""
+
+
+@record("vtxo.expired")
+class Expired(Record):
+    pass
+
+
+@record("vtxo.forfeited")
+class Forfeited(Record):
+    commitment: str
+    earlier: PendingForfeit | Forfeiting | UnilateralExit
+    """What a reorg takes it back to."""
+
+
+@record("vtxo.spent")
+class Spent(Record):
+    by: str
+
+
+@record("vtxo.failed")
+class Failed(Record):
+    reason: str
+
+
+State = Live | PendingForfeit | Forfeiting | Spending | UnilateralExit | Expired
+Terminal = Forfeited | Spent | Failed
+
+
+@record("vtxo.coin")
+class Coin(Record):
+    """All that a VTXO actor remembers."""
+
+    vtxo: Vtxo
+    state: State | Terminal
+    refresh_failures: int = 0
+    refresh_failed_at: int = 0
+    exit_barred: bool = False
+    """An automatic exit could not start, so expiry asks for refreshes alone."""
+
+    @property
+    def holder(self) -> str:
+        state = self.state.earlier if isinstance(self.state, UnilateralExit) else self.state
+        return state.holder if isinstance(state, PendingForfeit | Forfeiting | Spending) else ""
+
+
+@record("wallet.utxo")
+class Utxo(Record):
+    """A deposit, or a coin of the on-chain wallet."""
+
+    outpoint: Outpoint
+    amount: int
+    lock: Lock
+    block: Block | None
+    holder: str = ""
+    arrival: str = ""
+    """The movement that booked it, if it came from outside."""
+
+    @property
+    def expires_at(self) -> int | None:
+        """From then on the operator refuses a deposit, and it can only be swept back on chain."""
+        if self.block is None or self.lock.delay is None:
+            return None
+        return self.block.time + self.lock.delay.approx_seconds
+
+
+@record("ancestry.tx")
+class Verified(Record):
+    ancestor: Ancestor
+
+
+@record("ancestry.commitment")
+class Commitment(Record):
+    raw: bytes
+    started_at: int
+    """When its batch began to age: its block's time, or when we saw it if that was earlier."""
+    block: Block | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    """Verified ancestors, parents first, and their commitments, ready to be stored."""
+
+    ancestors: dict[str, Ancestor]
+    commitments: dict[str, Commitment]

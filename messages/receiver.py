@@ -1,0 +1,117 @@
+"""Hearing of payments, and of spends that this node did not make."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from arknode.messages.codec import Record, record
+from arknode.messages.coins import Provenance
+from arknode.messages.operator import IndexedVtxo
+from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.messages.transfer import Plan
+from arknode.messages.wallet import Progress
+
+RECEIVER = "receiver"
+
+
+@record("receiver.state")
+class Receiving(Record):
+    progress: Progress
+    cursor: int = 0
+    """Every change before this Unix second has been taken in."""
+    full_at: int = 0
+    """When the last pass that ignored the cursor started."""
+    wants_full: bool = True
+    subscription: int = 0
+    listening: bool = False
+    reconnects: int = 0
+    checking: bool = False
+
+
+@record("receiver.incoming")
+class Incoming(Record):
+    """The indexer's unverified word that a coin has come, or gone."""
+
+    vtxo: IndexedVtxo
+    due: int | None
+    """When to check it; None once we have given up."""
+    attempts: int = 0
+    problem: Problem | None = None
+
+
+@record("receiver.catch_up")
+class CatchUp(Record):
+    """Answered with a `Ticket`."""
+
+    full: bool = False
+    retry: bool = False
+    """Also check again, now, every claim that has failed."""
+
+
+@record("receiver.resubscribe")
+class Resubscribe(Record):
+    """There are new scripts, or the stream has ended."""
+
+
+@record("receiver.check_due")
+class CheckDue(Record):
+    pass
+
+
+class IndexerEffect(Effect):
+    __slots__ = ()
+    LANE = Lane.INDEXER
+    RETRY = Retry.ONCE
+    LIVE = True
+
+
+@record("receiver.subscribe")
+class Subscribe(IndexerEffect):
+    subscription: int
+
+
+@record("receiver.stream_news")
+class StreamNews(Record):
+    subscription: int
+    event: Record
+
+
+@record("receiver.list")
+class ListChanges(IndexerEffect):
+    """Answered with `Listed`, after any number of `Hints`."""
+
+    since: int
+    started_at: int
+
+
+@record("receiver.hints")
+class Hints(Record):
+    vtxos: tuple[IndexedVtxo, ...]
+
+
+@record("receiver.listed")
+class Listed(Record):
+    since: int
+    started_at: int
+
+
+@record("receiver.check")
+class Check(IndexerEffect):
+    vtxos: tuple[IndexedVtxo, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    judged: IndexedVtxo
+    provenance: Provenance | None = None
+    """Set if the coin is new, and has verifiably arrived."""
+    spent_by: str = ""
+    """Set if our own signature has verifiably spent it."""
+    unfinished: Plan | None = None
+    """A payment of it that we signed, and that the operator holds unfinalized."""
+    problem: Problem | None = None
+
+
+@record("receiver.checked")
+class Checked(Record):
+    verdicts: tuple[Verdict, ...]

@@ -1,0 +1,304 @@
+"""Intent packages, the state of a round, and its talk with the operator."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from arknode.messages.codec import Record, record
+from arknode.messages.coins import Lock, Provenance
+from arknode.messages.operator import BatchStarted, IndexedVtxo, Terms
+from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.protocol.branch import Branch
+from arknode.protocol.delay import Delay
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.psbt import Psbt
+from arknode.protocol.tx import TxOut
+
+ROUNDS = "rounds"
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    outpoint: Outpoint
+    amount: int
+    lock: Lock
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    amount: int
+    script: bytes
+    onchain: bool = False
+    replaces: tuple[Outpoint, ...] = ()
+    piece: int = 0
+    """Tells apart outputs that replace the same coins, or that replace none and share a script."""
+    payment: bool = False
+
+    @property
+    def txout(self) -> TxOut:
+        return TxOut(self.amount, self.script)
+
+
+@record("round.package")
+class Package(Record):
+    """One action's part of an intent, accepted or refused whole. Answered with `Accepted`."""
+
+    action: str
+    deposits: tuple[Input, ...]
+    forfeits: tuple[Input, ...]
+    outputs: tuple[Output, ...]
+    max_fee: int
+    delay: float | None = None
+    """Set on a retry, which waits that long and shares its round with no other package."""
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return self.deposits + self.forfeits
+
+
+@record("round.accepted")
+class Accepted(Record):
+    round: str
+    """Its address."""
+
+
+class Phase(enum.StrEnum):
+    ASSEMBLING = "assembling"
+    REGISTERING = "registering"
+    REGISTERED = "registered"
+    ACKED = "acked"
+    NONCES_SENT = "nonces_sent"
+    TREE_SIGNED = "tree_signed"
+    SIGNATURES_SENT = "signatures_sent"
+    WAITING = "waiting"  # For a commitment to confirm, or for the time to try again.
+    WITHDRAWING = "withdrawing"
+    CONFIRMED = "confirmed"
+    FAILED = "failed"
+
+    @property
+    def in_session(self) -> bool:
+        """The operator may be counting on us, so the process should not stop."""
+        return self not in (Phase.ASSEMBLING, Phase.WAITING, Phase.CONFIRMED, Phase.FAILED)
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """A commitment that could confirm and complete the round."""
+
+    txid: str
+    outpoints: tuple[Outpoint, ...]
+    """Where each of the round's outputs is."""
+    dead: bool = False
+
+
+@record("round.state")
+class Round(Record):
+    phase: Phase
+    packages: tuple[Package, ...]
+    session: int = 0
+    """Numbers each connection to the operator, so that news of an earlier one is ignored."""
+    cosigner: bytes = b""
+    intents: tuple[str, ...] = ()
+    registering: bool = False
+    """A registration is under way."""
+    early: BatchStarted | None = None
+    """A batch that started before our registration was answered."""
+    batch: str = ""
+    lifetime: Delay | None = None
+    commitment: str = ""
+    branch: Branch | None = None
+    claims: tuple[Outpoint, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    """Once there is one, the round is past its point of no return."""
+    exposed: bool = False
+    """A batch needed no forfeit or deposit signature of ours, so may have finished without us."""
+    retries: int = 0
+    adopted: str = ""
+    problem: Problem | None = None
+    retry_in: float | None = None
+    terms: Terms | None = None
+
+    @property
+    def deposits(self) -> tuple[Input, ...]:
+        return tuple(coin for package in self.packages for coin in package.deposits)
+
+    @property
+    def forfeits(self) -> tuple[Input, ...]:
+        return tuple(coin for package in self.packages for coin in package.forfeits)
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return self.forfeits + self.deposits
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return tuple(output for package in self.packages for output in package.outputs)
+
+
+@record("rounds.state")
+class Rounds(Record):
+    assembling: str = ""
+
+
+class Alarm(enum.StrEnum):
+    START = "start"
+    REGISTER = "register"
+    DEADLINE = "deadline"
+    PARK = "park"
+    ASK = "ask"
+
+
+@record("round.wake")
+class Wake(Record):
+    alarm: Alarm
+
+
+class SessionEffect(Effect):
+    """A step of one connection to the operator. Each answers with `Heard`, if at all."""
+
+    __slots__ = ()
+    LANE = Lane.BATCH
+    RETRY = Retry.ONCE
+    LIVE = True
+
+    round: str
+    session: int
+
+
+@record("round.listen")
+class Listen(SessionEffect):
+    round: str
+    session: int
+    inputs: tuple[Outpoint, ...]
+    cosigns: bool
+
+
+@record("round.register")
+class Register(SessionEffect):
+    round: str
+    session: int
+    inputs: tuple[Input, ...]
+    outputs: tuple[Output, ...]
+    digest: str
+
+
+@record("round.ack")
+class Ack(SessionEffect):
+    RETRY = Retry.BRIEFLY
+
+    round: str
+    session: int
+    intent: str
+
+
+@record("round.send_nonces")
+class SendNonces(SessionEffect):
+    round: str
+    session: int
+    batch: str
+    branch: Branch
+
+
+@record("round.sign_tree")
+class SignTree(SessionEffect):
+    round: str
+    session: int
+    batch: str
+    nonces: dict[str, dict[bytes, bytes]]
+
+
+@record("round.send_forfeits")
+class SendForfeits(SessionEffect):
+    RETRY = Retry.BRIEFLY
+    LIVE = False  # Safe to repeat, and a restart in time still saves the batch.
+
+    round: str
+    session: int
+    inputs: tuple[Input, ...]
+    forfeits: tuple[Psbt, ...]
+    commitment: Psbt | None
+
+
+@record("round.hang_up")
+class HangUp(SessionEffect):
+    round: str
+    session: int
+    withdraw: tuple[Input, ...] = ()
+    """The inputs of an intent that may still be queued."""
+
+
+@record("round.heard")
+class Heard(Record):
+    session: int
+    news: Record
+
+
+@record("round.listening")
+class Listening(Record):
+    cosigner: bytes
+
+
+@record("round.registered")
+class Registered(Record):
+    intent: str
+
+
+@record("round.rejected")
+class Rejected(Record):
+    """Registration failed. `number` is the operator's code, or None if no answer came."""
+
+    problem: Problem
+    number: int | None
+    terms: Terms | None = None
+
+
+@record("round.tree_proposed")
+class TreeProposed(Record):
+    batch: str
+    commitment: str
+    nodes: tuple[str, ...]
+
+
+@record("round.nonces_in")
+class NoncesIn(Record):
+    batch: str
+    nonces: dict[str, dict[bytes, bytes]]
+
+
+@record("round.forfeits_wanted")
+class ForfeitsWanted(Record):
+    batch: str
+    commitment: str
+    signatures: dict[str, bytes]
+    connectors: tuple[tuple[str, tuple[str, ...]], ...]
+    """Each node with its topics, which for a leaf name its VTXO."""
+
+
+@record("round.hung_up")
+class HungUp(Record):
+    pass
+
+
+@record("round.ask_standing")
+class AskStanding(Effect):
+    """What became of the inputs? Answered with `Standing`."""
+
+    LANE = Lane.INDEXER
+    RETRY = Retry.ONCE
+    LIVE = True
+
+    round: str
+    vtxos: tuple[Outpoint, ...]
+    outputs: tuple[Output, ...]
+    attempts: tuple[str, ...]
+
+
+@record("round.standing")
+class Standing(Record):
+    visible: bool
+    """The chain source knows one of our commitments."""
+    spent: tuple[IndexedVtxo, ...] = ()
+    found: Attempt | None = None
+    """A commitment that we did not see through, and that verifiably pays our outputs."""
+    provenance: Provenance | None = None

@@ -1,0 +1,166 @@
+"""What VTXO actors and their manager are told, and what they say back."""
+
+from __future__ import annotations
+
+from arknode.messages.codec import Record, record
+from arknode.messages.coins import ExitTrigger, Vtxo
+from arknode.messages.runtime import Problem
+from arknode.protocol.forfeit import Connector
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.psbt import Psbt
+
+MANAGER = "manager"
+WAKE = "wake"
+"""The name of a VTXO's one timer."""
+
+
+def vtxo_address(outpoint: Outpoint) -> str:
+    return f"vtxo/{outpoint}"
+
+
+class VtxoEvent(Record):
+    __slots__ = ()
+
+
+@record("vtxo.admit")
+class Admit(VtxoEvent):
+    vtxo: Vtxo
+
+
+@record("vtxo.withdraw")
+class Withdraw(VtxoEvent):
+    """The commitment that made this unused VTXO has left the chain."""
+
+
+@record("vtxo.tick")
+class Tick(VtxoEvent):
+    """Time has passed, by the clock or by the chain."""
+
+    due: int = 0
+    """When it should have come."""
+    late: bool = False
+    """It came long after that, so the node was away."""
+
+
+@record("vtxo.reserve_forfeit")
+class ReserveForfeit(VtxoEvent):
+    holder: str
+    adopt: bool = False
+    """The holder is a refresh, and so answers the VTXO's own request for one."""
+
+
+@record("vtxo.reserve_spend")
+class ReserveSpend(VtxoEvent):
+    holder: str
+
+
+@record("vtxo.engage")
+class Engage(VtxoEvent):
+    """The operator is now at work on the coin, so expiry must not start an exit under it."""
+
+    holder: str
+
+
+@record("vtxo.forfeit_request")
+class ForfeitRequest(VtxoEvent):
+    holder: str
+    round: str
+    connector: Connector
+    forfeit_script: bytes
+
+
+@record("vtxo.forfeit")
+class Forfeit(Record):
+    """A VTXO's answer to a forfeit request, for the signer."""
+
+    psbt: Psbt
+
+
+@record("vtxo.forfeit_confirmed")
+class ForfeitConfirmed(VtxoEvent):
+    commitment: str
+
+
+@record("vtxo.forfeit_undone")
+class ForfeitUndone(VtxoEvent):
+    commitment: str
+
+
+@record("vtxo.spend_completed")
+class SpendCompleted(VtxoEvent):
+    txid: str
+
+
+@record("vtxo.release")
+class Release(VtxoEvent):
+    holder: str
+    refresh_failed: bool = False
+
+
+@record("vtxo.force_exit")
+class ForceExit(VtxoEvent):
+    trigger: ExitTrigger
+
+
+@record("vtxo.exit_failed")
+class ExitFailed(VtxoEvent):
+    """The exit ended with nothing published."""
+
+
+@record("vtxo.exit_confirmed")
+class ExitConfirmed(VtxoEvent):
+    txid: str
+
+
+@record("vtxo.spent_elsewhere")
+class SpentElsewhere(VtxoEvent):
+    """A spend that this node did not make, with our signature on it."""
+
+    txid: str
+
+
+@record("vtxo.fatal")
+class Fatal(VtxoEvent):
+    reason: str
+
+
+@record("vtxo.amend")
+class Amend(VtxoEvent):
+    """News about the coin, not its lifecycle. None leaves a field as it is."""
+
+    unconfirmed: bool | None = None
+    swept: bool | None = None
+    dispute: str | None = None
+
+
+@record("vtxo.refresh_wanted")
+class RefreshWanted(Record):
+    outpoint: Outpoint
+
+
+@record("vtxo.exit_wanted")
+class ExitWanted(Record):
+    outpoint: Outpoint
+    trigger: ExitTrigger
+
+
+@record("manager.relay")
+class Relay(Record):
+    """Give each VTXO its event. With `whole`, one refusal undoes them all and is raised."""
+
+    events: tuple[tuple[Outpoint, VtxoEvent], ...]
+    whole: bool = True
+
+
+@record("manager.relayed")
+class Relayed(Record):
+    accepted: tuple[Outpoint, ...]
+    errors: dict[Outpoint, Problem]
+    forfeits: tuple[Psbt, ...] = ()
+
+
+@record("manager.nudge")
+class Nudge(Record):
+    """Wake a VTXO that kept crashing."""
+
+    outpoint: Outpoint

@@ -1,0 +1,216 @@
+"""What the wallet is asked to do."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import replace
+from typing import ClassVar
+
+from arknode.messages.actions import Action, Kind, Payment
+from arknode.messages.codec import Record, record
+from arknode.messages.coins import Purpose
+from arknode.messages.operator import Terms
+from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.protocol.outpoint import Outpoint
+
+WALLET = "wallet"
+
+
+class Request(Record):
+    """Something that moves money."""
+
+    __slots__ = ()
+    KIND: ClassVar[Kind]
+    PLANNER: ClassVar[str] = WALLET
+    """The actor that turns it into an operation. Any but the wallet is called with `Begin`."""
+
+    def canonical(self) -> Request:
+        """The form in which two requests under one key are compared."""
+        return self
+
+
+@record("wallet.board")
+class Board(Request):
+    KIND = Kind.BOARD
+
+    deposits: tuple[Outpoint, ...] = ()
+    """With none named, every deposit that is ready."""
+
+
+@record("wallet.refresh")
+class Refresh(Request):
+    KIND = Kind.REFRESH
+
+    vtxos: tuple[Outpoint, ...] = ()
+    """With none named, those that are due."""
+    everything: bool = False
+    merge: bool = False
+
+
+@record("wallet.leave")
+class Leave(Request):
+    KIND = Kind.LEAVE
+
+    destination: Payment
+    vtxos: tuple[Outpoint, ...] = ()
+    """With none named, all."""
+    overrides: tuple[tuple[Outpoint, Payment], ...] = ()
+    merge: bool = False
+    """One output for each destination, and not for each VTXO."""
+
+
+class Route(enum.StrEnum):
+    DIRECT = "direct"
+    PREPARED = "prepared"
+    IN_ROUND = "in_round"
+
+
+@record("wallet.send")
+class Send(Request):
+    KIND = Kind.SEND
+
+    payments: tuple[Payment, ...]
+    route: Route = Route.DIRECT
+    vtxos: tuple[Outpoint, ...] = ()
+    """With none named, the wallet selects."""
+    everything: bool = False
+    """The one payment takes all the value of the coins."""
+    onchain: bool = False
+    """The payments are on-chain outputs, which only a round can make."""
+
+    def canonical(self) -> Request:
+        payments = sorted((p.script, p.amount) for p in self.payments)
+        bare = tuple(Payment("", script, amount) for script, amount in payments)
+        return Send(bare, self.route, tuple(sorted(self.vtxos)), self.everything, self.onchain)
+
+
+@record("wallet.submit")
+class Submit(Record):
+    """Answered with the `Action`: stored, or for a dry run, as it would be."""
+
+    request: Request
+    key: str = ""
+    max_fee: int | None = None
+    dry_run: bool = False
+    label: str = ""
+
+
+@record("wallet.begin")
+class Begin(Record):
+    """Lock coins for a blank action, save it and answer with it; or refuse, and nothing stays."""
+
+    action: Action
+
+
+@record("wallet.commit")
+class Commit(Record):
+    action: str
+
+
+@record("wallet.cancel")
+class Cancel(Record):
+    action: str
+
+
+@record("wallet.new_address")
+class NewAddress(Record):
+    """Answered with an `OwnScript`."""
+
+    purpose: Purpose
+    fresh: bool = False
+    label: str = ""
+    amount: int | None = None
+
+
+@record("wallet.returned")
+class Returned(Record):
+    """A round or transfer failed with no signature out, and hands its action back."""
+
+    action: str
+    problem: Problem | None
+    """None if it was only waiting, and can now go on."""
+    retry_in: float | None = None
+    """None if another try would fare no better."""
+    terms: Terms | None = None
+
+
+@record("wallet.gathered")
+class Gathered(Record):
+    """Time to refresh together the VTXOs that have asked for it."""
+
+
+@record("wallet.funds_moved")
+class FundsMoved(Record):
+    """Time to look again at the payments that wait for change."""
+
+
+@record("wallet.queue_stalled")
+class QueueStalled(Record):
+    pass
+
+
+@record("wallet.check_terms")
+class CheckTerms(Record):
+    """Answered with a `Ticket`."""
+
+
+@record("wallet.fetch_terms")
+class FetchTerms(Effect):
+    LANE = Lane.OPERATOR
+    RETRY = Retry.ONCE
+    LIVE = True
+
+
+@record("wallet.terms_fetched")
+class TermsFetched(Record):
+    terms: Terms
+
+
+@record("wallet.trust_signer")
+class TrustSigner(Record):
+    """The user's word that the operator's new key is genuine."""
+
+    key: bytes
+
+
+@record("sync.progress")
+class Progress(Record):
+    """How a background reader stands, so that `sync` can wait for a fresh pass."""
+
+    started: int = 0
+    finished: int = 0
+    again: bool = False
+    problem: Problem | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self.started > self.finished
+
+    def wanted(self) -> tuple[Progress, Ticket]:
+        """Ask for a pass that starts after now. If none was running, the caller starts it."""
+        ticket = Ticket(self.started + 1)
+        if self.busy:
+            return replace(self, again=True), ticket
+        return replace(self, started=ticket.number, again=False), ticket
+
+    def done(self, problem: Problem | None = None) -> Progress:
+        """End the running pass. If another was wanted meanwhile, the caller starts it."""
+        return Progress(self.started + self.again, self.started, False, problem)
+
+    def restarted(self) -> Progress:
+        """A pass that was running died with the process, and the caller starts it again."""
+        return Progress(max(self.finished + 1, self.started + self.again), self.finished)
+
+
+@record("sync.ticket")
+class Ticket(Record):
+    """The asker's news is in once `Progress.finished` reaches this number."""
+
+    number: int
+
+
+@record("wallet.state")
+class WalletState(Record):
+    terms_check: Progress
+    offered: Terms | None = None
+    """Terms under a key that we have no reason to trust."""

@@ -1,0 +1,189 @@
+"""What every command of a running node stands on: asking, submitting, catching up and closing."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
+
+from arknode import inputs
+from arknode.actors.scripts import address_of
+from arknode.inputs import Amount
+from arknode.messages.actions import Action, Resume
+from arknode.messages.codec import Record
+from arknode.messages.coins import OwnScript, Purpose
+from arknode.messages.errors import ArknodeError, InvalidInput, Timeout
+from arknode.messages.receiver import RECEIVER, CatchUp, Receiving
+from arknode.messages.runtime import Problem
+from arknode.messages.scanner import SCANNER, LookNow, Scanning
+from arknode.messages.wallet import (
+    WALLET,
+    Cancel,
+    CheckTerms,
+    NewAddress,
+    Progress,
+    Request,
+    Submit,
+    Ticket,
+    TrustSigner,
+    WalletState,
+)
+from arknode.operation import Operation
+from arknode.protocol.uri import Destination, parse_destination
+from arknode.reader import Reader
+from arknode.storage import runtime as tables
+from arknode.storage.actions import ACTIONS, INCOMING, OPEN, OPEN_ROUNDS
+from arknode.storage.balance import SHELVES, Shelf
+from arknode.storage.txn import View
+from arknode.storage.wallet import IDENTITY, TERMS
+
+R = TypeVar("R", bound=Record)
+
+CLOSE_SECONDS = 10
+"""How long closing waits for work that could also resume later."""
+BATCH_SECONDS = 300
+"""How long it waits for a batch, which would fail for everybody and earn us a ban."""
+
+
+@dataclass(frozen=True, slots=True)
+class Synced:
+    pending: int
+    """Operations that wait for something slow."""
+    problems: tuple[Problem, ...]
+    """Why part of the world could not be read, or a payment could not be verified."""
+
+
+class Core(Reader):
+    def address(self, *, boarding: bool = False, onchain: bool = False, new: bool = False) -> str:
+        """The Ark address; or the one for deposits to board, or that of the on-chain wallet."""
+        if boarding and onchain:
+            raise InvalidInput("an address is for boarding or on-chain, not both")
+        purpose = Purpose.BOARDING if boarding else Purpose.ONCHAIN if onchain else Purpose.VTXO
+        return self._address(NewAddress(purpose, new))
+
+    def cancel(self, operation: Operation | str) -> Operation:
+        """Free the coins of an operation that no other party has heard of yet."""
+        return self._operation(Cancel(self._id(operation)))
+
+    def trust_operator_key(self, key: str) -> None:
+        """Accept the operator's new key, given in hex, although it did not retire the old one."""
+        try:
+            raw = bytes.fromhex(key)
+        except ValueError:
+            raise InvalidInput("an operator's key is 64 or 66 hex digits") from None
+        self._catch_up(WALLET, CheckTerms())
+        self._link.ask(WALLET, TrustSigner(raw[-32:]))
+
+    def sync(self, timeout: float | None = None, *, full: bool = False) -> Synced:
+        """Catch up with the chain and the operator, and drive all work until it must wait.
+
+        With `full`, ask the indexer about every coin and not only for recent changes.
+        """
+        problems = [
+            self._catch_up(SCANNER, LookNow(), timeout),
+            self._catch_up(WALLET, CheckTerms(), timeout),
+            self._catch_up(RECEIVER, CatchUp(full, retry=True), timeout),
+        ]
+        self._link.ask(WALLET, Resume(restarted=False))
+        if not self._link.wait(self._is_quiet, timeout):
+            raise Timeout("the node is still at work")
+        with self._link.store.read() as view:
+            problems += [
+                Problem(
+                    problem.code, f"{incoming.vtxo.outpoint} is not verified: {problem.message}"
+                )
+                for incoming in islice(INCOMING.values(view), 20)
+                if (problem := incoming.problem)
+            ]
+            distinct = {(p.code if p.code.endswith("unreachable") else p): p for p in problems if p}
+            return Synced(sum(1 for _ in OPEN.keys(view)), tuple(distinct.values()))
+
+    def close(self, *, wait: bool = True) -> None:
+        """Stop, after any batch that we are in. What is unfinished resumes at the next start."""
+        try:
+            if wait and self._link.runs_node and not self._closed:
+                with contextlib.suppress(ArknodeError):
+                    self._link.wait(_all_parked, CLOSE_SECONDS)
+                    self._link.wait(_out_of_batches, BATCH_SECONDS)
+        finally:
+            super().close()
+
+    def _ask(self, to: str, message: Record, reply: type[R]) -> R:
+        value = self._link.ask(to, message)
+        if not isinstance(value, reply):
+            raise TypeError(f"{to} answered {type(value).__name__}, not {reply.__name__}")
+        return value
+
+    def _submit(
+        self,
+        request: Request,
+        key: str | None,
+        max_fee: Amount | None,
+        dry_run: bool,
+        label: str | None = None,
+    ) -> Operation:
+        if key == "":
+            raise InvalidInput("an idempotency key cannot be empty; leave it out to use none")
+        cap = None if max_fee is None else inputs.sats(max_fee, "a fee cap", least=0)
+        key, label = inputs.text(key, "an idempotency key"), inputs.text(label, "a label")
+        return self._operation(Submit(request, key, cap, bool(dry_run), label))
+
+    def _operation(self, message: Record) -> Operation:
+        return Operation(self._link, self._ask(WALLET, message, Action))
+
+    def _id(self, operation: Operation | str) -> str:
+        return operation.id if isinstance(operation, Operation) else self.operation(operation).id
+
+    def _address(self, request: NewAddress) -> str:
+        return address_of(self._ask(WALLET, request, OwnScript).lock, self.network)
+
+    def _destination(self, text: str, onchain: bool = False) -> Destination:
+        if not isinstance(text, str):
+            raise InvalidInput(f"an address is text, not {type(text).__name__}", "invalid_address")
+        with self._link.store.read() as view:
+            network, keys = IDENTITY.need(view).network, payable_signers(view, self._link.now(view))
+        with inputs.parsing():
+            return parse_destination(text, network, keys, onchain=onchain)
+
+    def _catch_up(self, to: str, message: Record, timeout: float | None = None) -> Problem | None:
+        """Have a background reader make a fresh pass, and say what went wrong in it."""
+        number = self._ask(to, message, Ticket).number
+        if not self._link.wait(lambda view: _progress(view, to).finished >= number, timeout):
+            raise Timeout(f"the {to} is still catching up")
+        with self._link.store.read() as view:
+            return _progress(view, to).problem
+
+    def _is_quiet(self, view: View) -> bool:
+        timer, receiving = tables.next_timer(view), tables.STATES.get(view, RECEIVER)
+        now = self._link.now(view)
+        return (
+            all(mail.not_before > now for mail in tables.MAIL.values(view))
+            and (timer is None or timer[0] > now)
+            and not (isinstance(receiving, Receiving) and receiving.checking)
+            and not _progress(view, SCANNER).busy
+            and SHELVES.is_empty(view, f"{Shelf.ASKING} ")
+            and _all_parked(view)
+            and _out_of_batches(view)
+        )
+
+
+def payable_signers(view: View, now: float) -> list[bytes]:
+    """The operator's key, and its retired ones for as long as it lets their coins be spent."""
+    terms = TERMS.need(view)
+    return [terms.signer, *(old.key for old in terms.deprecated if not 0 < old.cutoff <= now)]
+
+
+def _progress(view: View, address: str) -> Progress:
+    match tables.STATES.get(view, address):
+        case Scanning(progress) | Receiving(progress) | WalletState(progress):
+            return progress
+    return Progress()
+
+
+def _all_parked(view: View) -> bool:
+    return all(ACTIONS.need(view, id).parked for id in OPEN.keys(view))
+
+
+def _out_of_batches(view: View) -> bool:
+    return not any(round.phase.in_session for round in OPEN_ROUNDS.values(view))

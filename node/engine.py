@@ -1,0 +1,74 @@
+"""Wiring: every actor and effect handler of a node, on one dispatcher."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import pkgutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+
+import arknode.actors
+from arknode.actors.environment import Environment, NodeClock, Signer
+from arknode.actors.policy import Policy
+from arknode.actors.root import NodeRoot
+from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.runtime.dispatcher import Dispatcher
+from arknode.actors.runtime.outbox import Executor, Handler
+from arknode.messages.errors import InvalidInput
+from arknode.messages.runtime import Effect
+from arknode.outside import Outside
+from arknode.storage.balance import clock_offset
+from arknode.storage.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Extensions:
+    """A host program's own actors and effect handlers."""
+
+    actors: Iterable[DurableActor] = ()
+    handlers: Mapping[type[Effect], Handler] = field(default_factory=dict)
+
+
+def environment(store: Store, outside: Outside, signer: Signer, policy: Policy) -> Environment:
+    with store.read() as view:
+        clock = NodeClock(outside.time, clock_offset(view))
+    return Environment(outside.operator, outside.chain, signer, store, clock, policy)
+
+
+def own_actors(policy: Policy) -> list[DurableActor]:
+    return [NodeRoot(), *(actor for wiring in _wirings() for actor in wiring.actors(policy))]
+
+
+def own_handlers(env: Environment) -> dict[type[Effect], Handler]:
+    return {kind: run for wiring in _wirings() for kind, run in wiring.handlers(env).items()}
+
+
+@functools.cache
+def _wirings() -> list[ModuleType]:
+    """Each actor's folder says what it brings. The wallet's comes last, as it resumes the rest."""
+    folders = [found.name for found in pkgutil.iter_modules(arknode.actors.__path__) if found.ispkg]
+    names = [
+        f"arknode.actors.{folder}.wiring"
+        for folder in sorted(folders, key=lambda f: (f == "wallet", f))
+    ]
+    return [importlib.import_module(name) for name in names if importlib.util.find_spec(name)]
+
+
+def assemble(
+    env: Environment,
+    outside: Outside,
+    executor: Executor,
+    extensions: Extensions | None = None,
+    batch_size: int = 256,
+) -> Dispatcher:
+    extensions = extensions or Extensions()
+    actors = own_actors(env.policy)
+    for actor in extensions.actors:
+        if any(actor.kind == known.kind for known in actors):
+            raise InvalidInput(f"the actor kind {actor.kind!r} is taken")
+        actors.append(actor)
+    handlers = {**extensions.handlers, **own_handlers(env)}
+    return Dispatcher(env.store, actors, handlers, executor, env.clock, outside.rng, batch_size)

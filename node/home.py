@@ -1,0 +1,147 @@
+"""Making a wallet's directory, and unlocking its seed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from arknode import config as settings
+from arknode.actors.wallet.terms import store_terms
+from arknode.adapters import keyfile
+from arknode.adapters.keyfile import KeyFileError, Seed
+from arknode.adapters.signer import SeedSigner
+from arknode.config import Config
+from arknode.layout import SEED, STORE
+from arknode.messages.coins import Identity
+from arknode.messages.errors import InvalidInput, Refused, StoreError, WrongPassphrase, error_for
+from arknode.messages.scanner import Tip
+from arknode.outside import Outside
+from arknode.protocol.errors import ProtocolError
+from arknode.protocol.keys import generate_mnemonic, normalize_mnemonic
+from arknode.protocol.network import Network
+from arknode.storage.balance import TIMES
+from arknode.storage.lock import DirectoryLock
+from arknode.storage.migrations import META
+from arknode.storage.store import Store
+from arknode.storage.wallet import IDENTITY, TIP
+
+_GENESIS = {
+    Network.BITCOIN: "000000000019d6689c085ae165831e934ff763ae46a2a6c172b3f1b60a8ce26f",
+    Network.TESTNET: "000000000933ea01ad0ee984209779baaec3ced90fa3f408719526f8d77f4943",
+    Network.TESTNET4: "00000000da84f2bafbbc53dee25a72ae507ff4914b867c565be350b0da8bf043",
+    Network.SIGNET: "00000008819873e925422c1ff0f99f7cc9bbb232af63a077a480a3633bee1ef6",
+    Network.MUTINYNET: "00000008819873e925422c1ff0f99f7cc9bbb232af63a077a480a3633bee1ef6",
+    Network.REGTEST: "0f9188f13cb7b2c71f2a335e3a4fc328bf5beb436012afca590b1a11466e2206",
+}
+
+
+def create(
+    directory: Path,
+    config: Config,
+    outside: Outside,
+    mnemonic: str | None = None,
+    bip39_passphrase: str = "",
+    passphrase: str | None = None,
+    allow_mainnet: bool = False,
+) -> None:
+    """The seed is written last, so an interrupted call leaves nothing that a second one minds."""
+    with _as_arknode_errors():
+        words = generate_mnemonic(outside.randomness(16)) if mnemonic is None else mnemonic
+        seed = Seed(normalize_mnemonic(words), bip39_passphrase)
+    _check_vacant(directory)
+    terms, tip = outside.operator.terms(), outside.chain.tip()
+    network = terms.network
+    _check_network(network, outside, passphrase, allow_mainnet)
+    published = outside.chain.clock() if network is Network.REGTEST else None
+    offset = (
+        0.0
+        if published is None or abs(published - outside.time()) < 1
+        else published - outside.time()
+    )
+    identity = Identity(
+        network,
+        (SeedSigner(seed, network).xpub(0),),
+        int(outside.time() + offset),
+        tip.block.height,
+    )
+    with _as_arknode_errors():
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = DirectoryLock(directory)
+        lock.acquire()
+        try:
+            _check_vacant(directory)
+            shutil.rmtree(directory / STORE, ignore_errors=True)
+            with contextlib.closing(Store.create(directory / STORE)) as store, store.write() as txn:
+                IDENTITY.put(txn, "", identity)
+                store_terms(txn, terms)
+                TIP.put(txn, "", Tip(tip, offset))
+                TIMES.put(txn, "offset", round(offset * 1000))
+            _write_private(directory / settings.FILE, config.as_toml())
+            keyfile.write_seed(directory / SEED, seed, passphrase)
+        finally:
+            lock.release()
+
+
+def read_seed(directory: Path, passphrase: str | None) -> Seed:
+    with _as_arknode_errors():
+        return keyfile.read_seed(
+            directory / SEED, passphrase or os.environ.get("ARKNODE_PASSPHRASE")
+        )
+
+
+def unlock(seed: Seed, store: Store, outside: Outside) -> SeedSigner:
+    with store.read() as view:
+        identity = IDENTITY.get(view)
+    if identity is None:
+        raise StoreError(f"the store at {store.path} holds no wallet", "store_damaged")
+    signer = SeedSigner(seed, identity.network, outside.randomness)
+    if signer.xpub(0) != identity.xpubs[0]:
+        raise StoreError(f"the store at {store.path} belongs to another seed", "store_damaged")
+    return signer
+
+
+def _check_vacant(directory: Path) -> None:
+    taken = os.path.exists(directory / SEED)
+    if not taken and os.path.exists(directory / STORE):
+        with contextlib.closing(Store.open(directory / STORE)) as store, store.read() as view:
+            taken = META.get(view, "boot") > 0
+    if taken:
+        raise Refused(f"{directory} already holds a wallet; nothing was changed", "wallet_exists")
+
+
+def _check_network(
+    network: Network, outside: Outside, passphrase: str | None, allow_mainnet: bool
+) -> None:
+    genesis = outside.chain.header(0)
+    if genesis is None or genesis.block.hash != _GENESIS[network]:
+        message = f"the operator is on {network}, and the chain source is on another network"
+        raise InvalidInput(message, "wrong_network")
+    if network.is_mainnet and not allow_mainnet:
+        message = "this operator is on mainnet and arknode is unaudited: opt in with --mainnet"
+        raise Refused(f"{message} (allow_mainnet=True)", "mainnet_not_allowed")
+    if network.is_mainnet and not passphrase:
+        raise WrongPassphrase("a mainnet wallet needs a passphrase", "passphrase_required")
+
+
+def _write_private(path: Path, text: str) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextlib.contextmanager
+def _as_arknode_errors() -> Iterator[None]:
+    try:
+        yield
+    except KeyFileError as error:
+        raise error_for(error.code, str(error), StoreError) from None
+    except ProtocolError as error:
+        raise InvalidInput(str(error), error.code) from None
+    except OSError as error:
+        raise StoreError(
+            f"cannot write {error.filename or 'the wallet'}: {error.strerror}"
+        ) from None

@@ -1,0 +1,98 @@
+"""The node that a program embeds."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Self
+
+from arknode import home, outside
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.runtime.outbox import Handler
+from arknode.channels import Channels
+from arknode.config import Config
+from arknode.engine import Extensions
+from arknode.exits import Exits
+from arknode.layout import Directory
+from arknode.link import Link
+from arknode.local import LocalLink
+from arknode.messages.errors import NotRunning
+from arknode.messages.runtime import Effect
+from arknode.offboarding import Offboarding
+from arknode.onchain import Onchain
+from arknode.packages import Packages
+from arknode.payments import Payments
+from arknode.restoring import Restoring
+from arknode.rotation import Rotation
+from arknode.settling import Settling
+from arknode.upkeep import Upkeep
+
+
+class Node(
+    Settling, Payments, Exits, Offboarding, Onchain, Rotation, Restoring, Channels, Packages, Upkeep
+):
+    """Safe to use from any thread. Each call that moves money is on disk before it returns."""
+
+    @classmethod
+    def create(
+        cls,
+        directory: Directory,
+        *,
+        operator: str,
+        esplora: str = "",
+        bitcoind: str = "",
+        bitcoind_cookie: Directory = "",
+        bitcoind_user: str = "",
+        bitcoind_password: str = "",
+        mnemonic: str | None = None,
+        bip39_passphrase: str = "",
+        passphrase: str | None = None,
+        allow_mainnet: bool = False,
+        automatic: bool | None = None,
+        policy: Policy | None = None,
+    ) -> Self:
+        """Make a wallet, from new words or the given ones, and open it.
+
+        `passphrase` encrypts the seed file; `bip39_passphrase` is part of the keys.
+        """
+        path = Path(directory).expanduser()
+        cookie = os.path.abspath(os.path.expanduser(bitcoind_cookie)) if bitcoind_cookie else ""
+        config = Config(operator, esplora, bitcoind, cookie, bitcoind_user, bitcoind_password)
+        passphrase = passphrase or os.environ.get("ARKNODE_PASSPHRASE")
+        with contextlib.closing(outside.connect(config)) as world:
+            home.create(path, config, world, mnemonic, bip39_passphrase, passphrase, allow_mainnet)
+        return cls.open(path, passphrase=passphrase, automatic=automatic, policy=policy)
+
+    @classmethod
+    def open(
+        cls,
+        directory: Directory,
+        *,
+        passphrase: str | None = None,
+        automatic: bool | None = None,
+        policy: Policy | None = None,
+        actors: Iterable[DurableActor] = (),
+        handlers: Mapping[type[Effect], Handler] | None = None,
+    ) -> Self:
+        """Run the wallet's node on background threads, and resume whatever was unfinished.
+
+        With `automatic=False` it neither listens for payments nor refreshes unasked.
+        """
+        path, extensions = Path(directory).expanduser(), Extensions(actors, handlers or {})
+        return cls(LocalLink(path, passphrase, automatic, policy, extensions))
+
+    @classmethod
+    def connect(cls, directory: Directory) -> Self:
+        """Use the node that is running in this directory, from any process. Needs no passphrase."""
+        link = Link.to(Path(directory).expanduser())
+        if not link.is_running():
+            link.close()
+            raise NotRunning(f"no node is running in {directory}: start one with `arknode run`")
+        return cls(link)
+
+    def mnemonic(self, passphrase: str | None = None) -> str:
+        """The words to write down. Read from the seed file, which may need its passphrase."""
+        return home.read_seed(self.directory, passphrase).mnemonic

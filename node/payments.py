@@ -1,0 +1,107 @@
+"""The commands that pay and get paid off chain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from arknode import inputs
+from arknode.core import Core, payable_signers
+from arknode.inputs import Amount
+from arknode.layout import Directory
+from arknode.messages.actions import Payment
+from arknode.messages.coins import Purpose
+from arknode.messages.errors import InvalidInput
+from arknode.messages.wallet import Commit, NewAddress, Route, Send
+from arknode.operation import Operation
+from arknode.protocol.recipients import MAX_FILE_SIZE, parse_recipients
+
+Recipients = Iterable[tuple[str, Amount | None] | tuple[str, Amount | None, str]]
+"""Each an address or URI, an amount, and perhaps a label."""
+
+
+class Payments(Core):
+    def receive(self, label: str = "", amount: Amount | None = None) -> str:
+        """A fresh address. Events and history carry the label of each payment to it."""
+        asked = None if amount is None else inputs.sats(amount)
+        return self._address(NewAddress(Purpose.VTXO, True, inputs.text(label, "a label"), asked))
+
+    def send(
+        self,
+        to: str | Recipients,
+        amount: Amount | None = None,
+        *,
+        all: bool = False,
+        vtxos: Iterable[str] | None = None,
+        in_round: bool = False,
+        key: str | None = None,
+        label: str | None = None,
+        max_fee: Amount | None = None,
+        dry_run: bool = False,
+    ) -> Operation:
+        """Pay an address, a URI or several recipients. A repeat under one `key` pays nothing."""
+        route = Route.IN_ROUND if in_round else Route.DIRECT
+        request = Send(self._payments(to, amount, all), route, inputs.outpoints(vtxos), all)
+        return self._submit(request, key, max_fee, dry_run, label)
+
+    def prepare(
+        self,
+        to: str | Recipients,
+        amount: Amount | None = None,
+        *,
+        all: bool = False,
+        vtxos: Iterable[str] | None = None,
+        key: str | None = None,
+        label: str | None = None,
+        dry_run: bool = False,
+    ) -> Operation:
+        """Reserve coins and fix a payment's `outputs`. Nothing is signed until `commit`."""
+        payments = self._payments(to, amount, all)
+        request = Send(payments, Route.PREPARED, inputs.outpoints(vtxos), all)
+        return self._submit(request, key, None, dry_run, label)
+
+    def commit(self, operation: Operation | str) -> Operation:
+        return self._operation(Commit(self._id(operation)))
+
+    def abort(self, operation: Operation | str) -> Operation:
+        """Free the coins of a prepared payment."""
+        return self.cancel(operation)
+
+    def read_recipients(self, path: Directory) -> list[tuple[str, int, str]]:
+        """The rows of a CSV file, for `send`. One bad row refuses the whole file."""
+        try:
+            with Path(path).open("rb") as file:
+                data = file.read(MAX_FILE_SIZE + 1)
+        except OSError as error:
+            raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+        now = self._link.now()
+        with self._link.store.read() as view:
+            keys = payable_signers(view, now)
+        with inputs.parsing():
+            rows = parse_recipients(data, self.network, keys)
+        return [(row.destination.text, row.amount, row.label) for row in rows]
+
+    def _payments(
+        self, to: str | Recipients, amount: Amount | None, everything: bool
+    ) -> tuple[Payment, ...]:
+        if isinstance(to, str):
+            return (self._payment(to, amount, "", everything),)
+        if amount is not None or everything:
+            raise InvalidInput("with several recipients, each has its own amount")
+        rows = list(to) if isinstance(to, Iterable) else [to]
+        if not all(isinstance(row, tuple | list) and len(row) in (2, 3) for row in rows):
+            raise InvalidInput("each recipient is an (address, amount) pair")
+        return tuple(self._payment(row[0], row[1], (*row[2:], "")[0], False) for row in rows)
+
+    def _payment(self, to: str, amount: Amount | None, label: str, everything: bool) -> Payment:
+        destination = self._destination(to)
+        if not destination.is_ark:
+            message = f"{destination.text} is an on-chain address: pay it with send-onchain"
+            raise InvalidInput(message, "invalid_address")
+        given = {inputs.sats(sats) for sats in (destination.amount, amount) if sats is not None}
+        if len(given) > 1:
+            raise InvalidInput(f"the URI asks for {destination.amount} sat, not {amount}")
+        if bool(given) == everything:
+            raise InvalidInput("give either an amount or all", "invalid_amount")
+        label = inputs.text(label or destination.label, "a label")
+        return Payment(destination.text, destination.script, next(iter(given), 0), label)

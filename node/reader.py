@@ -1,0 +1,132 @@
+"""Everything that can be asked of a wallet without changing it."""
+
+from __future__ import annotations
+
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from arknode.events import EventStream
+from arknode.layout import Directory
+from arknode.link import Link
+from arknode.messages import catalog
+from arknode.messages.actions import Kind, Status
+from arknode.messages.errors import InvalidInput, NotFound
+from arknode.operation import Operation
+from arknode.protocol.network import Network
+from arknode.storage.actions import ACTIONS, HISTORY, KEYS, OPEN
+from arknode.storage.balance import Balance, expiry_time, read_balance
+from arknode.storage.coins import UTXOS, VTXOS
+from arknode.storage.txn import ordinal
+from arknode.storage.wallet import IDENTITY
+from arknode.views import Movement, OnchainInfo, VtxoInfo
+
+MAX_NAME_BYTES = 256
+
+
+class Reader:
+    """Reads the store alone: no passphrase, no network, and a node may be running or not."""
+
+    def __init__(self, link: Link) -> None:
+        catalog.load_all()
+        self._link = link
+        self._closed = False
+
+    @staticmethod
+    def of(directory: Directory) -> Reader:
+        return Reader(Link.to(Path(directory).expanduser()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._link.close()
+
+    @property
+    def directory(self) -> Path:
+        return self._link.directory
+
+    @property
+    def network(self) -> Network:
+        with self._link.store.read() as view:
+            return IDENTITY.need(view).network
+
+    def balance(self) -> Balance:
+        now = self._link.now()
+        with self._link.store.read() as view:
+            return read_balance(view, now)
+
+    def vtxos(self) -> list[VtxoInfo]:
+        """Every VTXO that counts in the balance, soonest expiry first."""
+        now = self._link.now()
+        with self._link.store.read() as view:
+            coins = [VtxoInfo.of(coin, expiry_time(view, now)) for coin in VTXOS.values(view)]
+        return sorted(coins, key=lambda coin: (coin.expires_at, coin.outpoint))
+
+    def onchain_coins(self) -> list[OnchainInfo]:
+        now = self._link.now()
+        with self._link.store.read() as view:
+            return [OnchainInfo.of(utxo, expiry_time(view, now)) for utxo in UTXOS.values(view)]
+
+    def history(
+        self,
+        *,
+        limit: int | None = None,
+        before: int | None = None,
+        kind: Kind | str | None = None,
+        status: Status | str | None = None,
+        label: str | None = None,
+    ) -> list[Movement]:
+        """Newest first. For the next page, pass the last movement's `cursor` as `before`."""
+        for name, value, choices in (("kind", kind, Kind), ("status", status, Status)):
+            if value is not None and value not in list(choices):
+                raise InvalidInput(f"{value!r} is no {name}; use one of: {', '.join(choices)}")
+        if (limit is not None and limit < 0) or (before is not None and before < 0):
+            raise InvalidInput("limit and before cannot be negative")
+        with self._link.store.read() as view:
+            rows = HISTORY.items(
+                view, start="" if before is None else ordinal(before), reverse=True
+            )
+            actions = (ACTIONS.need(view, id) for _, id in rows)
+            wanted = (
+                action
+                for action in actions
+                if kind in (None, action.kind)
+                and status in (None, action.status)
+                and label in (None, action.label)
+            )
+            return [Movement.of(action) for action in islice(wanted, limit)]
+
+    def operation(self, id: str | None = None, *, key: str | None = None) -> Operation:
+        """Any operation, however old, by its id or by its idempotency key."""
+        if (id is None) == (key is None):
+            raise InvalidInput("name an operation by its id or by its key")
+        name = id or key or ""
+        with self._link.store.read() as view:
+            possible = (
+                0 < len(name.encode(errors="replace")) <= MAX_NAME_BYTES and name.isprintable()
+            )
+            binding = KEYS.get(view, name) if possible and key else None
+            action = (
+                ACTIONS.get(view, binding.action if binding else id or "-") if possible else None
+            )
+        if action is None:
+            raise NotFound(f"no operation has the {'key' if key else 'id'} {name[:80]!r}")
+        return Operation(self._link, action)
+
+    def pending(self) -> list[Movement]:
+        """The unfinished operations, oldest first."""
+        with self._link.store.read() as view:
+            actions = [ACTIONS.need(view, id) for id in OPEN.keys(view)]
+        return [Movement.of(action) for action in sorted(actions, key=lambda action: action.seq)]
+
+    def events(
+        self, after: int = 0, *, follow: bool = False, timeout: float | None = None
+    ) -> EventStream:
+        """Events past a cursor. With `follow`, wait for more, each for up to `timeout` seconds."""
+        return EventStream(self._link, after, follow, timeout)

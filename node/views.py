@@ -1,0 +1,152 @@
+"""What the public API hands out, and its JSON form. These names and keys never change."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from arknode.messages.actions import Action, Kind, Payment, Status
+from arknode.messages.coins import Coin, Expired, Live, Utxo
+from arknode.messages.runtime import Problem
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Movement:
+    """One entry of history. `amount` is what it adds to the total balance, fee included."""
+
+    id: str
+    kind: Kind
+    status: Status
+    amount: int
+    fee: int
+    created_at: int
+    updated_at: int
+    txid: str
+    key: str
+    label: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    payments: tuple[Payment, ...]
+    change: int
+    automatic: bool
+    stage: str
+    waiting_for: str
+    problem: Problem | None
+    """Why it failed; or while it is pending, the last trouble that it met."""
+    skipped: dict[str, Problem]
+    """Each coin that it was asked to take and could not."""
+    note: str
+    origin: str
+    raw_tx: bytes
+    cursor: int
+    """Give it to `history(before=)` for the next page."""
+
+    @classmethod
+    def of(cls, action: Action) -> Movement:
+        own = {"waiting_for": action.parked, "cursor": action.seq}
+        names = (field.name for field in dataclasses.fields(cls) if field.name not in own)
+        return cls(**{name: getattr(action, name) for name in names}, **own)  # type: ignore[arg-type]
+
+    @property
+    def outcome(self) -> str:
+        """`complete` if it took every coin asked, `partial` if some, `failed` if none."""
+        if self.status is Status.FAILED:
+            return "failed"
+        return "partial" if self.skipped else "complete"
+
+    def as_json(self) -> Json:
+        payments = [
+            {"address": paid.address, "amount": paid.amount, "label": paid.label}
+            for paid in self.payments
+        ]
+        return {**as_json(self), "payments": payments, "outcome": self.outcome}
+
+
+@dataclass(frozen=True, slots=True)
+class VtxoInfo:
+    outpoint: str
+    amount: int
+    state: str
+    expires_at: int
+    created_at: int
+    finality: str
+    """`unconfirmed` (held as pending), `preconfirmed` (paid out of round) or `settled`."""
+    depth: int
+    """Transactions that an exit must publish, on its longest path."""
+    holder: str
+    """The operation that has reserved it."""
+    dispute: str
+
+    @classmethod
+    def of(cls, coin: Coin, now: int) -> VtxoInfo:
+        vtxo = coin.vtxo
+        lapsed = isinstance(coin.state, Live) and 0 < vtxo.expires_at <= now
+        name = type(Expired() if lapsed else coin.state).__name__
+        settled = "preconfirmed" if vtxo.preconfirmed else "settled"
+        return cls(
+            vtxo.outpoint,
+            vtxo.amount,
+            re.sub("(?<=.)([A-Z])", r"_\1", name).lower(),
+            vtxo.expires_at,
+            vtxo.created_at,
+            "unconfirmed" if vtxo.unconfirmed else settled,
+            vtxo.depth,
+            coin.holder,
+            vtxo.dispute,
+        )
+
+    def as_json(self) -> Json:
+        return as_json(self)
+
+
+@dataclass(frozen=True, slots=True)
+class OnchainInfo:
+    """A deposit, or a coin of the on-chain wallet."""
+
+    outpoint: str
+    amount: int
+    purpose: str
+    state: str
+    """`unconfirmed`, `confirmed`, `reserved`, or for a deposit past its timelock `expired`."""
+    expires_at: int | None
+
+    @classmethod
+    def of(cls, utxo: Utxo, now: int) -> OnchainInfo:
+        expiry = utxo.expires_at
+        state = "unconfirmed" if utxo.block is None else "confirmed"
+        state = "expired" if expiry is not None and expiry <= now else state
+        return cls(
+            utxo.outpoint,
+            utxo.amount,
+            utxo.lock.purpose,
+            "reserved" if utxo.holder else state,
+            expiry,
+        )
+
+    def as_json(self) -> Json:
+        return as_json(self)
+
+
+def as_json(value: Any) -> Json:
+    """A dataclass as plain JSON values, with bytes in hex."""
+    return {
+        field.name: plain(getattr(value, field.name))
+        for field in dataclasses.fields(value)
+        if field.init
+    }
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, dict):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [plain(item) for item in value]
+    return as_json(value) if dataclasses.is_dataclass(value) else value

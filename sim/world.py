@@ -1,0 +1,114 @@
+"""Wallets and a development network in one process, on one thread and simulated time."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+from arknode import home
+from arknode.actors.policy import Policy
+from arknode.config import Config
+from arknode.devnet.clock import ManualClock
+from arknode.devnet.network import Devnet
+from arknode.devnet.operator import Settings
+from arknode.engine import Extensions
+from arknode.sim.wallet import Process, SimNode, plug_in
+
+MAX_STEPS = 1_000_000
+_LEAST_WAIT = 0.001
+_NOWHERE = Config("http://127.0.0.1:9", "http://127.0.0.1:9/esplora")
+
+
+class World:
+    """The same seed and the same calls give the same bytes. Stores and signatures are real."""
+
+    def __init__(
+        self,
+        directory: Path,
+        seed: int = 0,
+        settings: Settings | None = None,
+        auto_mine: bool = True,
+    ) -> None:
+        self.directory, self.rng, self.clock = directory, random.Random(seed), ManualClock()
+        rng = random.Random(self.rng.getrandbits(128))
+        self.devnet = Devnet(None, self.clock, rng, settings, auto_mine=auto_mine)
+        self.chain, self.operator = self.devnet.chain, self.devnet.operator
+        self.processes: list[Process] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for process in list(self.processes):
+            process.close()
+        self.devnet.close()
+
+    @property
+    def now(self) -> float:
+        return self.clock.now()
+
+    def wallet(
+        self,
+        name: str,
+        *,
+        mnemonic: str | None = None,
+        bip39_passphrase: str = "",
+        policy: Policy | None = None,
+        batch_size: int = 256,
+        extensions: Extensions | None = None,
+    ) -> SimNode:
+        """Open the wallet of that name, which is made first if it is new."""
+        directory = self.directory / name
+        if not directory.exists():
+            home.create(directory, _NOWHERE, plug_in(self)[0], mnemonic, bip39_passphrase)
+        process = Process(
+            self, directory, policy or Policy(), batch_size, extensions or Extensions()
+        )
+        self.processes.append(process)
+        self.settle()
+        return SimNode(process)
+
+    def step(self) -> bool:
+        """Give everything one small turn, with time standing still. False if nothing moved."""
+        moved = False
+        for process in list(self.processes):
+            moved |= process.commit()
+            moved |= process.work()
+            moved |= process.listen()
+        deadline = self.devnet.next_deadline()
+        if deadline is not None and deadline <= self.now:
+            self.devnet.tick()
+            moved = True
+        return moved
+
+    def settle(self) -> None:
+        """Run until only the passing of time could move anything."""
+        self.run_until(lambda: False, 0)
+
+    def run(self, seconds: float) -> None:
+        """Live through that much time, timer by timer."""
+        self.run_until(lambda: False, seconds)
+
+    def run_until(self, done: Callable[[], bool], timeout: float = 600) -> bool:
+        end, steps = self.now + timeout, 0
+        while not done():
+            if self.step():
+                if (steps := steps + 1) > MAX_STEPS:
+                    raise RuntimeError(f"the world is still busy after {MAX_STEPS} steps")
+                continue
+            if self.now >= end:
+                return False
+            deadlines = [self.devnet.next_deadline(), *(p.next_deadline() for p in self.processes)]
+            soonest = min([end, *(at for at in deadlines if at is not None)])
+            self.clock.advance(max(soonest - self.now, _LEAST_WAIT))
+        return True
+
+    def advance(self, seconds: float) -> None:
+        """Skip idle time in a few blocks, then run what has become due."""
+        self.devnet.advance(seconds)
+        self.settle()

@@ -1,0 +1,49 @@
+"""Operations, their keys, and the event stream."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.messages.actions import Action, Event, KeyBinding, Status
+from arknode.messages.receiver import Incoming
+from arknode.messages.round import Round
+from arknode.messages.transfer import Session
+from arknode.storage.txn import Counters, Index, Table, View
+
+ACTIONS = Table("action", Action)
+HISTORY = Index("history")  # Sequence number to action id.
+OPEN = Index("action_open")  # Action id to its owner.
+QUEUE = Index("action_queue")  # Sequence number to the id of a payment that waits for change.
+KEYS = Table("action_key", KeyBinding)
+EVENTS = Table("event", Event)
+WARNED = Counters("warned")  # When each standing warning was last raised.
+SEQUENCES = Counters("sequence")
+CLAIMS = Index("claim")  # An output that we expect, to the actor that will account for it.
+OPEN_ROUNDS = Table("state/round", Round)  # The round actors' own states.
+ENDED_ROUNDS = Table("round_ended", Round)
+OPEN_TRANSFERS = Table("state/transfer", Session)
+ENDED_TRANSFERS = Table("transfer_ended", Session)
+INCOMING = Table("incoming", Incoming)  # What the indexer says of our coins, until it is verified.
+INCOMING_DUE = Index("incoming_due")  # "second outpoint".
+
+
+def with_parts(view: View, action: Action) -> Action:
+    """An action and the parts that its call started, as the one operation that the caller sees."""
+    parts = [with_parts(view, ACTIONS.need(view, id)) for id in action.parts]
+    if not parts:
+        return action
+    every = [action, *parts]
+    statuses = {part.status for part in every}
+    order = (Status.PENDING, Status.FAILED, Status.CANCELLED, Status.SUCCESSFUL)
+    pending = [part for part in every if part.status is Status.PENDING]
+    return replace(
+        action,
+        status=next(status for status in order if status in statuses),
+        amount=sum(part.amount for part in every),
+        fee=sum(part.fee for part in every),
+        inputs=tuple(outpoint for part in every for outpoint in part.inputs),
+        outputs=tuple(outpoint for part in every for outpoint in part.outputs),
+        payments=tuple(payment for part in every for payment in part.payments),
+        parked=pending[0].parked if pending and all(part.parked for part in pending) else "",
+        problem=next((part.problem for part in every if part.problem), None),
+    )

@@ -1,0 +1,67 @@
+"""The balance, read without loading a coin. Kept light, since `arknode balance` starts here."""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple
+
+from arknode.storage.txn import Counters, Index, View, ordinal
+
+BALANCE = Counters("balance")
+SHELVES = Index("shelf")  # "shelf expiry outpoint" to amount, for every VTXO with an actor.
+TIMES = Counters("time")  # The chain's median time, and a development network's offset in ms.
+
+
+class Shelf(enum.StrEnum):
+    SPENDABLE = "spendable"
+    HELD = "held"  # Live, but unconfirmed or disputed.
+    ASKING = "asking"  # Waiting for the wallet to take up its own refresh.
+    RESERVED = "reserved"
+    RECOVERABLE = "recoverable"
+    EXITING = "exiting"
+
+    @property
+    def bucket(self) -> str:
+        return "pending" if self in (Shelf.HELD, Shelf.ASKING, Shelf.RESERVED) else self.value
+
+
+class Balance(NamedTuple):
+    """Sats. Each one that the wallet holds is in exactly one field."""
+
+    spendable: int
+    pending: int
+    boarding: int
+    recoverable: int
+    exiting: int
+    onchain: int
+
+    @property
+    def total(self) -> int:
+        return sum(self)
+
+    def as_json(self) -> dict[str, int]:
+        return {**self._asdict(), "total": self.total}
+
+
+def clock_offset(view: View) -> float:
+    return TIMES.get(view, "offset") / 1000
+
+
+def expiry_time(view: View, now: float) -> int:
+    """The time that expiry is judged by: a slow clock must not hide it."""
+    return max(int(now), TIMES.get(view, "median"))
+
+
+def read_balance(view: View, now: float) -> Balance:
+    """A coin that has expired counts as recoverable even before its actor has heard."""
+    stored = Balance(*(BALANCE.get(view, bucket) for bucket in Balance._fields))
+    within = f"{Shelf.SPENDABLE} "
+    limit = within + ordinal(expiry_time(view, now) + 1)
+    lapsed = 0
+    for key, amount in SHELVES.items(view, within, start=ordinal(1)):
+        if key >= limit:
+            break
+        lapsed += int(amount)
+    return stored._replace(
+        spendable=stored.spendable - lapsed, recoverable=stored.recoverable + lapsed
+    )

@@ -1,0 +1,105 @@
+"""Coins, their indexes and the running balance, which change together or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from arknode.messages.coins import (
+    AUTO,
+    Coin,
+    Expired,
+    Live,
+    Purpose,
+    Terminal,
+    UnilateralExit,
+    Utxo,
+)
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.balance import BALANCE, SHELVES, Shelf
+from arknode.storage.txn import Index, Table, Txn, View, ordinal
+
+VTXOS = Table("state/vtxo", Coin)  # The VTXO actors' own states.
+ENDED_VTXOS = Table("vtxo_ended", Coin)
+UTXOS = Table("utxo", Utxo)
+ENDED_UTXOS = Table("utxo_ended", Utxo)
+UNCONFIRMED = Index("vtxo_unconfirmed")
+OVERDUE = Index("vtxo_overdue")  # Wake-ups that came while automatic work was switched off.
+
+
+def find_coin(view: View, outpoint: Outpoint) -> Coin | None:
+    return VTXOS.get(view, outpoint) or ENDED_VTXOS.get(view, outpoint)
+
+
+def is_known(view: View, outpoint: Outpoint) -> bool:
+    return VTXOS.has(view, outpoint) or ENDED_VTXOS.has(view, outpoint)
+
+
+def shelved(view: View, shelf: Shelf) -> Iterator[Outpoint]:
+    """Soonest expiry first."""
+    return (Outpoint(key.rpartition(" ")[2]) for key in SHELVES.keys(view, f"{shelf} "))
+
+
+def coins_on(view: View, shelf: Shelf) -> Iterator[Coin]:
+    return (VTXOS.need(view, outpoint) for outpoint in shelved(view, shelf))
+
+
+def shelf_of(coin: Coin) -> Shelf | None:
+    match coin.state:
+        case Live():
+            return Shelf.HELD if coin.vtxo.unconfirmed or coin.vtxo.dispute else Shelf.SPENDABLE
+        case Expired():
+            return Shelf.RECOVERABLE
+        case UnilateralExit():
+            return Shelf.EXITING
+    if isinstance(coin.state, Terminal):
+        return None
+    return Shelf.ASKING if coin.holder == AUTO else Shelf.RESERVED
+
+
+def shelf_key(coin: Coin, shelf: Shelf) -> str:
+    return f"{shelf} {ordinal(coin.vtxo.expires_at)} {coin.vtxo.outpoint}"
+
+
+def reshelve(txn: Txn, old: Coin | None, new: Coin | None) -> None:
+    """Keep the indexes and the balance in step with a VTXO's state."""
+    for coin, sign in ((old, -1), (new, 1)):
+        shelf = shelf_of(coin) if coin else None
+        if coin is None or shelf is None:
+            continue
+        vtxo = coin.vtxo
+        BALANCE.add(txn, shelf.bucket, sign * vtxo.amount)
+        if sign > 0:
+            SHELVES.put(txn, shelf_key(coin, shelf), str(vtxo.amount))
+            if vtxo.unconfirmed:
+                UNCONFIRMED.put(txn, vtxo.outpoint)
+        else:
+            SHELVES.delete(txn, shelf_key(coin, shelf))
+            if vtxo.unconfirmed:
+                UNCONFIRMED.delete(txn, vtxo.outpoint)
+
+
+def utxo_bucket(utxo: Utxo) -> str:
+    if utxo.holder:
+        return "pending"
+    return "boarding" if utxo.lock.purpose is Purpose.BOARDING else "onchain"
+
+
+def put_utxo(txn: Txn, utxo: Utxo) -> None:
+    remove_utxo(txn, utxo.outpoint)
+    ENDED_UTXOS.delete(txn, utxo.outpoint)
+    UTXOS.put(txn, utxo.outpoint, utxo)
+    BALANCE.add(txn, utxo_bucket(utxo), utxo.amount)
+
+
+def remove_utxo(txn: Txn, outpoint: Outpoint) -> Utxo | None:
+    utxo = UTXOS.get(txn, outpoint)
+    if utxo:
+        UTXOS.delete(txn, outpoint)
+        BALANCE.add(txn, utxo_bucket(utxo), -utxo.amount)
+    return utxo
+
+
+def end_utxo(txn: Txn, outpoint: Outpoint) -> None:
+    """Keep a spent output's record, so that a stale listing cannot credit it again."""
+    if utxo := remove_utxo(txn, outpoint):
+        ENDED_UTXOS.put(txn, outpoint, utxo)
