@@ -267,7 +267,8 @@ def tell_without_cause(turn):
         tell_without_cause,
     ],
 )
-def test_handler_bug_fails_its_own_turn_only(rig, bug):
+def test_handler_bug_fails_its_own_turn_only(rig, bug, caplog):
+    caplog.set_level("CRITICAL", "arknode.runtime")  # xdist cannot carry a log that is not Unicode.
     reply = rig.submit("toy/a", bug)
     assert rig.ask("toy/other", Note("fine")) == Note("fine")
     rig.advance(100)
