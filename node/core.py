@@ -55,6 +55,11 @@ class Synced:
 
 
 class Core(Reader):
+    @property
+    def runs_here(self) -> bool:
+        """False for a handle on a node that another process runs."""
+        return self._link.runs_node
+
     def address(self, *, boarding: bool = False, onchain: bool = False, new: bool = False) -> str:
         """The Ark address; or the one for deposits to board, or that of the on-chain wallet."""
         if boarding and onchain:

@@ -92,6 +92,11 @@ def read_seed(directory: Path, passphrase: str | None) -> Seed:
         )
 
 
+def needs_passphrase(directory: Path) -> bool:
+    with _as_arknode_errors():
+        return keyfile.needs_passphrase(directory / SEED)
+
+
 def unlock(seed: Seed, store: Store, outside: Outside) -> SeedSigner:
     with store.read() as view:
         identity = IDENTITY.get(view)

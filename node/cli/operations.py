@@ -1,0 +1,87 @@
+"""Waiting for an operation, and showing it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import typer
+
+from arknode.cli import output
+from arknode.cli.output import sats
+
+if TYPE_CHECKING:
+    from arknode.operation import Operation
+    from arknode.views import Movement
+
+_STAGES = {
+    "queued": "waiting for coins",
+    "locked": "coins reserved",
+    "submitted": "submitted",
+    "committed": "signed",
+}
+
+
+def report(operation: Operation, extra: Mapping[str, object] | None = None, *lines: str) -> None:
+    """Wait until it ends or waits for something slow, and print it. A failure exits with 1.
+
+    Call it last, while the node is open. `extra` joins the JSON, and `lines` follow the text.
+    """
+    movement = wait(operation)
+    data = {**movement.as_json(), "dry_run": not movement.id, **(extra or {})}
+    if movement.status == "failed":
+        problem = movement.problem
+        message = f"{name_of(movement)} failed: {problem.message if problem else 'no reason given'}"
+        output.failure(problem.code if problem else "operation_failed", message, data)
+        raise typer.Exit(1)
+    output.show(data, describe(movement), lines)
+
+
+def wait(operation: Operation) -> Movement:
+    with output.progress("Starting") as update:
+        while True:
+            movement = operation.wait(0.2)
+            if movement.status != "pending" or movement.waiting_for or not movement.id:
+                return movement
+            trouble = f" ({movement.problem.message})" if movement.problem else ""
+            update(f"{name_of(movement)}: {_STAGES.get(movement.stage, movement.stage)}{trouble}")
+
+
+def name_of(movement: Movement) -> str:
+    return movement.kind.replace("_", " ")
+
+
+def describe(movement: Movement) -> Iterator[str]:
+    yield _headline(movement)
+    problem = movement.problem
+    rows = {
+        "id": movement.id,
+        "key": movement.key,
+        "label": movement.label,
+        "pays": [
+            f"{sats(paid.amount)} to {paid.address}" if paid.amount else paid.address
+            for paid in movement.payments
+        ],
+        "coins": movement.inputs,
+        "fee": sats(movement.fee),
+        "change": sats(movement.change) if movement.change else "",
+        "balance": sats(movement.amount, signed=True) if movement.amount else "",
+        "txid": movement.txid,
+        "outputs": movement.outputs,
+        "skipped": [f"{coin}: {why.message}" for coin, why in movement.skipped.items()],
+        "problem": problem.message if problem else "",
+        "note": movement.note,
+    }
+    yield from (f"  {line}" for line in output.fields(rows))
+
+
+def _headline(movement: Movement) -> str:
+    name = name_of(movement).capitalize()
+    if not movement.id:
+        return f"{name}: preview only, nothing was changed"
+    if movement.status != "pending":
+        return f"{name}: {movement.status}"
+    if movement.stage == "prepared":
+        return f"{name}: prepared; finish with `arknode commit {movement.id}`, or abort"
+    waits = f", waiting for {movement.waiting_for}" if movement.waiting_for else ""
+    return f"{name}: pending{waits}; `arknode sync` or `arknode run` carries it on"

@@ -1,0 +1,140 @@
+"""The full parser: it gathers the command modules and gives each command the global options."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pkgutil
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
+
+from arknode import cli
+from arknode.cli import invocation, options, output
+from arknode.messages.errors import ArknodeError
+
+_PANELS = (options.WALLET, options.MONEY, options.INSPECT, options.DEVELOP)
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A negative number is an argument, so that it is refused as an amount, not an option."""
+        valued = {
+            name
+            for param in self.params
+            if isinstance(param, TyperOption) and not param.is_flag
+            for name in param.opts
+        }
+        guarded = [
+            f" {arg}" if re.match(r"-[\d.]", arg) and before not in valued else arg
+            for before, arg in zip(["", *args], args, strict=False)
+        ]
+        return super().parse_args(ctx, guarded)
+
+
+def run(args: list[str]) -> int:
+    root = build()
+    if not args and not os.environ.get("_ARKNODE_COMPLETE"):
+        args = ["--help"]
+    try:
+        status = root.main(args, "arknode", standalone_mode=False)
+    except typer.TyperException as error:
+        path = getattr(getattr(error, "ctx", None), "command_path", "arknode")
+        raise invocation.usage(f"{error.format_message()} (see `{path} --help`)") from None
+    except typer.Abort:
+        raise ArknodeError("cancelled at the prompt", "interrupted") from None
+    if status == cli.INTERRUPTED:
+        raise KeyboardInterrupt
+    return status if isinstance(status, int) else 0
+
+
+def build() -> TyperGroup:
+    app = typer.Typer(callback=_root, context_settings={"help_option_names": ["-h", "--help"]})
+    for module in pkgutil.iter_modules(cli.__path__, "arknode.cli."):
+        if commands := getattr(importlib.import_module(module.name), "app", None):
+            app.add_typer(commands)
+    for info in _declared(app):
+        info.cls = _Command
+    root = typer.main.get_command(app)
+    assert isinstance(root, TyperGroup)
+    root.commands = dict(sorted(root.commands.items(), key=lambda item: _place(item[1])))
+    _add_globals(root)
+    return root
+
+
+def _declared(app: typer.Typer) -> Iterator[typer.models.CommandInfo]:
+    yield from app.registered_commands
+    for group in app.registered_groups:
+        if group.typer_instance:
+            yield from _declared(group.typer_instance)
+
+
+def _place(command: Any) -> tuple[int, bool, str]:
+    panel = command.rich_help_panel
+    rank = _PANELS.index(panel) if panel in _PANELS else len(_PANELS)
+    return rank, command.name != "init", command.name
+
+
+def _add_globals(command: Any) -> None:
+    command.params += _GLOBALS
+    for child in getattr(command, "commands", {}).values():
+        _add_globals(child)
+
+
+def _remember(param: typer.CallbackParam, value: Any) -> None:
+    if value not in (None, False) and param.name:
+        invocation.given[param.name] = value
+
+
+def _global(name: str, help: str, metavar: str | None = None) -> Any:
+    panel = "Global options"
+    return typer.Option(
+        name,
+        help=help,
+        metavar=metavar,
+        callback=_remember,
+        rich_help_panel=panel,
+        expose_value=False,
+    )
+
+
+_DIR = _global("--dir", "The wallet; else $ARKNODE_DIR, else ~/.arknode.", "DIR")
+_JSON = _global("--json", "Print one JSON object.")
+_SECRET = _global("--passphrase-file", "Else $ARKNODE_PASSPHRASE, else a prompt.", "FILE")
+
+
+def _global_options(
+    dir: Annotated[str | None, _DIR] = None,
+    json: Annotated[bool, _JSON] = False,
+    passphrase_file: Annotated[str | None, _SECRET] = None,
+) -> None:
+    """Only its parameters are used."""
+
+
+def _parameters_of_globals() -> list[Any]:
+    holder = typer.Typer(add_completion=False)
+    holder.command()(_global_options)
+    return typer.main.get_command(holder).params
+
+
+_GLOBALS = _parameters_of_globals()
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        output.show({"version": version("arknode")}, f"arknode {version('arknode')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """An Ark wallet and node. New here? `arknode demo` shows it all on a private network."""

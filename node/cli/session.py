@@ -1,0 +1,105 @@
+"""How a command reaches its wallet."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from arknode.cli import invocation, output, secret
+from arknode.messages.errors import AlreadyRunning, NotFound, Timeout, Unreachable
+
+if TYPE_CHECKING:
+    from arknode.messages.runtime import Problem
+    from arknode.node import Node
+    from arknode.reader import Reader
+
+TURN_SECONDS = 30
+"""How long a command waits for another to end, before it hands that one its request."""
+CATCH_UP_SECONDS = 20
+
+
+def reader() -> Reader:
+    """The store alone, as a context manager: no passphrase, lock or network."""
+    from arknode.reader import Reader
+
+    return Reader.of(invocation.directory())
+
+
+@contextlib.contextmanager
+def node(*, catch_up: bool = False) -> Iterator[Node]:
+    """A node for one command: its own, or the one that is running.
+
+    `catch_up` first reads the chain and the operator, as far as they answer.
+    """
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(turn())
+        opened = _open()
+        if not opened.runs_here:
+            stack.close()
+        stack.callback(close, opened)
+        if catch_up:
+            _catch_up(opened)
+        yield opened
+
+
+@contextlib.contextmanager
+def online(key: str | None = None) -> Iterator[Node]:
+    """A node that has caught up, for a command that needs the operator.
+
+    With the operator away it refuses, as a payment that went out days later would be a surprise.
+    A repeat under a known `key` only reads the first outcome, so it needs nobody.
+    """
+    with node() as opened:
+        for problem in _catch_up(opened):
+            if problem.code == "operator_unreachable" and not _is_known(opened, key):
+                raise Unreachable(f"{problem.message}; nothing was changed", problem.code)
+        yield opened
+
+
+@contextlib.contextmanager
+def turn() -> Iterator[None]:
+    """Commands queue here, so that whoever holds the node's lock after that is there to stay."""
+    from filelock import FileLock
+
+    from arknode.layout import open_store
+
+    directory = invocation.directory()
+    open_store(directory).close()  # The lock would create a directory whose name was mistyped.
+    lock = FileLock(directory / "command.lock", mode=0o600)
+    with contextlib.suppress(OSError), output.progress("Waiting for another command to finish"):
+        lock.acquire(timeout=TURN_SECONDS)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def close(opened: Node) -> None:
+    with output.progress("Finishing; a round that has begun must end first"):
+        opened.close()
+
+
+def _open() -> Node:
+    from arknode.cli.standby import Standby
+    from arknode.node import Node
+
+    link = Standby.to(invocation.directory())
+    if not link.is_running():
+        link.close()
+        with contextlib.suppress(AlreadyRunning):
+            return Node.open(link.directory, passphrase=secret.passphrase(), automatic=False)
+        link = Standby.to(link.directory)
+    return Node(link)
+
+
+def _catch_up(opened: Node) -> tuple[Problem, ...]:
+    with contextlib.suppress(Timeout), output.progress("Catching up"):
+        return opened.sync(CATCH_UP_SECONDS).problems
+    return ()
+
+
+def _is_known(opened: Node, key: str | None) -> bool:
+    with contextlib.suppress(NotFound):
+        return bool(key and opened.operation(key=key))
+    return False

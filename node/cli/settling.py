@@ -1,0 +1,66 @@
+"""The commands that take whole coins into a round."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from arknode.cli import invocation, operations, session
+from arknode.cli.options import MONEY, All, DryRun, Key, MaxFee, Vtxos
+
+app = typer.Typer()
+
+Merge = Annotated[bool, typer.Option("--merge", help="Make one output of all the coins.")]
+
+
+@app.command(rich_help_panel=MONEY)
+def board(
+    deposits: Annotated[
+        list[str] | None,
+        typer.Option("--deposit", "--vtxo", metavar="OUTPOINT", help="Only this; repeatable."),
+    ] = None,
+    key: Key = None,
+    max_fee: MaxFee = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Turn deposits to the boarding address into spendable coins."""
+    with session.online(key) as node:
+        operations.report(node.board(deposits, key=key, max_fee=max_fee, dry_run=dry_run))
+
+
+@app.command(rich_help_panel=MONEY)
+def refresh(
+    all: All = False,
+    vtxos: Vtxos = None,
+    merge: Merge = False,
+    key: Key = None,
+    max_fee: MaxFee = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Renew the coins that expire soon, or the ones named."""
+    with session.online(key) as node:
+        operations.report(
+            node.refresh(vtxos, all=all, merge=merge, key=key, max_fee=max_fee, dry_run=dry_run)
+        )
+
+
+@app.command(rich_help_panel=MONEY)
+def leave(
+    address: Annotated[str, typer.Argument(metavar="ADDRESS", help="An on-chain address.")],
+    all: All = False,
+    vtxos: Vtxos = None,
+    merge: Merge = False,
+    key: Key = None,
+    max_fee: MaxFee = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Pay whole coins to an on-chain address, through a round."""
+    if bool(vtxos) == all:
+        raise invocation.usage("say which coins leave: either --all or --vtxo OUTPOINT")
+    with session.online(key) as node:
+        operations.report(
+            node.leave(
+                address, vtxos, all=all, merge=merge, key=key, max_fee=max_fee, dry_run=dry_run
+            )
+        )
