@@ -133,6 +133,35 @@ class Job(Record):
     last_problem: Problem | None = None
 
 
+@record("runtime.flight")
+class Flight(Record):
+    """What a dump says of an effect. A live one stores only this, which cannot be run again."""
+
+    seq: int
+    origin: str
+    effect: str
+    lane: Lane
+    cause: str
+    since: float
+    attempts: int = 0
+    not_before: float = 0.0
+    last_problem: Problem | None = None
+
+    @classmethod
+    def of(cls, job: Job) -> Flight:
+        name, lane = type(job.effect).__name__, job.effect.LANE
+        retries = (job.attempts, job.not_before, job.last_problem)
+        return cls(job.seq, job.origin, name, lane, job.cause, job.since, *retries)
+
+
+@record("runtime.lineage")
+class Lineage(Record):
+    """A kind of actor's place in the tree, for readers that do not have its class."""
+
+    supervisor: str
+    singleton: bool
+
+
 @record("runtime.dead_letter")
 class DeadLetter(Record):
     mail: Mail

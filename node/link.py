@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from arknode.layout import open_store
 from arknode.messages.codec import Record
@@ -15,6 +16,10 @@ from arknode.storage.balance import clock_offset
 from arknode.storage.lock import DirectoryLock
 from arknode.storage.store import MapGrown, Store
 from arknode.storage.txn import View
+
+if TYPE_CHECKING:
+    from arknode.actors.policy import Policy
+    from arknode.actors.runtime.dispatcher import Dispatcher
 
 Predicate = Callable[[View], bool]
 _FIRST_POLL, _LAST_POLL = 0.002, 0.05
@@ -41,6 +46,10 @@ class Link:
 
     def is_running(self) -> bool:
         return DirectoryLock(self.directory).is_held_elsewhere()
+
+    def inside(self) -> tuple[Dispatcher, Policy] | None:
+        """The node itself, where this process runs it."""
+        return None
 
     def ask(self, to: str, message: Record) -> Record | None:
         """Returns once the message is handled and its outcome is on disk."""

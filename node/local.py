@@ -11,6 +11,7 @@ from pathlib import Path
 from arknode import config, engine, home
 from arknode import outside as network
 from arknode.actors.policy import Policy
+from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.threads import DispatcherThread, Workers
 from arknode.engine import Extensions
 from arknode.layout import open_store
@@ -65,6 +66,9 @@ class LocalLink(Link):
 
     def is_running(self) -> bool:
         return not self._stopped and self._thread.failure is None
+
+    def inside(self) -> tuple[Dispatcher, Policy]:
+        return self.dispatcher, self.env.policy
 
     def ask(self, to: str, message: Record) -> Record | None:
         reply: Record | None = self.dispatcher.submit(to, message).get()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from arknode.events import EventStream
 from arknode.layout import Directory
@@ -20,6 +20,9 @@ from arknode.storage.coins import UTXOS, VTXOS
 from arknode.storage.txn import ordinal
 from arknode.storage.wallet import IDENTITY
 from arknode.views import Movement, OnchainInfo, VtxoInfo
+
+if TYPE_CHECKING:
+    from arknode.dump.model import Dump
 
 MAX_NAME_BYTES = 256
 
@@ -130,3 +133,17 @@ class Reader:
     ) -> EventStream:
         """Events past a cursor. With `follow`, wait for more, each for up to `timeout` seconds."""
         return EventStream(self._link, after, follow, timeout)
+
+    def dump(
+        self,
+        address: str = "",
+        *,
+        kind: str = "",
+        state: str = "",
+        limit: int = 100,
+        after: str = "",
+    ) -> Dump:
+        """Every actor and why it waits, at one instant. For the next page, `after=dump.next`."""
+        from arknode.dump import census, snapshot  # They load every actor, which takes a while.
+
+        return snapshot.take(self._link, census.Query(address, kind, state, after, limit))

@@ -12,6 +12,7 @@ import pykka
 
 from arknode import engine, home
 from arknode.actors.policy import Policy
+from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.scripts import current_lock
 from arknode.adapters.arkade import ArkadeClient
 from arknode.adapters.esplora import EsploraChain
@@ -125,6 +126,9 @@ class Process(Link):
 
     def is_running(self) -> bool:
         return self.alive
+
+    def inside(self) -> tuple[Dispatcher, Policy]:
+        return self.dispatcher, self.env.policy
 
     def ask(self, to: str, message: Record) -> Record | None:
         reply: Record | None = self._get(self.dispatcher.submit(to, message))

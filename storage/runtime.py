@@ -7,13 +7,27 @@ import struct
 
 from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, encode
 from arknode.messages.errors import InvalidInput, Overloaded
-from arknode.messages.runtime import Answer, DeadLetter, Health, Job, Mail, Post, Seen, Timer, Trace
+from arknode.messages.runtime import (
+    Answer,
+    DeadLetter,
+    Flight,
+    Health,
+    Job,
+    Lineage,
+    Mail,
+    Post,
+    Seen,
+    Timer,
+    Trace,
+)
 from arknode.storage.migrations import META
 from arknode.storage.txn import Index, Table, Txn, View, ordinal
 
 STATES = Table("state", Record)  # By address.
 MAIL = Table("mail", Mail)  # By sequence number, which keeps appends on few pages.
 OUTBOX = Table("outbox", Job)
+FLIGHTS = Table("flight", Flight)  # Live effects; those of a dead process stay until a start.
+KINDS = Table("kind", Lineage)
 DEAD = Table("dead", DeadLetter)
 HEALTH = Table("health", Health)  # By address; only actors that have crashed.
 POSTS = Table("post", Post)

@@ -51,6 +51,15 @@ class View:
         cursor.close()
         return key if key.startswith(prefix) else None
 
+    def count(self, prefix: bytes) -> int:
+        total = 0
+        with self._txn.cursor() as cursor:
+            for key in cursor.iternext(values=False) if cursor.set_range(prefix) else ():
+                if not key.startswith(prefix):
+                    break
+                total += 1
+        return total
+
     def _page(
         self, prefix: bytes, position: bytes, reverse: bool, size: int
     ) -> list[tuple[bytes, bytes]]:
@@ -130,6 +139,9 @@ class _Keyspace:
 
     def keys(self, view: View, within: str = "") -> Iterator[str]:
         return (key for key, _ in self.raw(view, within))
+
+    def count(self, view: View, within: str = "") -> int:
+        return view.count(self.prefix + within.encode())
 
     def is_empty(self, view: View, within: str = "") -> bool:
         return self.first_key(view, within) is None

@@ -10,7 +10,7 @@ from arknode.actors.runtime.supervision import count_crash
 from arknode.actors.runtime.turn import Batch, actor_at
 from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, decode, encode
 from arknode.messages.errors import ActorFailed, ArknodeError, NotFound, Refused
-from arknode.messages.runtime import Answer, DeadLetter, Mail, Problem, Started
+from arknode.messages.runtime import Answer, DeadLetter, Lineage, Mail, Problem, Started
 from arknode.storage import runtime as tables
 from arknode.storage.migrations import META
 from arknode.storage.txn import TxnError, ordinal
@@ -36,6 +36,7 @@ class Delivery:
         """Each singleton's first turn, which not even failed mail may stand ahead of."""
         started = Started()
         for kind, actor in self.batch.actors.items():
+            tables.KINDS.put(self.batch.txn, kind, Lineage(actor.supervisor, actor.singleton))
             if actor.singleton:
                 mail = Mail(self.batch.next_seq(), kind, encode(started), sender="start")
                 self._deliver(mail, started)

@@ -13,7 +13,7 @@ from arknode.actors.runtime import retry
 from arknode.actors.runtime.turn import Batch
 from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, decode, encode
 from arknode.messages.errors import Unreachable
-from arknode.messages.runtime import Effect, EffectFailed, Job, Lane, Problem
+from arknode.messages.runtime import Effect, EffectFailed, Flight, Job, Lane, Problem
 from arknode.storage import runtime as tables
 from arknode.storage.txn import ordinal
 
@@ -54,6 +54,8 @@ class Outbox:
 
     def recover(self, batch: Batch) -> None:
         """Run every stored effect again, at once."""
+        for key in tables.FLIGHTS.keys(batch.txn):
+            tables.FLIGHTS.delete(batch.txn, key)
         for key, data in tables.OUTBOX.raw(batch.txn):
             try:
                 batch.jobs.append(replace(decode(data, Job), not_before=0.0))
@@ -84,6 +86,8 @@ class Outbox:
         stored = report.final and not job.effect.LIVE
         if stored and not tables.OUTBOX.delete(batch.txn, ordinal(job.seq)):
             return  # A result that came twice.
+        if report.final and not stored:
+            tables.FLIGHTS.delete(batch.txn, ordinal(job.seq))
         if error is not None:
             attempts, policy = job.attempts + 1, retry.EFFECTS[job.effect.RETRY]
             problem = Problem.of(error)
@@ -92,6 +96,8 @@ class Outbox:
                 job = replace(job, attempts=attempts, not_before=not_before, last_problem=problem)
                 if stored:
                     tables.OUTBOX.put(batch.txn, ordinal(job.seq), job)
+                else:
+                    tables.FLIGHTS.put(batch.txn, ordinal(job.seq), Flight.of(job))
                 batch.jobs.append(job)
                 return
             message = EffectFailed(job.effect, problem)

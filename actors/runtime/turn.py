@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from arknode.actors.runtime.actor import DurableActor
 from arknode.messages.codec import MAX_MESSAGE, Record, decode, encode
 from arknode.messages.errors import ActorFailed, NotFound, Refused
-from arknode.messages.runtime import Answer, Effect, Job, Mail, Timer, Trace
+from arknode.messages.runtime import Answer, Effect, Flight, Job, Mail, Timer, Trace
 from arknode.storage import runtime as tables
 from arknode.storage.migrations import META
 from arknode.storage.txn import Txn, TxnError, ordinal
@@ -209,7 +209,9 @@ class Turn:
         """Its result, or `EffectFailed`, comes back as mail."""
         job = Job(self._batch.next_seq(), self.address, effect, self.cause, self.now)
         data = encode(job, MAX_MESSAGE)  # Even a live one, which `EffectFailed` may carry back.
-        if not effect.LIVE:
+        if effect.LIVE:
+            tables.FLIGHTS.put(self.txn, ordinal(job.seq), Flight.of(job))
+        else:
             self.txn.put(tables.OUTBOX.prefix + ordinal(job.seq).encode(), data)
         self._batch.jobs.append(job)
 

@@ -1,0 +1,72 @@
+"""The money's side of a dump: open operations, unverified claims, held coins and expiries."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from arknode.actors.expiry import Deadlines, deadlines
+from arknode.actors.policy import Policy
+from arknode.dump.model import Claim, Expiry, Held, OperationInfo
+from arknode.dump.records import Rows
+from arknode.messages.actions import Action
+from arknode.storage.actions import ACTIONS, INCOMING, OPEN
+from arknode.storage.balance import SHELVES, Shelf
+from arknode.storage.coins import VTXOS, shelved
+
+CHARTED = 1000
+"""Coins on the timeline: those that expire first."""
+
+
+def operation_of(action: Action) -> OperationInfo:
+    return OperationInfo(
+        action.id,
+        action.kind,
+        action.status,
+        action.stage,
+        action.amount,
+        action.label,
+        action.owner,
+        action.parked,
+        action.created_at,
+        action.updated_at,
+        action.problem,
+    )
+
+
+def open_operations(rows: Rows) -> list[OperationInfo]:
+    """Those that have met a problem first, then the oldest."""
+    actions = filter(None, (rows.get(ACTIONS, id) for id in OPEN.keys(rows.view)))
+    ranked = sorted((not action.problem, action.seq, operation_of(action)) for action in actions)
+    return [operation for _, _, operation in ranked]
+
+
+def claims(rows: Rows) -> Iterator[Claim]:
+    for claim in rows.values(INCOMING):
+        yield Claim(
+            claim.vtxo.outpoint, claim.vtxo.amount, claim.attempts, claim.due, claim.problem
+        )
+
+
+def held(rows: Rows) -> Iterator[Held]:
+    for outpoint in shelved(rows.view, Shelf.HELD):
+        if coin := rows.get(VTXOS, outpoint):
+            yield Held(outpoint, coin.vtxo.amount, coin.vtxo.dispute)
+
+
+def expiries(rows: Rows, policy: Policy) -> tuple[Expiry, ...]:
+    shelves = [(key.split()[1:] for key in SHELVES.keys(rows.view, f"{shelf} ")) for shelf in Shelf]
+    counts: Counter[tuple[str, Deadlines]] = Counter()
+    amounts: Counter[tuple[str, Deadlines]] = Counter()
+    for _, outpoint in islice(heapq.merge(*shelves), CHARTED):
+        coin = rows.get(VTXOS, outpoint)
+        if coin and (times := deadlines(coin.vtxo, policy)):
+            group = type(coin.state).__name__, times
+            counts[group] += 1
+            amounts[group] += coin.vtxo.amount
+    return tuple(
+        Expiry(state, count, amounts[state, at], at.refresh_at, at.critical_at, at.expires_at)
+        for (state, at), count in counts.items()
+    )

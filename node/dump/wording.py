@@ -1,0 +1,40 @@
+"""Amounts, times and outside text, as people read them."""
+
+from __future__ import annotations
+
+from arknode.dump.model import Sats
+
+_UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
+
+
+def sats(amount: Sats) -> str:
+    return "some sat" if amount is None else f"{abs(amount):,} sat"
+
+
+def span(seconds: float) -> str:
+    for size, unit in _UNITS:
+        if abs(seconds) >= 2 * size:
+            return f"{abs(seconds) / size:.0f} {unit}"
+    return f"{abs(seconds):.0f} s"
+
+
+def when(time: float, now: float) -> str:
+    if abs(time - now) < 0.5:
+        return "now"
+    return f"in {span(time - now)}" if time > now else f"{span(now - time)} ago"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short(address: str) -> str:
+    """Still a prefix that `dump` takes, and an outpoint keeps its index."""
+    kind, slash, key = address.partition("/")
+    name, colon, index = key.partition(":")
+    return f"{kind}{slash}{name[:12]}…{colon}{index[:8]}" if len(name) > 20 else address
+
+
+def printable(text: str) -> str:
+    """Outside text cannot move the cursor, start a line or turn the writing round."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
