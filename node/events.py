@@ -45,6 +45,14 @@ class EventStream:
             waited += _POLL_SECONDS
         return self._take()
 
+    def skip_to_end(self) -> Self:
+        """Pass over every event so far."""
+        with self._link.store.read() as view:
+            newest = next(EVENTS.items(view, reverse=True), None)
+        self._page.clear()
+        self.cursor = newest[1].cursor if newest else 0
+        return self
+
     def _fill(self, view: View) -> bool:
         rows = EVENTS.items(view, start=ordinal(self.cursor + 1))
         self._page.extend(event for _, event in islice(rows, _PAGE))

@@ -51,7 +51,7 @@ def create(
     with _as_arknode_errors():
         words = generate_mnemonic(outside.randomness(16)) if mnemonic is None else mnemonic
         seed = Seed(normalize_mnemonic(words), bip39_passphrase)
-    _check_vacant(directory)
+    check_vacant(directory)
     terms, tip = outside.operator.terms(), outside.chain.tip()
     network = terms.network
     _check_network(network, outside, passphrase, allow_mainnet)
@@ -72,7 +72,7 @@ def create(
         lock = DirectoryLock(directory)
         lock.acquire()
         try:
-            _check_vacant(directory)
+            check_vacant(directory)
             shutil.rmtree(directory / STORE, ignore_errors=True)
             with contextlib.closing(Store.create(directory / STORE)) as store, store.write() as txn:
                 IDENTITY.put(txn, "", identity)
@@ -108,7 +108,7 @@ def unlock(seed: Seed, store: Store, outside: Outside) -> SeedSigner:
     return signer
 
 
-def _check_vacant(directory: Path) -> None:
+def check_vacant(directory: Path) -> None:
     taken = os.path.exists(directory / SEED)
     if not taken and os.path.exists(directory / STORE):
         with contextlib.closing(Store.open(directory / STORE)) as store, store.read() as view:

@@ -1,6 +1,7 @@
 """The command line. Any module here with a `typer.Typer` named `app` adds its commands.
 
-Every such module is imported for each command, so it imports the node's API inside its functions.
+Every module whose name has no leading underscore is imported for each command, so it imports the
+node's API inside its functions.
 """
 
 from __future__ import annotations

@@ -53,8 +53,9 @@ def run(args: list[str]) -> int:
 
 def build() -> TyperGroup:
     app = typer.Typer(callback=_root, context_settings={"help_option_names": ["-h", "--help"]})
-    for module in pkgutil.iter_modules(cli.__path__, "arknode.cli."):
-        if commands := getattr(importlib.import_module(module.name), "app", None):
+    names = (module.name for module in pkgutil.iter_modules(cli.__path__))
+    for name in (name for name in names if not name.startswith("_")):
+        if commands := getattr(importlib.import_module(f"arknode.cli.{name}"), "app", None):
             app.add_typer(commands)
     for info in _declared(app):
         info.cls = _Command
@@ -80,6 +81,9 @@ def _place(command: Any) -> tuple[int, bool, str]:
 
 def _add_globals(command: Any) -> None:
     command.params += _GLOBALS
+    for param in command.params:
+        if getattr(param, "is_flag", False):
+            param.metavar = ""  # Else help shows "<bool>", as if a value had to follow.
     for child in getattr(command, "commands", {}).values():
         _add_globals(child)
 

@@ -1,4 +1,4 @@
-"""Passphrases: from a file, the environment or a prompt, and never from the argument list."""
+"""Secrets come from a file, the environment or a prompt, and never from the argument list."""
 
 from __future__ import annotations
 
@@ -8,46 +8,70 @@ import sys
 from pathlib import Path
 
 from arknode.cli import invocation
-from arknode.layout import SEED
+from arknode.layout import SEED, open_store
 from arknode.messages.errors import InvalidInput, WrongPassphrase
 
 _MAX_BYTES = 4096
-
-
-def can_prompt() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-
-
-def given_passphrase() -> str | None:
-    if (file := invocation.given.get("passphrase_file")) is not None:
-        return read_file(Path(str(file)))
-    return os.environ.get("ARKNODE_PASSPHRASE") or None
 
 
 def passphrase() -> str | None:
     """The one that unlocks this wallet's seed file, if it has one."""
     from arknode import home
 
-    seed = invocation.directory() / SEED
-    if (given := given_passphrase()) or not home.needs_passphrase(seed.parent):
-        return given
+    directory = invocation.directory()
+    if not os.path.exists(directory / SEED):
+        open_store(directory).close()  # It says more plainly that there is no wallet.
+    if not home.needs_passphrase(directory):
+        return None
+    advice = f"{directory / SEED} is encrypted: give --passphrase-file or set ARKNODE_PASSPHRASE"
+    return _given_passphrase() or ask("Passphrase", advice)
+
+
+def new_passphrase() -> str | None:
+    if (chosen := _given_passphrase()) or not can_prompt():
+        return chosen
+    chosen = ask("Passphrase to encrypt the seed file (empty for none)")
+    if chosen and ask("Repeat it") != chosen:
+        raise InvalidInput("the two passphrases differ; nothing was created")
+    return chosen or None
+
+
+def can_prompt() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask(prompt: str, otherwise: str = "") -> str:
     if not can_prompt():
-        message = f"{seed} is encrypted: give --passphrase-file or set ARKNODE_PASSPHRASE"
-        raise WrongPassphrase(message, "passphrase_required")
-    return getpass.getpass("Passphrase: ")
+        raise WrongPassphrase(otherwise, "passphrase_required")
+    return getpass.getpass(f"{prompt}: ")
 
 
-def read_file(path: Path) -> str:
-    """Its one line. The line ending that an editor adds is no part of the secret."""
+def given(file: Path | None, variable: str) -> str | None:
+    """A file's one line, without the line ending that an editor adds; or else the variable."""
+    if file is None:
+        return os.environ.get(variable) or None
     try:
-        with path.expanduser().open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        with open(os.path.expanduser(file), "rb") as stream:
+            data = stream.read(_MAX_BYTES + 1)
     except OSError as error:
-        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{path} is not UTF-8 text") from None
-    text = text.rstrip("\r\n")
+        raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
+    text = decode(data, str(file)).rstrip("\r\n")
     if not text or "\n" in text or len(data) > _MAX_BYTES:
-        raise InvalidInput(f"{path} must hold one line, of at most {_MAX_BYTES} bytes")
+        raise InvalidInput(f"{file} must hold one line, of at most {_MAX_BYTES} bytes")
     return text
+
+
+def decode(data: bytes, source: str) -> str:
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{source} is not UTF-8 text") from None
+
+
+def _given_passphrase() -> str | None:
+    # A pipe can be read only once.
+    if "passphrase" not in invocation.given:
+        file = invocation.given.get("passphrase_file")
+        found = given(None if file is None else Path(str(file)), "ARKNODE_PASSPHRASE")
+        invocation.given["passphrase"] = found or ""
+    return str(invocation.given["passphrase"]) or None

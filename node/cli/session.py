@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import signal
+import threading
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from arknode.cli import invocation, output, secret
@@ -27,17 +29,20 @@ def reader() -> Reader:
 
 
 @contextlib.contextmanager
-def node(*, catch_up: bool = False) -> Iterator[Node]:
+def node(*, catch_up: bool = False, automatic: bool = False) -> Iterator[Node]:
     """A node for one command: its own, or the one that is running.
 
-    `catch_up` first reads the chain and the operator, as far as they answer.
+    `catch_up` first reads the chain and the operator, as far as they answer. `automatic` lets
+    it start the refreshes that are due, if its settings do.
     """
     with contextlib.ExitStack() as stack:
-        stack.enter_context(turn())
-        opened = _open()
-        if not opened.runs_here:
-            stack.close()
+        queue = stack.enter_context(contextlib.ExitStack())
+        queue.enter_context(turn())
+        opened = _open(automatic)
         stack.callback(close, opened)
+        if not opened.runs_here:
+            queue.close()
+        stack.enter_context(on_stop(interrupt))
         if catch_up:
             _catch_up(opened)
         yield opened
@@ -80,17 +85,39 @@ def close(opened: Node) -> None:
         opened.close()
 
 
-def _open() -> Node:
-    from arknode.cli.standby import Standby
+def is_running() -> bool:
+    from arknode.storage.lock import DirectoryLock
+
+    return DirectoryLock(invocation.directory()).is_held_elsewhere()
+
+
+@contextlib.contextmanager
+def on_stop(action: Callable[[], None]) -> Iterator[None]:
+    """Act on SIGINT and SIGTERM, so that the node is closed in good order."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    before = [signal.signal(number, lambda *_: action()) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+def interrupt() -> None:
+    raise KeyboardInterrupt
+
+
+def _open(automatic: bool) -> Node:
+    from arknode.cli._standby import Standby
     from arknode.node import Node
 
-    link = Standby.to(invocation.directory())
-    if not link.is_running():
-        link.close()
+    directory = invocation.directory()
+    if not is_running():
         with contextlib.suppress(AlreadyRunning):
-            return Node.open(link.directory, passphrase=secret.passphrase(), automatic=False)
-        link = Standby.to(link.directory)
-    return Node(link)
+            unasked = None if automatic else False
+            return Node.open(directory, passphrase=secret.passphrase(), automatic=unasked)
+    return Node(Standby.to(directory))
 
 
 def _catch_up(opened: Node) -> tuple[Problem, ...]:

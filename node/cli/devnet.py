@@ -1,0 +1,182 @@
+"""The commands that serve and steer a development network."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from arknode.cli import invocation, output
+from arknode.cli.options import DEVELOP
+from arknode.messages.errors import ArknodeError, Refused, Unreachable
+
+if TYPE_CHECKING:
+    from arknode.devnet.server import Server
+
+PORT = 7070
+DIRECTORY = "~/.arknode-devnet"
+
+app, commands = typer.Typer(), typer.Typer()
+app.add_typer(
+    commands, name="devnet", help="Serve and steer a private test network.", rich_help_panel=DEVELOP
+)
+
+Url = Annotated[
+    str, typer.Option("--url", envvar="ARKNODE_DEVNET_URL", metavar="URL", help="The devnet.")
+]
+_URL = f"http://127.0.0.1:{PORT}"
+_MINING_SECONDS = 600
+
+
+class ClockMode(enum.StrEnum):
+    SHIFTED = "shifted"
+    WALL = "wall"
+
+
+class Switch(enum.StrEnum):
+    START = "start"
+    STOP = "stop"
+
+
+def _term(metavar: str, help: str) -> object:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="The operator's terms")
+
+
+@commands.command()
+def serve(
+    port: Annotated[int, typer.Option(metavar="P", help="On loopback; 0 takes any.")] = PORT,
+    clock: Annotated[
+        ClockMode, typer.Option(help="A shifted clock starts in 2020 and can be advanced.")
+    ] = ClockMode.SHIFTED,
+    auto_mine: Annotated[bool, typer.Option(help="Bury each transaction at once.")] = True,
+    batch_lifetime: Annotated[int | None, _term("SECONDS", "A multiple of 512.")] = None,
+    exit_delay: Annotated[int | None, _term("SECONDS", "A multiple of 512.")] = None,
+    boarding_delay: Annotated[int | None, _term("SECONDS", "A multiple of 512.")] = None,
+    checkpoint_delay: Annotated[int | None, _term("SECONDS", "A multiple of 512.")] = None,
+    session_seconds: Annotated[int | None, _term("SECONDS", "The most a batch takes.")] = None,
+    min_intents: Annotated[int | None, _term("N", "A batch waits for this many.")] = None,
+    gather_seconds: Annotated[float | None, _term("SECONDS", "But no longer than this.")] = None,
+    input_fee: Annotated[str, _term("FEE", "For a VTXO: sats, or a CEL program.")] = "",
+    deposit_fee: Annotated[str, _term("FEE", "For a deposit.")] = "",
+    output_fee: Annotated[str, _term("FEE", "For a new VTXO.")] = "",
+    onchain_fee: Annotated[str, _term("FEE", "For an on-chain output.")] = "",
+) -> None:
+    """Serve a regtest chain, its Esplora API and an operator. State is kept in --dir."""
+    from arknode.protocol.fees import FeePrograms
+
+    directory = invocation.directory(DIRECTORY)
+    terms: dict[str, Any] = {
+        "batch_expiry": batch_lifetime,
+        "exit_delay": exit_delay,
+        "boarding_delay": boarding_delay,
+        "checkpoint_delay": checkpoint_delay,
+        "session_seconds": session_seconds,
+        "min_intents": min_intents,
+        "gather_seconds": gather_seconds,
+        "fees": FeePrograms(*map(_program, (input_fee, deposit_fee, output_fee, onchain_fee))),
+    }
+
+    def announce(server: Server) -> None:
+        urls = {"operator": server.url, "esplora": server.esplora_url}
+        output.show(
+            {"url": server.url, **urls, "directory": str(directory)},
+            output.fields({**urls, "state": directory}),
+            "Ctrl-C stops it. In another terminal:",
+            f"  arknode init --operator {server.url} --esplora {server.esplora_url}",
+        )
+
+    with needing_devnet():
+        from arknode.devnet import server
+        from arknode.devnet.operator import Settings
+
+        settings = Settings(**{name: value for name, value in terms.items() if value is not None})
+        server.serve(
+            directory, port, clock=clock, settings=settings, auto_mine=auto_mine, on_ready=announce
+        )
+
+
+@commands.command()
+def fund(
+    address: Annotated[str, typer.Argument(metavar="ADDRESS", help="An on-chain address.")],
+    amount: Annotated[str, typer.Argument(metavar="SATS")],
+    url: Url = _URL,
+) -> None:
+    """Pay an address from the faucet."""
+    from arknode import inputs
+
+    if address.strip().lower().startswith("tark1"):
+        advice = "fund `arknode address --boarding`, then run `arknode board`"
+        raise Refused(f"the faucet pays on chain: {advice}", "invalid_address")
+    sats = inputs.sats(amount.strip())
+    reply = _post(url, "fund", {"address": address, "sats": sats})
+    output.show(reply, f"Paid {output.sats(sats)} in {reply.get('txid')}:{reply.get('vout')}")
+
+
+@commands.command()
+def mine(blocks: Annotated[int, typer.Argument(metavar="N")] = 1, url: Url = _URL) -> None:
+    """Mine blocks."""
+    reply = _post(url, "mine", {"blocks": blocks})
+    output.show(reply, f"The chain is at height {reply.get('height')}.")
+
+
+@commands.command()
+def advance(seconds: Annotated[float, typer.Argument(metavar="SECONDS")], url: Url = _URL) -> None:
+    """Move the clock forward, and the chain with it."""
+    reply = _post(url, "advance", {"seconds": seconds})
+    output.show(reply, f"It is {output.when(reply.get('now'))}, at height {reply.get('height')}.")
+
+
+@commands.command()
+def operator(
+    action: Annotated[Switch, typer.Argument(metavar="start|stop")], url: Url = _URL
+) -> None:
+    """Stop the operator, or start it again. The chain goes on."""
+    reply = _post(url, "operator", {"running": action is Switch.START})
+    output.show(reply, f"The operator is {'running' if reply.get('running') else 'stopped'}.")
+
+
+@contextlib.contextmanager
+def needing_devnet() -> Iterator[None]:
+    """Wrap the import and use of the devnet, which is an optional extra."""
+    from arknode.devnet.errors import DevnetError
+
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in ("pbk", "starlette", "uvicorn"):
+            raise
+        message = "this needs the devnet extra: pip install 'arknode[devnet]'"
+        raise ArknodeError(message, "devnet_missing") from None
+    except DevnetError as error:
+        raise Refused(str(error), "devnet_refused") from None
+
+
+def _program(fee: str) -> str:
+    """CEL fees are floating point, so a plain number of sats needs its decimal point."""
+    return f"{fee}.0" if fee.isdecimal() else fee
+
+
+def _post(url: str, route: str, body: dict[str, object]) -> dict[str, Any]:
+    from arknode.adapters.http import HttpTransport, Request, TransportError
+
+    data = json.dumps(body).encode()
+    request = Request("POST", f"/devnet/{route}", body=data, from_root=True)
+    with contextlib.closing(HttpTransport(url, timeout=_MINING_SECONDS)) as transport:
+        try:
+            reply = transport.request(request)
+        except TransportError as error:
+            advice = "start one with `arknode devnet serve`, or give its --url"
+            raise Unreachable(f"no devnet answers ({error}): {advice}") from None
+    try:
+        answer = json.loads(reply.body)
+    except ValueError:
+        answer = None
+    if not isinstance(answer, dict) or reply.status not in (200, 400):
+        raise Refused(f"that server is no devnet: it answered HTTP {reply.status}", "not_devnet")
+    if reply.status != 200:
+        raise Refused(str(answer.get("message")), "devnet_refused")
+    return answer

@@ -1,0 +1,141 @@
+"""The commands that show what has happened."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import re
+import sys
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from arknode.cli import invocation, operations, output, session
+from arknode.cli.options import INSPECT
+from arknode.cli.output import sats, when
+
+if TYPE_CHECKING:
+    from arknode.messages.actions import Event
+    from arknode.views import Movement
+
+app = typer.Typer()
+
+PAGE = 50
+_CSV_COLUMNS = ("id", "time", "kind", "status", "amount", "fee", "txid", "key", "label", "address")
+
+Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Show at most this many.")]
+
+
+@app.command(rich_help_panel=INSPECT)
+def history(
+    limit: Limit = None,
+    before: Annotated[
+        int | None, typer.Option(min=0, metavar="CURSOR", help="The page after this cursor.")
+    ] = None,
+    kind: Annotated[str | None, typer.Option(metavar="WORD", help="Such as send.")] = None,
+    status: Annotated[str | None, typer.Option(metavar="WORD", help="Such as pending.")] = None,
+    label: Annotated[str | None, typer.Option(metavar="TEXT", help="Exactly this label.")] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="For a spreadsheet.")] = False,
+) -> None:
+    """List movements of money, newest first."""
+    if as_csv and invocation.wants_json():
+        raise invocation.usage("choose --csv or --json, not both")
+    # A program that asks for no limit must not take a page for the whole history.
+    limit = limit or (None if as_csv or invocation.wants_json() else PAGE)
+    with session.reader() as wallet:
+        found = wallet.history(
+            limit=limit and min(limit, sys.maxsize - 1) + 1,
+            before=before,
+            kind=kind and kind.lower().replace("-", "_"),
+            status=status and status.lower(),
+            label=label,
+        )
+    page = found[:limit]
+    cursor = page[-1].cursor if len(found) > len(page) else None
+    if as_csv:
+        _write_csv(page)
+        return
+    rows = (
+        (
+            m.id,
+            when(m.created_at),
+            m.kind,
+            m.status,
+            sats(m.amount, signed=True),
+            sats(m.fee),
+            m.label,
+        )
+        for m in page
+    )
+    columns = ("id", "time", "kind", "status", "amount", "fee", "label")
+    output.show(
+        {"movements": [movement.as_json() for movement in page], "next": cursor},
+        output.table(columns, rows, right=["amount", "fee"], empty="No movements."),
+        [] if cursor is None else [f"Older ones: add --before {cursor}"],
+    )
+
+
+@app.command(rich_help_panel=INSPECT)
+def status(
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="From `history`.")] = None,
+    key: Annotated[
+        str | None, typer.Option("--key", metavar="KEY", help="Or its idempotency key.")
+    ] = None,
+) -> None:
+    """Show one operation, however old."""
+    if (id is None) == (key is None):
+        raise invocation.usage("name the operation: either ID or --key KEY")
+    with session.reader() as wallet:
+        movement = wallet.operation(id, key=key).movement
+    data = movement.as_json()
+    output.show({**data, "movements": [data]}, operations.describe(movement))
+
+
+@app.command(rich_help_panel=INSPECT)
+def events(
+    after: Annotated[int, typer.Option(min=0, metavar="CURSOR", help="Start past this.")] = 0,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Wait for more; --json gives an object a line.")
+    ] = False,
+    limit: Limit = None,
+) -> None:
+    """List the stored events, oldest first."""
+    from arknode.views import as_json
+
+    with session.reader() as wallet:
+        stream = wallet.events(after, follow=follow)
+        wanted = islice(stream, limit and min(limit, sys.maxsize))
+        if not follow:
+            found = list(wanted)
+            data = {"events": [as_json(event) for event in found], "cursor": stream.cursor}
+            output.show(data, map(event_line, found) if found else "No events.")
+            return
+        if not session.is_running():
+            output.warn("no node is running; events come once `arknode run` or `sync` does")
+        with contextlib.suppress(KeyboardInterrupt), session.on_stop(session.interrupt):
+            for event in wanted:
+                output.show(as_json(event), event_line(event))
+
+
+def event_line(event: Event) -> str:
+    amount = sats(event.amount, signed=event.kind != "expiring") if event.amount else ""
+    parts = (event.kind, amount, event.operation, event.label, event.message)
+    return "  ".join([f"{event.cursor:>4}", when(event.at), *filter(None, parts)])
+
+
+def _write_csv(movements: list[Movement]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(_CSV_COLUMNS)
+    for m in movements:
+        payees = " ".join(paid.address for paid in m.payments)
+        texts = map(_as_text, (m.txid, m.key, m.label, payees))
+        writer.writerow([m.id, when(m.created_at), m.kind, m.status, m.amount, m.fee, *texts])
+
+
+def _as_text(cell: str) -> str:
+    """A payer's URI can choose the label, and a spreadsheet would run one that is a formula.
+
+    Some spreadsheets split on semicolons whatever the file uses, which starts a new cell.
+    """
+    return re.sub(r"(^|;)(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])", r"\1'", output.inert(cell))

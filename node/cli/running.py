@@ -1,0 +1,109 @@
+"""The commands that let the node work: for a moment, or until it is stopped."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from arknode.cli import invocation, operations, output, secret, session
+from arknode.cli.history import event_line
+from arknode.cli.options import WALLET
+from arknode.messages.errors import AlreadyRunning, StoreError, Timeout, Unreachable
+
+if TYPE_CHECKING:
+    from arknode.events import EventStream
+    from arknode.node import Node
+
+app = typer.Typer()
+
+_FIRST_LOOK_SECONDS = 5
+_BEAT_SECONDS = 0.2
+
+
+@app.command(rich_help_panel=WALLET)
+def sync(
+    full: Annotated[bool, typer.Option("--full", help="Ask about every coin again.")] = False,
+) -> None:
+    """Catch up, refresh what is due, and drive all work until it must wait."""
+    from arknode.views import as_json
+
+    with session.node(automatic=True) as node:
+        with output.progress("Syncing"):
+            synced = node.sync(full=full)
+        waiting, balance = node.pending(), node.balance()
+    data = {
+        "pending": synced.pending,
+        "problems": [as_json(problem) for problem in synced.problems],
+        "balance": balance.as_json(),
+    }
+    for problem in synced.problems:
+        if problem.code == "chain_unreachable":
+            raise Unreachable(problem.message, problem.code)
+    for problem in synced.problems:
+        output.warn(problem.message)
+    output.show(
+        data,
+        f"{output.sats(balance.spendable)} spendable of {output.sats(balance.total)}; "
+        f"{synced.pending or 'nothing'} pending.",
+        (f"  {m.id}  {operations.name_of(m)}, waiting for {m.waiting_for}" for m in waiting),
+    )
+
+
+@app.command(rich_help_panel=WALLET)
+def run() -> None:
+    """Stay up: receive, refresh in time, and serve the other commands."""
+    stopping = threading.Event()
+    with session.reader() as wallet, contextlib.ExitStack() as stack:
+        cursor = wallet.events().skip_to_end().cursor
+        node = _start()
+        stack.callback(session.close, node)
+        # Signals are caught only until closing begins, so a second need not wait for a round.
+        with session.on_stop(stopping.set):
+            _say(f"Running the {node.network} wallet in {node.directory}. Ctrl-C stops it.")
+            with contextlib.suppress(Timeout):
+                for problem in node.sync(_FIRST_LOOK_SECONDS).problems:
+                    output.warn(problem.message)
+            events = node.events(cursor, follow=True, timeout=_BEAT_SECONDS)
+            for line in _lines_until(stopping, events):
+                _say(line)
+        stack.close()
+        pending = len(wallet.pending())
+    output.show({"pending": pending}, f"Stopped; {pending or 'nothing'} pending.")
+
+
+def _start() -> Node:
+    from arknode.node import Node
+
+    directory = invocation.directory()
+    with session.turn():
+        if session.is_running():
+            message = f"a node is already running in {directory}, and other commands will use it"
+            raise AlreadyRunning(message)
+        return Node.open(directory, passphrase=secret.passphrase())
+
+
+def _lines_until(stopping: threading.Event, events: EventStream) -> Iterator[str]:
+    """A full disk does not end the node, which goes on by itself once there is room."""
+    last = ""
+    while not stopping.is_set():
+        try:
+            event, last = next(events, None), ""
+        except StoreError as error:
+            if error.message != last:
+                output.warn(last := error.message)
+            stopping.wait(1)
+        else:
+            if event:
+                yield event_line(event)
+
+
+def _say(line: str) -> None:
+    """Under --json, stdout is kept for the one object that ends the run."""
+    if invocation.wants_json():
+        output.note(line)
+    else:
+        output.show({}, line)

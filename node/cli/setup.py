@@ -1,0 +1,148 @@
+"""The commands that make a wallet and look after its keys."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from arknode.cli import invocation, output, secret, session
+from arknode.cli.options import WALLET
+from arknode.messages.errors import ArknodeError, InvalidInput
+
+if TYPE_CHECKING:
+    from arknode.node import Node
+
+app = typer.Typer()
+
+Gap = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Stop a restore after this many unused addresses."),
+]
+_MAX_WORDS_BYTES = 4096
+
+
+def _option(metavar: str, help: str) -> object:
+    return typer.Option(metavar=metavar, help=help, show_default=False)
+
+
+@app.command(rich_help_panel=WALLET)
+def init(
+    operator: Annotated[str, _option("URL", "The Ark operator.")],
+    esplora: Annotated[str, _option("URL", "An Esplora server, to read the chain.")] = "",
+    bitcoind: Annotated[str, _option("URL", "Or Bitcoin Core's RPC.")] = "",
+    bitcoind_cookie: Annotated[str, _option("FILE", "Its cookie file.")] = "",
+    bitcoind_user: Annotated[str, _option("NAME", "Or its RPC user.")] = "",
+    bitcoind_password_file: Annotated[
+        Path | None, _option("FILE", "Else $ARKNODE_BITCOIND_PASSWORD, else a prompt.")
+    ] = None,
+    restore: Annotated[bool, typer.Option("--restore", help="Read the words from stdin.")] = False,
+    gap: Gap = None,
+    bip39_passphrase_file: Annotated[
+        Path | None, _option("FILE", "The words' own passphrase; else $ARKNODE_BIP39_PASSPHRASE.")
+    ] = None,
+    mainnet: Annotated[bool, typer.Option("--mainnet", help="Allow real bitcoin.")] = False,
+) -> None:
+    """Create a wallet, or restore one from its words."""
+    from arknode import home
+    from arknode.node import Node
+
+    if bool(esplora) == bool(bitcoind):
+        raise invocation.usage("give one chain source: --esplora URL or --bitcoind URL")
+    if not bitcoind and (bitcoind_cookie or bitcoind_user or bitcoind_password_file):
+        raise invocation.usage("the --bitcoind-* options need --bitcoind URL")
+    if gap and not restore:
+        raise invocation.usage("--gap needs --restore")
+    directory = invocation.directory()
+    home.check_vacant(directory)
+    words = _read_words() if restore else None
+    password = secret.given(bitcoind_password_file, "ARKNODE_BITCOIND_PASSWORD")
+    if bitcoind_user and not password:
+        password = secret.ask("bitcoind password", "give --bitcoind-password-file")
+    passphrase = secret.new_passphrase()
+    node = Node.create(
+        directory,
+        operator=operator,
+        esplora=esplora,
+        bitcoind=bitcoind,
+        bitcoind_cookie=bitcoind_cookie,
+        bitcoind_user=bitcoind_user,
+        bitcoind_password=password if bitcoind and password else "",
+        mnemonic=words,
+        bip39_passphrase=secret.given(bip39_passphrase_file, "ARKNODE_BIP39_PASSPHRASE") or "",
+        passphrase=passphrase,
+        allow_mainnet=mainnet,
+        automatic=False,
+    )
+    with node:
+        data = {"network": node.network, "directory": str(directory), "encrypted": bool(passphrase)}
+        if restore:
+            _restore(node, gap, data)
+            return
+        words = node.mnemonic(passphrase)
+    output.show(
+        {**data, "mnemonic": words},
+        f"Created a {data['network']} wallet in {directory}.",
+        "Write down these words, in order. Whoever has them has the money.",
+        _indented(words),
+        [] if passphrase else ["The seed file is not encrypted, as no passphrase was given."],
+        "Next: pay `arknode address --boarding` on chain, then run `arknode board`.",
+    )
+
+
+@app.command(rich_help_panel=WALLET)
+def restore(gap: Gap = None) -> None:
+    """Search again for this wallet's coins, as `init --restore` does."""
+    with session.node() as node:
+        _restore(node, gap, {"network": node.network})
+
+
+@app.command(rich_help_panel=WALLET)
+def mnemonic() -> None:
+    """Show the words that restore this wallet."""
+    from arknode import home
+
+    seed = home.read_seed(invocation.directory(), secret.passphrase())
+    if seed.bip39_passphrase:
+        output.warn("these words restore the wallet only together with its BIP39 passphrase")
+    data = {"mnemonic": seed.mnemonic, "has_bip39_passphrase": bool(seed.bip39_passphrase)}
+    output.show(data, seed.mnemonic)
+
+
+@app.command(rich_help_panel=WALLET)
+def trust(key: Annotated[str, typer.Argument(metavar="KEY", help="In hex.")]) -> None:
+    """Accept the operator's new signing key, once you have checked it."""
+    with session.node() as node:
+        node.trust_operator_key(key)
+    output.show({"trusted": key}, f"The operator's key {key} is now trusted.")
+
+
+def _restore(node: Node, gap: int | None, data: dict[str, object]) -> None:
+    try:
+        with output.progress("Searching for coins"):
+            node.sync(full=True)
+    except ArknodeError as error:
+        advice = "the wallet is kept, and `arknode restore` finishes the search"
+        raise ArknodeError(f"{error.message}; {advice}", error.code) from None
+    balance = node.balance()
+    output.show(
+        {**data, "balance": balance.as_json()},
+        f"Restored the {node.network} wallet in {node.directory}: {output.sats(balance.total)}.",
+    )
+
+
+def _read_words() -> str:
+    if secret.can_prompt():
+        return secret.ask("Words (not shown)")
+    silent = sys.stdin is None or sys.stdin.isatty()
+    words = "" if silent else secret.decode(sys.stdin.buffer.read(_MAX_WORDS_BYTES), "stdin")
+    if not words.strip():
+        raise InvalidInput("--restore reads the words from stdin, and got none", "invalid_mnemonic")
+    return words
+
+
+def _indented(words: str) -> Iterator[str]:
+    yield from ("", f"    {words}", "")
