@@ -42,6 +42,7 @@ class Faults:
     max_url_length: int = 0  # Longer URLs get 414.
     throttle_every: int = 0  # Every n-th indexer request gets 429.
     page_cap: int = 0  # The largest page, even if no paging was asked for.
+    shuffled_pages: bool = False  # VTXOs of one second are in a new order on each page, as arkd's.
 
     def clear(self) -> None:
         for switch in fields(self):

@@ -53,6 +53,9 @@ class VtxoIndex(Service):
             raise Status.INVALID_ARGUMENT("outpoints and scripts filters are mutually exclusive")
         self._catch_up()
         found = self._of_scripts(scripts, call.fields) if scripts else self._shown(outpoints)
+        if scripts and self.context.faults.shuffled_pages:
+            draw = self.context.rng.random
+            found = sorted(found, key=lambda vtxo: (vtxo.created_at, draw()))
         vtxos, page = paged(found, call, self.context.faults.page_cap)
         return {"vtxos": [self.context.serving.vtxo(vtxo) for vtxo in vtxos], "page": page}
 

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from arknode import Node
 from tests.interop.sdk.peer import SdkWallet, why_unavailable
 from tests.interop.stack.arkd import running_arkd
+from tests.interop.stack.devnet import running_devnet
 
 BINARIES = ("ARKNODE_BITCOIND", "ARKNODE_ARKD", "ARKNODE_ARKD_WALLET")
 LOG_LINES = 60
@@ -42,7 +44,13 @@ def arkd(tmp_path, arkd_settings):
         yield network
 
 
-@pytest.fixture(params=["arkd"])
+@pytest.fixture
+def devnet(arkd_settings):
+    with running_devnet(arkd_settings) as network:
+        yield network
+
+
+@pytest.fixture(params=["devnet", "arkd"])
 def network(request, tmp_path, arkd_settings):
     """Each operator in turn, as a `Network`."""
     return request.getfixturevalue(request.param)
@@ -66,5 +74,24 @@ def sdk_wallet(sdk_installed, tmp_path):
             cleanup.callback(wallet.kill)
             wallet.connect(network)
             return wallet
+
+        yield open_wallet
+
+
+@pytest.fixture
+def wallet(tmp_path):
+    """`wallet(network, mnemonic=None)` opens a wallet of ours, on Esplora unless told otherwise."""
+    numbers = count(1)
+    with ExitStack() as cleanup:
+
+        def open_wallet(network, mnemonic=None, **chain):
+            node = Node.create(
+                tmp_path / f"wallet-{next(numbers)}",
+                operator=network.operator_url,
+                mnemonic=mnemonic,
+                **(chain or {"esplora": network.esplora_url}),
+            )
+            cleanup.callback(node.close, wait=False)
+            return node
 
         yield open_wallet

@@ -114,6 +114,9 @@ class ArkdNetwork(Network):
         }
         self.admin("/intentFees", {"fees": fees})
 
+    def gather(self, intents):
+        self.admin("/settings", {"settings": {"roundMinParticipantsCount": intents}})
+
     def admin(self, path, body=None):
         """Call `/v1/admin` + `path`: a POST if there is a body, otherwise a GET."""
         response = self._admin.request("GET" if body is None else "POST", path, json=body)

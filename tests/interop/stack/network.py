@@ -30,12 +30,20 @@ class Network(ABC):
     ):
         """Replace the four CEL programs that price an intent."""
 
+    @abstractmethod
+    def gather(self, intents):
+        """Start no batch before that many intents wait."""
+
     def operator(self, path, **query):
         """GET a JSON reply from the operator."""
         return get_json(self.operator_url, path, query)
 
     def esplora(self, path):
         return get_json(self.esplora_url, path, {})
+
+    def has_transaction(self, txid):
+        with http_client(self.esplora_url) as http:
+            return http.get(f"/tx/{txid}").is_success
 
     def wait_for_spend(self, vtxo):
         """The indexer's record of a VTXO (a mapping with `txid` and `vout`), once it is spent."""
