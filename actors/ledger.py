@@ -74,6 +74,8 @@ def save(turn: Turn, action: Action) -> Action:
     action = replace(action, seq=seq, updated_at=int(turn.now))
     ACTIONS.put(txn, action.id, action)
     pending = action.status is Status.PENDING
+    waits = f", waits for {action.parked}" if action.parked else ""
+    turn.notes.append((action.id, f"{action.stage}{waits}" if pending else action.status.value))
     if pending:
         OPEN.put(txn, action.id, action.owner)
     else:

@@ -205,6 +205,9 @@ class Trace(Record):
     message: str
     before: str
     after: str
+    effects: tuple[str, ...] = ()
+    note: str = ""
+    """What the turn did to the operation that it is filed under."""
 
 
 @record("runtime.replay")

@@ -18,7 +18,6 @@ from arknode.messages.runtime import (
     Post,
     Seen,
     Timer,
-    Trace,
 )
 from arknode.storage.migrations import META
 from arknode.storage.txn import Index, Table, Txn, View, ordinal
@@ -31,7 +30,6 @@ KINDS = Table("kind", Lineage)
 DEAD = Table("dead", DeadLetter)
 HEALTH = Table("health", Health)  # By address; only actors that have crashed.
 POSTS = Table("post", Post)
-TRACES = Table("trace", Trace)
 TIMERS = Table("timer", Timer)  # By "address name".
 DUE = Index("due")  # "<u if urgent, else n><time> address name", for timers yet to fire.
 SEEN = Table("seen", Seen)

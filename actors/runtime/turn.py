@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import logging
 import math
 import random
@@ -12,8 +13,9 @@ from typing import Any, TypeVar
 from arknode.actors.runtime.actor import DurableActor
 from arknode.messages.codec import MAX_MESSAGE, Record, decode, encode
 from arknode.messages.errors import ActorFailed, NotFound, Refused
-from arknode.messages.runtime import Answer, Effect, Flight, Job, Mail, Timer, Trace
+from arknode.messages.runtime import Answer, Effect, Flight, Job, Mail, Problem, Timer, Trace
 from arknode.storage import runtime as tables
+from arknode.storage import traces
 from arknode.storage.migrations import META
 from arknode.storage.txn import Txn, TxnError, ordinal
 
@@ -23,7 +25,6 @@ R = TypeVar("R", bound=Record)
 Letter = tuple[Mail, Record | None]
 """Mail, with its decoded message if that is already at hand."""
 
-TRACES_KEPT = 20_000
 MAX_ADDRESS = 256
 _STATE = tables.STATES.prefix
 _UNREAD: Any = object()
@@ -88,8 +89,8 @@ class Batch:
         order = self.seq = self.seq + 1
         try:
             reply = actor.receive(turn, message)
-            if turn.cause:
-                self._trace(order, actor, turn, message, sender)
+            if turn.cause or turn.notes:
+                self._trace(order, actor, turn, message, sender, self.jobs[mark[2] :])
             return reply
         except TxnError:
             raise
@@ -103,21 +104,52 @@ class Batch:
             self.current = caller
 
     def _trace(
-        self, order: int, actor: DurableActor, turn: Turn, message: Record, sender: str
+        self,
+        order: int,
+        actor: DurableActor,
+        turn: Turn,
+        message: Record,
+        sender: str,
+        jobs: list[Job],
     ) -> None:
-        before, after = actor.label(turn.before), actor.label(turn.state)
-        name = type(message).__name__
-        trace = Trace(turn.cause, self.now, self.boot, sender, turn.address, name, before, after)
-        tables.TRACES.put(self.txn, ordinal(order), trace)
-        if META.add(self.txn, "traces") > TRACES_KEPT:
-            tables.TRACES.delete(self.txn, next(tables.TRACES.keys(self.txn)))
-            META.add(self.txn, "traces", -1)
+        route = (self.now, self.boot, sender, turn.address, _headline(message))
+        change = actor.label(turn.before), actor.label(turn.state or turn.final)
+        effects = tuple(type(job.effect).__name__ for job in jobs if job.origin == turn.address)
+        for cause, note in {turn.cause: "", **dict(turn.notes)}.items():
+            if cause:
+                trace = Trace(turn.cause, *route, *change, effects, note)
+                traces.file(self.txn, cause, order, trace)
+
+
+def _headline(message: Record) -> str:
+    """Its type, and that of whatever it wraps. Never a value, which might be private."""
+    wrapped = []
+    for name in getattr(message, "__match_args__", ()):
+        value = getattr(message, name, None)
+        if isinstance(value, Problem):
+            wrapped.append(value.code[:40])
+        elif isinstance(value, Record):
+            wrapped.append(type(value).__name__)
+        elif isinstance(value, enum.Enum):
+            wrapped.append(value.name.lower())
+    return type(message).__name__ + (f"({', '.join(wrapped)})" if wrapped else "")
 
 
 class Turn:
     """An actor's only way to the world. Everything it offers is data until the commit."""
 
-    __slots__ = ("_batch", "_before", "_caller", "_state", "address", "cause", "now", "txn")
+    __slots__ = (
+        "_batch",
+        "_before",
+        "_caller",
+        "_state",
+        "address",
+        "cause",
+        "final",
+        "notes",
+        "now",
+        "txn",
+    )
 
     def __init__(self, batch: Batch, address: str, cause: str, caller: Turn | None) -> None:
         self._batch = batch
@@ -126,6 +158,9 @@ class Turn:
         self.address = address
         self.cause = cause
         """The operation being served. Set it to have this turn, and all it causes, traced."""
+        self.notes: list[tuple[str, str]] = []
+        """Operations that this turn changed, each with how. It is traced under them too."""
+        self.final: Record | None = None
         self.now = batch.now
         self.txn = batch.txn
 
@@ -157,10 +192,10 @@ class Turn:
         self.txn.put(_STATE + self.address.encode(), encode(state))
         self._state = state
 
-    def retire(self) -> None:
-        """End this actor: its state, timers and crash record go."""
+    def retire(self, final: Record | None = None) -> None:
+        """End this actor: its state, timers and crash record go. Traces show `final` as its end."""
         _ = self.state
-        self._state = None
+        self._state, self.final = None, final
         tables.STATES.delete(self.txn, self.address)
         tables.HEALTH.delete(self.txn, self.address)
         for key in tables.TIMERS.keys(self.txn, f"{self.address} "):
@@ -236,7 +271,7 @@ class Turn:
     @contextlib.contextmanager
     def atomic(self, keep: bool = True) -> Iterator[None]:
         """Undo the block if it raises, or in any case with `keep=False` (a dry run)."""
-        mark, state = self._batch.mark(), self.state
+        mark, state, notes = self._batch.mark(), self.state, len(self.notes)
         undo = True
         try:
             yield
@@ -248,6 +283,7 @@ class Turn:
             if undo:
                 self._batch.rollback(mark)
                 self._state = state
+                del self.notes[notes:]
 
     def _send(self, to: str, message: Record) -> Mail:
         if not _is_address(to):

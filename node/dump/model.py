@@ -202,6 +202,37 @@ class Totals:
 
 
 @dataclass(frozen=True, slots=True)
+class Step:
+    """One handled message. A state of `-` is an actor that has not begun, or keeps no state."""
+
+    at: float
+    boot: int
+    """Which start of the node handled it."""
+    sender: str
+    address: str
+    type: str
+    before: str
+    after: str
+    effects: tuple[str, ...]
+    note: str
+    """Where it left the operation, if it changed that."""
+
+
+@dataclass(frozen=True, slots=True)
+class OperationTrace:
+    version: int
+    id: str
+    operation: OperationInfo | None
+    """None for a cause that a host's actor named."""
+    messages: tuple[Step, ...]
+    complete: bool
+    """False once its oldest messages have made room for newer ones."""
+
+    def as_json(self) -> Json:
+        return as_json(self)
+
+
+@dataclass(frozen=True, slots=True)
 class Dump:
     """One consistent snapshot. Filters and paging narrow `actors` and nothing else."""
 

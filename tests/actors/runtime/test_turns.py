@@ -2,12 +2,12 @@
 
 import pytest
 
-from arknode.actors.runtime import turn as turn_module
 from arknode.actors.runtime.turn import ChildCrashed
 from arknode.messages.codec import MAX_MESSAGE, CodecError
 from arknode.messages.errors import ActorFailed, InvalidInput, NotFound, NotRunning, Refused
 from arknode.messages.runtime import Answer, Problem
 from arknode.storage import runtime as tables
+from arknode.storage import traces
 from tests.actors.runtime.toys import Fetch, Log, Note, Sign, is_pending
 
 WRITTEN = (tables.OUTBOX, tables.TIMERS, tables.DUE)
@@ -286,8 +286,8 @@ def test_cause_is_traced_through_all_it_leads_to(rig, monkeypatch):
     rig.ask("toy/untraced", Note("x"))
     rig.run_effects()
     rig.advance(5)
-    traces = list(rig.rows(tables.TRACES).values())
-    assert [(trace.sender, trace.address) for trace in traces] == [
+    turns = list(rig.rows(traces.TURNS).values())
+    assert [(trace.sender, trace.address) for trace in turns] == [
         ("", "toy/a"),
         ("toy/a", "toy/c"),
         ("toy/a", "toy/b"),
@@ -295,7 +295,7 @@ def test_cause_is_traced_through_all_it_leads_to(rig, monkeypatch):
         ("workers", "toy/a"),
         ("timer", "toy/a"),
     ]
-    assert (traces[0].cause, traces[0].before, traces[0].after) == ("op", "-", "Log")
-    monkeypatch.setattr(turn_module, "TRACES_KEPT", 6)
+    assert (turns[0].cause, turns[0].before, turns[0].after) == ("op", "-", "Log")
+    monkeypatch.setattr(traces, "KEPT", 6)
     rig.ask("toy/a", begin)
-    assert list(rig.rows(tables.TRACES).values())[:3] == traces[3:]
+    assert list(rig.rows(traces.TURNS).values())[:3] == turns[3:]
