@@ -8,6 +8,7 @@ from arknode.messages.codec import Record, record
 from arknode.protocol.delay import Delay
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.network import Network
+from arknode.protocol.offboard import Offer
 from arknode.protocol.outpoint import Outpoint
 
 
@@ -38,6 +39,8 @@ class Terms(Record):
     deprecated: tuple[DeprecatedSigner, ...] = ()
     digest: str = ""
     version: str = ""
+    offboard: Offer | None = None
+    """None if the operator pays on chain only through rounds."""
 
 
 @dataclass(frozen=True, slots=True)

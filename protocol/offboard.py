@@ -4,6 +4,7 @@ Output 0 of the offboard transaction is the destination and output 1 funds the c
 forfeit spends a VTXO and its connector, so it is void unless the offboard transaction confirms.
 """
 
+import enum
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -14,15 +15,26 @@ from .forfeit import Connector
 from .onchain import fee_at
 from .outpoint import Outpoint
 from .script import is_p2tr
-from .taproot import Leaf
+from .taproot import Leaf, TapTree
 from .tx import ANCHOR, TRUC_VERSION, Tx, TxIn, TxOut
 
 CONNECTOR_AMOUNT = 330
 MAX_INPUTS = 100
+PREFIX = "/ext/offboard/v1"
+BLOCK_SECONDS = 600
+"""What the fee schedule counts as one block to expiry."""
 
 _CONNECTOR_VOUT = 1
 _MILLION = 1_000_000
 _OWNERSHIP_TAG = "arknode/offboard-ownership"
+
+
+class Unspent(enum.IntEnum):
+    """The refusals that an operator gives only after it has found every input spendable."""
+
+    ADDRESS_BLOCKED = 1006
+    FEE_RATE_STALE = 1007
+    AMOUNT_MISMATCH = 1008
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +83,34 @@ class FeeSchedule:
             raise ProtocolError(f"the inputs are {uncharged} sats short", "insufficient_funds")
         share = -(-millionths // _MILLION)
         return self.base + fee_at(rate, self.fixed_vbytes + len(script)) + share
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """What an operator advertises: its schedule, and the rate in sat/vB that it quotes now."""
+
+    schedule: FeeSchedule
+    rate: float
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """What a prepare asks for. Whatever the inputs hold beyond the output is the fee."""
+
+    inputs: tuple[Outpoint, ...]
+    output: TxOut
+    rate: float
+    whole: bool
+    """The fee's share is charged on all of the inputs, and not on the output alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ownership:
+    """One input's proof: its scripts, the leaf that will forfeit it, and its owners' signatures."""
+
+    tree: TapTree
+    leaf_script: bytes
+    signatures: tuple[bytes, ...]
 
 
 def change_pieces(change: int, amount: int, fee: int, dust: int = 330) -> tuple[int, ...]:
