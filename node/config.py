@@ -7,25 +7,22 @@ import difflib
 import json
 import math
 import os
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from arknode.actors.policy import Policy
+from arknode.adapters.url import BaseUrl
 from arknode.messages.errors import InvalidInput
 
 FILE = "arknode.toml"
-_ZERO_MEANS_SOMETHING = (
-    "free_refresh_blocks",
-    "gather_seconds",
-    "max_fee_base",
-    "max_fee_ppm",
-    "min_batch_lifetime",
-    "min_checkpoint_delay",
-    "small_coin",
-)
+_ASSIGNMENT = re.compile(r"^(\w+)\s*=\s*")
+_POLICY_DEFAULTS = dataclasses.asdict(Policy())
+_ZERO_MEANS_SOMETHING = ("gather_seconds", "max_fee_base", "max_fee_ppm", "small_coin")
+"""Beside the settings whose default is zero."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +37,14 @@ class Config:
 
     def check(self) -> None:
         if not self.operator_url:
-            raise _invalid("operator_url is not set")
+            raise _invalid(f"operator_url is not set in {FILE}")
         if bool(self.esplora_url) == bool(self.bitcoind_url):
             raise _invalid("set exactly one chain source: esplora_url or bitcoind_url")
+        for key in ("operator_url", "esplora_url" if self.esplora_url else "bitcoind_url"):
+            try:
+                BaseUrl.parse(getattr(self, key))
+            except InvalidInput as error:
+                raise _invalid(f"{key}: {error.message}") from None
 
     def as_toml(self) -> str:
         values = ((f.name, getattr(self, f.name)) for f in dataclasses.fields(self))
@@ -57,14 +59,7 @@ class Config:
 def load(directory: Path, environment: Mapping[str, str] = os.environ) -> Config:
     """`ARKNODE_OPERATOR_URL` overrides `operator_url`; `ARKNODE_POLICY_X`, `x` under `[policy]`."""
     path = directory / FILE
-    try:
-        data = path.read_bytes()
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        table = tomllib.loads(data.decode(encoding))
-    except OSError as error:
-        raise _invalid(f"cannot read {path}: {error.strerror}") from error
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise _invalid(f"{path} is not valid TOML: {error}") from error
+    table = _read(path)
     section = table.pop("policy", {})
     if not isinstance(section, dict):
         raise _invalid(f"{path}: policy must be a [policy] section")
@@ -80,6 +75,26 @@ def load(directory: Path, environment: Mapping[str, str] = os.environ) -> Config
     return config
 
 
+def _read(path: Path) -> dict[str, Any]:
+    """Whatever the editor's encoding and line ends, and with the spaces that web pages paste."""
+    try:
+        data = path.read_bytes()
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise _invalid(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError:
+        raise _invalid(f"{path} is not UTF-8 text") from None
+    lines = [_ASSIGNMENT.sub(r"\1 = ", line.strip()) for line in re.split(r"\r\n?|\n", text)]
+    try:
+        return tomllib.loads("\n".join(lines) + "\n")
+    except tomllib.TOMLDecodeError as error:
+        # The line itself is not shown, as it could hold a password.
+        place = re.search(r"at line (\d+)", str(error))
+        assigned = place and _ASSIGNMENT.match("".join(lines[int(place[1]) - 1 :][:1]))
+        key = f", at {assigned[1]}" if assigned else ""
+        raise _invalid(f"{path} is not valid TOML{key}: {error}") from None
+
+
 def _fill(
     defaults: Config | Policy,
     table: Mapping[str, object],
@@ -88,16 +103,22 @@ def _fill(
     where: str,
 ) -> dict[str, Any]:
     kinds = {f.name: str(f.type) for f in dataclasses.fields(defaults) if f.name != "policy"}
-    for key in table.keys() - kinds.keys():
-        close = difflib.get_close_matches(key.lower(), kinds, n=1)
-        raise _invalid(
-            f"{where}: unknown key {key!r}" + (f"; did you mean {close[0]}?" if close else "")
-        )
+    for key in sorted(table.keys() - kinds.keys()):
+        raise _invalid(f"{where}: unknown key {key!r}{_hint(key, kinds)}")
     values = {key: _checked(f"{where}: {key}", key, kinds[key], table[key]) for key in table}
     for key, kind in kinds.items():
         if (text := environment.get(variable := prefix + key.upper())) is not None:
-            values[key] = _checked(variable, key, kind, text if kind == "str" else _literal(text))
+            values[key] = _checked(variable, key, kind, text)
     return values
+
+
+def _hint(key: str, known: Iterable[str]) -> str:
+    if key in _POLICY_DEFAULTS:
+        return "; it belongs under [policy]"
+    if key in (f.name for f in dataclasses.fields(Config)):
+        return "; it belongs above [policy]"
+    close = difflib.get_close_matches(key.lower(), known, n=1)
+    return f"; did you mean {close[0]}?" if close else ""
 
 
 def _literal(text: str) -> object:
@@ -108,7 +129,10 @@ def _literal(text: str) -> object:
 
 
 def _checked(where: str, key: str, kind: str, value: object) -> object:
-    least = 0 if key in _ZERO_MEANS_SOMETHING else 1 if kind == "int" else 0.01
+    zero = key in _ZERO_MEANS_SOMETHING or _POLICY_DEFAULTS.get(key) == 0
+    least = 0 if zero else 1 if kind == "int" else 0.01
+    if kind != "str" and isinstance(value, str):
+        value = _literal(value)
     match kind, value:
         case "str", str(text):
             return text.strip()

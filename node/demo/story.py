@@ -1,0 +1,142 @@
+"""The demo's scenes. Each uses the public API, checks what it claims, and says what happened."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from arknode.demo.books import expect
+from arknode.demo.stage import PATIENCE, Stage
+from arknode.dump.text import render
+from arknode.protocol.address import onchain_address
+from arknode.protocol.network import Network
+from arknode.reader import Reader
+
+DEPOSITS = {"alice": 100_000, "bob": 50_000}
+PAYMENT = 21_000
+DAY = 86_400
+
+
+def deposit(stage: Stage) -> str:
+    """Alice and Bob deposit regtest bitcoin"""
+    for name, sats in DEPOSITS.items():
+        stage.create(name)
+        stage.fund(stage.wallets[name].address(boarding=True), sats)
+    stage.sync()
+    found = {name: wallet.balance().boarding for name, wallet in stage.wallets.items()}
+    expect(found == DEPOSITS, f"the wallets see deposits of {found}")
+    return f"{found['alice']:,} and {found['bob']:,} sat wait at their boarding addresses"
+
+
+def board(stage: Stage) -> str:
+    """They board in one shared round"""
+    stage.server.call(lambda devnet: devnet.operator.configure(min_intents=2))
+    started = [wallet.board() for wallet in stage.wallets.values()]
+    commitments = {operation.result(PATIENCE).txid for operation in started}
+    stage.server.call(lambda devnet: devnet.operator.configure(min_intents=1))
+    expect(len(commitments) == 1, "they boarded in different rounds")
+    _expect_spendable(stage, *DEPOSITS.values())
+    return f"both cosigned the tree of commitment {_short(commitments.pop())}"
+
+
+def refresh(stage: Stage) -> str:
+    """Bob refreshes by hand"""
+    (old,) = stage.bob.vtxos()
+    stage.bob.refresh(all=True).result(PATIENCE)
+    (new,) = stage.bob.vtxos()
+    expect(new.outpoint != old.outpoint, "Bob still holds his old coin")
+    _expect_spendable(stage, *DEPOSITS.values())
+    return f"{_short(old.outpoint)} was forfeited for {_short(new.outpoint)}"
+
+
+def kill(stage: Stage) -> str:
+    """Alice is killed mid-round, and carries on"""
+    pid = stage.kill_during("alice", "refresh", "--all", "--key", "killed")
+    with Reader.of(stage.alice.directory) as store:
+        expect(store.operation(key="killed").status == "pending", "the kill came too late")
+    stage.reopen("alice")
+    (coin,) = stage.alice.operation(key="killed").result(PATIENCE).outputs
+    _expect_spendable(stage, *DEPOSITS.values())
+    return f"process {pid} got SIGKILL after signing its forfeit; the next one found {_short(coin)}"
+
+
+def pay(stage: Stage) -> str:
+    """Alice pays Bob, exactly once"""
+    address = stage.bob.receive("order-17")
+    ids = {stage.alice.send(address, PAYMENT, key="order-17").result(PATIENCE).id for _ in "12"}
+    stage.bob.sync(PATIENCE)
+    received = [movement.amount for movement in stage.bob.history(label="order-17")]
+    expect(len(ids) == 1 and received == [PAYMENT], f"Bob received {received}")
+    _expect_spendable(stage, DEPOSITS["alice"] - PAYMENT, DEPOSITS["bob"] + PAYMENT)
+    return f"she sent {PAYMENT:,} sat twice under one key; he verified one payment"
+
+
+def renew(stage: Stage) -> str:
+    """Expiry nears, and they refresh on their own"""
+    before = max(coin.expires_at for wallet in stage.wallets.values() for coin in wallet.vtxos())
+    stage.advance(6.5 * DAY)
+    stage.sync()
+    after = [coin.expires_at for wallet in stage.wallets.values() for coin in wallet.vtxos()]
+    expect(min(after) > before + 6 * DAY, "a coin was left to expire")
+    _expect_spendable(stage, DEPOSITS["alice"] - PAYMENT, DEPOSITS["bob"] + PAYMENT)
+    return f"6.5 days passed; all {len(after)} coins were renewed unasked"
+
+
+def leave(stage: Stage) -> str:
+    """Alice leaves to an on-chain address"""
+    script = b"\x00\x14" + os.urandom(20)
+    address = onchain_address(script, Network.REGTEST)
+    stage.books.payees.append(script)
+    movement = stage.alice.leave(address, all=True).result(PATIENCE)
+    _expect_spendable(stage, 0, DEPOSITS["bob"] + PAYMENT)
+    return f"{-movement.amount:,} sat went to {address}"
+
+
+def dump(stage: Stage) -> str:
+    """Bob's actors, as `arknode dump` shows them"""
+    return render(stage.bob.dump())
+
+
+def account(stage: Stage) -> str:
+    """Every sat is accounted for"""
+    stage.sync()
+    wallets = stage.wallets.values()
+    for wallet in wallets:
+        history = sum(movement.amount for movement in wallet.history(status="successful"))
+        expect(not wallet.pending(), "an operation is still pending")
+        expect(history == wallet.balance().total, f"a history adds up to {history:,} sat")
+    coins = [coin.outpoint for wallet in wallets for coin in wallet.onchain_coins()]
+    totals = stage.server.call(lambda devnet: stage.books.close(devnet.chain, coins))
+    claimed = sum(wallet.balance().total for wallet in wallets)
+    expect(claimed == totals.held, f"the wallets claim {claimed:,} sat of {totals.held:,}")
+    return "\n".join(
+        [
+            f"{totals.funded:>9,} sat came from the faucet, and by the chain's records:",
+            f"{totals.paid_out:>9,} sat is at the address that Alice left to",
+            f"{totals.held:>9,} sat is in Bob's on-chain wallet",
+            f"{totals.miners:>9,} sat went to miners, for Bob's exit",
+        ]
+    )
+
+
+SCENES: tuple[Callable[[Stage], str], ...] = (
+    deposit,
+    board,
+    refresh,
+    kill,
+    pay,
+    renew,
+    leave,
+    dump,
+)
+
+
+def _expect_spendable(stage: Stage, alice: int, bob: int) -> None:
+    for wallet, sats in ((stage.alice, alice), (stage.bob, bob)):
+        balance = wallet.balance()
+        expect(balance.spendable == balance.total == sats, f"expected {sats:,} sat: {balance}")
+
+
+def _short(name: str) -> str:
+    """A txid or an outpoint."""
+    return f"{name[:12]}...{name[64:]}"
