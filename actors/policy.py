@@ -45,7 +45,9 @@ class Policy:
     max_fee_rate: float = 500
     """sat/vB; nothing on chain is paid for above it."""
     offboard_confirmations: int = 2
-    """On mainnet; elsewhere the mempool is enough."""
+    """On mainnet."""
+    test_offboard_confirmations: int = 0
+    """On every other network. With zero, the mempool is enough."""
     reap_seconds: float = 3600
     chain_poll_seconds: float = 30
     indexer_poll_seconds: float = 60
@@ -53,6 +55,10 @@ class Policy:
     def fee_cap(self, amount: int) -> int:
         """The most that an operation on this amount pays, unless its caller says otherwise."""
         return self.max_fee_base + amount * self.max_fee_ppm // 1_000_000
+
+    def offboard_depth(self, network: Network) -> int:
+        mainnet = network.is_mainnet
+        return self.offboard_confirmations if mainnet else self.test_offboard_confirmations
 
     def lifetime_floor(self, network: Network) -> int:
         return self.min_batch_lifetime or (6_000 if network is Network.REGTEST else 86_400)

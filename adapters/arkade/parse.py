@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from arknode.adapters.arkade import offboard
 from arknode.adapters.fields import MAX_ITEMS, MAX_UINT32, Value, one_line
 from arknode.messages.operator import (
     BatchEvent,
@@ -62,6 +63,7 @@ def terms(info: Value) -> Terms:
         ),
         digest=digest(info),
         version=one_line(info["version"].or_("").text(), 64),
+        offboard=offboard.offer(info),
     )
 
 

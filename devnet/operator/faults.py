@@ -32,6 +32,10 @@ class Faults:
     bad_checkpoint_signature: bool = False
     missing_checkpoint_signature: bool = False
 
+    # Offboards, which `short_output` and `unrelated_connector` spoil as well.
+    unsigned_offboard: bool = False  # Publish it, but answer without its signatures.
+    withhold_offboard: bool = False  # Keep the forfeits and the transaction, and deny the session.
+
     # What the indexer serves, in answers and in events.
     serve_bad_signature: bool = False
     serve_wrong_amount: bool = False  # Each VTXO is listed with 1,000 sats too many.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from arknode.devnet.operator.context import Context, Routes, Service
 from arknode.devnet.operator.errors import Code
@@ -21,9 +21,16 @@ class Info(Service):
         super().__init__(context)
         self._made_for: object = None
         self._info: Json = {}
+        self.extensions: Callable[[], Json] = dict
+        """What is served beyond arkd's API. It may hold quotes, so the digest leaves it out."""
 
     def routes(self) -> Routes:
-        return {"GET /v1/info": lambda call: self.current()}
+        return {"GET /v1/info": lambda call: self._advertised()}
+
+    def _advertised(self) -> Json:
+        """A map of strings is the one place where arkd's schema leaves room for more."""
+        status = {name: json.dumps(terms) for name, terms in self.extensions().items()}
+        return self.current() | {"serviceStatus": status}
 
     def current(self) -> Json:
         state = (self.context.settings, self.context.keys.signer)

@@ -30,7 +30,8 @@ class Keys:
         self.forfeit_script = key_path_script(self.forfeit)
         self.connector_script = p2tr(self.connector[1:])  # Untweaked, as in arkd.
         self.wallet_script = key_path_script(schnorr.public_key(wallet))
-        own = (forfeit, connector, schnorr.tweak_secret(wallet))
+        kept = [secret for name, secret in meta.items() if name.startswith("connector ")]
+        own = (forfeit, connector, schnorr.tweak_secret(wallet), *kept)
         self._secrets = {schnorr.xonly_key(secret): secret for secret in own}
         self._load_signers()
 
@@ -45,6 +46,12 @@ class Keys:
 
     def new_secret(self) -> bytes:
         return b"\x01" + self._rng.randbytes(31)  # The first byte keeps it in the curve's range.
+
+    def keep_connector(self, secret: bytes) -> None:
+        """Sign from now on for the connectors on this untweaked key."""
+        key = schnorr.xonly_key(secret)
+        self._meta.put(f"connector {key.hex()}", secret)
+        self._secrets[key] = secret
 
     def rotate(self, cutoff: int) -> None:
         *older, (current, _) = self._meta["signers"]

@@ -18,6 +18,7 @@ from arknode.devnet.operator.context import Context, Service
 from arknode.devnet.operator.errors import Refusal, Status
 from arknode.devnet.operator.info import Info
 from arknode.devnet.operator.intents import Intents
+from arknode.devnet.operator.offboards import Offboards
 from arknode.devnet.operator.payments import Payments
 from arknode.devnet.operator.records import Intent, Vtxo
 from arknode.devnet.operator.router import Router
@@ -61,6 +62,8 @@ class Operator:
         self.extend(lambda context: Batches(context, self._intents))
         for service in (Payments, VtxoIndex, TxIndex, BatchIndex, Subscriptions):
             self.extend(service)
+        self.offboards = self.extend(Offboards)
+        self._info.extensions = self.offboards.advertisement
         self.records.commit()
 
     def extend(self, make: Callable[[Context], S]) -> S:

@@ -10,6 +10,7 @@ from arknode.devnet.errors import DevnetError
 from arknode.protocol.delay import Delay
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.fees import FeePrograms
+from arknode.protocol.offboard import FeeSchedule
 
 UNLIMITED = -1
 
@@ -40,6 +41,10 @@ class Settings:
     max_tx_weight: int = 40_000
     max_op_return_outputs: int = 3
     max_expiry_gap: int = 0  # If set, a batch refuses a VTXO with more seconds left than this.
+
+    offboard: bool = True  # Off, it is as arkd: the extension is neither advertised nor served.
+    offboard_fees: FeeSchedule = field(default_factory=FeeSchedule)
+    blocked_scripts: tuple[bytes, ...] = ()  # Destinations that no offboard may pay.
 
     ban_threshold: int = 3  # Active convictions that ban a script; 0 bans nobody.
     ban_seconds: int = 300
