@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,9 @@ class Process(Link):
         self.commits = 0
         self.restarts = 0
         self.alive = False
+        self.skew = 0.0
+        """Seconds by which its clock is wrong."""
+        self.on_start: Callable[[], None] = lambda: None
         self._crash: tuple[int, bool] | None = None
         self._seed = home.read_seed(directory, None)
         self.start()
@@ -62,7 +66,7 @@ class Process(Link):
         outside, self.transports = plug_in(
             self.world, lambda x: self.intercept and self.intercept(x)
         )
-        self._outside = outside
+        self._outside = outside = replace(outside, time=lambda: self.world.now + self.skew)
         signer = home.unlock(self._seed, self.store, outside)
         self.env = engine.environment(self.store, outside, signer, self.policy)
         self.dispatcher = engine.assemble(
@@ -75,6 +79,7 @@ class Process(Link):
         self.dispatcher.wait = self._get
         self.dispatcher.start()
         self.alive = True
+        self.on_start()
 
     def kill(self) -> None:
         """Everything that is not on disk is lost."""
@@ -166,23 +171,29 @@ class SimNode(Node):
 
     def deposit(self, sats: int, *, onchain: bool = False) -> Outpoint:
         """Have the faucet pay the boarding address, or the on-chain wallet."""
-        outpoint = self.process.world.chain.fund(
-            self._script(Purpose.ONCHAIN if onchain else Purpose.BOARDING), sats
-        )
+        script = self.script(boarding=not onchain, onchain=onchain)
+        outpoint = self.process.world.chain.fund(script, sats)
         self.process.world.settle()
         self.sync()
         return outpoint
 
     def grant(self, *amounts: int) -> list[Outpoint]:
         """Have the operator give it these VTXOs, in one real batch."""
-        script = self._script(Purpose.VTXO)
+        script = self.script()
         made = self.process.world.operator.grant([TxOut(amount, script) for amount in amounts])
         self.sync()
         return [vtxo.outpoint for vtxo in made]
 
-    def _script(self, purpose: Purpose) -> bytes:
+    def script(self, *, boarding: bool = False, onchain: bool = False) -> bytes:
+        """The output script of `address`."""
+        purpose = Purpose.BOARDING if boarding else Purpose.ONCHAIN if onchain else Purpose.VTXO
         with self.process.store.read() as view:
             return current_lock(view, purpose).script
+
+
+class _Chain(EsploraChain):
+    def clock(self) -> None:
+        """The simulated time is the system's here, and adopting it would undo any skew."""
 
 
 def plug_in(
@@ -197,6 +208,6 @@ def plug_in(
         to_operator.close()
         to_chain.close()
 
-    operator, chain = ArkadeClient(to_operator), EsploraChain(to_chain)
+    operator, chain = ArkadeClient(to_operator), _Chain(to_chain)
     outside = Outside(operator, chain, close, world.clock.now, rng, rng.randbytes)
     return outside, (to_operator, to_chain)

@@ -80,11 +80,19 @@ class World:
             moved |= process.commit()
             moved |= process.work()
             moved |= process.listen()
+        return self.tick() or moved
+
+    def tick(self) -> bool:
+        """Let the operator and the miner do what is due."""
         deadline = self.devnet.next_deadline()
-        if deadline is not None and deadline <= self.now:
-            self.devnet.tick()
-            moved = True
-        return moved
+        if deadline is None or deadline > self.now:
+            return False
+        self.devnet.tick()
+        return True
+
+    def next_deadline(self) -> float | None:
+        deadlines = [self.devnet.next_deadline(), *(p.next_deadline() for p in self.processes)]
+        return min((at for at in deadlines if at is not None), default=None)
 
     def settle(self) -> None:
         """Run until only the passing of time could move anything."""
@@ -103,8 +111,8 @@ class World:
                 continue
             if self.now >= end:
                 return False
-            deadlines = [self.devnet.next_deadline(), *(p.next_deadline() for p in self.processes)]
-            soonest = min([end, *(at for at in deadlines if at is not None)])
+            deadline = self.next_deadline()
+            soonest = end if deadline is None else min(end, deadline)
             self.clock.advance(max(soonest - self.now, _LEAST_WAIT))
         return True
 

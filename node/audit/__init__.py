@@ -1,0 +1,52 @@
+"""Checking, from one snapshot, that every state has an owner and that the books add up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from arknode.audit import books, indexes, owners, paths
+from arknode.audit.findings import Finding, Owned
+from arknode.messages.codec import CodecError
+from arknode.storage.txn import View
+from arknode.views import Json, as_json
+
+__all__ = ["Audit", "Finding", "Owned", "audit"]
+
+
+@dataclass(frozen=True, slots=True)
+class Audit:
+    owners: tuple[Owned, ...]
+    """Each unfinished operation, lock and reservation, with the actor that will see to it."""
+    unowned: tuple[Finding, ...]
+    problems: tuple[Finding, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not (self.unowned or self.problems)
+
+    def as_json(self) -> Json:
+        return {"ok": self.ok, **as_json(self)}
+
+
+def audit(view: View, verified: set[bytes] | None = None) -> Audit:
+    """`verified` carries checked signatures from one audit to the next."""
+    checks: list[Callable[[View], Iterable[Owned | Finding]]] = [
+        owners.check_owners,
+        *indexes.CHECKS,
+        books.check_history,
+        lambda view: paths.check_exit_paths(view, set() if verified is None else verified),
+    ]
+    found: list[Owned | Finding] = []
+    for check in checks:
+        try:
+            for item in check(view):
+                found.append(item)
+        except (CodecError, LookupError, ValueError) as error:
+            found.append(Finding("unreadable", "store", f"a check could not finish: {error}"))
+    findings = list(dict.fromkeys(item for item in found if isinstance(item, Finding)))
+    return Audit(
+        tuple(item for item in found if isinstance(item, Owned)),
+        tuple(finding for finding in findings if finding.code == "unowned"),
+        tuple(finding for finding in findings if finding.code != "unowned"),
+    )

@@ -1,0 +1,41 @@
+"""Whether history adds up to the balance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from arknode.audit.findings import Finding
+from arknode.messages.actions import Action, Status
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.actions import ACTIONS
+from arknode.storage.balance import BALANCE, Balance
+from arknode.storage.coins import ENDED_UTXOS, ENDED_VTXOS, UTXOS, VTXOS
+from arknode.storage.txn import View
+
+
+def check_history(view: View) -> Iterator[Finding]:
+    booked = sum(_booked(view, action) for action in ACTIONS.values(view))
+    held = sum(BALANCE.get(view, bucket) for bucket in Balance._fields)
+    if booked != held:
+        message = f"history sums to {booked} sat, and the balance to {held}"
+        yield Finding("history_mismatch", "history", message)
+
+
+def _booked(view: View, action: Action) -> int:
+    """What a movement has added to the total so far."""
+    if action.status is not Status.PENDING:
+        return action.amount if action.status is Status.SUCCESSFUL else 0
+    made = sum(_held(view, outpoint) or _ended(view, outpoint) for outpoint in action.outputs)
+    return made - sum(_ended(view, outpoint, by=action) for outpoint in action.inputs)
+
+
+def _held(view: View, outpoint: Outpoint) -> int:
+    coin, utxo = VTXOS.get(view, outpoint), UTXOS.get(view, outpoint)
+    return coin.vtxo.amount if coin else utxo.amount if utxo else 0
+
+
+def _ended(view: View, outpoint: Outpoint, by: Action | None = None) -> int:
+    coin, utxo = ENDED_VTXOS.get(view, outpoint), ENDED_UTXOS.get(view, outpoint)
+    if utxo:
+        return utxo.amount if by is None or utxo.holder in ("", by.id) else 0
+    return coin.vtxo.amount if coin else 0

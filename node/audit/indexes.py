@@ -1,0 +1,101 @@
+"""Every index and counter, worked out again from the records that it stands for."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from arknode.audit.findings import Finding
+from arknode.messages.actions import Stage, Status
+from arknode.messages.codec import CodecError, Record, decode
+from arknode.storage import actions, coins, runtime
+from arknode.storage.ancestry import ANCESTORS, SPENDERS
+from arknode.storage.balance import BALANCE, SHELVES, Balance
+from arknode.storage.txn import Index, View, ordinal
+from arknode.storage.wallet import SCRIPTS, SCRIPTS_FOR
+
+
+def check_records(view: View) -> Iterator[Finding]:
+    for table in (runtime.STATES, runtime.MAIL, runtime.OUTBOX, runtime.TIMERS, actions.ACTIONS):
+        for key, data in table.raw(view):
+            try:
+                decode(data, Record)
+            except CodecError as error:
+                if "unknown tag" not in error.message:  # A host program's own record.
+                    yield Finding("unreadable", f"{table.name} {key}", error.message)
+    for key, letter in runtime.DEAD.items(view):
+        message = f"mail to {letter.mail.to} was never handled: {letter.reason}"
+        yield Finding("dead_letter", f"dead letter {int(key, 16)}", message)
+
+
+def check_coins(view: View) -> Iterator[Finding]:
+    shelves, unconfirmed, buckets = {}, {}, Counter[str]()
+    for key, coin in coins.VTXOS.items(view):
+        shelf = coins.shelf_of(coin)
+        if shelf is None or key != coin.vtxo.outpoint or coins.ENDED_VTXOS.has(view, key):
+            yield Finding("index_mismatch", f"vtxo {key}", "it is both held and ended, or misfiled")
+            continue
+        shelves[coins.shelf_key(coin, shelf)] = str(coin.vtxo.amount)
+        buckets[shelf.bucket] += coin.vtxo.amount
+        if coin.vtxo.unconfirmed:
+            unconfirmed[key] = ""
+    for utxo in coins.UTXOS.values(view):
+        buckets[coins.utxo_bucket(utxo)] += utxo.amount
+    yield from _compare(view, SHELVES, shelves)
+    yield from _compare(view, coins.UNCONFIRMED, unconfirmed)
+    for bucket in Balance._fields:
+        if (stored := BALANCE.get(view, bucket)) != buckets[bucket]:
+            message = f"it says {stored} sat, and its coins hold {buckets[bucket]}"
+            yield Finding("balance_mismatch", f"balance {bucket}", message)
+
+
+def check_actions(view: View) -> Iterator[Finding]:
+    history, open_, queue = {}, {}, {}
+    for id, action in actions.ACTIONS.items(view):
+        history[ordinal(action.seq)] = id
+        if action.status is Status.PENDING:
+            open_[id] = action.owner
+            if action.stage is Stage.QUEUED:
+                queue[ordinal(action.seq)] = id
+    yield from _compare(view, actions.HISTORY, history)
+    yield from _compare(view, actions.OPEN, open_)
+    yield from _compare(view, actions.QUEUE, queue)
+    for key, binding in actions.KEYS.items(view):
+        if not actions.ACTIONS.has(view, binding.action):
+            yield Finding("index_mismatch", f"key {key!r}", "its operation is missing")
+
+
+def check_scripts(view: View) -> Iterable[Finding]:
+    expected = {f"{own.lock.purpose} {key}": "" for key, own in SCRIPTS.items(view)}
+    return _compare(view, SCRIPTS_FOR, expected)
+
+
+def check_ancestors(view: View) -> Iterable[Finding]:
+    expected = {
+        str(txin.outpoint): txid
+        for txid, row in ANCESTORS.items(view)
+        for txin in row.ancestor.tx.inputs
+    }
+    return _compare(view, SPENDERS, expected)
+
+
+def check_timers(view: View) -> Iterator[Finding]:
+    """A timer is either yet to fire, or its firing is in the mail."""
+    due = {key.split(" ", 1)[1] for key in runtime.DUE.keys(view)}
+    fired = {f"{mail.to} {mail.timer}" for mail in runtime.MAIL.values(view) if mail.timer}
+    timers = set(runtime.TIMERS.keys(view))
+    for key in sorted(timers - due - fired):
+        yield Finding("index_mismatch", f"timer {key}", "it will never fire")
+    for key in sorted(due - timers):
+        yield Finding("index_mismatch", f"timer {key}", "it is due, but does not exist")
+
+
+def _compare(view: View, index: Index, expected: Mapping[str, str]) -> Iterator[Finding]:
+    stored = dict(index.items(view))
+    for key in sorted(stored.keys() | expected.keys()) if stored != expected else ():
+        if stored.get(key) != expected.get(key):
+            fault = "missing" if key not in stored else "wrong" if key in expected else "stale"
+            yield Finding("index_mismatch", f"{index.name} {key}", f"the entry is {fault}")
+
+
+CHECKS = (check_records, check_coins, check_actions, check_scripts, check_ancestors, check_timers)

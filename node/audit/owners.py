@@ -1,0 +1,103 @@
+"""Who will finish or reclaim each unfinished thing. An owner counts only if it knows of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from arknode.actors.expiry import deadlines
+from arknode.actors.policy import Policy
+from arknode.audit.findings import Finding, Owned
+from arknode.engine import own_actors
+from arknode.messages.actions import Action, Stage, Status
+from arknode.messages.coins import AUTO, Coin, Expired, Live, UnilateralExit
+from arknode.messages.vtxo import MANAGER, WAKE, vtxo_address
+from arknode.messages.wallet import WALLET
+from arknode.storage import runtime
+from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
+from arknode.storage.coins import OVERDUE, UTXOS, VTXOS
+from arknode.storage.txn import View
+from arknode.storage.wallet import EVENTUALITIES
+
+EXITS = "exits"
+Verdicts = Iterator[Owned | Finding]
+
+
+class Owners:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._singletons = {actor.kind for actor in own_actors(Policy()) if actor.singleton}
+        self._mail: dict[str, list[bytes]] = {}
+        for mail in runtime.MAIL.values(view):
+            self._mail.setdefault(mail.to, []).append(mail.body)
+
+    def exists(self, address: str) -> bool:
+        return address in self._singletons or runtime.STATES.has(self._view, address)
+
+    def has_mail(self, address: str, about: str = "") -> bool:
+        return any(about.encode() in body for body in self._mail.get(address, ()))
+
+    def knows(self, action: Action) -> bool:
+        view, owner = self._view, action.owner
+        if self.has_mail(owner, action.id):
+            return True
+        if owner == WALLET:
+            utxos = (UTXOS.get(view, outpoint) for outpoint in (*action.inputs, *action.outputs))
+            watched = any(utxo and action.id in (utxo.holder, utxo.arrival) for utxo in utxos)
+            return action.stage is Stage.QUEUED or watched
+        if owner == MANAGER:
+            coins = (VTXOS.get(view, outpoint) for outpoint in action.outputs)
+            return any(coin and coin.vtxo.unconfirmed for coin in coins)
+        if owner in self._singletons:
+            return True
+        state = view.get(runtime.STATES.prefix + owner.encode())
+        return state is not None and (action.id in owner or action.id.encode() in state)
+
+    def of_lock(self, holder: str) -> str | None:
+        """The actor behind a holder, which names an unfinished operation or else an actor."""
+        action = ACTIONS.get(self._view, holder)
+        if action is None:
+            return holder if self.exists(holder) else None
+        return action.owner if action.status is Status.PENDING and self.knows(action) else None
+
+
+def check_owners(view: View) -> Verdicts:
+    owners = Owners(view)
+    for id in OPEN.keys(view):
+        action = ACTIONS.need(view, id)
+        owner = action.owner if owners.knows(action) else None
+        why = f"{action.owner or 'no actor'} is named for it, but knows nothing of it"
+        yield _verdict(f"operation {id}", f"{action.kind} {action.stage}", owner, why)
+    for coin in VTXOS.values(view):
+        yield from _check_vtxo(view, owners, coin)
+    for key, utxo in UTXOS.items(view):
+        if utxo.holder:
+            why = f"it is locked by {utxo.holder}, which is not at work"
+            yield _verdict(f"utxo {key}", "reserved", owners.of_lock(utxo.holder), why)
+    expected = [(f"claim {key}", "expected", owner) for key, owner in CLAIMS.items(view)]
+    expected += [(f"eventuality {e.txid}", e.fate, e.owner) for e in EVENTUALITIES.values(view)]
+    for subject, state, owner in expected:
+        yield _verdict(subject, state, owner if owners.exists(owner) else None, f"{owner} is gone")
+
+
+def _check_vtxo(view: View, owners: Owners, coin: Coin) -> Verdicts:
+    outpoint = coin.vtxo.outpoint
+    subject, state, address = f"vtxo {outpoint}", type(coin.state).__name__, vtxo_address(outpoint)
+    if isinstance(coin.state, UnilateralExit):
+        job = f"exit/{outpoint}"
+        asked = owners.has_mail(MANAGER, outpoint) or owners.has_mail(EXITS, outpoint)
+        owner = job if owners.exists(job) else MANAGER if asked else None
+        yield _verdict(subject, state, owner, "it is marked as exiting, but has no exit job")
+    if coin.holder == AUTO:
+        yield Owned(subject, state, WALLET)
+    elif coin.holder:
+        why = f"it is reserved by operation {coin.holder}, which is not at work"
+        freeing = address if owners.has_mail(address, coin.holder) else None
+        yield _verdict(subject, state, owners.of_lock(coin.holder) or freeing, why)
+    elif isinstance(coin.state, Live | Expired) and deadlines(coin.vtxo, Policy()):
+        woken = runtime.TIMERS.has(view, f"{address} {WAKE}") or OVERDUE.has(view, outpoint)
+        if not woken and not owners.has_mail(address):
+            yield Finding("unowned", subject, "nothing will wake it before it expires")
+
+
+def _verdict(subject: str, state: str, owner: str | None, why: str) -> Owned | Finding:
+    return Owned(subject, state, owner) if owner else Finding("unowned", subject, why)

@@ -1,0 +1,23 @@
+"""Searching bytes for what must never leave the signer."""
+
+from __future__ import annotations
+
+from arknode.protocol import schnorr
+from arknode.protocol.keys import Account
+from arknode.protocol.network import Network
+from arknode.sim.violation import Violation
+
+EPOCHS, INDEXES = 2, 2
+
+
+class Secrets:
+    def __init__(self, mnemonic: str) -> None:
+        accounts = [Account.from_mnemonic(mnemonic, Network.REGTEST, "", n) for n in range(EPOCHS)]
+        keys = [account.secret(index) for account in accounts for index in range(INDEXES)]
+        keys.append(schnorr.tweak_secret(keys[0]))
+        opening = " ".join(mnemonic.split()[:3]).encode()
+        self._needles = [opening, *keys, *(key.hex().encode() for key in keys)]
+
+    def check(self, data: bytes, where: str) -> None:
+        if any(needle in data for needle in self._needles):
+            raise Violation("secret_leaked", f"{where} holds a secret")

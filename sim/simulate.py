@@ -1,0 +1,138 @@
+"""Playing schedules, and boiling a failing one down."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import random
+import tempfile
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from arknode.messages.errors import InvalidInput
+from arknode.protocol.tx import TxOut
+from arknode.sim import ending
+from arknode.sim.faults import FAULTS
+from arknode.sim.judge import judge
+from arknode.sim.run import Run, Tally
+from arknode.sim.schedule import Schedule, Step
+from arknode.sim.violation import Violation
+from arknode.sim.workload import WORKLOAD, fund
+from arknode.views import Json
+
+OPERATIONS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    schedule: Schedule
+    digest: str
+    tally: Tally
+    violation: Violation | None = None
+    dumps: dict[str, Json] = field(default_factory=dict)
+    """Each wallet's actors as the violation found them."""
+
+
+def draw(seed: int, operations: int = OPERATIONS) -> Schedule:
+    weights = [{kind: entry[0] for kind, entry in table.items()} for table in (WORKLOAD, FAULTS)]
+    return Schedule.draw(seed, operations, *weights)
+
+
+def load(path: Path) -> Schedule:
+    try:
+        schedule = Schedule.from_json(json.loads(path.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError, TypeError, LookupError) as error:
+        raise InvalidInput(f"{path} holds no schedule: {error}") from None
+    for step in schedule.steps:
+        if step.kind not in WORKLOAD | FAULTS or not 0 <= step.wallet < schedule.wallets:
+            raise InvalidInput(f"{path} has a step that cannot be played: {step}")
+    return schedule
+
+
+def play(schedule: Schedule) -> Outcome:
+    with tempfile.TemporaryDirectory(prefix="arknode-sim-") as folder, _crashes_noticed():
+        run = Run(schedule, Path(folder))
+        with run.world:
+            try:
+                _live(run, schedule)
+            except Violation as violation:
+                dumps = {user.name: user.node.dump().as_json() for user in run.users}
+                return Outcome(schedule, run.digest.hexdigest(), run.tally, violation, dumps)
+        return Outcome(schedule, run.digest.hexdigest(), run.tally)
+
+
+def shrink(failed: Outcome, budget: int = 150) -> Outcome:
+    """Drop ever smaller runs of steps, for as long as the same invariant still fails."""
+    invariant = failed.violation.invariant if failed.violation else None
+    size = max(1, len(failed.schedule.steps) // 2)
+    while size and budget:
+        end = len(failed.schedule.steps)
+        while end > 0 and budget:
+            steps, start = failed.schedule.steps, max(0, end - size)
+            tried = play(replace(failed.schedule, steps=steps[:start] + steps[end:]))
+            if tried.violation and tried.violation.invariant == invariant:
+                failed = tried
+            end, budget = start, budget - 1
+        size //= 2
+    return failed
+
+
+def _live(run: Run, schedule: Schedule) -> None:
+    run.populate()
+    _endow(run)
+    for step in schedule.steps:
+        _take(run, step)
+    ending.heal(run)
+    ending.settle(run)
+    judge(run)
+
+
+def _endow(run: Run) -> None:
+    scripts = [user.node.script() for user in run.users for _ in range(2)]
+    outputs = [TxOut(run.rng.randint(20_000, 400_000), script) for script in scripts]
+    run.funding |= {vtxo.outpoint: vtxo.amount for vtxo in run.world.operator.grant(outputs)}
+    for user in run.users:
+        fund(run, user, 200_000, onchain=True)
+    run.world.chain.mine(6)
+    for user in run.users:
+        user.node.sync()
+
+
+def _take(run: Run, step: Step) -> None:
+    world, user, rng = run.world, run.users[step.wallet], random.Random(step.seed)
+    is_fault = step.kind in FAULTS
+    if is_fault or user.node.process.alive or step.kind == "idle":
+        (run.tally.faults if is_fault else run.tally.operations)[step.kind] += 1
+        run.attempt(partial((FAULTS if is_fault else WORKLOAD)[step.kind][1], run, user, rng))
+    pace = rng.random()
+    if pace < 0.5:
+        for _ in range(rng.randrange(25)):
+            world.step()
+    else:
+        world.run(rng.choice((0, 0, 1, 1, 5, 70)))
+    if not world.chain.auto_mine and pace > 0.7:
+        world.chain.mine(rng.choice((1, 1, 2, 6)))
+
+
+class _CrashAlarm(logging.Handler):
+    """The runtime survives an exception in an actor or an effect, and only logs it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and (error := record.exc_info[1]):
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{Path(where.filename).name}:{where.lineno}"
+            raise Violation("crash", f"{record.getMessage()}: {error!r} at {place}")
+
+
+@contextlib.contextmanager
+def _crashes_noticed() -> Iterator[None]:
+    logger, alarm = logging.getLogger("arknode"), _CrashAlarm(logging.ERROR)
+    logger.addHandler(alarm)
+    try:
+        yield
+    finally:
+        logger.removeHandler(alarm)

@@ -1,0 +1,90 @@
+"""A world in which concurrent work takes turns at random, and networks and disks misbehave."""
+
+from __future__ import annotations
+
+import random
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import lmdb
+
+from arknode.adapters.transport import Request
+from arknode.devnet.operator import Settings
+from arknode.sim.transport import Delivery, Fault
+from arknode.sim.wallet import Process
+from arknode.sim.world import World
+
+_REQUEST_FAULTS = (Fault.LOSE, Fault.LOSE_REPLY, Fault.LOSE_REPLY, Fault.REPEAT)
+_FRAME_FAULTS = (Fault.LOSE, Fault.REPEAT, Fault.DELAY, Fault.DELAY, Fault.CUT)
+
+
+@dataclass(slots=True)
+class Weather:
+    """What befalls one wallet's connections and disk."""
+
+    rng: random.Random
+    injected: Counter[str]
+    noise: float = 0.0
+    """The chance that a request or frame is spoilt."""
+    failing_commits: int = 0
+    disk_full: bool = False
+    watch: Callable[[Request], None] = field(default=lambda request: None)
+
+    def attach(self, process: Process) -> None:
+        process.intercept = self._intercept
+        commit = process.store._commit
+
+        def commit_or_fail(txn: Any) -> None:
+            if self.disk_full or self.failing_commits:
+                self.failing_commits = max(0, self.failing_commits - 1)
+                self.injected["commit_refused"] += 1
+                raise lmdb.DiskError("no space left on the simulated device")
+            commit(txn)
+
+        process.store._commit = commit_or_fail  # type: ignore[method-assign]
+
+    def clear(self) -> None:
+        self.noise, self.failing_commits, self.disk_full = 0.0, 0, False
+
+    def _intercept(self, subject: Request | Delivery) -> Fault | None:
+        is_request = isinstance(subject, Request)
+        if isinstance(subject, Request):
+            self.watch(subject)  # Even a request that is lost has left the node.
+        if not self.noise or self.rng.random() >= self.noise:
+            return None
+        fault = self.rng.choice(_REQUEST_FAULTS if is_request else _FRAME_FAULTS)
+        self.injected[f"{'request' if is_request else 'event'}_{fault.name.lower()}"] += 1
+        return fault
+
+
+class StormyWorld(World):
+    def __init__(self, directory: Path, seed: int, settings: Settings, auto_mine: bool) -> None:
+        super().__init__(directory, seed, settings, auto_mine)
+        self._order = random.Random(f"order {seed}")
+        self._appointments: list[tuple[float, Callable[[], None]]] = []
+
+    def later(self, seconds: float, action: Callable[[], None]) -> None:
+        self._appointments.append((self.now + seconds, action))
+        self._appointments.sort(key=lambda appointment: appointment[0])
+
+    def keep_appointments(self, until: float) -> None:
+        while self._appointments and self._appointments[0][0] <= until:
+            self._appointments.pop(0)[1]()
+
+    def next_deadline(self) -> float | None:
+        times = [super().next_deadline(), *(at for at, _ in self._appointments[:1])]
+        return min((at for at in times if at is not None), default=None)
+
+    def step(self) -> bool:
+        """One piece of whatever is ready. Effects finish in any order, as they do on threads."""
+        self.keep_appointments(self.now)
+        gears: list[Callable[[], bool]] = [self.tick]
+        for process in self.processes:
+            if len(process.effects) > 1:
+                process.effects.rotate(self._order.randrange(len(process.effects)))
+            gears += (process.commit, process.work, process.listen)
+        first = self._order.randrange(len(gears))
+        return any(gear() for gear in gears[first:] + gears[:first])

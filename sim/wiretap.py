@@ -1,0 +1,98 @@
+"""The invariants that are judged as each request leaves a node."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from arknode.adapters.transport import Request
+from arknode.audit.paths import PathChecker
+from arknode.protocol.errors import ProtocolError
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.psbt import Psbt
+from arknode.protocol.tx import Tx
+from arknode.sim.violation import Violation
+from arknode.storage.actions import ENDED_ROUNDS, OPEN_ROUNDS
+from arknode.storage.ancestry import COMMITMENTS
+from arknode.storage.coins import find_coin
+from arknode.storage.txn import View
+
+if TYPE_CHECKING:
+    from arknode.sim.run import Run, User
+
+
+class Wiretap:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._nonces: dict[str, tuple[str, str]] = {}
+        self._promises: dict[Outpoint, list[tuple[str, Tx]]] = {}
+        """For each coin: who signed it away, and the transaction that would make that count."""
+
+    def watch(self, user: User, request: Request) -> None:
+        self._run.digest.update(f"{user.name} {request.path} {request.query}".encode())
+        if not request.body:
+            return
+        self._run.digest.update(request.body)
+        user.secrets.check(request.body, f"a request to {request.path}")
+        match request.path:
+            case "/v1/batch/tree/submitNonces":
+                self._check_nonces(json.loads(request.body))
+            case "/v1/batch/submitForfeitTxs":
+                with user.node.process.store.read() as view:
+                    self._check_forfeits(view, json.loads(request.body))
+            case "/v1/tx/finalize":
+                with user.node.process.store.read() as view:
+                    self._check_checkpoints(view, json.loads(request.body))
+
+    def _check_nonces(self, body: dict[str, Any]) -> None:
+        for txid, nonce in body["treeNonces"].items():
+            use = (body["batchId"], txid)
+            if self._nonces.setdefault(nonce, use) != use:
+                raise Violation("nonce_reuse", f"the nonce {nonce[:16]} went into two sessions")
+
+    def _check_forfeits(self, view: View, body: dict[str, Any]) -> None:
+        for forfeit in map(Psbt.from_base64, body["signedForfeitTxs"]):
+            coin = forfeit.tx.inputs[0].outpoint
+            rounds = (*OPEN_ROUNDS.values(view), *ENDED_ROUNDS.values(view))
+            ours = [r for r in rounds if r.attempts and coin in (c.outpoint for c in r.forfeits)]
+            if not ours:
+                raise Violation("forfeit_before_store", f"no stored round signs {coin} away")
+            round = ours[0]
+            attempt = round.attempts[-1]
+            pairs = zip(attempt.outpoints, round.outputs, strict=True)
+            self._check_paths(view, (at.txid for at, output in pairs if not output.onchain), coin)
+            self._promise(view, coin, self._commitment(view, attempt.txid))
+
+    def _check_checkpoints(self, view: View, body: dict[str, Any]) -> None:
+        for checkpoint in map(Psbt.from_base64, body["finalCheckpointTxs"]):
+            coin = checkpoint.tx.inputs[0].outpoint
+            self._check_paths(view, [body["arkTxid"]], coin)
+            self._promise(view, coin, checkpoint.tx)
+
+    def _check_paths(self, view: View, txids: Iterable[str], coin: Outpoint) -> None:
+        checker = PathChecker(view, self._run.verified)
+        try:
+            for txid in txids:
+                checker.check(txid)
+        except ProtocolError as error:
+            message = f"{coin} was signed away, yet for its replacement {error}"
+            raise Violation("forfeit_before_store", message) from None
+
+    def _commitment(self, view: View, txid: str) -> Tx:
+        return Tx.parse(COMMITMENTS.need(view, txid).raw)
+
+    def _promise(self, view: View, outpoint: Outpoint, condition: Tx) -> None:
+        coin = find_coin(view, outpoint)
+        holder = coin.holder if coin else ""
+        earlier = self._promises.setdefault(outpoint, [])
+        for rival, tx in earlier:
+            if holder and rival != holder and tx != condition and not self._is_void(tx):
+                message = f"{outpoint} was signed away for {rival}, and again for {holder}"
+                raise Violation("promised_twice", message)
+        earlier.append((holder, condition))
+
+    def _is_void(self, tx: Tx) -> bool:
+        chain = self._run.world.chain
+        spends = (chain.outspend(txin.outpoint) for txin in tx.inputs)
+        return any(s and s.txid != tx.txid and chain.confirmations(s.txid) for s in spends)
