@@ -41,9 +41,10 @@ def thresholds(depth: int, policy: Policy) -> tuple[int, int]:
 
 
 def is_short_lived(vtxo: Vtxo, policy: Policy) -> bool:
-    """Whether even a coin fresh from such a batch would be due, and so refresh for ever."""
+    """Whether even a coin fresh from such a batch would soon be due, and so pay fees for ever."""
     depth = 1 if vtxo.preconfirmed else vtxo.depth
-    return 0 < vtxo.lifetime <= thresholds(depth, policy)[1] * BLOCK
+    blocks = thresholds(depth, policy)[1] + policy.refresh_margin_blocks
+    return 0 < vtxo.lifetime <= blocks * BLOCK
 
 
 def deadlines(vtxo: Vtxo, policy: Policy) -> Deadlines | None:

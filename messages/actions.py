@@ -95,6 +95,8 @@ class Action(Record):
     """For coins moved from one of our keys to another, the movement that first brought them."""
     raw_tx: bytes = b""
     """Its signed on-chain transaction, if it has one of its own."""
+    least_fee: int = 0
+    """What the operator asked for, where that was more than its fee programs gave here."""
 
 
 @record("action.key")

@@ -79,6 +79,8 @@ class Vtxo:
     """Swept or below dust: only a round can use it."""
     dispute: str = ""
     """Why the operator will not take it, where it has shown no proof."""
+    called_swept: bool = False
+    """The indexer says so. That sets its price in a round, and proves nothing."""
 
 
 @record("vtxo.live")
@@ -189,6 +191,8 @@ class Utxo(Record):
 @record("ancestry.tx")
 class Verified(Record):
     ancestor: Ancestor
+    size: int = 0
+    """It and its ancestors, counting a shared one for each way to it, up to the limit on them."""
 
 
 @record("ancestry.commitment")

@@ -16,6 +16,15 @@ from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import TxOut
 
 ROUNDS = "rounds"
+COIN_REFUSALS = (
+    "invalid_psbt_input",
+    "invalid_vtxo_script",
+    "vtxo_already_spent",
+    "vtxo_already_unrolled",
+    "vtxo_banned",
+    "vtxo_not_found",
+)
+"""The operator's codes for an intent that one bad coin may have spoilt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +65,10 @@ class Package(Record):
     def inputs(self) -> tuple[Input, ...]:
         return self.deposits + self.forfeits
 
+    @property
+    def fee(self) -> int:
+        return sum(coin.amount for coin in self.inputs) - sum(out.amount for out in self.outputs)
+
 
 @record("round.accepted")
 class Accepted(Record):
@@ -88,7 +101,9 @@ class Attempt:
 
     txid: str
     outpoints: tuple[Outpoint, ...]
-    """Where each of the round's outputs is."""
+    """Where each of its outputs is."""
+    outputs: tuple[Output, ...]
+    """As they then were: a later attempt may have to pay a higher fee."""
     dead: bool = False
 
 
@@ -118,6 +133,12 @@ class Round(Record):
     problem: Problem | None = None
     retry_in: float | None = None
     terms: Terms | None = None
+    least_fee: int = 0
+    """What the operator asked for, under terms that have not changed."""
+    unanswered: int = 0
+    """Registrations in a row that got no answer."""
+    batch_ends: float = 0.0
+    """Until then a batch whose end we did not hear may still be running."""
 
     @property
     def deposits(self) -> tuple[Input, ...]:
@@ -154,6 +175,14 @@ class Wake(Record):
     alarm: Alarm
 
 
+@record("round.crashing")
+class Crashing(Record):
+    """From its supervisor: a message that it was counting on may have become a dead letter."""
+
+    round: str
+    problem: Problem
+
+
 class SessionEffect(Effect):
     """A step of one connection to the operator. Each answers with `Heard`, if at all."""
 
@@ -181,6 +210,8 @@ class Register(SessionEffect):
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
     digest: str
+    unswept: tuple[Outpoint, ...] = ()
+    """Coins whose fee is wrong if the indexer calls them swept."""
 
 
 @record("round.ack")
@@ -206,6 +237,18 @@ class SignTree(SessionEffect):
     session: int
     batch: str
     nonces: dict[str, dict[bytes, bytes]]
+
+
+@record("round.check_unseen")
+class CheckUnseen(SessionEffect):
+    """Answered with `wanted`, if the chain has never heard of the commitment."""
+
+    RETRY = Retry.BRIEFLY
+
+    round: str
+    session: int
+    txid: str
+    wanted: Record
 
 
 @record("round.send_forfeits")
@@ -251,6 +294,14 @@ class Rejected(Record):
     problem: Problem
     number: int | None
     terms: Terms | None = None
+    least_fee: int = 0
+
+
+@record("round.repriced")
+class Repriced(Record):
+    """Nothing was registered, since these coins are swept and their fee is another."""
+
+    swept: tuple[Outpoint, ...]
 
 
 @record("round.tree_proposed")
@@ -273,6 +324,8 @@ class ForfeitsWanted(Record):
     signatures: dict[str, bytes]
     connectors: tuple[tuple[str, tuple[str, ...]], ...]
     """Each node with its topics, which for a leaf name its VTXO."""
+    unseen: bool = False
+    """The chain source was asked, and does not know the commitment."""
 
 
 @record("round.hung_up")
@@ -292,6 +345,7 @@ class AskStanding(Effect):
     vtxos: tuple[Outpoint, ...]
     outputs: tuple[Output, ...]
     attempts: tuple[str, ...]
+    dead: tuple[str, ...]
 
 
 @record("round.standing")

@@ -52,6 +52,8 @@ class ReserveForfeit(VtxoEvent):
 @record("vtxo.reserve_spend")
 class ReserveSpend(VtxoEvent):
     holder: str
+    signed: bool = False
+    """The operator holds the payment already, so it must be finished even after expiry."""
 
 
 @record("vtxo.engage")
@@ -59,6 +61,8 @@ class Engage(VtxoEvent):
     """The operator is now at work on the coin, so expiry must not start an exit under it."""
 
     holder: str
+    engaged: bool = True
+    """False takes that back."""
 
 
 @record("vtxo.forfeit_request")
@@ -79,6 +83,8 @@ class Forfeit(Record):
 @record("vtxo.forfeit_confirmed")
 class ForfeitConfirmed(VtxoEvent):
     commitment: str
+    waived: bool = False
+    """The commitment verifiably pays for the coin, although the operator asked for no forfeit."""
 
 
 @record("vtxo.forfeit_undone")
@@ -130,7 +136,9 @@ class Amend(VtxoEvent):
 
     unconfirmed: bool | None = None
     swept: bool | None = None
+    """Only on the evidence of the chain, since a swept coin cannot exit."""
     dispute: str | None = None
+    called_swept: bool | None = None
 
 
 @record("vtxo.refresh_wanted")

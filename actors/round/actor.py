@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from arknode.actors import ledger
 from arknode.actors.policy import Policy
-from arknode.actors.round import endings, session, settlement
+from arknode.actors.round import adoption, attempts, endings, session, settlement
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Resume
@@ -14,8 +14,10 @@ from arknode.messages.codec import Record
 from arknode.messages.errors import Refused
 from arknode.messages.round import (
     ROUNDS,
+    Ack,
     Alarm,
     AskStanding,
+    Crashing,
     HangUp,
     Heard,
     HungUp,
@@ -28,7 +30,7 @@ from arknode.messages.round import (
     Wake,
 )
 from arknode.messages.runtime import EffectFailed, Problem
-from arknode.messages.scanner import SCANNER, Fate, Forget, TxNews
+from arknode.messages.scanner import Fate, TxNews
 from arknode.protocol.errors import ProtocolError
 from arknode.storage.actions import ENDED_ROUNDS
 
@@ -71,8 +73,8 @@ class RoundActor(DurableActor):
                         return session.hear(turn, round, news, self._policy)
                 except (ProtocolError, Refused) as error:
                     return endings.stumble(turn, round, Problem.of(error), retry_in=None)
-            case EffectFailed(SendForfeits(), problem):
-                return replace(round, problem=problem)  # They may have arrived all the same.
+            case EffectFailed(Ack() | SendForfeits()):
+                pass  # It may have arrived all the same, and if not the batch fails.
             case EffectFailed(SessionEffect(session=number), problem) if number == round.session:
                 if round.phase.in_session and round.phase is not Phase.WITHDRAWING:
                     return endings.stumble(turn, round, problem, retry_in=0.2)
@@ -87,12 +89,16 @@ class RoundActor(DurableActor):
             case EffectFailed(AskStanding(), problem) if round.phase is Phase.WAITING:
                 return endings.stumble(turn, round, problem, round.retry_in)
             case TxNews():
-                return settlement.follow(turn, round, message)
+                return adoption.follow(turn, round, message)
             case Resume(restarted=True):
                 return self._resume(turn, round)
             case Resume():
                 if round.phase is Phase.WAITING and round.problem and turn.has_timer(Alarm.ASK):
-                    settlement.ask(turn, round)
+                    settlement.ask(turn, round, self._policy)
+            case Crashing(_, problem):
+                if round.phase is not Phase.CONFIRMED:
+                    return endings.stumble(turn, round, problem, retry_in=None)
+                attempts.watch(turn, round.adopted)
             case Abandon(action):
                 rest = tuple(package for package in round.packages if package.action != action)
                 if not rest and round.phase.in_session:
@@ -107,9 +113,12 @@ class RoundActor(DurableActor):
     def _wake(self, turn: Turn, round: Round, alarm: Alarm) -> Round:
         match alarm, round.phase:
             case Alarm.START, Phase.ASSEMBLING:
-                return session.begin(turn, round, self._policy)
+                return session.begin(turn, round)
             case Alarm.REGISTER, _:
                 return session.register(turn, round)
+            case Alarm.DEADLINE, Phase.REGISTERING if not round.cosigner:
+                deaf = Problem("operator_unreachable", "the operator's event stream did not open")
+                return endings.stumble(turn, round, deaf, retry_in=None)
             case Alarm.DEADLINE, Phase.REGISTERING | Phase.REGISTERED:
                 silent = Problem("round_timeout", "no batch took our intent in time")
                 return endings.stumble(turn, round, round.problem or silent, retry_in=0)
@@ -119,14 +128,14 @@ class RoundActor(DurableActor):
             case Alarm.PARK, Phase.WAITING:
                 endings.park(turn, round)
             case Alarm.ASK, Phase.WAITING:
-                settlement.ask(turn, round)
+                settlement.ask(turn, round, self._policy)
         return round
 
     def _resume(self, turn: Turn, round: Round) -> Round:
         """The stream and the secret nonces died with the process."""
         match round.phase:
             case Phase.REGISTERING | Phase.REGISTERED:
-                return session.begin(turn, round, self._policy)  # Our intent may still be queued.
+                return session.begin(turn, round)  # Our intent may still be queued.
             case Phase.WITHDRAWING:
                 return endings.withdraw(turn, round)
             case Phase.ACKED | Phase.NONCES_SENT | Phase.TREE_SIGNED:
@@ -136,7 +145,7 @@ class RoundActor(DurableActor):
                 turn.set_timer(Alarm.PARK, session.PARK_SECONDS, Wake(Alarm.PARK))
                 return settlement.resume_watching(turn, round)
             case Phase.WAITING if not turn.has_timer(Alarm.ASK):
-                settlement.ask(turn, round)
+                settlement.ask(turn, round, self._policy)
         return round
 
 
@@ -158,6 +167,6 @@ def _is_last(news: Record) -> bool:
 def _end(turn: Turn, round: Round) -> None:
     ledger.unclaim(turn, round.claims)
     for attempt in round.attempts:
-        turn.call(SCANNER, Forget(attempt.txid, turn.address))
-    turn.retire()
+        attempts.drop(turn, attempt.txid)
+    turn.retire(round)
     ENDED_ROUNDS.put(turn.txn, turn.key, replace(round, claims=(), early=None))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -18,6 +19,7 @@ from arknode.messages.operator import BatchEvent, StreamOpened
 from arknode.messages.round import (
     Ack,
     AskStanding,
+    CheckUnseen,
     HangUp,
     Heard,
     HungUp,
@@ -27,6 +29,7 @@ from arknode.messages.round import (
     Register,
     Registered,
     Rejected,
+    Repriced,
     SendForfeits,
     SendNonces,
     SessionEffect,
@@ -34,6 +37,7 @@ from arknode.messages.round import (
 )
 from arknode.messages.runtime import Effect, Problem
 from arknode.protocol.intent import IntentKind, IntentMessage
+from arknode.protocol.outpoint import Outpoint
 
 _DUPLICATE = (ArkCode.INTERNAL_ERROR, ArkCode.VTXO_ALREADY_REGISTERED)
 _STALE_TERMS = (ArkCode.DIGEST_MISMATCH, ArkCode.INTENT_INSUFFICIENT_FEE)
@@ -59,6 +63,7 @@ def handlers(env: Environment) -> dict[type[Effect], Handler]:
         Listen: calls.listen,
         Register: calls.register,
         Ack: calls.ack,
+        CheckUnseen: calls.check_unseen,
         SendNonces: calls.send_nonces,
         SignTree: calls.sign_tree,
         SendForfeits: calls.send_forfeits,
@@ -88,6 +93,8 @@ class _Calls:
             session.stream = self._operator.batch_events(topics, listener)
 
     def register(self, effect: Register, _: Emit) -> Heard:
+        if swept := self._swept(effect.unswept):
+            return Heard(effect.session, Repriced(swept))
         onchain = tuple(index for index, output in enumerate(effect.outputs) if output.onchain)
         cosigns = len(onchain) < len(effect.outputs)
         cosigners = (self._env.signer.cosigner(effect.round),) if cosigns else ()
@@ -103,7 +110,9 @@ class _Calls:
         except OperatorRefused as refusal:
             terms = self._operator.terms() if refusal.number in _STALE_TERMS else None
             number = -1 if refusal.number is None else refusal.number
-            return Heard(effect.session, Rejected(Problem.of(refusal), number, terms))
+            return Heard(
+                effect.session, Rejected(Problem.of(refusal), number, terms, _asked(refusal))
+            )
         except Unreachable as error:
             return Heard(effect.session, Rejected(Problem.of(error), None))
         return Heard(effect.session, Registered(intent))
@@ -116,16 +125,20 @@ class _Calls:
         session.signer = signer.tree_signer(effect.round, effect.branch)
         nonces = session.signer.nonces
         session.feed.expect(effect.batch, nonces)
-        with contextlib.suppress(Unreachable):  # If they did not arrive, the batch says so.
-            self._operator.submit_nonces(effect.batch, signer.cosigner(effect.round), nonces)
+        cosigner = signer.cosigner(effect.round)
+        _deliver(partial(self._operator.submit_nonces, effect.batch, cosigner, nonces))
 
     def sign_tree(self, effect: SignTree, _: Emit) -> None:
         signer = self._session(effect).signer
         if signer is None:
             raise Refused("the signing session is gone", "interrupted")
         cosigner, partials = self._env.signer.cosigner(effect.round), signer.sign(effect.nonces)
-        with contextlib.suppress(Unreachable):
-            self._operator.submit_tree_signatures(effect.batch, cosigner, partials)
+        _deliver(partial(self._operator.submit_tree_signatures, effect.batch, cosigner, partials))
+
+    def check_unseen(self, effect: CheckUnseen, _: Emit) -> Heard:
+        if self._env.chain.sighting(effect.txid):
+            raise Refused(f"commitment {effect.txid} is an old one", "commitment_replayed")
+        return Heard(effect.session, effect.wanted)
 
     def send_forfeits(self, effect: SendForfeits, _: Emit) -> None:
         coins = {coin.outpoint: coin for coin in effect.inputs}
@@ -148,6 +161,13 @@ class _Calls:
             self._delete(effect.withdraw)
         return Heard(effect.session, HungUp())
 
+    def _swept(self, outpoints: tuple[Outpoint, ...]) -> tuple[Outpoint, ...]:
+        try:
+            listed = self._operator.vtxos_at(outpoints) if outpoints else ()
+        except ArknodeError:
+            return ()  # If the fee is then too low, the operator says so.
+        return tuple(vtxo.outpoint for vtxo in listed if vtxo.swept and vtxo.outpoint in outpoints)
+
     def _delete(self, inputs: tuple[Input, ...]) -> bool:
         try:
             self._operator.delete_intent(self._env.prove(IntentKind.DELETE, inputs))
@@ -165,3 +185,17 @@ class _Calls:
         session = self._sessions.get(effect.round)
         if session and session.number <= effect.session:
             self._sessions.pop(effect.round).close()
+
+
+def _asked(refusal: OperatorRefused) -> int:
+    text = refusal.metadata.get("min_fee", "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= 16 else 0
+
+
+def _deliver(send: Callable[[], None]) -> None:
+    """Send the same bytes again if no answer came. If they never arrive, the batch says so."""
+    try:
+        send()
+    except Unreachable:
+        with contextlib.suppress(ArknodeError):
+            send()

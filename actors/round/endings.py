@@ -9,6 +9,7 @@ from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.round import Alarm, HangUp, Phase, Round, Wake
 from arknode.messages.runtime import Problem
+from arknode.messages.vtxo import Engage
 from arknode.messages.wallet import WALLET, Returned
 from arknode.storage.wallet import TERMS
 
@@ -24,11 +25,15 @@ def stumble(
     if not round.attempts and not round.exposed:
         return withdraw(turn, round)
     delay = ASK_AGAIN.delay(round.retries + 1)
-    if not heard_end and round.batch:  # The batch may still be running.
-        delay = max(delay, 2 * TERMS.need(turn.txn).session_seconds)
     if round.retries or not heard_end:
         park(turn, round)
-    return wait(turn, replace(round, retries=round.retries + 1), delay)
+    round = replace(round, retries=round.retries + 1)
+    return wait(turn, round if heard_end or not round.batch else outlast_batch(turn, round), delay)
+
+
+def outlast_batch(turn: Turn, round: Round) -> Round:
+    """Draw no conclusion from unspent inputs while the batch may still be running."""
+    return replace(round, batch_ends=turn.now + 2 * TERMS.need(turn.txn).session_seconds)
 
 
 def withdraw(turn: Turn, round: Round) -> Round:
@@ -38,12 +43,20 @@ def withdraw(turn: Turn, round: Round) -> Round:
     return replace(round, phase=Phase.WITHDRAWING, branch=None)
 
 
-def wait(turn: Turn, round: Round, seconds: float) -> Round:
+def wait(turn: Turn, round: Round, seconds: float = 0) -> Round:
     if round.phase.in_session:
         hang_up(turn, round)
+        engage(turn, round, False)
     turn.cancel_timer(Alarm.DEADLINE)
-    turn.set_timer(Alarm.ASK, seconds, Wake(Alarm.ASK))
+    turn.set_timer(Alarm.ASK, max(seconds, round.batch_ends - turn.now), Wake(Alarm.ASK))
     return replace(round, phase=Phase.WAITING, branch=None, batch="")
+
+
+def engage(turn: Turn, round: Round, engaged: bool) -> None:
+    """Expiry starts no exit under a running batch, and must be free to once it is over."""
+    for package in round.packages:
+        outpoints = (coin.outpoint for coin in package.forfeits)
+        ledger.relay(turn, outpoints, Engage(package.action, engaged), whole=False)
 
 
 def hang_up(turn: Turn, round: Round) -> None:
@@ -66,6 +79,9 @@ def fail(turn: Turn, round: Round) -> Round:
     """Hand every action back to the wallet, which frees its coins or tries again."""
     problem = round.problem or Problem("round_failed", "the round ended without a batch")
     for package in round.packages:
+        action = ledger.get(turn.txn, package.action)
+        least_fee = action.least_fee if round.terms is None else round.least_fee
+        ledger.save(turn, replace(action, problem=problem, least_fee=least_fee))
         ledger.hand_back(turn, package.action)
         turn.tell(WALLET, Returned(package.action, problem, round.retry_in, round.terms))
     return replace(round, phase=Phase.FAILED, terms=None)

@@ -61,7 +61,7 @@ class Feed:
                 self._batch(id).signatures[txid] = signature
             case BatchFinalization(id, commitment):
                 batch = self._peek(id)
-                return ForfeitsWanted(id, commitment, batch.signatures, tuple(batch.connectors))
+                return ForfeitsWanted(id, commitment, dict(batch.signatures), (*batch.connectors,))
             case BatchFinalized(id) | BatchFailed(id):
                 self._batches.pop(id, None)
                 return event

@@ -69,5 +69,5 @@ def _check_amounts(package: Package) -> None:
         raise Refused(f"a package cannot pay {paid} sat out of {held}", "bad_package")
     if package.deposits and any(output.onchain for output in package.outputs):
         raise Refused("deposits cannot share an intent with on-chain outputs", "bad_package")
-    if held - paid > package.max_fee:
-        raise FeeTooHigh(f"the fee of {held - paid} sat is over the cap of {package.max_fee}")
+    if package.fee > package.max_fee:
+        raise FeeTooHigh(f"the fee of {package.fee} sat is over the cap of {package.max_fee}")

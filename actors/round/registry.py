@@ -7,10 +7,13 @@ from arknode.actors.round import packages
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
-from arknode.messages.round import ROUNDS, Accepted, Package, Rounds
+from arknode.messages.round import ROUNDS, Accepted, Crashing, Package, Rounds
 from arknode.messages.runtime import ChildFailed, Problem, Started
 from arknode.storage.actions import OPEN_ROUNDS
 from arknode.storage.wallet import TERMS
+
+RESCUE_SECONDS = 30
+"""By then a message that keeps crashing a round has had all its tries."""
 
 
 class RoundRegistry(DurableActor):
@@ -24,8 +27,12 @@ class RoundRegistry(DurableActor):
             case Started():
                 pass  # Each round is resumed as the owner of its actions.
             case ChildFailed(address, reason):
-                # Its own deadline still ends it, and frees its coins if that is safe.
-                ledger.warn(turn, Problem("actor_failed", f"{address} keeps crashing: {reason}"))
+                problem = Problem("actor_failed", f"{address} keeps crashing: {reason}")
+                ledger.warn(turn, problem)
+                if not turn.has_timer(address):  # Slowly, since it may crash on this too.
+                    turn.set_timer(address, RESCUE_SECONDS, Crashing(address, problem))
+            case Crashing(address):
+                turn.tell(address, message)
             case _:
                 raise Unexpected(message)
         return None

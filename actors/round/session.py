@@ -7,22 +7,21 @@ from dataclasses import replace
 
 from arknode.actors import ledger
 from arknode.actors.expiry import Urgency, urgency
-from arknode.actors.holdings import watch_commitment
 from arknode.actors.policy import Policy
-from arknode.actors.ports import ArkCode
-from arknode.actors.round import checks
-from arknode.actors.round.endings import stumble, wait
+from arknode.actors.round import attempts, checks, packages, refusals
+from arknode.actors.round.endings import engage, outlast_batch, stumble, wait
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Stage
 from arknode.messages.codec import Record
-from arknode.messages.coins import Commitment, Provenance
+from arknode.messages.coins import Commitment, Provenance, Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.operator import BatchFailed, BatchFinalized, BatchStarted, StreamEnded
 from arknode.messages.round import (
     Ack,
     Alarm,
     Attempt,
+    CheckUnseen,
     ForfeitsWanted,
     Listen,
     Listening,
@@ -31,6 +30,7 @@ from arknode.messages.round import (
     Register,
     Registered,
     Rejected,
+    Repriced,
     Round,
     SendForfeits,
     SendNonces,
@@ -39,37 +39,39 @@ from arknode.messages.round import (
     Wake,
 )
 from arknode.messages.runtime import Problem
-from arknode.messages.scanner import SCANNER, Eventuality, LookNow
-from arknode.messages.vtxo import MANAGER, Engage, ForfeitRequest, Relay, Relayed
-from arknode.storage.ancestry import put_provenance
+from arknode.messages.scanner import SCANNER, LookNow
+from arknode.messages.vtxo import MANAGER, ForfeitRequest, Relay, Relayed
 from arknode.storage.balance import expiry_time
 from arknode.storage.coins import VTXOS
 from arknode.storage.wallet import TERMS
 
-REGISTER_AGAIN_SECONDS = 2
+LISTEN_SECONDS = 15
 PARK_SECONDS = 3
 _QUEUED = (Phase.REGISTERING, Phase.REGISTERED)
 _IN_BATCH = (Phase.ACKED, Phase.NONCES_SENT, Phase.TREE_SIGNED, Phase.SIGNATURES_SENT)
-_PASSING = (None, ArkCode.INTERNAL_ERROR, ArkCode.VTXO_ALREADY_REGISTERED)
-"""Answers to a registration that may mean that an intent of ours is queued already."""
 
 
-def begin(turn: Turn, round: Round, policy: Policy) -> Round:
+def begin(turn: Turn, round: Round) -> Round:
     """Listen first: a quick operator starts the batch before it answers the registration."""
     session = round.session + 1
     cosigns = not all(output.onchain for output in round.outputs)
     turn.effect(Listen(turn.key, session, tuple(coin.outpoint for coin in round.inputs), cosigns))
     turn.cancel_timer(Alarm.ASK)
-    turn.set_timer(Alarm.DEADLINE, policy.registration_seconds, Wake(Alarm.DEADLINE))
+    turn.set_timer(Alarm.DEADLINE, LISTEN_SECONDS, Wake(Alarm.DEADLINE))
     fresh = replace(round, session=session, registering=False, early=None, batch="", cosigner=b"")
-    return replace(fresh, phase=Phase.REGISTERING, commitment="", branch=None)
+    return replace(fresh, phase=Phase.REGISTERING, commitment="", branch=None, unanswered=0)
 
 
 def register(turn: Turn, round: Round) -> Round:
     if round.phase is not Phase.REGISTERING or round.registering or not round.cosigner:
         return round
-    digest = TERMS.need(turn.txn).digest
-    turn.effect(Register(turn.key, round.session, round.inputs, round.outputs, digest))
+    terms = TERMS.need(turn.txn)
+    asks = "inputType" in terms.fees.offchain_input and not (round.attempts or round.exposed)
+    vtxos = _vtxos(turn, round) if asks else []
+    unswept = tuple(vtxo.outpoint for vtxo in vtxos if not (vtxo.swept or vtxo.called_swept))
+    turn.effect(
+        Register(turn.key, round.session, round.inputs, round.outputs, terms.digest, unswept)
+    )
     return replace(round, registering=True)
 
 
@@ -77,7 +79,8 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
     """Raises `ProtocolError` or `Refused` if the session must not go on."""
     phase = round.phase
     match news:
-        case Listening(cosigner):
+        case Listening(cosigner) if phase is Phase.REGISTERING:
+            _allow(turn, policy.registration_seconds)
             for package in round.packages:
                 if not round.attempts:
                     ledger.advance(turn, package.action, Stage.SUBMITTED)
@@ -88,7 +91,9 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
                 round = replace(round, phase=Phase.REGISTERED, problem=None)
                 return _join(turn, round, round.early, policy) if round.early else round
         case Rejected() if phase is Phase.REGISTERING:
-            return _rejected(turn, replace(round, registering=False), news)
+            return refusals.rejected(turn, replace(round, registering=False), news)
+        case Repriced(swept) if phase is Phase.REGISTERING:
+            return refusals.repriced(turn, round, swept)
         case BatchStarted() if phase in _QUEUED or phase is Phase.ACKED:
             return _join(turn, round, news, policy)
         case TreeProposed(batch) if phase is Phase.ACKED and batch == round.batch:
@@ -104,34 +109,34 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
                 return stumble(turn, round, problem, retry_in=0)
             turn.tell(SCANNER, LookNow(eager=True))
             turn.set_timer(Alarm.PARK, PARK_SECONDS, Wake(Alarm.PARK))
-            patience = 2 * TERMS.need(turn.txn).session_seconds
-            return wait(turn, replace(round, problem=None), patience)
+            return wait(turn, outlast_batch(turn, replace(round, problem=None)))
         case BatchFailed(batch, reason) if phase in _IN_BATCH and batch == round.batch:
             problem = Problem("batch_failed", f"the operator's batch failed: {reason[:300]}")
             if phase is Phase.ACKED and round.retries < policy.round_tries and not round.attempts:
                 # A batch that lacked other people's acknowledgements leaves our intent queued.
-                return begin(turn, replace(round, retries=round.retries + 1), policy)
+                return begin(turn, replace(round, retries=round.retries + 1))
             return stumble(turn, round, problem, retry_in=0, heard_end=True)
         case StreamEnded(reason) if phase.in_session and phase is not Phase.WITHDRAWING:
             problem = Problem("operator_unreachable", f"lost the operator's events: {reason}")
-            return stumble(turn, round, problem, retry_in=0.2 if round.cosigner else None)
+            return stumble(turn, round, problem, retry_in=0.2)
         case Rejected() | BatchStarted() | TreeProposed() | NoncesIn() | ForfeitsWanted():
             pass  # Another batch's, or too late.
-        case BatchFinalized() | BatchFailed() | StreamEnded():
+        case BatchFinalized() | BatchFailed() | StreamEnded() | Listening() | Repriced():
             pass
         case _:
             raise Unexpected(news)
     return round
 
 
-def _rejected(turn: Turn, round: Round, news: Rejected) -> Round:
-    if news.number in _PASSING:
-        turn.set_timer(Alarm.REGISTER, REGISTER_AGAIN_SECONDS, Wake(Alarm.REGISTER))
-        return replace(round, problem=news.problem)
-    # New terms deserve a new package; and the fault may be that of another package in the round.
-    retry = news.terms is not None or len(round.packages) > 1
-    round = replace(round, terms=news.terms)
-    return stumble(turn, round, news.problem, retry_in=0 if retry else None)
+def _allow(turn: Turn, seconds: float) -> None:
+    """A slow operator gets two of its sessions, but cannot name a time that outlasts our coins."""
+    sessions = min(2 * TERMS.need(turn.txn).session_seconds, 10 * seconds)
+    turn.set_timer(Alarm.DEADLINE, max(seconds, sessions), Wake(Alarm.DEADLINE))
+
+
+def _vtxos(turn: Turn, round: Round) -> list[Vtxo]:
+    held = (VTXOS.get(turn.txn, coin.outpoint) for coin in round.forfeits)
+    return [coin.vtxo for coin in held if coin]
 
 
 def _join(turn: Turn, round: Round, started: BatchStarted, policy: Policy) -> Round:
@@ -146,24 +151,29 @@ def _join(turn: Turn, round: Round, started: BatchStarted, policy: Policy) -> Ro
         return round
     terms = TERMS.need(turn.txn)
     lifetime = checks.check_lifetime(started.lifetime, policy.lifetime_floor(terms.network))
+    if round.phase is Phase.ACKED:  # Or batch after batch could hold the coins until they expire.
+        if round.retries >= policy.round_tries:
+            raise Refused("the operator starts batches and finishes none", "batch_failed")
+        round = replace(round, retries=round.retries + 1)
     for package in round.packages:
-        ledger.relay(turn, (coin.outpoint for coin in package.forfeits), Engage(package.action))
+        packages.mark_pending(turn, package)
+    engage(turn, round, True)
     turn.effect(Ack(turn.key, round.session, ours[-1]))
     turn.cancel_timer(Alarm.REGISTER)
-    patience = max(policy.finalization_seconds, 2 * terms.session_seconds)
-    turn.set_timer(Alarm.DEADLINE, patience, Wake(Alarm.DEADLINE))
-    exposed = round.exposed or not _needs_our_signature(turn, round, policy)
-    round = replace(round, batch=started.batch, lifetime=lifetime, early=None, exposed=exposed)
-    return replace(round, phase=Phase.ACKED)
+    _allow(turn, policy.finalization_seconds)
+    if not _needs_our_signature(turn, round, policy):
+        round = attempts.claim(turn, replace(round, exposed=True), ())
+    return replace(round, phase=Phase.ACKED, batch=started.batch, lifetime=lifetime, early=None)
 
 
 def _needs_our_signature(turn: Turn, round: Round, policy: Policy) -> bool:
-    # The operator counts expiry from a slightly different moment.
-    soon = expiry_time(turn.txn, turn.now) + 3600
-    vtxos = (VTXOS.need(turn.txn, coin.outpoint).vtxo for coin in round.forfeits)
-    return bool(round.deposits) or any(
-        not vtxo.dispute and urgency(vtxo, soon, policy) is not Urgency.EXPIRED for vtxo in vtxos
-    )
+    def needs_forfeit(vtxo: Vtxo) -> bool:
+        # The operator counts expiry from a slightly different moment.
+        soon = expiry_time(turn.txn, turn.now) + min(3600, vtxo.lifetime // 20)
+        lapsed = urgency(vtxo, soon, policy) is Urgency.EXPIRED
+        return not (lapsed or vtxo.dispute or vtxo.called_swept)
+
+    return bool(round.deposits) or any(map(needs_forfeit, _vtxos(turn, round)))
 
 
 def _cosign(turn: Turn, round: Round, proposal: TreeProposed) -> Round:
@@ -182,6 +192,10 @@ def _forfeit(turn: Turn, round: Round, wanted: ForfeitsWanted, policy: Policy) -
     tx = cleared.commitment.tx
     if any(attempt.txid == tx.txid and attempt.dead for attempt in round.attempts):
         raise Refused(f"commitment {tx.txid} can never confirm", "commitment_replayed")
+    if cleared.connectors and not round.branch and not wanted.unseen:
+        # No tree ties it to this round, so it could be one that paid the same address long ago.
+        turn.effect(CheckUnseen(turn.key, round.session, tx.txid, replace(wanted, unseen=True)))
+        return round
     script = TERMS.need(turn.txn).forfeit_script
     requests = tuple(
         (coin.outpoint, ForfeitRequest(package.action, turn.address, connector, script))
@@ -191,21 +205,10 @@ def _forfeit(turn: Turn, round: Round, wanted: ForfeitsWanted, policy: Policy) -
     )
     forfeits = turn.call_for(MANAGER, Relay(requests), Relayed).forfeits
     commitment = Commitment(tx.serialize(), int(turn.now))
-    put_provenance(turn.txn, Provenance(cleared.ancestors, {tx.txid: commitment}))
-    ledger.claim(turn, cleared.outpoints)
-    watch_commitment(turn, tx.txid, policy.final_confirmations)
-    inputs = tuple(txin.outpoint for txin in tx.inputs)
-    turn.call(SCANNER, Eventuality(tx.txid, turn.address, inputs))
-    for package in round.packages:
-        ledger.advance(turn, package.action, Stage.COMMITTED, tx.txid)
+    provenance = Provenance(cleared.ancestors, {tx.txid: commitment})
+    attempt = Attempt(tx.txid, cleared.outpoints, round.outputs)
+    round = attempts.add(turn, round, attempt, provenance, policy)
     if forfeits or round.deposits:
         to_sign = cleared.commitment if round.deposits else None
         turn.effect(SendForfeits(turn.key, round.session, round.inputs, forfeits, to_sign))
-    earlier = tuple(attempt for attempt in round.attempts if attempt.txid != tx.txid)
-    return replace(
-        round,
-        phase=Phase.SIGNATURES_SENT,
-        attempts=(*earlier, Attempt(tx.txid, cleared.outpoints)),
-        claims=tuple(dict.fromkeys(round.claims + cleared.outpoints)),
-        branch=None,
-    )
+    return replace(round, phase=Phase.SIGNATURES_SENT, branch=None)

@@ -1,159 +1,130 @@
-"""Past the point of no return: following the chain and the indexer until a commitment is final."""
+"""With no commitment confirmed: asking what became of a round, and deciding what to do next."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import holdings, ledger
+from arknode.actors import ledger
+from arknode.actors.expiry import Urgency, urgency
 from arknode.actors.policy import Policy
-from arknode.actors.round import endings, session
+from arknode.actors.round import attempts, endings, session
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Stage
-from arknode.messages.coins import Forfeiting, PendingForfeit
-from arknode.messages.errors import Refused
+from arknode.messages.coins import Coin, Forfeiting, PendingForfeit, UnilateralExit
+from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import RECEIVER, Hints
-from arknode.messages.round import (
-    Alarm,
-    AskStanding,
-    Attempt,
-    Package,
-    Phase,
-    Round,
-    Standing,
-    Wake,
-)
+from arknode.messages.round import Alarm, AskStanding, Round, Standing
 from arknode.messages.runtime import Problem
-from arknode.messages.scanner import SCANNER, Eventuality, Fate, LookNow, TxNews
-from arknode.messages.vtxo import Amend, ForfeitConfirmed, ForfeitUndone, Withdraw
-from arknode.protocol.outpoint import Outpoint
+from arknode.messages.scanner import SCANNER, LookNow
 from arknode.storage import coins
-from arknode.storage.ancestry import COMMITMENTS, put_provenance
-from arknode.storage.wallet import TERMS
+from arknode.storage.balance import expiry_time
+
+_SLOWEST = 12
+"""Retries after which the backoff has all but reached its cap."""
 
 
-def ask(turn: Turn, round: Round) -> None:
+def ask(turn: Turn, round: Round, policy: Policy) -> None:
     turn.cancel_timer(Alarm.ASK)
     for package in round.packages:
         ledger.park(turn, package.action, "", round.problem)
+    _warn_of_expiry(turn, round, policy)
+    _free_lapsed_deposits(turn, round)
     vtxos = tuple(coin.outpoint for coin in round.forfeits)
-    turn.effect(
-        AskStanding(turn.address, vtxos, round.outputs, tuple(a.txid for a in round.attempts))
-    )
+    live = tuple(attempt.txid for attempt in round.attempts if not attempt.dead)
+    turn.effect(AskStanding(turn.address, vtxos, round.outputs, live, _dead(round)))
 
 
 def resume_watching(turn: Turn, round: Round) -> Round:
     """Our last signatures may still be on their way, so the batch gets its time."""
     turn.tell(SCANNER, LookNow(eager=True))
-    return endings.wait(turn, round, 2 * TERMS.need(turn.txn).session_seconds)
+    return endings.wait(turn, endings.outlast_batch(turn, round))
 
 
 def consider(turn: Turn, round: Round, standing: Standing, policy: Policy) -> Round:
     """Wait on, register the same inputs for the same outputs again, or give up."""
     if standing.found and standing.provenance:
-        return _recover(turn, round, standing, policy)
-    if standing.visible:
-        round = replace(round, problem=None)
+        round = attempts.add(turn, round, standing.found, standing.provenance, policy)
+    if standing.visible or standing.found:
+        return _await_block(turn, round)
+    if turn.now < round.batch_ends:
         endings.park(turn, round)
-        turn.tell(SCANNER, LookNow())
-        return endings.wait(turn, round, endings.ASK_AGAIN.delay(round.retries + 12))
-    if standing.spent:
-        turn.tell(RECEIVER, Hints(standing.spent))
-    held = [
-        coin for coin in (coins.VTXOS.get(turn.txn, c.outpoint) for c in round.forfeits) if coin
-    ]
-    if all(attempt.dead for attempt in round.attempts) or not (held or round.deposits):
-        return endings.fail(turn, replace(round, retry_in=round.retry_in if held else None))
-    usable = sum(isinstance(coin.state, PendingForfeit | Forfeiting) for coin in held)
-    if usable == len(round.forfeits) and not standing.spent:
-        return session.begin(turn, round, policy)
-    problem = Problem("inputs_gone", "an input is spent or exiting, so no other batch can take it")
-    return endings.stumble(turn, replace(round, batch=""), problem, None)
+        return endings.wait(turn, round)
+    held = _held(turn, round)
+    if foreign := tuple(vtxo for vtxo in standing.spent if not _is_our_doing(turn, round, vtxo)):
+        ledger.unclaim(turn, (vtxo.outpoint for vtxo in foreign))
+        turn.tell(RECEIVER, Hints(foreign))
+    if all(attempt.dead for attempt in round.attempts):
+        return endings.fail(turn, round)
+    if not (held or round.deposits):
+        problem = Problem("inputs_gone", "its coins were spent in another way")
+        return endings.fail(turn, replace(round, problem=problem, retry_in=None))
+    if obstacle := _obstacle(turn, round, held, standing.spent):
+        return endings.stumble(turn, round, Problem("inputs_gone", obstacle), retry_in=None)
+    return session.begin(turn, round)
 
 
-def follow(turn: Turn, round: Round, news: TxNews) -> Round:
-    attempt = next((attempt for attempt in round.attempts if attempt.txid == news.txid), None)
-    if attempt is None or round.adopted not in ("", news.txid):
-        return round
-    if news.block:
-        commitment = COMMITMENTS.need(turn.txn, news.txid)
-        COMMITMENTS.put(turn.txn, news.txid, replace(commitment, block=news.block))
-        return round if round.adopted else _adopt(turn, round, attempt)
-    if round.adopted:
-        round = _undo(turn, round, attempt)
-    if news.fate is Fate.DEAD:
-        attempts = tuple(replace(a, dead=a.dead or a is attempt) for a in round.attempts)
-        problem = Problem("batch_failed", f"{news.rival} took an input of commitment {news.txid}")
-        round = replace(round, attempts=attempts, problem=problem, retry_in=0)
-    if round.phase is Phase.WAITING and news.fate is not Fate.MEMPOOL:
-        patience = 0 if news.fate is Fate.DEAD else 2 * TERMS.need(turn.txn).session_seconds
-        turn.set_timer(Alarm.ASK, patience, Wake(Alarm.ASK))
-    return round
+def _await_block(turn: Turn, round: Round) -> Round:
+    round = replace(round, problem=None)
+    endings.park(turn, round)
+    for attempt in round.attempts:
+        if not attempt.dead:
+            attempts.watch(turn, attempt.txid)
+    turn.tell(SCANNER, LookNow())
+    return endings.wait(turn, round, endings.ASK_AGAIN.delay(round.retries + _SLOWEST))
 
 
-def _recover(turn: Turn, round: Round, standing: Standing, policy: Policy) -> Round:
-    assert standing.found and standing.provenance
-    attempt = standing.found
-    put_provenance(turn.txn, standing.provenance)
-    ledger.claim(turn, attempt.outpoints)
-    holdings.watch_commitment(turn, attempt.txid, policy.final_confirmations)
-    turn.call(SCANNER, Eventuality(attempt.txid, turn.address))
+def _dead(round: Round) -> tuple[str, ...]:
+    return tuple(attempt.txid for attempt in round.attempts if attempt.dead)
+
+
+def _held(turn: Turn, round: Round) -> list[Coin]:
+    found = (coins.VTXOS.get(turn.txn, coin.outpoint) for coin in round.forfeits)
+    return [coin for coin in found if coin]
+
+
+def _is_our_doing(turn: Turn, round: Round, vtxo: IndexedVtxo) -> bool:
+    """Our forfeit is no proof of a spend: it is void until its commitment confirms."""
+    coin = coins.VTXOS.get(turn.txn, vtxo.outpoint)
+    state = coin.state if coin else None
+    state = state.earlier if isinstance(state, UnilateralExit) else state
+    signed = state.forfeits if isinstance(state, Forfeiting) else ()
+    return vtxo.spent_by in signed or any(a.txid == vtxo.settled_by for a in round.attempts)
+
+
+def _obstacle(turn: Turn, round: Round, held: list[Coin], spent: tuple[IndexedVtxo, ...]) -> str:
+    """Why no other batch could take the inputs now."""
+    if spent:
+        return f"the operator calls {spent[0].outpoint} spent, but the chain shows no commitment"
+    if sum(isinstance(c.state, PendingForfeit | Forfeiting) for c in held) < len(round.forfeits):
+        return "an input is spent or exiting, so no other batch can take it"
     for package in round.packages:
-        ledger.advance(turn, package.action, Stage.COMMITTED, attempt.txid)
-    round = replace(
-        round, attempts=(*round.attempts, attempt), claims=round.claims + attempt.outpoints
+        for deposit in package.deposits:
+            utxo = coins.UTXOS.get(turn.txn, deposit.outpoint)
+            if utxo is None or utxo.holder != package.action:
+                return f"deposit {deposit.outpoint} is past its timelock: sweep it back on chain"
+            if utxo.block is None:
+                return f"deposit {deposit.outpoint} is no longer in a block"
+    return ""
+
+
+def _warn_of_expiry(turn: Turn, round: Round, policy: Policy) -> None:
+    """A coin with a forfeit out never exits unasked, so its owner must hear in time."""
+    now = expiry_time(turn.txn, turn.now)
+    outpoints = tuple(
+        coin.vtxo.outpoint
+        for coin in _held(turn, round)
+        if isinstance(coin.state, Forfeiting)
+        and urgency(coin.vtxo, now, policy) is Urgency.CRITICAL
     )
-    return resume_watching(turn, round)
+    if outpoints:
+        message = "coins that wait for a commitment are about to expire: consider an exit"
+        ledger.warn(turn, Problem("stuck_near_expiry", message), outpoints[:100])
 
 
-def _shares(round: Round, attempt: Attempt) -> list[tuple[Package, tuple[Outpoint, ...]]]:
-    places = iter(attempt.outpoints)
-    return [(p, tuple(next(places) for _ in p.outputs)) for p in round.packages]
-
-
-def _adopt(turn: Turn, round: Round, attempt: Attempt) -> Round:
-    """Inputs forfeited, our outputs live and the movements finished, all in one commit."""
-    txn = turn.txn
-    if round.phase.in_session:
-        endings.hang_up(turn, round)
-    for alarm in Alarm:
-        turn.cancel_timer(alarm)
-    for package, outpoints in _shares(round, attempt):
-        held = {c.outpoint: coins.VTXOS.get(txn, c.outpoint) for c in package.forfeits}
-        unforfeited = [at for at, c in held.items() if c and isinstance(c.state, PendingForfeit)]
-        ledger.relay(turn, unforfeited, Amend(swept=True))  # The operator asked for no forfeit.
-        ledger.relay(turn, held, ForfeitConfirmed(attempt.txid))
-        for deposit in package.deposits:
-            coins.end_utxo(txn, deposit.outpoint)
-        given = sum(c.amount for c in package.inputs if held.get(c.outpoint, True))
-        kept = 0
-        for outpoint, output in zip(outpoints, package.outputs, strict=True):
-            if holdings.take(turn, outpoint, output) and not output.payment:
-                kept += output.amount
-        action = ledger.get(txn, package.action)
-        done = replace(action, txid=attempt.txid, outputs=outpoints, amount=kept - given)
-        ledger.finish(turn, done)
-    ledger.unclaim(turn, round.claims)
-    if any(output.onchain for output in round.outputs):
-        turn.tell(SCANNER, LookNow())  # It may be to an address of our own.
-    return replace(round, phase=Phase.CONFIRMED, adopted=attempt.txid, problem=None, branch=None)
-
-
-def _undo(turn: Turn, round: Round, attempt: Attempt) -> Round:
-    """A reorg took the commitment. If its outputs are in use, the manager holds their heirs."""
-    ours = [at for at in attempt.outpoints if coins.is_known(turn.txn, at)]
-    pairs = zip(attempt.outpoints, round.outputs, strict=True)
-    if any(output.payment and at in ours for at, output in pairs):
-        return round
-    try:
-        with turn.atomic():
-            ledger.relay(turn, ours, Withdraw())
-            ledger.relay(turn, (c.outpoint for c in round.forfeits), ForfeitUndone(attempt.txid))
-    except Refused:
-        return round
-    ledger.claim(turn, attempt.outpoints)
+def _free_lapsed_deposits(turn: Turn, round: Round) -> None:
+    """No batch takes one any more. Sweeping it back is safe, and ends every attempt."""
+    now = expiry_time(turn.txn, turn.now)
     for package in round.packages:
         for deposit in package.deposits:
-            coins.put_utxo(turn.txn, coins.ENDED_UTXOS.need(turn.txn, deposit.outpoint))
-        action = ledger.get(turn.txn, package.action)
-        ledger.reopen(turn, action, f"commitment {attempt.txid} to confirm again after a reorg")
-    return replace(round, phase=Phase.WAITING, adopted="", retries=0)
+            utxo = coins.UTXOS.get(turn.txn, deposit.outpoint)
+            if utxo and utxo.holder == package.action and (utxo.expires_at or now + 1) <= now:
+                coins.put_utxo(turn.txn, replace(utxo, holder=""))

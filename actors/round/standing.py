@@ -18,12 +18,13 @@ from arknode.storage.coins import is_known
 def ask_standing(env: Environment, ask: AskStanding, _: Emit) -> Standing:
     if any(env.chain.sighting(txid) for txid in ask.attempts):
         return Standing(visible=True)
-    spent = tuple(vtxo for vtxo in env.operator.vtxos_at(ask.vtxos) if vtxo.spent)
+    listed = env.operator.vtxos_at(ask.vtxos) if ask.vtxos else ()
+    spent = tuple(vtxo for vtxo in listed if vtxo.spent and vtxo.outpoint in ask.vtxos)
     batches = {vtxo.settled_by for vtxo in spent}
     if (
         len(spent) == len(ask.vtxos)
         and len(batches) == 1
-        and batches.isdisjoint(("", *ask.attempts))
+        and batches.isdisjoint(("", *ask.attempts, *ask.dead))
     ):
         try:
             return Standing(False, spent, *_find(env, ask, batches.pop()))
@@ -37,7 +38,8 @@ def _find(env: Environment, ask: AskStanding, txid: str) -> tuple[Attempt, Prove
     """Our outputs under a commitment that took our inputs without a forfeit."""
     tracer, wanted = Tracer(env), [output for output in ask.outputs if not output.onchain]
     commitment = tracer.commitment(txid)
-    listed = env.operator.vtxos_on(list({output.script: None for output in wanted}))
+    scripts = list({output.script: None for output in wanted})
+    listed = env.operator.vtxos_on(scripts) if scripts else ()
     with env.store.read() as view:
         free = [
             vtxo
@@ -58,4 +60,4 @@ def _find(env: Environment, ask: AskStanding, txid: str) -> tuple[Attempt, Prove
         outpoints.append(vtxo.outpoint)
     with env.store.read() as view:
         located = locate(view, ask.round, ask.outputs, Tx.parse(commitment.raw), outpoints)
-    return Attempt(txid, located), Provenance(ancestors, {txid: commitment})
+    return Attempt(txid, located, ask.outputs), Provenance(ancestors, {txid: commitment})

@@ -63,7 +63,7 @@ class VtxoActor(DurableActor):
     def _store(self, turn: Turn, old: Coin | None, new: Coin, now: int) -> None:
         reshelve(turn.txn, old, new)
         if isinstance(new.state, Terminal):
-            turn.retire()
+            turn.retire(new)
             ENDED_VTXOS.put(turn.txn, turn.key, new)
             return
         if old and isinstance(old.state, Terminal):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from arknode.actors.expiry import Urgency, urgency
 from arknode.actors.policy import Policy
@@ -93,10 +93,12 @@ def advance(coin: Coin, event: VtxoEvent, now: int, policy: Policy) -> Step:
             return stay  # A retry, not a rival.
         case Live(), ReserveSpend(holder) if not expired:
             return to(Spending(holder, now))
+        case Live() | Expired(), ReserveSpend(holder, signed=True):
+            return to(Spending(holder, now))
         case Spending(), ReserveSpend(holder) if holder == coin.holder:
             return stay
-        case PendingForfeit() | Spending() as claim, Engage(holder) if holder == coin.holder:
-            return to(replace(claim, engaged=True))
+        case PendingForfeit() | Spending() as claim, Engage(holder, on) if holder == coin.holder:
+            return to(replace(claim, engaged=on))
         case Forfeiting(), Engage(holder) if holder == coin.holder:
             return stay
 
@@ -111,7 +113,7 @@ def advance(coin: Coin, event: VtxoEvent, now: int, policy: Policy) -> Step:
             return _forfeit(coin, request, signed)
         case Forfeiting() | UnilateralExit() as earlier, ForfeitConfirmed(commitment):
             return to(Forfeited(commitment, earlier))
-        case PendingForfeit() as earlier, ForfeitConfirmed(commitment) if expired:
+        case PendingForfeit() as earlier, ForfeitConfirmed(commitment, waived) if expired or waived:
             return to(Forfeited(commitment, earlier))  # It joined the round without a forfeit.
         case _, ForfeitUndone():
             return stay
@@ -133,6 +135,10 @@ def advance(coin: Coin, event: VtxoEvent, now: int, policy: Policy) -> Step:
 
         case UnilateralExit(), ForceExit(trigger):
             return Step(coin, ExitWanted(coin.vtxo.outpoint, trigger))
+        case Forfeiting() | PendingForfeit(engaged=True) | Spending(engaged=True), ForceExit(
+            ExitTrigger.EXPIRY
+        ):
+            pass  # The operator may hold a signature that would take the coin once published.
         case Live() | PendingForfeit() | Forfeiting() | Spending(), ForceExit(trigger):
             return _exit(coin, trigger)
         case UnilateralExit(trigger, claim), ExitFailed():
@@ -191,11 +197,5 @@ def _forfeit(coin: Coin, request: ForfeitRequest, signed: tuple[str, ...]) -> St
 
 
 def _amend(coin: Coin, news: Amend) -> Step:
-    vtxo = coin.vtxo
-    amended = replace(
-        vtxo,
-        unconfirmed=vtxo.unconfirmed if news.unconfirmed is None else news.unconfirmed,
-        swept=vtxo.swept if news.swept is None else news.swept,
-        dispute=vtxo.dispute if news.dispute is None else news.dispute,
-    )
-    return Step(replace(coin, vtxo=amended))
+    changes = {name: value for name, value in asdict(news).items() if value is not None}
+    return Step(replace(coin, vtxo=replace(coin.vtxo, **changes)))

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 from arknode.actors import weights
 from arknode.actors.selection import least_fee
+from arknode.actors.surcharge import least_output
 from arknode.messages.coins import Utxo, Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.operator import Terms
 from arknode.messages.round import Output
-from arknode.protocol.address import dust_limit
 from arknode.protocol.fees import FeeInput, FeeOutput
 
 QUOTE_SECONDS = 60
@@ -52,14 +52,12 @@ class Composer:
 
     def limits(self, script: bytes, onchain: bool) -> tuple[int, int | None]:
         """The least and the most that the operator lets one output hold."""
-        terms = self.terms
-        if onchain:
-            return max(dust_limit(script), terms.dust, terms.min_utxo), terms.max_utxo
-        return max(terms.dust, terms.min_vtxo), terms.max_vtxo
+        most = self.terms.max_utxo if onchain else self.terms.max_vtxo
+        return least_output(self.terms, script, onchain), most
 
     def pieces(self, whole: Output) -> tuple[Output, ...]:
         """An output as the fewest near-equal ones that are each within the operator's maximum."""
-        most = self.limits(whole.script, whole.onchain)[1]
+        least, most = self.limits(whole.script, whole.onchain)
         if most == 0:
             raise Refused("the operator makes no on-chain outputs", "amount_too_high")
         count = max(1, -(-whole.amount // most)) if most else 1
@@ -67,6 +65,9 @@ class Composer:
             message = f"{whole.amount} sat is too much for outputs of at most {most}"
             raise Refused(message, "amount_too_high")
         size, extra = divmod(whole.amount, count)
+        if count > 1 and size < least:
+            message = f"{whole.amount} sat cannot be cut into outputs of {least} to {most} sat"
+            raise Refused(message, "amount_too_high")
         return tuple(
             replace(whole, amount=size + (index < extra), piece=whole.piece + index)
             for index in range(count)
@@ -88,6 +89,8 @@ class Composer:
             after = f" after a fee of {fee}" if fee else ""
             message = f"{value} sat{after} is below the smallest output allowed, {least} sat"
             raise Refused(message, "amount_too_low")
+        if not weights.fits(len(coins), outputs(fee), self.terms.max_weight):
+            raise Refused("the intent would pass the operator's weight limit", "too_heavy")
         return Swap(tuple(coins), outputs(fee))
 
     def max_inputs(self) -> int:
@@ -108,6 +111,7 @@ class Composer:
             yield part
 
     def _priced(self, vtxo: Vtxo) -> FeeInput:
+        swept = vtxo.swept or vtxo.called_swept
         return FeeInput(
-            vtxo.amount, vtxo.expires_at, vtxo.created_at, "recoverable" if vtxo.swept else "vtxo"
+            vtxo.amount, vtxo.expires_at, vtxo.created_at, "recoverable" if swept else "vtxo"
         )

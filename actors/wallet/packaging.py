@@ -8,6 +8,7 @@ from dataclasses import replace
 from arknode.actors import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
+from arknode.actors.surcharge import surcharged
 from arknode.actors.wallet.compose import Composer, Source, Swap
 from arknode.messages.actions import Action, Payment, Stage
 from arknode.messages.coins import Utxo, Vtxo
@@ -21,6 +22,7 @@ from arknode.storage.coins import put_utxo
 from arknode.storage.wallet import TERMS
 
 RETRY_SECONDS = 0.2
+MAX_APART = 16
 
 
 def composer_for(turn: Turn) -> Composer:
@@ -33,21 +35,57 @@ def register(
     swaps: Sequence[Swap],
     skipped: dict[Outpoint, Problem],
     policy: Policy,
+    apart: bool = False,
 ) -> Action:
-    """One package for each intent needed. The first is `action`; the rest become its parts."""
+    """One package for each intent needed. The first is `action`; the rest become its parts.
+
+    With `apart`, the swaps are spread over several intents even if one could hold them.
+    """
+    if action.automatic:
+        swaps = _affordable(action, swaps, skipped, policy)
     action = replace(action, skipped={**action.skipped, **skipped})
     if not swaps:
         return ledger.fail(turn, action, next(iter(skipped.values())))
-    fee, value = sum(swap.fee for swap in swaps), sum(swap.value for swap in swaps)
-    cap = policy.fee_cap(value) if action.max_fee is None else action.max_fee
+    composer, priced = composer_for(turn), sum(swap.fee for swap in swaps)
+    fee = priced if apart else max(priced, action.least_fee)
+    cap = _cap(action, sum(swap.value for swap in swaps), policy)
     if fee > cap:
-        raise FeeTooHigh(f"the fee would be {fee} sat, over the cap of {cap}")
-    first, *rest = intents = list(composer_for(turn).intents(swaps))
+        raise _too_high(fee, cap)
+    if fee > priced:
+        *others, largest = sorted(swaps, key=lambda swap: swap.value)
+        outputs = surcharged(largest.outputs, fee - priced, composer.terms)
+        swaps = [*others, replace(largest, outputs=outputs)]
+    count = min(len(swaps), MAX_APART) if apart else 1
+    intents = [part for start in range(count) for part in composer.intents(swaps[start::count])]
+    if len(intents) > 1:
+        action = replace(action, least_fee=0)  # It was asked of the whole.
+    first, *rest = intents
     slack = (cap - fee) // len(intents)  # What each may still add, should the terms change.
     ids = [turn.fresh_id() for _ in rest]
     for id, part in zip(ids, rest, strict=True):
         _register(turn, replace(action, id=id, key="", skipped={}, parts=(), seq=0), part, slack)
     return _register(turn, replace(action, parts=(*action.parts, *ids)), first, slack)
+
+
+def _cap(action: Action, value: int, policy: Policy) -> int:
+    return policy.fee_cap(value) if action.max_fee is None else action.max_fee
+
+
+def _too_high(fee: int, cap: int) -> FeeTooHigh:
+    return FeeTooHigh(f"the fee would be {fee} sat, over the cap of {cap}")
+
+
+def _affordable(
+    action: Action, swaps: Sequence[Swap], skipped: dict[Outpoint, Problem], policy: Policy
+) -> list[Swap]:
+    """Leave out the dearest until the cap is met: dust must not keep a large coin from renewal."""
+    kept = sorted(swaps, key=lambda swap: swap.fee / swap.value)
+    fee, value = sum(swap.fee for swap in kept), sum(swap.value for swap in kept)
+    while kept and fee > (cap := _cap(action, value, policy)):
+        dearest = kept.pop()
+        skipped |= {coin.outpoint: Problem.of(_too_high(fee, cap)) for coin in dearest.coins}
+        fee, value = fee - dearest.fee, value - dearest.value
+    return kept
 
 
 def _register(turn: Turn, action: Action, swaps: Sequence[Swap], slack: int) -> Action:
@@ -75,6 +113,7 @@ def _register(turn: Turn, action: Action, swaps: Sequence[Swap], slack: int) -> 
         fee=fee,
         max_fee=fee + slack,
         parked="",
+        problem=None,
     )
     return ledger.save(turn, registered)
 

@@ -16,6 +16,7 @@ from arknode.actors.wallet.packaging import composer_for, register
 from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import InsufficientFunds, Refused
+from arknode.messages.round import COIN_REFUSALS
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import ReserveForfeit
 from arknode.messages.wallet import Board, Leave, Refresh
@@ -33,11 +34,15 @@ def board(turn: Turn, action: Action, request: Board, policy: Policy) -> Action:
     composer, skipped = composer_for(turn), Skipped()
     ready, unconfirmed = deposits.sort_out(turn, request, policy, skipped)
     script = scripts.give_out(turn, Purpose.VTXO).lock.script
-    swaps = _swaps([[utxo] for utxo in ready], lambda group: composer.swap(group, script), skipped)
+    make = partial(composer.swap, script=script)
+    swaps = _swaps([[utxo] for utxo in ready], make, skipped)
+    foreseen = sum(swap.fee for swap in _swaps([[utxo] for utxo in unconfirmed], make, {}))
+    waiting = replace(action, fee=foreseen, amount=-foreseen)
     if unconfirmed and not swaps:
-        return deposits.board_later(turn, replace(action, skipped=skipped), unconfirmed)
+        waiting = replace(waiting, skipped={**action.skipped, **skipped})
+        return deposits.board_later(turn, waiting, unconfirmed)
     if unconfirmed:
-        later = replace(action, id=turn.fresh_id(), key="")
+        later = replace(waiting, id=turn.fresh_id(), key="", skipped={}, parts=(), seq=0)
         deposits.board_later(turn, later, unconfirmed)
         waits = Problem("unconfirmed", f"it boards once confirmed, as operation {later.id}")
         skipped |= {utxo.outpoint: waits for utxo in unconfirmed}
@@ -58,8 +63,14 @@ def refresh(turn: Turn, action: Action, request: Refresh, policy: Policy) -> Act
         return replace(action, id="", status=Status.SUCCESSFUL)  # Nothing is due.
     script = scripts.give_out(turn, Purpose.VTXO).lock.script
     small = None if request.merge else policy.small_coin
-    swaps = _merging(composer, vtxos, small, lambda group: composer.swap(group, script), skipped)
-    return register(turn, action, swaps, skipped, policy)
+    make = partial(composer.swap, script=script)
+    # One coin that the operator refuses must not keep the others from their renewal.
+    apart = bool(action.automatic and action.problem and action.problem.code in COIN_REFUSALS)
+    if apart:
+        swaps = _swaps([[vtxo] for vtxo in vtxos], make, skipped)
+    else:
+        swaps = _merging(composer, vtxos, small, make, skipped)
+    return register(turn, action, swaps, skipped, policy, apart)
 
 
 def leave(turn: Turn, action: Action, request: Leave, policy: Policy) -> Action:
@@ -103,6 +114,8 @@ def _probe(
 
 def _running(turn: Turn, skipped: Skipped, kind: Kind) -> Action | None:
     """The operation that is already doing what was asked."""
+    if any(problem.code == "not_found" for problem in skipped.values()):
+        return None
     for outpoint in skipped:
         held = coins.VTXOS.get(turn.txn, outpoint) or coins.UTXOS.get(turn.txn, outpoint)
         action = ACTIONS.get(turn.txn, held.holder) if held and held.holder else None
@@ -119,7 +132,10 @@ def _swaps(
         try:
             swaps.append(make(group))
         except (Refused, ProtocolError) as error:
-            skipped |= {coin.outpoint: Problem.of(error) for coin in group}
+            if error.code == "too_heavy" and (half := len(group) // 2):
+                swaps += _swaps([group[:half], group[half:]], make, skipped)
+            else:
+                skipped |= {coin.outpoint: Problem.of(error) for coin in group}
     return swaps
 
 
@@ -140,9 +156,13 @@ def _merging(
         group: list[Source] = [*rest[start : start + size]]
         merged = _swaps([group], make, skipped)
         host = next((swap for swap in swaps if len(swap.coins) == 1), None)
-        if not merged and host and (merged := _swaps([[*host.coins, *group]], make, {})):
-            swaps.remove(host)
-            for coin in group:
-                del skipped[coin.outpoint]
+        if not merged and host:
+            left_out = Skipped()
+            hosted = _swaps([[*host.coins, *group]], make, left_out)
+            if not left_out:
+                swaps.remove(host)
+                merged = hosted
+                for coin in group:
+                    del skipped[coin.outpoint]
         swaps += merged
     return swaps

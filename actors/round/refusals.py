@@ -1,0 +1,67 @@
+"""What a round does when its intent is not registered."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import ledger
+from arknode.actors.ports import ArkCode
+from arknode.actors.round.endings import stumble
+from arknode.actors.runtime.turn import Turn
+from arknode.actors.surcharge import surcharged
+from arknode.messages.errors import FeeTooHigh
+from arknode.messages.round import COIN_REFUSALS, Alarm, Rejected, Round, Wake
+from arknode.messages.runtime import Problem
+from arknode.messages.vtxo import Amend
+from arknode.messages.wallet import WALLET
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.wallet import TERMS
+
+REGISTER_AGAIN_SECONDS = 2
+MAX_UNANSWERED = 3
+_PASSING = (None, ArkCode.INTERNAL_ERROR, ArkCode.VTXO_ALREADY_REGISTERED)
+"""Answers that may mean that an intent of ours is queued already."""
+
+
+def rejected(turn: Turn, round: Round, news: Rejected) -> Round:
+    """Raises `Refused` if the operator asks for a fee that the round cannot pay."""
+    if news.number in _PASSING:
+        unanswered = round.unanswered + 1 if news.number is None else 0
+        if unanswered >= MAX_UNANSWERED:
+            return stumble(turn, round, news.problem, retry_in=None)
+        turn.set_timer(Alarm.REGISTER, REGISTER_AGAIN_SECONDS, Wake(Alarm.REGISTER))
+        return replace(round, problem=news.problem, unanswered=unanswered)
+    changed = news.terms is not None and news.terms != TERMS.need(turn.txn)
+    if round.attempts:  # The wallet cannot compose it anew while its signatures are out.
+        if news.terms and changed:
+            turn.tell(WALLET, news.terms)
+        return stumble(turn, _pay(turn, round, news.least_fee), news.problem, retry_in=0)
+    # New terms deserve a new package; and the fault may be that of another package or coin.
+    shared = len(round.packages) > 1
+    retry = news.terms is not None or shared or _can_be_parted(turn, round, news.problem)
+    round = replace(round, terms=news.terms, least_fee=0 if changed or shared else news.least_fee)
+    return stumble(turn, round, news.problem, retry_in=0 if retry else None)
+
+
+def repriced(turn: Turn, round: Round, swept: tuple[Outpoint, ...]) -> Round:
+    ledger.relay(turn, swept, Amend(called_swept=True))
+    problem = Problem("repriced", "the operator has swept a coin, which changes its fee")
+    return stumble(turn, round, problem, retry_in=0)
+
+
+def _can_be_parted(turn: Turn, round: Round, problem: Problem) -> bool:
+    automatic = ledger.get(turn.txn, round.packages[0].action).automatic
+    return automatic and len(round.inputs) > 1 and problem.code in COIN_REFUSALS
+
+
+def _pay(turn: Turn, round: Round, fee: int) -> Round:
+    """Without it, a fee raised after a failed batch would lock the coins until they expired."""
+    extra, packages = fee - sum(package.fee for package in round.packages), []
+    for package in round.packages:
+        share = max(0, min(extra, package.max_fee - package.fee))
+        outputs = surcharged(package.outputs, share, TERMS.need(turn.txn))
+        packages.append(replace(package, outputs=outputs))
+        extra -= share
+    if extra > 0:
+        raise FeeTooHigh(f"the operator now asks {fee} sat, over the cap of {fee - extra}")
+    return replace(round, packages=tuple(packages))
