@@ -35,6 +35,9 @@ class Signer(Protocol):
 
     def xpub(self, epoch: int) -> str: ...
 
+    def fingerprint(self) -> bytes:
+        """Of the master key."""
+
     def sign(self, key: KeyRef, digest: bytes, key_path: bool = False) -> bytes:
         """With `key_path`, sign for the key's BIP86 output."""
 

@@ -20,7 +20,7 @@ from arknode.messages.vtxo import MANAGER, Relay, Relayed, Release, VtxoEvent
 from arknode.messages.wallet import WALLET, FundsMoved, Request
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage import coins
+from arknode.storage import coins, reaper
 from arknode.storage.actions import (
     ACTIONS,
     CLAIMS,
@@ -84,7 +84,13 @@ def save(turn: Turn, action: Action) -> Action:
         QUEUE.put(txn, ordinal(seq), action.id)
     else:
         QUEUE.delete(txn, ordinal(seq))
+    reaper.note(txn, action.id, is_reapable(action), turn.now)
     return action
+
+
+def is_reapable(action: Action) -> bool:
+    """Nobody else has heard of it, and it has given no reason to be slow."""
+    return action.status is Status.PENDING and action.stage in UNSUBMITTED and not action.parked
 
 
 def bound_to(view: View, key: str, request: Request) -> Action | None:
@@ -93,7 +99,9 @@ def bound_to(view: View, key: str, request: Request) -> Action | None:
     if binding is None:
         return None
     action = get(view, binding.action)
-    if binding.fingerprint != _fingerprint(request):
+    # A release that adds a field to a request changes its fingerprint, but not the stored one's.
+    stored = _fingerprint(action.request) if isinstance(action.request, Request) else b""
+    if _fingerprint(request) not in (binding.fingerprint, stored):
         raise KeyConflict(f"the key {key!r} belongs to a different request, operation {action.id}")
     never_left = action.status is Status.FAILED and action.stage in UNSUBMITTED
     return None if never_left and not action.parts else action

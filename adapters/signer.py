@@ -29,6 +29,9 @@ class SeedSigner:
     def xpub(self, epoch: int) -> str:
         return self._account(epoch).xpub
 
+    def fingerprint(self) -> bytes:
+        return self._account(0).fingerprint
+
     def sign(self, key: KeyRef, digest: bytes, key_path: bool = False) -> bytes:
         secret = self._secret(key)
         if key_path:

@@ -45,6 +45,14 @@ def read_tx(data: bytes) -> RawTx:
     return tx.version, inputs, [(o.value, o.script_pubkey.data) for o in tx.vout], tx.locktime
 
 
+def ecdsa_sighash(data: bytes, index: int, script_code: bytes, amount: int | None) -> bytes:
+    """What an input signs under SIGHASH_ALL: by BIP143, or with no amount, as before segwit."""
+    tx, code = _embit("transaction").Transaction.parse(data), _embit("script").Script(script_code)
+    if amount is None:
+        return bytes(tx.sighash_legacy(index, code))
+    return bytes(tx.sighash_segwit(index, code, amount))
+
+
 def bech32_encode(prefix: str, symbols: Sequence[int], *, bech32m: bool) -> str:
     bech32 = _embit("bech32")
     encoding = bech32.Encoding.BECH32M if bech32m else bech32.Encoding.BECH32

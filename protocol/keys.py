@@ -55,6 +55,8 @@ class Account:
 
     xpub: str = field(repr=False)
     _branches: tuple[ExtendedKey, ExtendedKey] = field(repr=False, compare=False)
+    fingerprint: bytes = field(repr=False)
+    """Of the seed's master key, by which a PSBT names the signer that it is meant for."""
 
     @classmethod
     def from_mnemonic(
@@ -65,7 +67,8 @@ class Account:
             raise MnemonicError("the BIP39 passphrase is not valid text")
         seed = embit_bridge.mnemonic_to_seed(normalize_mnemonic(mnemonic), passphrase)
         path = [_PURPOSE + HARDENED, network.coin_type + HARDENED]
-        parent = ExtendedKey.from_seed(seed).derive(path)
+        master = ExtendedKey.from_seed(seed)
+        parent = master.derive(path)
         node = parent.derive([account + HARDENED])
         xpub = embit_bridge.base58_encode(
             (_XPUB if network.is_mainnet else _TPUB)
@@ -75,7 +78,8 @@ class Account:
             + node.chain_code
             + node.public().key
         )
-        return cls(xpub, (node.derive([RECEIVE]), node.derive([CHANGE])))
+        fingerprint = embit_bridge.hash160(master.public().key)[:4]
+        return cls(xpub, (node.derive([RECEIVE]), node.derive([CHANGE])), fingerprint)
 
     def secret(self, index: int, change: int = RECEIVE) -> bytes:
         _check_index(index, change)
@@ -84,6 +88,10 @@ class Account:
     def key(self, index: int, change: int = RECEIVE) -> bytes:
         """The x-only public key."""
         return derive_key(self.xpub, index, change)
+
+
+def key_path(network: Network, account: int, change: int, index: int) -> tuple[int, ...]:
+    return _PURPOSE + HARDENED, network.coin_type + HARDENED, account + HARDENED, change, index
 
 
 @lru_cache(maxsize=8192)

@@ -147,6 +147,21 @@ def send(
     return fund(Draft((), tuple(outputs)), coins, change_script, lambda size: fee_at(rate, size))
 
 
+def send_from(
+    coins: Sequence[Coin], outputs: Sequence[TxOut], change_script: bytes, rate: float
+) -> Draft:
+    """Pay `outputs` from every one of the coins."""
+    for output in outputs:
+        check_dust(output.amount, output.script)
+    lean = _checked(Draft(tuple(coins), tuple(outputs)))
+    if lean.fee < (fee := fee_at(rate, lean.vsize)):
+        raise InsufficientFunds(total(outputs) + fee, _value(coins))
+    change = lean.fee - fee_at(rate, Draft(lean.coins, (*outputs, TxOut(0, change_script))).vsize)
+    if change < dust_limit(change_script):
+        return lean
+    return Draft(lean.coins, (*outputs, TxOut(change, change_script)), len(outputs))
+
+
 def fund(
     draft: Draft, coins: Iterable[Coin], change_script: bytes, fee_for: Callable[[int], int]
 ) -> Draft:

@@ -1,0 +1,170 @@
+"""The on-chain wallet's spender: owns each of our transactions from its order until it is final."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import ledger
+from arknode.actors.onchain import books, importing, planning, sending, starting
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Abandon, Action, Resume, Stage
+from arknode.messages.codec import Record
+from arknode.messages.errors import NotFound, Refused
+from arknode.messages.onchain import (
+    ONCHAIN,
+    EstimateFee,
+    FeeEstimated,
+    ImportCoins,
+    LoopDue,
+    MoveImported,
+    Phase,
+    Prove,
+    Proved,
+    Reject,
+    SendAll,
+    Sign,
+    Signed,
+    SignedPsbt,
+    Spend,
+    SpendOnchain,
+    Staged,
+    Transact,
+    Verdict,
+)
+from arknode.messages.runtime import EffectFailed, Problem
+from arknode.messages.scanner import TxNews
+from arknode.messages.wallet import Begin, Commit
+from arknode.protocol.external import take_signatures
+from arknode.protocol.psbt import Psbt
+from arknode.protocol.tx import Tx
+from arknode.storage.onchain import SPENDS, spend_with, spends_in
+
+
+class Onchain(DurableActor):
+    """One address serves every spend, since rejecting one may have to undo many in one turn."""
+
+    kind = ONCHAIN
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self._policy = policy
+
+    def receive(self, turn: Turn, message: Record) -> Record | None:
+        with ledger.refusing():
+            reply = self._answer(turn, message)
+        cause, turn.cause = turn.cause, ""
+        sending.keep_timers(turn)
+        turn.cause = cause
+        return reply
+
+    def _answer(self, turn: Turn, message: Record) -> Action | None:
+        match message:
+            case Begin(Action(request=SpendOnchain() as request) as action):
+                return starting.begin(turn, action, request, self._policy)
+            case Begin(Action(request=ImportCoins() as request) as action):
+                return importing.store(turn, action, request, self._policy)
+            case Transact():
+                return starting.transact(turn, message, self._policy)
+            case SignedPsbt(data):
+                return _take_psbt(turn, Psbt.parse(data))
+            case Reject(id):
+                return _reject(turn, ledger.get(turn.txn, id))
+            case Commit(id):
+                raise Refused(f"operation {id} goes on once it has its signed PSBT", "unsigned")
+            case Abandon(id):
+                if spend := SPENDS.get(turn.txn, id):
+                    books.reject(turn, spend, Problem("cancelled", f"operation {id} was given up"))
+            case MoveImported(id):
+                importing.move(turn, ledger.get(turn.txn, id))
+            case LoopDue(phase):
+                sending.run_loop(turn, phase)
+            case Resume(restarted):
+                due = (Phase.TRIED,) if restarted else (Phase.TRIED, Phase.QUEUED)
+                spends = [spend for phase in due for spend in spends_in(turn.txn, phase)]
+                sending.send(turn, spends, awaited=True)
+            case _:
+                self._take_result(turn, message)
+        return None
+
+    def _take_result(self, turn: Turn, message: Record) -> None:
+        match message:
+            case FeeEstimated(rate):
+                for waiting in spends_in(turn.txn, Phase.PRICING):
+                    self._price(turn, waiting, rate)
+            case EffectFailed(EstimateFee(), problem):
+                for waiting in spends_in(turn.txn, Phase.PRICING):
+                    books.reject(turn, waiting, problem)
+            case Signed(id, raw):
+                if spend := _unsigned(turn, id):
+                    sending.signed(turn, spend, raw)
+            case Staged(id, psbt):
+                if spend := _unsigned(turn, id):
+                    books.advance(turn, spend, Stage.PREPARED)
+                    books.wait(turn, replace(spend, phase=Phase.STAGED, psbt=psbt))
+            case EffectFailed(Sign(failed), problem):
+                if spend := _unsigned(turn, failed.action):
+                    books.reject(turn, spend, problem)
+            case Verdict(txid):
+                if spend := _concerning(turn, txid):
+                    sending.judge(turn, spend, message)
+            case EffectFailed(SendAll(txs), problem):
+                for raw in txs:
+                    self._take_result(turn, Verdict(Tx.parse(raw).txid, problem))
+            case TxNews(txid):
+                if spend := _concerning(turn, txid):
+                    sending.hear(turn, spend, message)
+            case Proved():
+                sending.proved(turn, message)
+            case EffectFailed(Prove()):
+                pass  # The loop comes round again, and the scanner warns of a source that is down.
+            case _:
+                raise Unexpected(message)
+
+    def _price(self, turn: Turn, spend: Spend, rate: float) -> None:
+        turn.cause = spend.action
+        try:
+            with turn.atomic(), ledger.refusing():
+                action = ledger.get(turn.txn, spend.action)
+                starting.build(turn, action, spend, rate, self._policy)
+        except Refused as refusal:
+            books.reject(turn, spend, Problem.of(refusal))
+
+
+def _concerning(turn: Turn, txid: str) -> Spend | None:
+    spend = spend_with(turn.txn, txid)
+    turn.cause = spend.action if spend else ""
+    return spend
+
+
+def _unsigned(turn: Turn, id: str) -> Spend | None:
+    """None if it was cancelled or reaped while the signer worked: that signature is thrown away."""
+    spend = SPENDS.get(turn.txn, id)
+    return spend if spend and spend.phase is Phase.SIGNING else None
+
+
+def _take_psbt(turn: Turn, psbt: Psbt) -> Action:
+    spend = _concerning(turn, psbt.txid)
+    if spend is None or not spend.order.external:
+        raise NotFound(f"no operation waits for a PSBT of transaction {psbt.txid}; was it changed?")
+    if spend.phase in (Phase.DROPPED, Phase.SIGNING):
+        raise Refused(f"operation {spend.action} is not waiting for its PSBT", "too_late")
+    tx = take_signatures([*map(planning.coin_of, spend.coins)], Tx.parse(spend.raw), psbt)
+    if spend.phase in (Phase.STAGED, Phase.INTERNAL) and not Tx.parse(spend.raw).has_witness:
+        sending.signed(turn, spend, tx.serialize())
+    return ledger.get(turn.txn, spend.action)
+
+
+def _reject(turn: Turn, action: Action) -> Action:
+    spend, turn.cause = SPENDS.get(turn.txn, action.id), action.id
+    if spend is None and action.parts:
+        spend = SPENDS.get(turn.txn, action.parts[0])
+    if spend is None:
+        raise Refused(f"operation {action.id} has no open on-chain transaction", "too_late")
+    if spend.phase is Phase.TRIED and not spend.refusal:
+        raise Refused(f"the chain source has not refused transaction {spend.txid}", "too_late")
+    if spend.phase is not Phase.DROPPED:
+        reason = spend.refusal.message if spend.refusal else "it was never sent"
+        books.reject(turn, spend, Problem("rejected", f"it was given up: {reason}"))
+    return ledger.get(turn.txn, action.id)

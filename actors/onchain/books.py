@@ -1,0 +1,144 @@
+"""What each step of a transaction does to coins and history, always within one turn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from arknode.actors import ledger
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Action, Stage
+from arknode.messages.chain import Block
+from arknode.messages.coins import Utxo
+from arknode.messages.errors import Refused
+from arknode.messages.onchain import FOREIGN, ONCHAIN, Phase, Spend, Transacted
+from arknode.messages.runtime import Problem
+from arknode.messages.scanner import SCANNER, Forget, LookNow
+from arknode.messages.wallet import WALLET, Returned
+from arknode.storage import coins
+from arknode.storage.onchain import SPENDS, put_spend, remove_spend
+from arknode.storage.txn import View
+
+WAITS_FOR = {
+    Phase.STAGED: "the signed PSBT",
+    Phase.QUEUED: "its turn to be broadcast",
+    Phase.TRIED: "the chain source to take the transaction",
+    Phase.INTERNAL: "somebody else to broadcast the transaction",
+    Phase.ACCEPTED: "the transaction to confirm",
+}
+_STANDING = (Phase.INTERNAL, Phase.ACCEPTED, Phase.PROVEN)
+
+
+def actions(view: View, spend: Spend) -> Iterator[Action]:
+    return (ledger.get(view, id) for id in (spend.action, *spend.riders))
+
+
+def advance(turn: Turn, spend: Spend, stage: Stage) -> None:
+    put_spend(turn.txn, spend)
+    for action in actions(turn.txn, spend):
+        ledger.advance(turn, action.id, stage, spend.txid)
+
+
+def wait(turn: Turn, spend: Spend, problem: Problem | None = None) -> None:
+    """Store a phase that only time or another party can end."""
+    put_spend(turn.txn, spend)
+    for action in actions(turn.txn, spend):
+        ledger.reopen(turn, action, WAITS_FOR[spend.phase])
+        ledger.park(turn, action.id, WAITS_FOR[spend.phase], problem)
+
+
+def promote(turn: Turn, spend: Spend, block: Block | None = None) -> Spend:
+    """Swap its inputs for its outputs, once; and note the block that those are in now."""
+    if not spend.promoted:
+        for utxo in spend.coins:
+            coins.end_utxo(turn.txn, utxo.outpoint)
+        for utxo in spend.own:
+            coins.put_utxo(turn.txn, utxo)
+        spend = replace(spend, promoted=True)
+        advance(turn, spend, Stage.COMMITTED)
+        ledger.funds_moved(turn)
+    for outpoint in (utxo.outpoint for utxo in spend.own):
+        if held := coins.UTXOS.get(turn.txn, outpoint):
+            coins.put_utxo(turn.txn, replace(held, block=block))
+        elif ended := coins.ENDED_UTXOS.get(turn.txn, outpoint):
+            coins.ENDED_UTXOS.put(turn.txn, outpoint, replace(ended, block=block))
+    return spend
+
+
+def confirm(turn: Turn, spend: Spend, block: Block | None) -> None:
+    put_spend(turn.txn, replace(promote(turn, spend, block), phase=Phase.PROVEN, refusal=None))
+    for action in actions(turn.txn, spend):
+        ledger.finish(turn, action)
+
+
+def close(turn: Turn, spend: Spend, problem: Problem | None = None) -> None:
+    ledger.unclaim(turn, (utxo.outpoint for utxo in spend.own))
+    if spend.notify:
+        turn.tell(spend.notify, Transacted(spend.action, problem))
+
+
+def forget(turn: Turn, spend: Spend) -> None:
+    remove_spend(turn.txn, spend.action)
+    if spend.txid:
+        turn.call(SCANNER, Forget(spend.txid, ONCHAIN))
+
+
+def reject(turn: Turn, spend: Spend, problem: Problem, *, dead: bool = False) -> None:
+    """Give up a transaction and all that spend its outputs, children first.
+
+    Unless the chain has proved it `dead`, one among them that the network has accepted, or
+    that is the user's to broadcast, refuses the whole.
+    """
+    family = _children_first(turn.txn, spend)
+    if not dead and (kept := next((one for one in family if one.phase in _STANDING), None)):
+        how = "is yours to broadcast" if kept.phase is Phase.INTERNAL else "has been accepted"
+        raise Refused(f"the transaction of operation {kept.action} {how}", "too_late")
+    orphaned = Problem("parent_rejected", f"it spends {spend.txid}, and {problem.message}")
+    for member in family:
+        _undo(turn, member, problem if member.action == spend.action else orphaned, dead)
+    if spend.promoted or dead:
+        turn.tell(SCANNER, LookNow())  # A rival may have taken some of the coins that came back.
+
+
+def _children_first(view: View, root: Spend) -> list[Spend]:
+    children: dict[str, list[Spend]] = {}
+    for spend in SPENDS.values(view) if root.promoted else ():
+        if spend.phase is not Phase.DROPPED:
+            for outpoint in ledger.get(view, spend.action).inputs:
+                children.setdefault(outpoint.txid, []).append(spend)
+    ordered: dict[str, Spend] = {}
+    stack = [root]
+    while stack:
+        waiting = [one for one in children.get(stack[-1].txid, ()) if one.action not in ordered]
+        if waiting:
+            stack += waiting
+        else:
+            last = stack.pop()
+            ordered[last.action] = last
+    return list(ordered.values())
+
+
+def _undo(turn: Turn, spend: Spend, problem: Problem, dead: bool) -> None:
+    txn = turn.txn
+    for utxo in spend.own if spend.promoted else ():
+        _withdraw(turn, utxo)
+    for utxo in spend.coins:
+        if utxo.lock.key == FOREIGN:  # Nothing else of ours can spend it.
+            _withdraw(turn, utxo)
+        elif spend.promoted and (ended := coins.ENDED_UTXOS.get(txn, utxo.outpoint)):
+            coins.put_utxo(txn, replace(ended, holder=""))
+    for action in actions(txn, spend):
+        action = replace(ledger.reopen(turn, action, ""), raw_tx=b"")
+        ledger.fail(turn, action, problem, signatures_void=True)
+    close(turn, spend, problem)
+    if dead or spend.phase in (Phase.PRICING, Phase.SIGNING):
+        forget(turn, spend)
+    else:
+        put_spend(txn, Spend(spend.action, spend.order, Phase.DROPPED, txid=spend.txid))
+
+
+def _withdraw(turn: Turn, utxo: Utxo) -> None:
+    held = coins.remove_utxo(turn.txn, utxo.outpoint)
+    coins.ENDED_UTXOS.delete(turn.txn, utxo.outpoint)
+    if held and held.holder and ledger.get(turn.txn, held.holder).owner == WALLET:
+        turn.tell(WALLET, Returned(held.holder, None, retry_in=0))  # It was waiting to board.

@@ -1,0 +1,102 @@
+"""The spender's work outside the store: signing, broadcasting and asking the chain source."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from arknode.actors.environment import Environment
+from arknode.actors.onchain.planning import coin_of
+from arknode.actors.ports import ChainRejected
+from arknode.actors.runtime.outbox import Emit, Handler
+from arknode.actors.scripts import tree_of
+from arknode.messages.coins import Lock, Purpose
+from arknode.messages.errors import Unreachable
+from arknode.messages.onchain import (
+    CoinsFound,
+    EstimateFee,
+    FeeEstimated,
+    FindCoins,
+    Prove,
+    Proved,
+    SendAll,
+    Sign,
+    Signed,
+    Staged,
+    Verdict,
+)
+from arknode.messages.runtime import Effect, Problem
+from arknode.protocol.errors import VerificationError
+from arknode.protocol.external import Origin, describe
+from arknode.protocol.keys import key_path
+from arknode.protocol.onchain import Draft
+from arknode.protocol.tx import Tx, TxOut
+from arknode.storage.wallet import IDENTITY
+
+CONFIRMATION_TARGET = 3
+
+
+def handlers(env: Environment) -> dict[type[Effect], Handler]:
+    return {
+        EstimateFee: lambda effect, emit: FeeEstimated(env.chain.fee_rate(CONFIRMATION_TARGET)),
+        FindCoins: partial(_find_coins, env),
+        Sign: partial(_sign, env),
+        SendAll: partial(_send, env),
+        Prove: partial(_prove, env),
+    }
+
+
+def _sign(env: Environment, effect: Sign, _: Emit) -> Signed | Staged:
+    spend = effect.spend
+    draft = Draft(tuple(map(coin_of, spend.coins)), Tx.parse(spend.raw).outputs)
+    if spend.order.external:
+        inputs = [_origin(env, utxo.lock) for utxo in spend.coins]
+        outputs = {
+            utxo.outpoint.vout: _origin(env, utxo.lock)
+            for utxo in spend.own
+            if utxo.lock.purpose is Purpose.ONCHAIN
+        }
+        return Staged(spend.action, describe(draft.psbt, inputs, outputs).serialize())
+    signatures = [
+        env.signer.sign(spend.coins[wanted.index].lock.key, wanted.digest, not wanted.leaf_hash)
+        for wanted in draft.sign_requests()
+    ]
+    return Signed(spend.action, draft.finalize(signatures).serialize())
+
+
+def _origin(env: Environment, lock: Lock) -> Origin:
+    with env.store.read() as view:
+        network = IDENTITY.need(view).network
+    path = key_path(network, lock.key.epoch, lock.key.branch, lock.key.index)
+    root = b"" if lock.purpose is Purpose.ONCHAIN else tree_of(lock).merkle_root
+    return Origin(lock.owner, env.signer.fingerprint(), path, root)
+
+
+def _send(env: Environment, effect: SendAll, emit: Emit) -> None:
+    down: Problem | None = None
+    for tx in map(Tx.parse, effect.txs):
+        try:
+            if down is None:
+                env.chain.broadcast([tx])
+        except ChainRejected as refusal:
+            emit(Verdict(tx.txid, Problem.of(refusal), refused=True))
+            continue
+        except Unreachable as error:  # The rest would only wait as long, or lack their parent.
+            down = Problem.of(error)
+        emit(Verdict(tx.txid, down))
+
+
+def _prove(env: Environment, effect: Prove, _: Emit) -> Proved:
+    seen = {txid: env.chain.sighting(txid) for txid in effect.txids}
+    mined = tuple(txid for txid, sighting in seen.items() if sighting and sighting.block)
+    return Proved(mined, tuple(txid for txid, sighting in seen.items() if sighting is None))
+
+
+def _find_coins(env: Environment, effect: FindCoins, _: Emit) -> CoinsFound:
+    """A legacy signature does not cover its amount, so a false one would turn into a fee."""
+    found = env.chain.unspent(effect.scripts)
+    for coin in found:
+        tx = env.chain.transaction(coin.outpoint.txid)
+        if tx is None or tx.output(coin.outpoint.vout) != TxOut(coin.amount, coin.script):
+            message = f"the chain source lists {coin.outpoint}, but cannot show it"
+            raise VerificationError(message, "amount_mismatch")
+    return CoinsFound(found)

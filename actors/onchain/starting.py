@@ -1,0 +1,119 @@
+"""Taking an order: locking its coins, fixing its transaction, and asking for signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from arknode.actors import ledger, scripts
+from arknode.actors.onchain import books, planning
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Action, Kind, Payment, Stage, Status
+from arknode.messages.coins import Purpose, Utxo
+from arknode.messages.errors import Refused
+from arknode.messages.onchain import (
+    ONCHAIN,
+    EstimateFee,
+    Phase,
+    Sign,
+    Spend,
+    SpendOnchain,
+    Sweep,
+    Transact,
+)
+from arknode.messages.scanner import SCANNER, Eventuality
+from arknode.protocol.tx import Tx, total
+from arknode.storage import coins
+from arknode.storage.actions import ACTIONS
+from arknode.storage.onchain import put_spend, spend_with
+from arknode.storage.wallet import IDENTITY
+
+
+def begin(turn: Turn, action: Action, request: SpendOnchain, policy: Policy) -> Action:
+    """The fee is known, and every refusal made, before anything is locked."""
+    order = request.order
+    rate = request.estimate if order.fee_rate is None else order.fee_rate
+    if rate is None:
+        raise Refused("the chain source gave no fee rate: try again, or name one", "no_fee_rate")
+    planning.check_rate(rate, policy)
+    sweeps = isinstance(request, Sweep)
+    if (sweeps or order.rest) and not order.coins:
+        purposes = [Purpose.BOARDING] * sweeps + [Purpose.ONCHAIN] * bool(order.rest)
+        taken, left = planning.everything(turn.txn, order, purposes, rate)
+        order = replace(order, coins=tuple(utxo.outpoint for utxo in taken))
+        action = replace(action, skipped=left)
+    if sweeps and not order.rest:
+        lock = scripts.give_out(turn, Purpose.ONCHAIN).lock
+        address = scripts.address_of(lock, IDENTITY.need(turn.txn).network)
+        order = replace(order, rest=Payment(address, lock.script, 0))
+    return build(turn, action, Spend(action.id, order, Phase.PRICING), rate, policy)
+
+
+def transact(turn: Turn, message: Transact, policy: Policy) -> Action:
+    action, order = message.action, message.order
+    for id in (action.id, *message.riders):
+        known = ACTIONS.get(turn.txn, id)
+        if known and (known.status is not Status.PENDING or known.owner == ONCHAIN):
+            raise Refused(f"operation {id} has ended, or has its transaction already", "too_late")
+    for id in message.riders:  # Too late to cancel one without the others.
+        rider = ledger.get(turn.txn, id)
+        ledger.save(turn, replace(rider, owner=ONCHAIN, stage=Stage.SUBMITTED, parked=""))
+    spend = Spend(action.id, order, Phase.PRICING, riders=message.riders, notify=message.notify)
+    if order.fee_rate is not None:
+        return build(turn, action, spend, order.fee_rate, policy)
+    action = _lock(turn, action, planning.named(turn.txn, order, action.id))
+    put_spend(turn.txn, spend)
+    turn.effect(EstimateFee())
+    return action
+
+
+def build(turn: Turn, action: Action, spend: Spend, rate: float, policy: Policy) -> Action:
+    order = spend.order
+    planning.check_rate(rate, policy)
+    draft, utxos = planning.draft(turn, order, action.id, rate)
+    tx = draft.tx
+    rest = (replace(order.rest, amount=total(tx.outputs)),) if order.rest else ()
+    payments = rest or order.payments
+    planning.check_fee(action, order, draft.fee, sum(paid.amount for paid in payments), policy)
+    change = 0 if draft.change is None else tx.outputs[draft.change].amount
+    spend = fix(turn, replace(action, payments=payments, change=change), spend, tx, utxos)
+    turn.effect(Sign(spend))
+    return ledger.get(turn.txn, action.id)
+
+
+def fix(turn: Turn, action: Action, spend: Spend, tx: Tx, utxos: Sequence[Utxo]) -> Spend:
+    """From here on the txid is known, so the scanner watches for it and for its rivals."""
+    if twin := spend_with(turn.txn, tx.txid):  # The same transaction, given up earlier.
+        books.forget(turn, twin)
+    own = tuple(
+        Utxo(tx.outpoint(vout), output.amount, found.lock, None)
+        for vout, output in enumerate(tx.outputs)
+        if (found := scripts.find_own(turn.txn, output.script))
+        and found.lock.purpose is not Purpose.VTXO
+    )
+    ledger.claim(turn, (utxo.outpoint for utxo in own))
+    spent = sum(utxo.amount for utxo in utxos)
+    riders = [ledger.get(turn.txn, id) for id in spend.riders]
+    booked = sum(rider.amount for rider in riders if rider.kind is not Kind.IMPORT)
+    action = replace(
+        action,
+        amount=sum(utxo.amount for utxo in own) - spent - booked,
+        fee=spent - total(tx.outputs),
+        outputs=tuple(map(tx.outpoint, range(len(tx.outputs)))),
+        txid=tx.txid,
+    )
+    action = _lock(turn, action, utxos)
+    raw = tx.serialize(witness=False)
+    spend = replace(spend, phase=Phase.SIGNING, coins=tuple(utxos), raw=raw, txid=tx.txid, own=own)
+    put_spend(turn.txn, spend)
+    turn.call(SCANNER, Eventuality(tx.txid, ONCHAIN, action.inputs))
+    return spend
+
+
+def _lock(turn: Turn, action: Action, utxos: Sequence[Utxo]) -> Action:
+    for utxo in utxos:
+        coins.put_utxo(turn.txn, replace(utxo, holder=action.id))
+    inputs = tuple(utxo.outpoint for utxo in utxos)
+    stage = Stage.LOCKED if action.stage is Stage.QUEUED else action.stage
+    return ledger.save(turn, replace(action, owner=ONCHAIN, stage=stage, inputs=inputs, parked=""))

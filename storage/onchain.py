@@ -1,0 +1,51 @@
+"""Our on-chain transactions that are not final yet, and when a deposit can be taken back."""
+
+from __future__ import annotations
+
+from arknode.messages.coins import Utxo
+from arknode.messages.onchain import Phase, Spend
+from arknode.storage.txn import Index, Table, Txn, View
+from arknode.storage.wallet import TIP
+
+SPENDS = Table("spend", Spend)  # By action id.
+SPEND_OF = Index("spend_of")  # A txid, to its action.
+IN_PHASE = Index("spend_phase")  # "phase action".
+
+
+def put_spend(txn: Txn, spend: Spend) -> None:
+    remove_spend(txn, spend.action)
+    SPENDS.put(txn, spend.action, spend)
+    IN_PHASE.put(txn, f"{spend.phase} {spend.action}")
+    if spend.txid:
+        SPEND_OF.put(txn, spend.txid, spend.action)
+
+
+def remove_spend(txn: Txn, action: str) -> None:
+    if old := SPENDS.get(txn, action):
+        SPENDS.delete(txn, action)
+        IN_PHASE.delete(txn, f"{old.phase} {action}")
+        if old.txid:
+            SPEND_OF.delete(txn, old.txid)
+
+
+def spend_with(view: View, txid: str) -> Spend | None:
+    action = SPEND_OF.get(view, txid)
+    return SPENDS.need(view, action) if action else None
+
+
+def spends_in(view: View, phase: Phase) -> list[Spend]:
+    return [SPENDS.need(view, key.partition(" ")[2]) for key in IN_PHASE.keys(view, f"{phase} ")]
+
+
+def is_mature(view: View, utxo: Utxo) -> bool:
+    """Whether the next block may spend a deposit by its exit leaf. Only the chain's time counts.
+
+    Consensus counts seconds from the median time before the deposit's block. That block's own
+    time is always later, so this is never early.
+    """
+    tip, block, delay = TIP.get(view), utxo.block, utxo.lock.delay
+    if tip is None or block is None or delay is None:
+        return False
+    if delay.in_seconds:
+        return tip.header.median_time >= block.time + delay.value
+    return tip.header.block.height + 1 >= block.height + delay.value
