@@ -12,6 +12,8 @@ from types import ModuleType
 
 import arknode.actors
 from arknode.actors.environment import Environment, NodeClock, Signer
+from arknode.actors.exit.actor import Exiter
+from arknode.actors.exit_policy import ExitResolver
 from arknode.actors.policy import Policy
 from arknode.actors.root import NodeRoot
 from arknode.actors.runtime.actor import DurableActor
@@ -26,10 +28,11 @@ from arknode.storage.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Extensions:
-    """A host program's own actors and effect handlers."""
+    """A host program's own actors, effect handlers and exit policies."""
 
     actors: Iterable[DurableActor] = ()
     handlers: Mapping[type[Effect], Handler] = field(default_factory=dict)
+    exit_resolvers: Iterable[ExitResolver] = ()
 
 
 def environment(store: Store, outside: Outside, signer: Signer, policy: Policy) -> Environment:
@@ -44,6 +47,11 @@ def own_actors(policy: Policy) -> list[DurableActor]:
 
 def own_handlers(env: Environment) -> dict[type[Effect], Handler]:
     return {kind: run for wiring in _wirings() for kind, run in wiring.handlers(env).items()}
+
+
+def own_exit_resolvers() -> list[ExitResolver]:
+    """A folder that brings exit policies lists their resolvers as `EXIT_RESOLVERS`."""
+    return [each for wiring in _wirings() for each in getattr(wiring, "EXIT_RESOLVERS", ())]
 
 
 @functools.cache
@@ -70,5 +78,7 @@ def assemble(
         if any(actor.kind == known.kind for known in actors):
             raise InvalidInput(f"the actor kind {actor.kind!r} is taken")
         actors.append(actor)
+    exiter = next(actor for actor in actors if isinstance(actor, Exiter))
+    exiter.resolvers.add([*own_exit_resolvers(), *extensions.exit_resolvers])
     handlers = {**extensions.handlers, **own_handlers(env)}
     return Dispatcher(env.store, actors, handlers, executor, env.clock, outside.rng, batch_size)

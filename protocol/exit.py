@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from .address import dust_limit
+from .closure import Closure
+from .delay import Delay
 from .errors import ProtocolError, ScriptError
 from .onchain import ANY_KEY_COIN, Coin, Draft, fee_at, fund, send_all
 from .outpoint import Outpoint
@@ -16,6 +18,14 @@ MAX_CHILD_VSIZE = 1_000
 MAX_SWEEP_RATE = 100
 # What a replacement pays for its own relay, on top of the fee it displaces.
 INCREMENTAL_RATE = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Paid:
+    """All that matters of somebody else's fee child."""
+
+    fee: int
+    vsize: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +75,7 @@ def fee_child(
     coins: Iterable[Coin],
     change_script: bytes,
     rate: float,
-    replaces: Draft | None = None,
+    replaces: Draft | Paid | None = None,
 ) -> Draft:
     """The child that brings a signed zero-fee `parent` and itself to `rate`.
 
@@ -97,20 +107,35 @@ def sweep(coins: Sequence[Coin], script: bytes, rate: float) -> Draft:
     return send_all(coins, script, min(rate, MAX_SWEEP_RATE))
 
 
+def publishing_fee(txs: Iterable[Tx], rate: float) -> int:
+    """What it costs to give each a fee child of one coin."""
+    fee_coin = ANY_KEY_COIN
+    child = Draft((Coin(fee_coin.outpoint, ANCHOR), fee_coin), (fee_coin.output,)).vsize
+    return sum(fee_at(rate, _final_vsize(tx) + child) for tx in txs)
+
+
 def estimate_exit(path: Sequence[Tx], coin: Coin, script: bytes, rate: float) -> ExitCost:
     """The cost of publishing the still unconfirmed `path`, then sweeping `coin` to `script`."""
     steps = {tx.txid: tx for tx in path}.values()  # Branches of an ancestry share transactions.
-    fee_coin = ANY_KEY_COIN
-    child = Draft((Coin(fee_coin.outpoint, ANCHOR), fee_coin), (fee_coin.output,)).vsize
-    publish_fee = sum(fee_at(rate, _final_vsize(tx) + child) for tx in steps)
+    publish_fee = publishing_fee(steps, rate)
     return ExitCost(
         amount=coin.amount,
         transactions=len(steps),
         publish_fee=publish_fee,
         sweep_fee=fee_at(min(rate, MAX_SWEEP_RATE), Draft((coin,), (TxOut(0, script),)).vsize),
-        fee_funds=publish_fee + dust_limit(fee_coin.output.script) if steps else 0,
+        fee_funds=publish_fee + dust_limit(ANY_KEY_COIN.output.script) if steps else 0,
         dust=dust_limit(script),
     )
+
+
+def is_operator_sweep(spender: Tx, outpoint: Outpoint, lifetime: Delay | None) -> bool:
+    """Whether a batch or tree output was spent by its one leaf, which opens only at expiry."""
+    witness = next((txin.witness for txin in spender.inputs if txin.outpoint == outpoint), ())
+    try:
+        leaf = Closure.decode(witness[-2]) if len(witness) == 3 else None
+    except ProtocolError:
+        return False
+    return leaf is not None and leaf.is_exit and leaf.delay == lifetime
 
 
 def _anchor(parent: Tx) -> Coin:

@@ -13,8 +13,9 @@ from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.messages.actions import Resume
 from arknode.messages.codec import Record
-from arknode.messages.coins import AUTO, Vtxo
+from arknode.messages.coins import AUTO, UnilateralExit, Vtxo
 from arknode.messages.errors import Refused
+from arknode.messages.exit import EXIT, Recheck
 from arknode.messages.runtime import ChildFailed, Problem, Started
 from arknode.messages.scanner import Tip, TxNews
 from arknode.messages.vtxo import (
@@ -24,6 +25,7 @@ from arknode.messages.vtxo import (
     Amend,
     ExitWanted,
     Forfeit,
+    ForfeitUndone,
     Nudge,
     RefreshWanted,
     Relay,
@@ -39,8 +41,8 @@ from arknode.storage import coins
 from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.balance import Shelf
+from arknode.storage.exits import JOBS, has_work
 from arknode.storage.runtime import DUE, readable_timer
-from arknode.storage.wallet import EXIT_REQUESTS
 
 POKES_PER_BLOCK = 1_000
 
@@ -59,10 +61,12 @@ class Manager(DurableActor):
                 return self._relay(turn, events, whole)
             case RefreshWanted():
                 turn.tell(WALLET, message)
-            case ExitWanted(outpoint):
-                EXIT_REQUESTS.put(turn.txn, outpoint, message)
+            case ExitWanted():
+                turn.tell(EXIT, message)
             case Tip(header):
                 _poke_overtaken(turn, header.median_time)
+                if has_work(turn.txn):
+                    turn.tell(EXIT, Recheck())
             case TxNews():
                 self._commitment_moved(turn, message)
             case Started():
@@ -100,6 +104,7 @@ class Manager(DurableActor):
                 forfeits.append(reply.psbt)
             if isinstance(event, Admit):
                 self._flag(turn, event.vtxo)
+            _keep_exit_in_step(turn, outpoint, event)
         return Relayed(tuple(accepted), errors, tuple(forfeits))
 
     def _flag(self, turn: Turn, vtxo: Vtxo) -> None:
@@ -147,6 +152,17 @@ class Manager(DurableActor):
             elif receipt:
                 ledger.finish(turn, receipt)
         ledger.funds_moved(turn)
+
+
+def _keep_exit_in_step(turn: Turn, outpoint: Outpoint, event: VtxoEvent) -> None:
+    """The holder that an exit overrode can still spend the coin, and a reorg can undo that."""
+    if JOBS.has(turn.txn, outpoint):
+        if not coins.VTXOS.has(turn.txn, outpoint):
+            turn.tell(EXIT, Recheck())
+    elif isinstance(event, ForfeitUndone):
+        coin = coins.VTXOS.get(turn.txn, outpoint)
+        if coin and isinstance(coin.state, UnilateralExit):
+            turn.tell(EXIT, ExitWanted(outpoint, coin.state.trigger))
 
 
 def _poke_overtaken(turn: Turn, median_time: int) -> None:

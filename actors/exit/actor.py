@@ -1,0 +1,225 @@
+"""The exiter: runs every exit, so that ancestors and fee coins are shared without a protocol.
+
+It works in passes. Each reads the chain, brings the store into line with it, and signs and sends
+what is then due. Nothing is remembered of a pass but what it stored, so a crash, a reorg and an
+eviction are all met by the next one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import ledger
+from arknode.actors.exit import endings, starting, steps
+from arknode.actors.exit.driving import Drive, end_overtaken
+from arknode.actors.exit_policy import Resolvers
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Abandon, Action, Resume, Stage, Status
+from arknode.messages.codec import Record
+from arknode.messages.exit import (
+    EXIT,
+    Appraise,
+    AskQuote,
+    Broadcast,
+    Exit,
+    Exiting,
+    Phase,
+    Recheck,
+    Sent,
+    Sign,
+    Signed,
+    Spend,
+    Survey,
+    Surveyed,
+)
+from arknode.messages.runtime import EffectFailed, Problem, Started
+from arknode.messages.scanner import SCANNER, LookNow
+from arknode.messages.vtxo import ExitWanted
+from arknode.messages.wallet import Begin, Progress, Ticket
+from arknode.storage.exits import JOBS, STEPS, has_work
+
+_FIRST_POLL = 0.1
+
+
+class Exiter(DurableActor):
+    kind = EXIT
+    singleton = True
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self._policy = policy
+        self.resolvers = Resolvers()
+
+    @classmethod
+    def label(cls, state: Record | None) -> str:
+        return "Working" if isinstance(state, Exiting) and state.progress.busy else "Idle"
+
+    def receive(self, turn: Turn, message: Record) -> Record | None:
+        state = _state(turn)
+        rate = min(state.fee_rate, self._policy.max_fee_rate)
+        match message:
+            case Appraise(request):
+                outpoints = (target.outpoint for target in starting.targets_of(turn.txn, request))
+                turn.become(replace(state, asked=tuple(dict.fromkeys((*state.asked, *outpoints)))))
+                return _want_pass(turn)
+            case AskQuote(request):
+                return starting.price(turn.txn, request, rate, self.resolvers)[0].quote()
+            case Begin(Action(request=Exit() as request) as blank):
+                action = starting.begin(turn, blank, request, rate, self.resolvers)
+                _unpark(turn)
+                _want_pass(turn)
+                return ledger.get(turn.txn, action.id)
+            case ExitWanted():
+                if starting.begin_automatic(turn, message, self._policy):
+                    _want_pass(turn)
+            case Abandon(id):
+                self._abandon(turn, id)
+            case Started():
+                if state.progress.busy or has_work(turn.txn):
+                    turn.become(replace(state, progress=state.progress.restarted()))
+                    _start_pass(turn)
+            case Resume() | Recheck():
+                end_overtaken(turn, self.resolvers)
+                if isinstance(message, Resume):
+                    _unpark(turn)
+                _want_pass(turn)
+            case Surveyed():
+                self._take_in(turn, message)
+                self._drive(turn)
+            case Signed(raws):
+                _store_signed(turn, raws)
+                self._drive(turn)
+            case Sent(refusals):
+                _store_refusals(turn, refusals)
+                turn.effect(Survey())
+            case EffectFailed(_, problem):
+                for job in JOBS.values(turn.txn):
+                    _park(turn, job.action, "the chain source", problem)
+                self._rest(turn, problem)
+            case _:
+                raise Unexpected(message)
+        return None
+
+    def _abandon(self, turn: Turn, id: str) -> None:
+        for part in ledger.get(turn.txn, id).parts:
+            if (action := ledger.get(turn.txn, part)).status is Status.PENDING:
+                ledger.cancel(turn, action)
+        end_overtaken(turn, self.resolvers)
+        _want_pass(turn)
+
+    def _take_in(self, turn: Turn, surveyed: Surveyed) -> None:
+        txn, rate = turn.txn, min(surveyed.fee_rate, self._policy.max_fee_rate)
+        turn.become(replace(_state(turn), tip=surveyed.tip, fee_rate=surveyed.fee_rate))
+        end_overtaken(turn, self.resolvers)
+        steps.take_in(turn, surveyed.standings, surveyed.tip, self._policy)
+        jobs = [job for outpoint in surveyed.spenders if (job := JOBS.get(txn, outpoint))]
+        for job in sorted(jobs, key=lambda job: -job.amount):
+            phase = Phase.PUBLISHING if job.phase is Phase.PENDING else job.phase
+            seen = replace(job, phase=phase, spender=surveyed.spenders[job.outpoint])
+            if seen != job:
+                JOBS.put(txn, job.outpoint, seen)
+            if not job.vetted:
+                starting.vet(turn, seen, rate, self.resolvers)
+
+    def _drive(self, turn: Turn) -> None:
+        state = _state(turn)
+        assert state.tip, "a pass begins with a survey"
+        drive = Drive(turn, state.tip, state.fee_rate, self._policy, self.resolvers)
+        drive.run()
+        fresh = {key: each for key, each in drive.packages.items() if each[0] not in state.sent}
+        if drive.unsigned:
+            turn.effect(Sign(tuple(drive.unsigned)))
+        elif fresh:
+            for _, _, jobs in fresh.values():
+                for job in jobs:
+                    ledger.advance(turn, job.action, Stage.SUBMITTED)
+            _store_refusals(turn, dict.fromkeys(fresh))  # From here on it may be out.
+            sent = (*state.sent, *(txid for txid, _, _ in fresh.values()))
+            turn.become(replace(state, sent=sent))
+            turn.effect(Broadcast({key: raws for key, (_, raws, _) in fresh.items()}))
+        else:
+            for id, (reason, problem) in drive.waits.items():
+                if not state.progress.again:
+                    _park(turn, id, reason, problem)
+            _reopen_cancelling(turn)
+            self._rest(turn, None)
+
+    def _rest(self, turn: Turn, problem: Problem | None) -> None:
+        """A new block brings a pass. A timer is for what changes without one."""
+        state, progress = _state(turn), _state(turn).progress.done(problem)
+        accepted = state.sent and not any(step.refusal for step in STEPS.values(turn.txn))
+        accepted = accepted and not any(job.refusal for job in JOBS.values(turn.txn))
+        idle = 0 if accepted else min(state.idle_passes + 1, 20)
+        asked = state.asked if progress.busy else ()
+        turn.become(replace(state, progress=progress, asked=asked, sent=(), idle_passes=idle))
+        turn.cause = ""
+        if state.sent:
+            turn.tell(SCANNER, LookNow())
+        if progress.busy:
+            _start_pass(turn)
+        elif any(problem or job.phase is not Phase.DELAY for job in JOBS.values(turn.txn)):
+            delay = min(_FIRST_POLL * 2**idle, self._policy.chain_poll_seconds)
+            turn.set_timer("poll", delay, Recheck())
+
+
+def _state(turn: Turn) -> Exiting:
+    return turn.state_as(Exiting) or Exiting(Progress())
+
+
+def _want_pass(turn: Turn) -> Ticket:
+    state = _state(turn)
+    progress, ticket = state.progress.wanted()
+    turn.become(replace(state, progress=progress))
+    if not state.progress.busy:
+        _start_pass(turn)
+    return ticket
+
+
+def _start_pass(turn: Turn) -> None:
+    turn.become(replace(_state(turn), sent=()))
+    turn.cancel_timer("poll")
+    turn.effect(Survey())
+
+
+def _park(turn: Turn, id: str, reason: str, problem: Problem | None) -> None:
+    ledger.park(turn, id, reason, problem)
+    if problem:
+        ledger.warn(turn, problem, ledger.get(turn.txn, id).inputs)
+
+
+def _unpark(turn: Turn) -> None:
+    """Whoever waits for the node to come to rest now waits for this pass."""
+    for job in JOBS.values(turn.txn):
+        ledger.park(turn, job.action, "")
+
+
+def _reopen_cancelling(turn: Turn) -> None:
+    """An exit whose every broadcast was refused has given nothing away, and can be cancelled."""
+    for job in JOBS.values(turn.txn):
+        action = ledger.get(turn.txn, job.action)
+        troubled = action.problem and action.stage is Stage.SUBMITTED
+        if troubled and job.phase is Phase.PUBLISHING and not endings.has_published(turn.txn, job):
+            ledger.save(turn, replace(action, stage=Stage.LOCKED))
+
+
+def _store_signed(turn: Turn, raws: dict[str, bytes]) -> None:
+    def signed(spend: Spend) -> Spend:
+        return replace(spend, raw=spend.raw or raws.get(spend.txid, b""))
+
+    for txid, step in STEPS.items(turn.txn):
+        if any(child.spend.txid in raws for child in step.children):
+            children = tuple(replace(child, spend=signed(child.spend)) for child in step.children)
+            STEPS.put(turn.txn, txid, replace(step, children=children))
+    for key, job in JOBS.items(turn.txn):
+        if any(sweep.txid in raws for sweep in job.sweeps):
+            JOBS.put(turn.txn, key, replace(job, sweeps=tuple(map(signed, job.sweeps))))
+
+
+def _store_refusals(turn: Turn, refusals: dict[str, Problem | None]) -> None:
+    for subject, refusal in refusals.items():
+        if step := STEPS.get(turn.txn, subject):
+            STEPS.put(turn.txn, subject, replace(step, refusal=refusal))
+        elif job := JOBS.get(turn.txn, subject):
+            JOBS.put(turn.txn, subject, replace(job, refusal=refusal))

@@ -1,0 +1,110 @@
+"""Paying for one transaction through its anchor: a first child, a dearer one, or the same again."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import ledger
+from arknode.actors.exit import fees
+from arknode.actors.exit.effects import anchor_of
+from arknode.actors.exit.schedule import Due
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.turn import Turn
+from arknode.actors.scripts import give_out
+from arknode.messages.coins import Purpose, Utxo
+from arknode.messages.errors import FeeTooHigh, Refused
+from arknode.messages.exit import Child, Spend, Standing, Step
+from arknode.protocol.errors import ProtocolError
+from arknode.protocol.exit import Paid, fee_child
+from arknode.protocol.onchain import Coin, Draft
+from arknode.protocol.tx import TxOut
+from arknode.storage.actions import OPEN
+from arknode.storage.exits import FEE_COINS, STEPS
+
+PATIENCE = 3
+"""Blocks after which an urgent package that pays the estimate is taken to pay too little."""
+ESCALATION = 1.5
+
+
+def bid(turn: Turn, due: Due, rate: float, height: int, policy: Policy) -> Child | None:
+    """The child to broadcast, stored and with its coins reserved; None if one is out that will do.
+
+    Raises `Refused` if a child is needed and cannot be made.
+    """
+    txid = due.tx.txid
+    step = STEPS.get(turn.txn, txid) or Step(Standing(txid, anchor_of(due.tx)))
+    if step.booked:  # Reorged, with its change spent since: no other child would do.
+        return None if step.own_child else step.child(step.booked)
+    if step.children and not OPEN.has(turn.txn, step.payer):
+        step = replace(step, payer=due.jobs[0].action)
+        STEPS.put(turn.txn, txid, step)
+    last = step.children[-1] if step.children else None
+    if last and not all(fees.is_usable(turn.txn, coin.outpoint, txid) for coin in last.coins):
+        last = None
+    out = step.own_child.spend.draft if step.own_child else step.standing.foreign
+    if last and due.urgent and height >= last.spend.height + PATIENCE:
+        rate = max(rate, _rate(due, last.spend.draft) * ESCALATION)
+    rate = min(rate, policy.max_fee_rate)
+    if out and _rate(due, out) >= rate:
+        return None
+    if (
+        last
+        and _rate(due, last.spend.draft) >= rate
+        and (not out or last.spend.draft.fee > out.fee)
+    ):
+        return last
+    try:
+        return _make_child(turn, due, step, rate, height, out)
+    except Refused:
+        if last and not out:
+            return last  # Too cheap is better than not there.
+        raise
+
+
+def _rate(due: Due, child: Draft | Paid) -> float:
+    return child.fee / (due.tx.vsize + child.vsize)
+
+
+def _make_child(
+    turn: Turn, due: Due, step: Step, rate: float, height: int, out: Draft | Paid | None
+) -> Child:
+    txn, txid = turn.txn, due.tx.txid
+    every = fees.fee_coins(txn)
+    usable = {utxo.outpoint: utxo for utxo in every if fees.is_usable(txn, utxo.outpoint, txid)}
+    own = [utxo for utxo in usable.values() if FEE_COINS.has(txn, utxo.outpoint)]
+    change = give_out(turn, Purpose.ONCHAIN).lock
+    try:
+        try:  # A replacement leaves the other coins to the other steps if it can.
+            draft = fee_child(due.tx, map(_coin, own), change.script, rate, out)
+        except ProtocolError:
+            draft = fee_child(due.tx, map(_coin, usable.values()), change.script, rate, out)
+    except ProtocolError as error:
+        code = "fee_coin_busy" if len(usable) < len(every) else error.code
+        raise Refused(f"cannot pay for {txid}: {error}", code) from error
+    _check_worth(due, draft.fee)
+    coins = tuple(usable[coin.outpoint] for coin in draft.coins[1:])
+    keys = tuple((_coin(utxo).keys[0], utxo.lock.key) for utxo in coins)
+    child = Child(Spend(draft.tx.txid, draft, keys, height), coins, change)
+    others = tuple(old for old in step.children if old.spend.txid != child.spend.txid)
+    step = replace(step, children=(*others, child), payer=step.payer or due.jobs[0].action)
+    STEPS.put(txn, txid, step)
+    ledger.claim(turn, [fees.change_of(child)])
+    fees.hold(turn, step)
+    return child
+
+
+def _coin(utxo: Utxo) -> Coin:
+    return Coin(utxo.outpoint, TxOut(utxo.amount, utxo.lock.script))
+
+
+def _check_worth(due: Due, fee: int) -> None:
+    """The caller's cap gives way only where keeping to it could lose the coin."""
+    if fee >= (value := sum(job.amount for job in due.jobs)):
+        raise FeeTooHigh(f"publishing {due.tx.txid} would cost {fee} sat, to recover {value}")
+    if not due.urgent and all(
+        job.max_fee is not None and job.paid + fee > job.max_fee for job in due.jobs
+    ):
+        raise FeeTooHigh(
+            f"publishing {due.tx.txid} would cost {fee} sat and pass the exit's fee cap: "
+            "wait for fees to fall, or repeat the exit with a higher cap"
+        )

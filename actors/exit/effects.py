@@ -1,0 +1,151 @@
+"""Reading how far each exit has got on chain, and signing and sending what it needs next."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from arknode.actors.environment import Environment
+from arknode.actors.ports import Chain, ChainRejected
+from arknode.actors.runtime.outbox import Emit, Handler
+from arknode.messages.chain import Block, Sighting
+from arknode.messages.errors import Unreachable
+from arknode.messages.exit import (
+    EXIT,
+    Broadcast,
+    Exiting,
+    Sent,
+    Sign,
+    Signed,
+    Spend,
+    Standing,
+    Step,
+    Survey,
+    Surveyed,
+)
+from arknode.messages.runtime import Effect, Problem
+from arknode.protocol.ancestry import Ancestor, Role
+from arknode.protocol.exit import Paid, is_operator_sweep
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import ANCHOR, Tx, total
+from arknode.storage.ancestry import ANCESTORS, exit_path
+from arknode.storage.exits import FINAL_STEPS, JOBS, STEPS
+from arknode.storage.runtime import STATES
+
+CONFIRM_WITHIN = 2
+"""Blocks. Each step waits for the one before, so a slow one costs the whole path."""
+
+
+def handlers(env: Environment) -> dict[type[Effect], Handler]:
+    return {
+        Survey: partial(_survey, env),
+        Sign: partial(_sign, env),
+        Broadcast: partial(_broadcast, env),
+    }
+
+
+def _survey(env: Environment, survey: Survey, _: Emit) -> Surveyed:
+    """Only an ancestor whose parents have confirmed can have moved, so no other is asked about."""
+    with env.store.read() as view:
+        state = STATES.get(view, EXIT)
+        asked = state.asked if isinstance(state, Exiting) else ()
+        targets = [Outpoint(key) for key in JOBS.keys(view)]
+        path: dict[str, Ancestor] = {}
+        for txid in dict.fromkeys(outpoint.txid for outpoint in (*targets, *asked)):
+            if ANCESTORS.has(view, txid) and not FINAL_STEPS.has(view, txid):
+                path |= exit_path(view, txid)
+        txids = [*path, *(outpoint.txid for outpoint in targets)]
+        confirmed = {txid for txid in txids if FINAL_STEPS.has(view, txid)}
+        steps = dict(STEPS.items(view))
+    chain = env.chain
+    tip = chain.tip()  # First, so that no depth is ever overstated.
+    found: dict[str, Standing] = {}
+    for txid, ancestor in path.items():
+        if txid not in confirmed and confirmed.issuperset(ancestor.parents):
+            tx = ancestor.tx
+            standing = _stand(chain, steps.get(txid) or Step(Standing(txid, anchor_of(tx))))
+            found[txid] = standing if standing.sighting else _with_rival(chain, standing, ancestor)
+            if standing.block:
+                confirmed.add(txid)
+    for txid, step in steps.items():
+        if txid not in found and (step.children or step.standing.block):
+            found[txid] = _stand(chain, step)
+    spenders = {at: chain.spender(at) if at.txid in confirmed else None for at in targets}
+    return Surveyed(tip, chain.fee_rate(CONFIRM_WITHIN), tuple(found.values()), spenders)
+
+
+def anchor_of(tx: Tx) -> Outpoint:
+    return tx.outpoint(tx.outputs.index(ANCHOR))
+
+
+def _stand(chain: Chain, step: Step) -> Standing:
+    old = step.standing
+    new = Standing(old.txid, old.anchor, chain.sighting(old.txid))
+    if new.sighting is None:
+        return new
+    child = None
+    if step.children:
+        child = chain.sighting(step.booked or step.children[-1].spend.txid)
+    if child is None and (step.children or not new.block):
+        child = chain.spender(old.anchor)
+    if new.block:
+        since = old.since if new.block == old.block else _median_before(chain, new.block)
+        return replace(new, since=since, child=child)
+    foreign = _paid_by(chain, child) if child and not step.child(child.txid) else None
+    return replace(new, child=child, foreign=foreign)
+
+
+def _median_before(chain: Chain, block: Block) -> int:
+    header = chain.header(block.height - 1)
+    if header is None:
+        raise Unreachable(f"the chain source lacks block {block.height - 1}", "chain_unreachable")
+    return header.median_time
+
+
+def _paid_by(chain: Chain, child: Sighting) -> Paid | None:
+    """Anybody can spend an anchor, and a child that pays too little must be outbid."""
+    tx = chain.transaction(child.txid)
+    if tx is None:
+        return None
+    spent = 0
+    for txin in tx.inputs:
+        source = chain.transaction(txin.outpoint.txid)
+        if source is None:
+            return None
+        spent += source.output(txin.outpoint.vout).amount
+    return Paid(spent - total(tx.outputs), tx.vsize)
+
+
+def _with_rival(chain: Chain, standing: Standing, ancestor: Ancestor) -> Standing:
+    spends = ((txin.outpoint, chain.spender(txin.outpoint)) for txin in ancestor.tx.inputs)
+    rivals = [(at, spender) for at, spender in spends if spender and spender.txid != standing.txid]
+    if not rivals:
+        return standing
+    at, rival = min(rivals, key=lambda pair: pair[1].block.height if pair[1].block else 1 << 62)
+    tx = chain.transaction(rival.txid) if ancestor.role is Role.TREE else None
+    swept = tx is not None and is_operator_sweep(tx, at, ancestor.delay)
+    return replace(standing, rival=rival, swept=swept)
+
+
+def _sign(env: Environment, sign: Sign, _: Emit) -> Signed:
+    return Signed({spend.txid: _signed(env, spend).serialize() for spend in sign.spends})
+
+
+def _signed(env: Environment, spend: Spend) -> Tx:
+    keys = dict(spend.keys)
+    signatures = [
+        env.signer.sign(keys[request.key], request.digest, key_path=request.leaf_hash is None)
+        for request in spend.draft.sign_requests()
+    ]
+    return spend.draft.finalize(signatures)
+
+
+def _broadcast(env: Environment, broadcast: Broadcast, _: Emit) -> Sent:
+    refusals: dict[str, Problem | None] = {}
+    for subject, raws in broadcast.packages.items():
+        try:
+            env.chain.broadcast([Tx.parse(raw) for raw in raws])
+            refusals[subject] = None
+        except ChainRejected as refusal:
+            refusals[subject] = Problem.of(refusal)
+    return Sent(refusals)

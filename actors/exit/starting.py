@@ -1,0 +1,176 @@
+"""Turning a request, an expiry or a fraud into jobs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import ledger
+from arknode.actors.exit import endings
+from arknode.actors.exit.pricing import Priced, Pricing
+from arknode.actors.exit_policy import Presigned, Resolvers
+from arknode.actors.forcing import force_exit
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Action, Kind, Stage
+from arknode.messages.coins import ExitTrigger, UnilateralExit
+from arknode.messages.errors import FeeTooHigh, NotFound, Refused
+from arknode.messages.exit import EXIT, Exit, ExitJob, ExitQuote, Target
+from arknode.messages.runtime import Problem
+from arknode.messages.vtxo import ExitFailed, ExitWanted
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage import coins
+from arknode.storage.exits import JOBS, find_job
+from arknode.storage.txn import View
+
+_NAMED_PROBLEMS = 5
+
+
+def targets_of(view: View, request: Exit) -> list[Target]:
+    return list(dict.fromkeys(request.targets)) or [
+        Target(Outpoint(key)) for key in coins.VTXOS.keys(view)
+    ]
+
+
+def price(
+    view: View, request: Exit, rate: float, resolvers: Resolvers
+) -> tuple[Pricing, list[ExitJob]]:
+    """The new coins, priced; and the jobs that the other targets have already."""
+    script = request.destination.script if request.destination else b""
+    new, known = list[Target](), list[ExitJob]()
+    targets = targets_of(view, request)
+    if len({target.outpoint for target in targets}) != len(targets):
+        raise Refused("a coin can exit under only one policy", "exit_conflict")
+    for target in targets:
+        resolvers.of(target)
+        job = find_job(view, target.outpoint)
+        if job is None or job.retriable:
+            new.append(target)
+        elif request.targets and (job.target != target or script not in (b"", job.destination)):
+            message = f"{target.outpoint} has exit {job.action}, under another policy or address"
+            raise Refused(message, "exit_conflict")
+        else:
+            known.append(job)
+    pricing = Pricing(view, script, rate, resolvers, new)
+    for job in known:
+        message = f"{job.outpoint} has an exit already, operation {job.action}"
+        pricing.skipped[job.outpoint] = Problem("already_exiting", message)
+    return pricing, known
+
+
+def begin(turn: Turn, action: Action, request: Exit, rate: float, resolvers: Resolvers) -> Action:
+    """One job and one movement for each coin. The first movement stands for them all."""
+    pricing, known = price(turn.txn, request, rate, resolvers)
+    for job in known:
+        _repeat(turn, job, action.max_fee)
+    if not pricing.priced:
+        if known:
+            return ledger.get(turn.txn, known[0].action)
+        raise _nothing_to_exit(pricing)
+    quote = pricing.quote()
+    if action.max_fee is not None and quote.fee > action.max_fee:
+        raise FeeTooHigh(f"the exit would cost {quote.fee} sat, over the cap of {action.max_fee}")
+    if not request.trial:
+        pricing.check_funds(quote)
+    parts = tuple(turn.fresh_id() for _ in pricing.priced[1:])
+    first = replace(action, parts=parts, skipped=quote.skipped, note=_summary(quote))
+    rest = (replace(action, id=id, key="", request=None) for id in parts)
+    for each, priced in zip((first, *rest), pricing.priced, strict=True):
+        share = priced.publish_fee + priced.sweep_fee
+        cap = None if action.max_fee is None else action.max_fee * share // max(1, quote.fee)
+        _open(turn, replace(each, max_fee=cap), request, priced)
+    return ledger.get(turn.txn, action.id)
+
+
+def begin_automatic(turn: Turn, wanted: ExitWanted, policy: Policy) -> bool:
+    """Whether there is a new job. It is priced once the chain has been read."""
+    outpoint, coin = wanted.outpoint, coins.VTXOS.get(turn.txn, wanted.outpoint)
+    known = find_job(turn.txn, outpoint)
+    if not (coin and isinstance(coin.state, UnilateralExit)) or (known and not known.retriable):
+        return False
+    if wanted.trigger is not ExitTrigger.MANUAL and not policy.automatic_exit:
+        _decline(turn, wanted, Problem("exit_off", "automatic exits are switched off"))
+        ledger.relay(turn, [outpoint], ExitFailed())
+        return False
+    action = Action(turn.fresh_id(), Kind.EXIT, int(turn.now), EXIT, automatic=True)
+    ledger.save(turn, replace(action, inputs=(outpoint,), note=f"started by {wanted.trigger}"))
+    job = ExitJob(Target(outpoint), coin.vtxo.amount, action.id, wanted.trigger, True, vetted=False)
+    JOBS.put(turn.txn, outpoint, job)
+    return True
+
+
+def vet(turn: Turn, job: ExitJob, rate: float, resolvers: Resolvers) -> None:
+    """Go ahead with an automatic exit, or give its coin back with nothing published."""
+    pricing = Pricing(turn.txn, b"", rate, resolvers, [job.target])
+    quote = pricing.quote()
+    try:
+        if not pricing.priced:
+            raise _nothing_to_exit(pricing)
+        pricing.check_funds(quote)
+    except Refused as refusal:
+        _decline(turn, ExitWanted(job.outpoint, job.trigger), Problem.of(refusal))
+        endings.give_up(turn, job, Problem.of(refusal), resolvers)
+        return
+    JOBS.put(turn.txn, job.outpoint, replace(job, vetted=True))
+    action = ledger.get(turn.txn, job.action)
+    ledger.save(turn, replace(action, fee=quote.fee, amount=-quote.fee))
+
+
+def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:
+    outpoint, to = priced.target.outpoint, request.destination
+    in_balance = coins.VTXOS.has(turn.txn, outpoint)
+    if in_balance:
+        force_exit(turn, outpoint, ExitTrigger.MANUAL)
+    job = ExitJob(priced.target, priced.amount, action.id, ExitTrigger.MANUAL, in_balance)
+    job = replace(job, destination=to.script if to else b"", max_fee=action.max_fee)
+    payout = priced.amount - priced.sweep_fee
+    gained = 0 if to else payout
+    if isinstance(priced.resolution, Presigned):
+        if to:
+            raise Refused(f"the final spend of {outpoint} is signed, so it takes no address")
+        tx = priced.resolution.tx
+        job, ours = replace(job, final=tx.serialize()), endings.own_outputs(turn.txn, tx)
+        ledger.claim(turn, ours)
+        gained = sum(tx.outputs[at.vout].amount for at in ours)
+    JOBS.put(turn.txn, outpoint, job)
+    action = replace(
+        action,
+        owner=EXIT,
+        stage=Stage.LOCKED,
+        inputs=(outpoint,),
+        fee=priced.publish_fee + priced.sweep_fee,
+        amount=gained - priced.publish_fee - (priced.amount if in_balance else 0),
+        payments=(replace(to, amount=payout),) if to else (),
+    )
+    ledger.save(turn, action)
+
+
+def _repeat(turn: Turn, job: ExitJob, max_fee: int | None) -> None:
+    """Asked for by hand, a job waits for the operator no longer, and takes the new cap."""
+    if JOBS.has(turn.txn, job.outpoint):
+        trigger = ExitTrigger.MANUAL if job.trigger is ExitTrigger.FRAUD else job.trigger
+        cap = job.max_fee if max_fee is None else max_fee
+        JOBS.put(turn.txn, job.outpoint, replace(job, trigger=trigger, max_fee=cap))
+
+
+def _decline(turn: Turn, wanted: ExitWanted, why: Problem) -> None:
+    danger = "is about to expire" if wanted.trigger is ExitTrigger.EXPIRY else "is at risk on chain"
+    message = f"{wanted.outpoint} {danger}, and its exit cannot start: {why.message}"
+    ledger.warn(turn, Problem("exit_declined", message), (wanted.outpoint,))
+
+
+def _nothing_to_exit(pricing: Pricing) -> Exception:
+    problems = list(pricing.skipped.values())
+    if not problems:
+        return NotFound("the wallet has no VTXO to exit")
+    messages = [problem.message for problem in problems[:_NAMED_PROBLEMS]]
+    if len(problems) > _NAMED_PROBLEMS:
+        messages.append(f"and {len(problems) - _NAMED_PROBLEMS} more")
+    return Problem(problems[0].code, "; ".join(messages)).error()
+
+
+def _summary(quote: ExitQuote) -> str:
+    short = f" ({quote.fee_coins_missing} sat short)" if quote.fee_coins_missing else ""
+    return (
+        f"{quote.transactions} transaction(s) at {quote.fee_rate:g} sat/vB, "
+        f"{quote.fee_coins_needed} sat of fee coins{short}, about {quote.seconds / 3600:.1f} h"
+    )
