@@ -16,6 +16,7 @@ from arknode.messages.codec import Record
 from arknode.messages.coins import AUTO, UnilateralExit, Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.exit import EXIT, Recheck
+from arknode.messages.fraud import FRAUD, Patrol
 from arknode.messages.runtime import ChildFailed, Problem, Started
 from arknode.messages.scanner import Tip, TxNews
 from arknode.messages.vtxo import (
@@ -42,6 +43,7 @@ from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.balance import Shelf
 from arknode.storage.exits import JOBS, has_work
+from arknode.storage.fraud import BELOW, CHANGED, is_watching
 from arknode.storage.runtime import DUE, readable_timer
 
 POKES_PER_BLOCK = 1_000
@@ -67,6 +69,8 @@ class Manager(DurableActor):
                 _poke_overtaken(turn, header.median_time)
                 if has_work(turn.txn):
                     turn.tell(EXIT, Recheck())
+                if is_watching(turn.txn):
+                    turn.tell(FRAUD, Patrol())
             case TxNews():
                 self._commitment_moved(turn, message)
             case Started():
@@ -105,6 +109,7 @@ class Manager(DurableActor):
             if isinstance(event, Admit):
                 self._flag(turn, event.vtxo)
             _keep_exit_in_step(turn, outpoint, event)
+            _keep_watch_in_step(turn, outpoint, event)
         return Relayed(tuple(accepted), errors, tuple(forfeits))
 
     def _flag(self, turn: Turn, vtxo: Vtxo) -> None:
@@ -163,6 +168,19 @@ def _keep_exit_in_step(turn: Turn, outpoint: Outpoint, event: VtxoEvent) -> None
         coin = coins.VTXOS.get(turn.txn, outpoint)
         if coin and isinstance(coin.state, UnilateralExit):
             turn.tell(EXIT, ExitWanted(outpoint, coin.state.trigger))
+
+
+def _keep_watch_in_step(turn: Turn, outpoint: Outpoint, event: VtxoEvent) -> None:
+    """Only a note for the next block, so that a coin that is gone by then costs nothing more."""
+    txn = turn.txn
+    if coins.VTXOS.has(txn, outpoint):
+        new = isinstance(event, Admit | ForfeitUndone)
+        if new and coins.VTXOS.need(txn, outpoint).vtxo.preconfirmed:
+            CHANGED.put(txn, outpoint)
+    elif BELOW.has(txn, f"{outpoint.txid} {outpoint}"):
+        CHANGED.put(txn, outpoint)
+    else:
+        CHANGED.delete(txn, outpoint)
 
 
 def _poke_overtaken(turn: Turn, median_time: int) -> None:

@@ -1,0 +1,186 @@
+"""The fraud watch: exits a preconfirmed coin once a VTXO that it descends from is on chain.
+
+A path can only be published parents first, so one request for its top covers all of it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import islice, takewhile
+
+from arknode.actors import ledger
+from arknode.actors.finality import is_final
+from arknode.actors.forcing import force_exit
+from arknode.actors.fraud import forest
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.codec import Record
+from arknode.messages.coins import ExitTrigger, Purpose, UnilateralExit
+from arknode.messages.errors import NotFound
+from arknode.messages.fraud import (
+    FRAUD,
+    Endangered,
+    Guard,
+    Inspect,
+    Inspected,
+    Moved,
+    Patrol,
+    Watching,
+)
+from arknode.messages.runtime import EffectFailed, Problem, Started
+from arknode.messages.vtxo import Amend
+from arknode.messages.wallet import Progress
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.ancestry import ANCESTORS
+from arknode.storage.coins import UTXOS, VTXOS
+from arknode.storage.fraud import ALARMS, ANSWERED, CHANGED, GUARDED, TOPS, TURNS, is_watching
+from arknode.storage.txn import ordinal
+from arknode.storage.wallet import TIP
+
+TOPS_PER_BLOCK = 50
+
+
+class FraudWatch(DurableActor):
+    kind = FRAUD
+    singleton = True
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self._policy = policy
+
+    @classmethod
+    def label(cls, state: Record | None) -> str:
+        return "Looking" if isinstance(state, Watching) and state.progress.busy else "Idle"
+
+    def receive(self, turn: Turn, message: Record) -> Record | None:
+        state = _state(turn)
+        match message:
+            case Started():
+                if state.progress.busy or is_watching(turn.txn):
+                    turn.become(replace(state, progress=state.progress.restarted()))
+                    self._patrol(turn)
+            case Patrol():
+                progress, ticket = state.progress.wanted()
+                turn.become(replace(state, progress=progress))
+                if not state.progress.busy:
+                    self._patrol(turn)
+                return ticket
+            case Guard(outpoint, owner):
+                _guard(turn, outpoint, owner)
+            case Inspected():
+                self._take_in(turn, message)
+                self._patrol(turn)
+            case EffectFailed(Inspect(), problem):
+                ledger.warn(turn, problem)
+                turn.set_timer("retry", self._policy.chain_poll_seconds, Patrol())
+                self._rest(turn, problem)
+            case _:
+                raise Unexpected(message)
+        return None
+
+    def _patrol(self, turn: Turn) -> None:
+        _follow_coins(turn)
+        _answer_alarms(turn)
+        state = _top_up(turn)
+        due = takewhile(lambda row: row[0] < ordinal(state.round), TURNS.items(turn.txn))
+        if tops := tuple(txid for _, txid in islice(due, min(state.allowance, TOPS_PER_BLOCK))):
+            turn.effect(Inspect(tops))
+        else:
+            self._rest(turn, None)
+
+    def _rest(self, turn: Turn, problem: Problem | None) -> None:
+        progress = _state(turn).progress.done(problem)
+        turn.become(replace(_state(turn), progress=progress))
+        if progress.busy:
+            self._patrol(turn)
+
+    def _take_in(self, turn: Turn, news: Inspected) -> None:
+        txn, state = turn.txn, _state(turn)
+        spent = len(news.quiet) + len(news.moved)
+        turn.become(replace(state, allowance=max(0, state.allowance - max(1, spent))))
+        later = list(news.quiet)
+        for moved in (moved for moved in news.moved if TOPS.has(txn, moved.txid)):
+            if moved.spender.txid == moved.txid:
+                forest.confirm(txn, moved.txid)
+            elif is_final(moved.spender.block, news.tip, self._policy):
+                forest.dequeue(txn, moved.txid)
+                _cut_off(turn, moved)
+            else:
+                later.append(moved.txid)
+        for txid in later:
+            if TOPS.has(txn, txid):
+                forest.enqueue(txn, txid, state.round)
+
+
+def _state(turn: Turn) -> Watching:
+    return turn.state_as(Watching) or Watching(Progress())
+
+
+def _top_up(turn: Turn) -> Watching:
+    """Each block allows so many requests, those that passed while the node was away included."""
+    state, tip = _state(turn), TIP.get(turn.txn)
+    if tip and (block := tip.header.block) != state.tip:
+        blocks = max(1, block.height - (state.tip.height if state.tip else 0))
+        state = replace(state, tip=block, allowance=blocks * TOPS_PER_BLOCK, round=state.round + 1)
+        turn.become(state)
+    return state
+
+
+def _guard(turn: Turn, outpoint: Outpoint, owner: str) -> None:
+    if not owner:
+        GUARDED.delete(turn.txn, outpoint)
+    elif ANCESTORS.has(turn.txn, outpoint.txid):
+        GUARDED.put(turn.txn, outpoint, owner)
+    else:
+        raise NotFound(f"the ancestry of {outpoint} is not stored")
+    CHANGED.put(turn.txn, outpoint)
+
+
+def _follow_coins(turn: Turn) -> None:
+    """New coins first, so that a payment's change keeps the ancestors that its inputs let go."""
+    txn, gone = turn.txn, []
+    for outpoint in map(Outpoint, CHANGED.keys(txn)):
+        CHANGED.delete(txn, outpoint)
+        coin = VTXOS.get(txn, outpoint)
+        if GUARDED.has(txn, outpoint) or (coin and coin.vtxo.preconfirmed and not coin.vtxo.swept):
+            forest.add(txn, outpoint)
+        else:
+            gone.append(outpoint)
+    for outpoint in gone:
+        forest.remove(txn, outpoint)
+
+
+def _answer_alarms(turn: Turn) -> None:
+    """An exit that could not start is tried again only once there is more to pay its fees with."""
+    txn = turn.txn
+    if ALARMS.is_empty(txn):
+        return
+    utxos = (utxo for utxo in UTXOS.values(txn) if utxo.lock.purpose is Purpose.ONCHAIN)
+    funds = 1 + sum(utxo.amount for utxo in utxos)
+    for leaf in ALARMS.keys(txn):
+        for outpoint in forest.dependants(txn, leaf):
+            had, coin = ANSWERED.get(txn, outpoint), VTXOS.get(txn, outpoint)
+            if had != funds:
+                ANSWERED.put(txn, outpoint, funds)
+            if owner := GUARDED.get(txn, outpoint):
+                if not had:
+                    turn.tell(owner, Endangered(outpoint, leaf))
+            elif coin and not isinstance(coin.state, UnilateralExit) and funds > had:
+                message = f"{leaf}, an ancestor of {outpoint}, is on chain, so the coin must exit"
+                ledger.warn(turn, Problem("fraud", message), (outpoint,))
+                force_exit(turn, outpoint, ExitTrigger.FRAUD)
+
+
+def _cut_off(turn: Turn, moved: Moved) -> None:
+    """A rival has taken the output that a path hangs from, so no coin below it can exit."""
+    txn, by = turn.txn, moved.spender.txid
+    for outpoint in forest.dependants(txn, moved.txid):
+        if owner := GUARDED.get(txn, outpoint):
+            turn.tell(owner, Endangered(outpoint, by, lost=True))
+        elif moved.swept:
+            ledger.relay(turn, [outpoint], Amend(swept=True), whole=False)
+            CHANGED.put(txn, outpoint)
+        else:
+            message = f"{by} has spent an input of {moved.txid}, so {outpoint} cannot exit"
+            ledger.warn(turn, Problem("rival_spend", f"{message}: refresh it"), (outpoint,))

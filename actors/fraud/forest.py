@@ -1,0 +1,96 @@
+"""The watched ancestors of all coins as one graph, in which each is kept once.
+
+Adding or removing a coin touches only the ancestors that no other coin shares.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from arknode.messages.fraud import Watched
+from arknode.protocol.ancestry import Role
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.ancestry import ANCESTORS
+from arknode.storage.fraud import ALARMS, ANSWERED, BELOW, TOPS, TURNS, WATCHED
+from arknode.storage.txn import Txn, View, ordinal
+
+
+def add(txn: Txn, outpoint: Outpoint) -> None:
+    BELOW.put(txn, f"{outpoint.txid} {outpoint}")
+    waiting = [outpoint.txid]
+    while waiting:
+        if WATCHED.has(txn, txid := waiting.pop()):
+            continue
+        ancestor = ANCESTORS.need(txn, txid).ancestor
+        in_tree, spends = ancestor.role is Role.TREE, ancestor.tx.inputs[0].outpoint
+        WATCHED.put(txn, txid, Watched(ancestor.parents, in_tree, spends, ancestor.delay))
+        for parent in ancestor.parents:
+            BELOW.put(txn, f"{parent} {txid}")
+        above = [WATCHED.get(txn, parent) for parent in ancestor.parents]
+        if all(parent and parent.confirmed for parent in above):
+            _reached(txn, txid)
+        waiting += ancestor.parents
+
+
+def remove(txn: Txn, outpoint: Outpoint) -> None:
+    BELOW.delete(txn, f"{outpoint.txid} {outpoint}")
+    ANSWERED.delete(txn, outpoint)
+    waiting = [outpoint.txid]
+    while waiting:
+        watched = WATCHED.get(txn, txid := waiting.pop())
+        if watched and BELOW.is_empty(txn, f"{txid} "):
+            WATCHED.delete(txn, txid)
+            ALARMS.delete(txn, txid)
+            dequeue(txn, txid)
+            for parent in watched.parents:
+                BELOW.delete(txn, f"{parent} {txid}")
+            waiting += watched.parents
+
+
+def confirm(txn: Txn, txid: str) -> None:
+    """A reorg needs no undoing: what is below still cannot confirm unseen."""
+    WATCHED.put(txn, txid, replace(WATCHED.need(txn, txid), confirmed=True))
+    dequeue(txn, txid)
+    for child in children(txn, txid):
+        _reached(txn, child)
+
+
+def children(view: View, txid: str) -> list[str]:
+    return [name for name in _below(view, txid) if ":" not in name]
+
+
+def dependants(view: View, txid: str) -> Iterator[Outpoint]:
+    seen, waiting = {txid}, [txid]
+    while waiting:
+        for name in _below(view, waiting.pop()):
+            if ":" in name:
+                yield Outpoint(name)
+            elif name not in seen:
+                seen.add(name)
+                waiting.append(name)
+
+
+def enqueue(txn: Txn, txid: str, round: int) -> None:
+    dequeue(txn, txid)
+    TOPS.put(txn, txid, key := f"{ordinal(round)} {txid}")
+    TURNS.put(txn, key, txid)
+
+
+def dequeue(txn: Txn, txid: str) -> None:
+    if key := TOPS.get(txn, txid):
+        TOPS.delete(txn, txid)
+        TURNS.delete(txn, key)
+
+
+def _below(view: View, txid: str) -> list[str]:
+    return [key.partition(" ")[2] for key in BELOW.keys(view, f"{txid} ")]
+
+
+def _reached(txn: Txn, txid: str) -> None:
+    """Its parents are on chain. Below the tree, that means that an ancestor VTXO is."""
+    watched = WATCHED.need(txn, txid)
+    if watched.in_tree:
+        enqueue(txn, txid, 0)
+    else:
+        ALARMS.put(txn, watched.spends.txid)

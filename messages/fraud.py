@@ -1,0 +1,80 @@
+"""The fraud watch: what it stores of each ancestor, and how it reads the chain."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from arknode.messages.chain import Block, Sighting
+from arknode.messages.codec import Record, record
+from arknode.messages.exit import ChainWork
+from arknode.messages.wallet import Progress
+from arknode.protocol.delay import Delay
+from arknode.protocol.outpoint import Outpoint
+
+FRAUD = "fraud"
+
+
+@record("fraud.watched")
+class Watched(Record):
+    """An ancestor of a watched coin. It is kept for as long as anything below refers to it."""
+
+    parents: tuple[str, ...]
+    in_tree: bool
+    spends: Outpoint
+    lifetime: Delay | None
+    confirmed: bool = False
+
+
+@record("fraud.patrol")
+class Patrol(Record):
+    """Look at the paths that have not been looked at since the last block. Gives a `Ticket`."""
+
+
+@record("fraud.guard")
+class Guard(Record):
+    """Watch a coin that has no VTXO actor, and tell `owner` of danger. With no owner, stop."""
+
+    outpoint: Outpoint
+    owner: str = ""
+
+
+@record("fraud.endangered")
+class Endangered(Record):
+    """To a guarded coin's owner, once: an ancestor is on chain, or has been spent by a rival."""
+
+    outpoint: Outpoint
+    txid: str
+    lost: bool = False
+    """No exit is possible any more."""
+
+
+@record("fraud.inspect")
+class Inspect(ChainWork):
+    tops: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Moved:
+    """The output that a watched transaction spends has been spent: by it, or by a rival."""
+
+    txid: str
+    spender: Sighting
+    swept: bool = False
+
+
+@record("fraud.inspected")
+class Inspected(Record):
+    tip: Block
+    quiet: tuple[str, ...]
+    moved: tuple[Moved, ...]
+    """Parents first."""
+
+
+@record("fraud.state")
+class Watching(Record):
+    progress: Progress
+    tip: Block | None = None
+    """The block that the allowance was last topped up for."""
+    allowance: int = 0
+    """How many more tops may be inspected before the next block."""
+    round: int = 0
