@@ -6,6 +6,7 @@ node's API inside its functions.
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -14,20 +15,25 @@ from arknode.cli import invocation, output, quick
 from arknode.messages.errors import ArknodeError
 
 INTERRUPTED = 130
+PIPE_CLOSED = 141  # As for other tools. A payment that was made must not look refused.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. The exit status is 0 if done or safely pending, 1 if not, 2 for misuse."""
     args = list(sys.argv[1:] if argv is None else argv)
     invocation.begin(args)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed by the caller.
+            setattr(sys, name, io.StringIO())
     try:
         status = _guarded(args)
         sys.stdout.flush()
     except OSError as error:
         # Python flushes again as it exits, and would report the same failure with a traceback.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):
-            output.note(f"error: cannot write the output: {error.strerror}")
+        if isinstance(error, BrokenPipeError):
+            return PIPE_CLOSED
+        output.note(f"error: cannot write the output: {error.strerror}")
         return 1
     return status
 

@@ -28,7 +28,8 @@ def report(operation: Operation, extra: Mapping[str, object] | None = None, *lin
     Call it last, while the node is open. `extra` joins the JSON, and `lines` follow the text.
     """
     movement = wait(operation)
-    data = {**movement.as_json(), "dry_run": not movement.id, **(extra or {})}
+    previewed = not movement.id and not _is_idle(movement)
+    data = {**movement.as_json(), "dry_run": previewed, **(extra or {})}
     if movement.status == "failed":
         problem = movement.problem
         message = f"{name_of(movement)} failed: {problem.message if problem else 'no reason given'}"
@@ -52,6 +53,10 @@ def name_of(movement: Movement) -> str:
 
 
 def describe(movement: Movement) -> Iterator[str]:
+    if _is_idle(movement):
+        hint = "; --all renews coins that are not yet due" if movement.kind == "refresh" else ""
+        yield f"{name_of(movement).capitalize()}: nothing to do{hint}"
+        return
     yield _headline(movement)
     problem = movement.problem
     rows = {
@@ -73,6 +78,12 @@ def describe(movement: Movement) -> Iterator[str]:
         "note": movement.note,
     }
     yield from (f"  {line}" for line in output.fields(rows))
+
+
+def _is_idle(movement: Movement) -> bool:
+    """A request that found nothing to act on succeeds, and is not stored."""
+    acted = movement.id or movement.inputs or movement.skipped
+    return movement.status == "successful" and not acted
 
 
 def _headline(movement: Movement) -> str:

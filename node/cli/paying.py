@@ -44,6 +44,8 @@ def send(
 
     if bool(to) == bool(file):
         raise invocation.usage("say whom to pay: either TO and AMOUNT, or --file CSV")
+    if all and (file or amount is not None):
+        raise invocation.usage("--all pays everything to one address: give no amount or file")
     if prepare and in_round:
         raise invocation.usage("a payment in a round cannot be prepared")
     sats = None if amount is None else inputs.sats(amount.strip())

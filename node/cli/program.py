@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import logging
 import os
 import pkgutil
 import re
@@ -37,6 +38,9 @@ class _Command(TyperCommand):
 
 def run(args: list[str]) -> int:
     root = build()
+    if os.environ.get("ARKNODE_DEBUG"):
+        logging.basicConfig()
+        logging.getLogger("arknode").setLevel(logging.DEBUG)
     if not args and not os.environ.get("_ARKNODE_COMPLETE"):
         args = ["--help"]
     try:
@@ -44,6 +48,10 @@ def run(args: list[str]) -> int:
     except typer.TyperException as error:
         path = getattr(getattr(error, "ctx", None), "command_path", "arknode")
         raise invocation.usage(f"{error.format_message()} (see `{path} --help`)") from None
+    except SystemExit as error:
+        if isinstance(error.__context__, BrokenPipeError):  # The parser makes it exit status 1.
+            raise BrokenPipeError from None
+        raise
     except typer.Abort:
         raise ArknodeError("cancelled at the prompt", "interrupted") from None
     if status == cli.INTERRUPTED:

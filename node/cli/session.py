@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 TURN_SECONDS = 30
 """How long a command waits for another to end, before it hands that one its request."""
 CATCH_UP_SECONDS = 20
+BUSY_NODE_SECONDS = 3
+"""A running node keeps up by itself, and a busy one might never fall quiet."""
 
 
 def reader() -> Reader:
@@ -44,7 +46,7 @@ def node(*, catch_up: bool = False, automatic: bool = False) -> Iterator[Node]:
             queue.close()
         stack.enter_context(on_stop(interrupt))
         if catch_up:
-            _catch_up(opened)
+            _catch_up(opened, CATCH_UP_SECONDS)
         yield opened
 
 
@@ -56,7 +58,7 @@ def online(key: str | None = None) -> Iterator[Node]:
     A repeat under a known `key` only reads the first outcome, so it needs nobody.
     """
     with node() as opened:
-        for problem in _catch_up(opened):
+        for problem in _catch_up(opened, None):
             if problem.code == "operator_unreachable" and not _is_known(opened, key):
                 raise Unreachable(f"{problem.message}; nothing was changed", problem.code)
         yield opened
@@ -120,9 +122,9 @@ def _open(automatic: bool) -> Node:
     return Node(Standby.to(directory))
 
 
-def _catch_up(opened: Node) -> tuple[Problem, ...]:
+def _catch_up(opened: Node, seconds: float | None) -> tuple[Problem, ...]:
     with contextlib.suppress(Timeout), output.progress("Catching up"):
-        return opened.sync(CATCH_UP_SECONDS).problems
+        return opened.sync(seconds if opened.runs_here else BUSY_NODE_SECONDS).problems
     return ()
 
 

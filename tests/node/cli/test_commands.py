@@ -24,6 +24,7 @@ def test_money_boards_refreshes_and_leaves(carol, server):
 
     (old,) = carol.json("vtxos")["vtxos"]
     assert (old["amount"], old["state"]) == (100_000, "live")
+    assert "nothing to do; --all" in carol("refresh").out
     refreshed = carol.json("refresh", "--vtxo", old["outpoint"])
     assert (refreshed["status"], refreshed["fee"]) == ("successful", 0)
     assert refreshed["outputs"][0] in carol("vtxos").out

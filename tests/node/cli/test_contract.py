@@ -6,16 +6,8 @@ import sys
 
 import pytest
 
-from arknode.cli import output, program, quick
+from arknode.cli import output, quick
 from tests.node.cli.shell import arknode, finished, spawned
-
-
-def command_paths(group=None, path=()):
-    for name, command in (group or program.build()).commands.items():
-        if hasattr(command, "commands"):
-            yield from command_paths(command, (*path, name))
-        else:
-            yield " ".join((*path, name))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +84,7 @@ def test_a_closed_pipe_ends_quietly(carol):
     for command in ("balance", "--version"):
         with carol.spawn(command, stdout=writing) as process:
             result = finished(process)
-        assert (result.status, result.err) == (1, "")
+        assert (result.status, result.err) == (141, "")
     os.close(writing)
 
 
