@@ -15,6 +15,7 @@ from arknode.messages.errors import Refused
 if TYPE_CHECKING:
     from arknode.messages.chain import Header, Sighting, Unspent
     from arknode.messages.operator import BatchEvent, Cosigned, IndexedVtxo, ScriptEvent, Terms
+    from arknode.protocol.offboard import Order, Ownership
     from arknode.protocol.outpoint import Outpoint
     from arknode.protocol.psbt import Psbt
     from arknode.protocol.tx import Tx
@@ -55,10 +56,14 @@ class OperatorRefused(Refused):
         code: str | None = None,
         number: int | None = None,
         metadata: Mapping[str, str] | None = None,
+        *,
+        is_rejection: bool = False,
     ) -> None:
         super().__init__(message, code)
         self.number = number
         self.metadata = dict(metadata or {})
+        self.is_rejection = is_rejection
+        """Its status was "invalid argument" or "not found": it judged the request itself."""
 
 
 class IndexerPrivate(Refused):
@@ -76,6 +81,11 @@ class ChainRejected(Refused):
 class Stream(Protocol):
     def close(self) -> None:
         """Stop listening, without blocking. No event follows, not even `StreamEnded`."""
+
+
+class ScriptStream(Stream, Protocol):
+    def add(self, scripts: Sequence[bytes]) -> None:
+        """Listen to these too. If it raises, the stream may be deaf to them."""
 
 
 class Operator(Protocol):
@@ -113,6 +123,13 @@ class Operator(Protocol):
 
     def pending_transfers(self, proof: Proof) -> tuple[Cosigned, ...]: ...
 
+    def prepare_offboard(
+        self, order: Order, proofs: Sequence[Ownership]
+    ) -> tuple[Tx, tuple[Outpoint, ...]]:
+        """The unsigned transaction, and the connector that it names for each input."""
+
+    def finish_offboard(self, txid: str, forfeits: Sequence[Psbt]) -> Tx: ...
+
     def vtxos_at(self, outpoints: Sequence[Outpoint]) -> tuple[IndexedVtxo, ...]:
         """Those of the outpoints that the indexer knows."""
 
@@ -129,7 +146,7 @@ class Operator(Protocol):
 
     def script_events(
         self, scripts: Sequence[bytes], listener: Callable[[ScriptEvent], None]
-    ) -> Stream: ...
+    ) -> ScriptStream: ...
 
 
 class Chain(Protocol):
@@ -146,6 +163,9 @@ class Chain(Protocol):
 
     def unspent(self, scripts: Sequence[bytes]) -> tuple[Unspent, ...]:
         """Outputs on the scripts that nothing spends, in a block or in the mempool."""
+
+    def used(self, scripts: Sequence[bytes]) -> frozenset[bytes]:
+        """Those that were ever paid; from a source with no history, those that hold coins now."""
 
     def fee_rate(self, blocks: int) -> float:
         """sat/vB to confirm within that many blocks; at least 1."""

@@ -22,7 +22,8 @@ from arknode.storage.wallet import SIGNERS, TERMS, TIP
 
 WALKED_LEVELS = 4
 """Most payments end in known ancestors within this many. Beyond it, the chain is listed whole."""
-MAX_COMMITMENTS = 128
+MAX_COMMITMENTS = MAX_ANCESTORS // 2
+"""Each brings at least a tree transaction and a checkpoint."""
 
 
 def trusted_signers(view: View) -> frozenset[bytes]:
@@ -50,26 +51,26 @@ class Tracer:
     def trace(self, vtxo: IndexedVtxo) -> Provenance:
         """What must be stored for this coin, beyond the store and this tracer's earlier results."""
         try:
-            found = self._verify(vtxo, "")
+            found = self._verify(vtxo, [], "")
         except IndexerPrivate:
-            found = self._verify(vtxo, self.token(vtxo))
+            found = self._verify(vtxo, *self.unlock(vtxo))
         except VerificationError as error:
-            token = self.token(vtxo) if error.code == "missing_signature" else ""
+            listed, token = self.unlock(vtxo) if error.code == "missing_signature" else ([], "")
             if not token:
                 raise
-            found = self._verify(vtxo, token)
+            found = self._verify(vtxo, listed, token)
         self._ancestors |= found.ancestors
         self._commitments |= found.commitments
         return found
 
-    def token(self, vtxo: IndexedVtxo) -> str:
-        """Prove that the coin is ours, to an indexer that shows only owners their transactions."""
+    def unlock(self, vtxo: IndexedVtxo) -> tuple[list[str], str]:
+        """Its ancestors and a token, from an indexer that shows only owners their transactions."""
         with self._env.store.read() as view:
             own = find_own(view, vtxo.script)
         if own is None:
-            return ""
+            return [], ""
         proof = self._env.prove(IntentKind.GET_DATA, [Input(vtxo.outpoint, vtxo.amount, own.lock)])
-        return self._env.operator.ancestors(vtxo.outpoint, proof, MAX_ANCESTORS)[1]
+        return self._env.operator.ancestors(vtxo.outpoint, proof, MAX_ANCESTORS)
 
     def commitment(self, txid: str) -> Commitment:
         """From the chain, never from the operator."""
@@ -83,19 +84,18 @@ class Tracer:
             tx.serialize(witness=False), min(now, block.time if block else now), block
         )
 
-    def _verify(self, vtxo: IndexedVtxo, token: str) -> Provenance:
-        if len(vtxo.commitments) > MAX_COMMITMENTS:
-            message = f"the coin descends from more than {MAX_COMMITMENTS} commitments"
-            raise VerificationError(message, "ancestry_too_large")
-        txid = vtxo.outpoint.txid
-        fetched = self._fetch(vtxo, token)
-        roots = {txin.outpoint.txid for psbt in fetched.values() for txin in psbt.tx.inputs}
-        new, txs = {}, {}
-        for id in (id for id in vtxo.commitments if id in roots):
+    def _verify(self, vtxo: IndexedVtxo, listed: list[str], token: str) -> Provenance:
+        txid, fetched = vtxo.outpoint.txid, self._fetch(vtxo, listed, token)
+        new, txs = dict[str, Commitment](), {}
+        for id in self._roots(fetched):
             with self._env.store.read() as view:
                 commitment = self._commitments.get(id) or COMMITMENTS.get(view, id)
-            if commitment is None:
-                commitment = new[id] = self.commitment(id)
+            try:
+                commitment = commitment or new.setdefault(id, self.commitment(id))
+            except VerificationError:
+                if id in vtxo.commitments:
+                    raise
+                continue  # A tree transaction that the indexer left out, as verifying will say.
             txs[id] = Tx.parse(commitment.raw)
         ancestors = verify_ancestry(txid, fetched, txs, self._known, self._trust)
         made_by = ancestors.get(txid) or self._known(txid)
@@ -108,16 +108,25 @@ class Tracer:
             raise VerificationError(message, "amount_mismatch")
         return Provenance(ancestors, new)
 
-    def _fetch(self, vtxo: IndexedVtxo, token: str) -> dict[str, Psbt]:
+    def _roots(self, fetched: dict[str, Psbt]) -> list[str]:
+        """What the trees hang from. The indexer names just one commitment for each input."""
+        trees = (psbt for psbt in fetched.values() if psbt.inputs and not psbt.inputs[0].leaves)
+        roots = self._unknown([psbt.tx.inputs[0].outpoint.txid for psbt in trees], set(fetched))
+        if len(roots) > MAX_COMMITMENTS:
+            message = f"the coin descends from more than {MAX_COMMITMENTS} new commitments"
+            raise VerificationError(message, "ancestry_too_large")
+        return roots
+
+    def _fetch(self, vtxo: IndexedVtxo, listed: list[str], token: str) -> dict[str, Psbt]:
         operator, fetched, level = self._env.operator, dict[str, Psbt](), 0
         asked = set(vtxo.commitments)
         wanted = self._unknown([vtxo.outpoint.txid], asked)
         while wanted:
             level += 1
-            if level == WALKED_LEVELS + 1 and not token:
-                listed = operator.ancestors(vtxo.outpoint, None, MAX_ANCESTORS)[0]
+            if level == WALKED_LEVELS + 1:
+                listed = listed or operator.ancestors(vtxo.outpoint, None, MAX_ANCESTORS)[0]
                 wanted += self._unknown(listed, asked)
-            if len(fetched) + len(wanted) > MAX_ANCESTORS:
+            if len(fetched) + len(wanted) > MAX_ANCESTORS + MAX_COMMITMENTS:
                 message = f"the coin has more than {MAX_ANCESTORS} ancestors that are new to us"
                 raise VerificationError(message, "ancestry_too_large")
             answer = operator.virtual_txs(wanted, token)

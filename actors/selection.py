@@ -1,16 +1,21 @@
-"""Choosing the coins for a payment: pure, and the same for the same coins."""
+"""Choosing the coins for a payment. The same coins give the same choice."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from arknode.actors import ledger
+from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Vtxo
-from arknode.messages.errors import InsufficientFunds, Refused
+from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput, Refused
+from arknode.messages.vtxo import ReserveSpend
 from arknode.protocol.ancestry import MAX_ANCESTORS
+from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import Shelf, expiry_time
-from arknode.storage.coins import coins_on
+from arknode.storage.coins import VTXOS, coins_on
 from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS
 
 Fee = Callable[[Sequence[Vtxo], int], int]
 """The fee for spending these coins with that much change; no change is zero."""
@@ -24,11 +29,34 @@ class Selection:
     change: int
 
 
+def payable_signers(view: View, now: float) -> list[bytes]:
+    """The operator's key, and its retired ones for as long as it lets their coins be spent."""
+    terms = TERMS.need(view)
+    return [terms.signer, *(old.key for old in terms.deprecated if not 0 < old.cutoff <= now)]
+
+
 def spendable(view: View, now: float) -> Iterator[Vtxo]:
-    """Soonest expiry first, and read only as far as needed."""
-    time = expiry_time(view, now)
-    vtxos = (coin.vtxo for coin in coins_on(view, Shelf.SPENDABLE))
-    return (v for v in vtxos if not 0 < v.expires_at <= time and v.depth + 2 <= MAX_ANCESTORS)
+    """Soonest expiry first, and read only as far as needed.
+
+    A coin that the operator would refuse is left out, or it would spoil every payment in turn.
+    """
+    time, signers = expiry_time(view, now), payable_signers(view, now)
+    for vtxo in (coin.vtxo for coin in coins_on(view, Shelf.SPENDABLE)):
+        usable = vtxo.lock.signer in signers and vtxo.depth + 2 <= MAX_ANCESTORS
+        if usable and not 0 < vtxo.expires_at <= time:
+            yield vtxo
+
+
+def named(turn: Turn, holder: str, outpoints: Sequence[Outpoint]) -> list[Vtxo]:
+    """The coins that the user chose, if each of them can be spent. Nothing is reserved."""
+    if len(set(outpoints)) != len(outpoints):
+        raise InvalidInput("the same VTXO is named twice")
+    with turn.atomic(keep=False):
+        ledger.relay(turn, outpoints, ReserveSpend(holder))
+    vtxos = [VTXOS.need(turn.txn, outpoint).vtxo for outpoint in outpoints]
+    for vtxo in (vtxo for vtxo in vtxos if vtxo.unconfirmed or vtxo.dispute):
+        raise FundsLocked(f"VTXO {vtxo.outpoint} is held: {vtxo.dispute or 'it is unconfirmed'}")
+    return vtxos
 
 
 def no_fee(coins: Sequence[Vtxo], change: int) -> int:
@@ -79,7 +107,7 @@ def select(
     for count in range(1, max_inputs + 1):
         if found := cover(everything[:count], amount, min_change, fee):
             return found
-    if sum(coin.amount for coin in everything) < amount:
+    if cover(everything, amount, min_change, fee) is None:
         raise shortfall(everything, amount, min_change, fee)
     message = f"{amount} sat would take more than {max_inputs} coins: merge some with a refresh"
     raise Refused(message, "too_many_inputs")

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from arknode.actors import ledger
+from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import spend_of
+from arknode.actors.scripts import Held, spend_of
 from arknode.messages.actions import Action, Stage
+from arknode.messages.errors import Refused
+from arknode.messages.round import Input, Output
 from arknode.messages.transfer import Plan, Session, Step, transfer_address
 from arknode.messages.vtxo import ReserveSpend
-from arknode.protocol.offchain import Transfer, build_transfer
+from arknode.protocol.ancestry import MAX_ANCESTORS
+from arknode.protocol.offchain import Transfer, build_transfer, checkpoint_delay
+from arknode.storage.ancestry import is_within
+from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS
 
 
 @lru_cache(maxsize=64)  # The wallet builds it for its id, and a worker again to sign it.
@@ -20,11 +28,25 @@ def build(plan: Plan) -> Transfer:
     return build_transfer(spends, [out.txout for out in plan.outputs], plan.checkpoint_script)
 
 
+def plan_for(view: View, coins: Sequence[Held], outputs: Sequence[Output], policy: Policy) -> Plan:
+    """Refuses a payment that the operator could steal, or that its payee could not verify."""
+    terms = TERMS.need(view)
+    delay = checkpoint_delay(terms.checkpoint_script, terms.forfeit_key)
+    if delay.approx_seconds < policy.checkpoint_floor(terms.network):
+        message = f"the operator could take a payment's checkpoint after only {delay}"
+        raise Refused(message, "unsafe_checkpoint_delay")
+    if not is_within(view, {coin.outpoint.txid for coin in coins}, MAX_ANCESTORS - len(coins) - 1):
+        message = f"the payment would have over {MAX_ANCESTORS} ancestors: refresh its coins first"
+        raise Refused(message, "ancestry_too_large")
+    inputs = tuple(Input(coin.outpoint, coin.amount, coin.lock) for coin in coins)
+    return Plan(inputs, tuple(outputs), terms.checkpoint_script)
+
+
 def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
     """Reserve the inputs, save the action, and hand both to the transfer's own actor."""
     plan = session.plan
     tx, inputs = build(plan).ark_tx.tx, tuple(coin.outpoint for coin in plan.inputs)
-    ledger.relay(turn, inputs, ReserveSpend(action.id))
+    ledger.relay(turn, inputs, ReserveSpend(action.id, signed=session.submits > 0))
     prepared = session.step is Step.PREPARED
     opened = replace(
         action,

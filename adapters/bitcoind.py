@@ -149,6 +149,10 @@ class BitcoindChain:
         self._require_synced()
         return self._coins.unspent(dict.fromkeys(scripts))
 
+    def used(self, scripts: Sequence[bytes]) -> frozenset[bytes]:
+        """Core keeps no history by script."""
+        return frozenset(coin.script for coin in self.unspent(scripts))
+
     @_typed()
     def fee_rate(self, blocks: int) -> float:
         target = min(max(blocks, 1), _LONGEST_TARGET)

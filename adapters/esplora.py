@@ -77,6 +77,16 @@ class EsploraChain:
 
         return self._get(f"/scripthash/{sha256(script).hex()}/utxo", read)
 
+    def used(self, scripts: Sequence[bytes]) -> frozenset[bytes]:
+        def count(body: bytes) -> int:
+            stats = load(body)
+            return sum(
+                stats[f"{part}_stats"]["tx_count"].integer() for part in ("chain", "mempool")
+            )
+
+        paths = {script: f"/scripthash/{sha256(script).hex()}" for script in scripts}
+        return frozenset(script for script, path in paths.items() if self._get(path, count))
+
     def fee_rate(self, blocks: int) -> float:
         reply = self._send(Request("GET", "/fee-estimates"))
         rates = {} if reply.status == 404 else _read(reply, _fee_rates)

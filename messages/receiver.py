@@ -10,6 +10,7 @@ from arknode.messages.operator import IndexedVtxo
 from arknode.messages.runtime import Effect, Lane, Problem, Retry
 from arknode.messages.transfer import Plan
 from arknode.messages.wallet import Progress
+from arknode.protocol.outpoint import Outpoint
 
 RECEIVER = "receiver"
 
@@ -37,6 +38,13 @@ class Incoming(Record):
     """When to check it; None once we have given up."""
     attempts: int = 0
     problem: Problem | None = None
+    past: bool = False
+    """A restore found it, so it is no news to the host."""
+
+    @property
+    def is_stuck(self) -> bool:
+        """An indexer or chain source often lags by a moment, so two failures mean nothing."""
+        return self.attempts > 2
 
 
 @record("receiver.catch_up")
@@ -51,6 +59,9 @@ class CatchUp(Record):
 @record("receiver.resubscribe")
 class Resubscribe(Record):
     """There are new scripts, or the stream has ended."""
+
+    scripts: tuple[bytes, ...] = ()
+    """If named, only these are new, and the open stream is extended with them."""
 
 
 @record("receiver.check_due")
@@ -68,6 +79,13 @@ class IndexerEffect(Effect):
 @record("receiver.subscribe")
 class Subscribe(IndexerEffect):
     subscription: int
+
+
+@record("receiver.extend")
+class Extend(IndexerEffect):
+    """Sends `Hints` for whatever was paid before the stream took these in."""
+
+    scripts: tuple[bytes, ...]
 
 
 @record("receiver.stream_news")
@@ -97,7 +115,10 @@ class Listed(Record):
 
 @record("receiver.check")
 class Check(IndexerEffect):
+    """Answered with `Checked`, which may leave the last ones for the next check."""
+
     vtxos: tuple[IndexedVtxo, ...]
+    past: tuple[Outpoint, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,10 +127,12 @@ class Verdict:
     provenance: Provenance | None = None
     """Set if the coin is new, and has verifiably arrived."""
     spent_by: str = ""
-    """Set if our own signature has verifiably spent it."""
+    """Set if our own signature has verifiably spent it, or it was gone before this store."""
     unfinished: Plan | None = None
     """A payment of it that we signed, and that the operator holds unfinalized."""
     problem: Problem | None = None
+    on_chain: bool = False
+    """Its transaction has been published, so only an exit can take it."""
 
 
 @record("receiver.checked")

@@ -49,12 +49,14 @@ class Session(Record):
     submits: int = 0
     """How often the operator may have been asked to take it."""
     refusals: int = 0
-    """Definite refusals in a row."""
+    """The weight of the refusals in a row."""
     retries: int = 0
     signed: Signed | None = None
     problem: Problem | None = None
     parent: str = ""
     """An actor for which this is one step. It gets `TransferEnded`, and ends the action itself."""
+    promised: bool = False
+    """It was prepared, so others may rely on its outputs and it is never built afresh."""
 
 
 @record("transfer.ended")
@@ -92,6 +94,8 @@ class Declined(Record):
     problem: Problem
     number: int | None
     terms: Terms | None = None
+    coin: str = ""
+    """The input that the operator blames, if it names one."""
 
 
 @record("transfer.finalize")

@@ -36,6 +36,9 @@ class Board(Request):
     deposits: tuple[Outpoint, ...] = ()
     """With none named, every deposit that is ready."""
 
+    def canonical(self) -> Request:
+        return replace(self, deposits=tuple(sorted(self.deposits)))
+
 
 @record("wallet.refresh")
 class Refresh(Request):
@@ -45,6 +48,9 @@ class Refresh(Request):
     """With none named, those that are due."""
     everything: bool = False
     merge: bool = False
+
+    def canonical(self) -> Request:
+        return replace(self, vtxos=tuple(sorted(self.vtxos)))
 
 
 @record("wallet.leave")
@@ -57,6 +63,15 @@ class Leave(Request):
     overrides: tuple[tuple[Outpoint, Payment], ...] = ()
     merge: bool = False
     """One output for each destination, and not for each VTXO."""
+
+    def canonical(self) -> Request:
+        pairs = sorted(self.overrides, key=lambda pair: pair[0])
+        overrides = tuple((outpoint, _bare(payment)) for outpoint, payment in pairs)
+        return Leave(_bare(self.destination), tuple(sorted(self.vtxos)), overrides, self.merge)
+
+
+def _bare(payment: Payment) -> Payment:
+    return Payment("", payment.script, payment.amount)
 
 
 class Route(enum.StrEnum):
@@ -79,8 +94,7 @@ class Send(Request):
     """The payments are on-chain outputs, which only a round can make."""
 
     def canonical(self) -> Request:
-        payments = sorted((p.script, p.amount) for p in self.payments)
-        bare = tuple(Payment("", script, amount) for script, amount in payments)
+        bare = tuple(sorted(map(_bare, self.payments), key=lambda paid: (paid.script, paid.amount)))
         return Send(bare, self.route, tuple(sorted(self.vtxos)), self.everything, self.onchain)
 
 
@@ -100,6 +114,14 @@ class Begin(Record):
     """Lock coins for a blank action, save it and answer with it; or refuse, and nothing stays."""
 
     action: Action
+
+
+@record("wallet.instead")
+class Instead(Record):
+    """A planner's answer to `Begin`: carry the action out as this request."""
+
+    request: Request
+    note: str
 
 
 @record("wallet.commit")

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from arknode.node import Node as Node
     from arknode.operation import Operation as Operation
     from arknode.reader import Reader as Reader
+    from arknode.restoring import Scan as Scan
     from arknode.storage.balance import Balance as Balance
     from arknode.views import Movement as Movement
     from arknode.views import VtxoInfo as VtxoInfo
@@ -50,6 +51,7 @@ _HOMES = {
     "node": "Node",
     "operation": "Operation",
     "reader": "Reader",
+    "restoring": "Scan",
     "storage.balance": "Balance",
     "views": "Movement VtxoInfo",
 }

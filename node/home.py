@@ -22,7 +22,7 @@ from arknode.outside import Outside
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.keys import generate_mnemonic, normalize_mnemonic
 from arknode.protocol.network import Network
-from arknode.storage.balance import TIMES
+from arknode.storage.balance import SCAN, TIMES
 from arknode.storage.lock import DirectoryLock
 from arknode.storage.migrations import META
 from arknode.storage.store import Store
@@ -77,6 +77,8 @@ def create(
             with contextlib.closing(Store.create(directory / STORE)) as store, store.write() as txn:
                 IDENTITY.put(txn, "", identity)
                 store_terms(txn, terms)
+                if mnemonic is not None:
+                    SCAN.put(txn, "")
                 TIP.put(txn, "", Tip(tip, offset))
                 TIMES.put(txn, "offset", round(offset * 1000))
             _write_private(directory / settings.FILE, config.as_toml())

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from arknode import inputs
-from arknode.core import Core, payable_signers
+from arknode.actors.provenance import trusted_signers
+from arknode.actors.selection import payable_signers
+from arknode.core import Core
 from arknode.inputs import Amount
 from arknode.layout import Directory
 from arknode.messages.actions import Payment
@@ -14,8 +17,11 @@ from arknode.messages.coins import Purpose
 from arknode.messages.errors import InvalidInput
 from arknode.messages.wallet import Commit, NewAddress, Route, Send
 from arknode.operation import Operation
+from arknode.protocol.errors import ProtocolError
 from arknode.protocol.recipients import MAX_FILE_SIZE, parse_recipients
+from arknode.protocol.uri import parse_destination
 
+T = TypeVar("T")
 Recipients = Iterable[tuple[str, Amount | None] | tuple[str, Amount | None, str]]
 """Each an address or URI, an amount, and perhaps a label."""
 
@@ -74,12 +80,21 @@ class Payments(Core):
                 data = file.read(MAX_FILE_SIZE + 1)
         except OSError as error:
             raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
-        now = self._link.now()
-        with self._link.store.read() as view:
-            keys = payable_signers(view, now)
-        with inputs.parsing():
-            rows = parse_recipients(data, self.network, keys)
+        rows = self._parsed(lambda keys: parse_recipients(data, self.network, keys))
         return [(row.destination.text, row.amount, row.label) for row in rows]
+
+    def _parsed(self, parse: Callable[[Collection[bytes]], T]) -> T:
+        """An address under a lapsed signer is read too, so that a retry still finds its key.
+
+        The wallet refuses to start a payment to it.
+        """
+        with self._link.store.read() as view:
+            payable, ever = payable_signers(view, self._link.now(view)), trusted_signers(view)
+        with inputs.parsing():
+            try:
+                return parse(payable)
+            except ProtocolError:
+                return parse(sorted(ever))
 
     def _payments(
         self, to: str | Recipients, amount: Amount | None, everything: bool
@@ -94,7 +109,9 @@ class Payments(Core):
         return tuple(self._payment(row[0], row[1], (*row[2:], "")[0], False) for row in rows)
 
     def _payment(self, to: str, amount: Amount | None, label: str, everything: bool) -> Payment:
-        destination = self._destination(to)
+        if not isinstance(to, str):
+            raise InvalidInput(f"an address is text, not {type(to).__name__}", "invalid_address")
+        destination = self._parsed(lambda keys: parse_destination(to, self.network, keys))
         if not destination.is_ark:
             message = f"{destination.text} is an on-chain address: pay it with send-onchain"
             raise InvalidInput(message, "invalid_address")

@@ -25,6 +25,7 @@ OPEN_TRANSFERS = Table("state/transfer", Session)
 ENDED_TRANSFERS = Table("transfer_ended", Session)
 INCOMING = Table("incoming", Incoming)  # What the indexer says of our coins, until it is verified.
 INCOMING_DUE = Index("incoming_due")  # "second outpoint".
+INCOMING_SETTLED = Index("incoming_settled")  # "commitment outpoint", for claims of a forfeit.
 
 
 def with_parts(view: View, action: Action) -> Action:

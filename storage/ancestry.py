@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from arknode.messages.coins import Commitment, Provenance, Verified
-from arknode.protocol.ancestry import Ancestor
+from arknode.protocol.ancestry import MAX_ANCESTORS, Ancestor
 from arknode.protocol.errors import VerificationError
+from arknode.protocol.outpoint import Outpoint
 from arknode.storage.txn import Index, Table, Txn, View
 
 ANCESTORS = Table("ancestor", Verified)
 SPENDERS = Index("ancestor_spender")  # An outpoint, to the ancestor that spends it.
 COMMITMENTS = Table("commitment", Commitment)
+BYGONE = Index("vtxo_bygone")  # Coins that a restore found spent, of which only history is kept.
 
 
 def ancestor(view: View, txid: str) -> Ancestor | None:
@@ -19,19 +21,41 @@ def ancestor(view: View, txid: str) -> Ancestor | None:
     return row.ancestor if row else None
 
 
+def ark_spender(view: View, outpoint: Outpoint) -> str:
+    """The stored Ark transaction that spends a VTXO through its checkpoint, if there is one."""
+    checkpoint = SPENDERS.get(view, outpoint)
+    return (checkpoint and SPENDERS.get(view, Outpoint.of(checkpoint, 0))) or ""
+
+
 def put_provenance(txn: Txn, provenance: Provenance) -> None:
-    """Two stored ancestors never spend one output: only one of them could be published."""
+    """Every stored ancestor can be published: its parents are here, and no rival is."""
     for txid, commitment in provenance.commitments.items():
         if not COMMITMENTS.has(txn, txid):
             COMMITMENTS.put(txn, txid, commitment)
     for txid, new in provenance.ancestors.items():
+        parents = [ANCESTORS.get(txn, parent) for parent in new.parents]
+        if not all(parents) or not all(COMMITMENTS.has(txn, id) for id in new.lifetimes):
+            raise VerificationError(f"an ancestor of {txid} is not stored", "ancestor_missing")
         for txin in new.tx.inputs:
             rival = SPENDERS.get(txn, txin.outpoint)
             if rival not in (None, txid):
                 message = f"the operator let both {rival} and {txid} spend {txin.outpoint}"
                 raise VerificationError(message, "double_spend")
             SPENDERS.put(txn, txin.outpoint, txid)
-        ANCESTORS.put(txn, txid, Verified(new))
+        size = 1 + sum(parent.size for parent in parents if parent)
+        ANCESTORS.put(txn, txid, Verified(new, min(size, MAX_ANCESTORS + 1)))
+
+
+def is_within(view: View, txids: Collection[str], limit: int) -> bool:
+    """Whether these and all their ancestors are at most that many. Most often nothing is walked."""
+    if sum(ANCESTORS.need(view, txid).size for txid in txids) <= limit:
+        return True
+    seen, waiting = set(txids), list(txids)
+    while waiting and len(seen) <= limit:
+        new = [id for id in ANCESTORS.need(view, waiting.pop()).ancestor.parents if id not in seen]
+        seen.update(new)
+        waiting += new
+    return len(seen) <= limit
 
 
 def drop_ancestors(txn: Txn, txids: Iterable[str]) -> None:

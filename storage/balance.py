@@ -10,6 +10,7 @@ from arknode.storage.txn import Counters, Index, View, ordinal
 BALANCE = Counters("balance")
 SHELVES = Index("shelf")  # "shelf expiry outpoint" to amount, for every VTXO with an actor.
 TIMES = Counters("time")  # The chain's median time, and a development network's offset in ms.
+SCAN = Index("scan")  # One row while a restore is unfinished, with why it is stuck if it is.
 
 
 class Shelf(enum.StrEnum):
@@ -41,6 +42,12 @@ class Balance(NamedTuple):
 
     def as_json(self) -> dict[str, int]:
         return {**self._asdict(), "total": self.total}
+
+
+def scan_problem(view: View) -> str:
+    """Empty unless a restore is unfinished, in which case the balance may be too low."""
+    reason = SCAN.get(view, "")
+    return "" if reason is None else f"scan incomplete: {reason or 'it has not finished yet'}"
 
 
 def clock_offset(view: View) -> float:

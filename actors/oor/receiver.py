@@ -18,6 +18,7 @@ from arknode.messages.receiver import (
     Check,
     CheckDue,
     Checked,
+    Extend,
     Hints,
     ListChanges,
     Listed,
@@ -27,9 +28,13 @@ from arknode.messages.receiver import (
     Subscribe,
     Verdict,
 )
+from arknode.messages.restore import RESTORER, Restoration
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import Poll
 from arknode.messages.wallet import WALLET, CheckTerms, Progress, Ticket
+from arknode.storage.balance import SCAN
+from arknode.storage.runtime import STATES
+from arknode.storage.txn import View
 from arknode.storage.wallet import TIP
 
 RECONNECT = backoff(0.5, 60)
@@ -64,8 +69,8 @@ class Receiver(DurableActor):
                 inbox.retry_all(turn)
         else:
             state = self._advance(turn, before, message)
-        if not state.checking and (due := inbox.take_due(turn)):
-            turn.effect(Check(due))
+        if not state.checking and not _awaits_keys(turn.txn) and (check := inbox.take_due(turn)):
+            turn.effect(check)
             state = replace(state, checking=True)
         if state != turn.state:
             turn.become(state)
@@ -74,9 +79,15 @@ class Receiver(DurableActor):
     def _advance(self, turn: Turn, state: Receiving, message: Record) -> Receiving:
         match message:
             case Started():
-                idle = replace(state.progress, started=state.progress.finished, again=False)
-                state = replace(state, progress=idle, checking=False, listening=False, reconnects=0)
-                return self._subscribe(turn, _want(turn, state)[0] if self._listens else state)
+                state = replace(state, checking=False, listening=False, reconnects=0)
+                if self._listens or state.progress.busy:  # A pass died with the process.
+                    full = state.wants_full or state.progress.busy
+                    progress = state.progress.restarted()
+                    state = _list(turn, replace(state, progress=progress, wants_full=full))
+                return self._subscribe(turn, state)
+            case Resubscribe(scripts) if scripts:
+                if self._listens:
+                    turn.effect(Extend(scripts))
             case Resubscribe():
                 return self._subscribe(turn, state)
             case StreamNews(_, ScriptActivity(vtxos)) | Hints(vtxos):
@@ -85,12 +96,14 @@ class Receiver(DurableActor):
                 # Whatever came before the stream opened is found by asking.
                 return _want(turn, replace(state, listening=True))[0]
             case StreamNews(state.subscription, StreamEnded()) | EffectFailed(
-                Subscribe(state.subscription)
-            ):
+                Subscribe(state.subscription) | Extend()
+            ) if not turn.has_timer("resubscribe"):
                 turn.set_timer("resubscribe", RECONNECT.delay(state.reconnects + 1), Resubscribe())
                 return replace(state, listening=False, reconnects=state.reconnects + 1)
             case Listed(since, started_at):
                 full_at = state.full_at if since else int(turn.now)
+                if full_at >= state.full_at + FULL_PASS_SECONDS:
+                    inbox.retry_all(turn)  # Even those given up on: a chain source may be behind.
                 state = replace(state, cursor=started_at - CURSOR_MARGIN, full_at=full_at)
                 return self._rest(turn, state, None)
             case EffectFailed(ListChanges(since), problem):
@@ -109,7 +122,7 @@ class Receiver(DurableActor):
                 # A stream that has lasted from one poll to the next has earned a quick reconnect.
                 state = replace(state, reconnects=0 if state.listening else state.reconnects)
                 return _want(turn, state)[0] if self._listens else state
-            case CheckDue() | StreamNews() | EffectFailed(Subscribe()):
+            case CheckDue() | StreamNews() | EffectFailed(Subscribe() | Extend()):
                 pass
             case _:
                 raise Unexpected(message)
@@ -133,6 +146,12 @@ class Receiver(DurableActor):
         # A stream can be open and deaf, so silence is never trusted for long.
         turn.set_timer("poll", self._policy.indexer_poll_seconds, Poll())
         return state
+
+
+def _awaits_keys(view: View) -> bool:
+    """Until a first scan knows our scripts, it could take our change for a stranger's output."""
+    scan = STATES.get(view, RESTORER) if SCAN.has(view, "") else None
+    return isinstance(scan, Restoration) and not scan.keys_known and scan.problem is None
 
 
 def _want(turn: Turn, state: Receiving) -> tuple[Receiving, Ticket]:

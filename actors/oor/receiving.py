@@ -1,39 +1,41 @@
-"""The receiver's calls to the indexer: listening, listing, and checking what it claims."""
+"""The receiver's calls to the indexer: listening and listing."""
 
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
+from functools import partial
 
 from arknode.actors.environment import Environment
+from arknode.actors.oor.checking import check
 from arknode.actors.oor.inbox import is_news
-from arknode.actors.oor.spends import explain_spend, is_finalized
-from arknode.actors.ports import Stream
-from arknode.actors.provenance import Tracer
+from arknode.actors.ports import ScriptStream
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import scripts_for
 from arknode.messages.coins import Purpose
-from arknode.messages.errors import ArknodeError
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import (
     Check,
-    Checked,
+    Extend,
     Hints,
     ListChanges,
     Listed,
     StreamNews,
     Subscribe,
-    Verdict,
 )
-from arknode.messages.runtime import Effect, Problem
-from arknode.protocol.errors import ProtocolError
-from arknode.storage.coins import is_known
+from arknode.messages.runtime import Effect
 
 HINTS_PER_MESSAGE = 1_000
 
 
 def handlers(env: Environment) -> dict[type[Effect], Handler]:
     calls = _Calls(env)
-    return {Subscribe: calls.subscribe, ListChanges: calls.list_changes, Check: calls.check}
+    return {
+        Subscribe: calls.subscribe,
+        Extend: calls.extend,
+        ListChanges: calls.list_changes,
+        Check: partial(check, env),
+    }
 
 
 class _Calls:
@@ -41,7 +43,7 @@ class _Calls:
         self._env = env
         self._lock = threading.Lock()
         self._subscription = 0
-        self._stream: Stream | None = None
+        self._stream: ScriptStream | None = None
 
     def subscribe(self, effect: Subscribe, emit: Emit) -> None:
         with self._lock:
@@ -54,35 +56,23 @@ class _Calls:
                 self._scripts(), lambda event: emit(StreamNews(effect.subscription, event))
             )
 
+    def extend(self, effect: Extend, emit: Emit) -> None:
+        with self._lock:
+            stream = self._stream  # One that opens later reads the scripts from the store.
+        if stream:
+            stream.add(effect.scripts)
+        self._hint(self._env.operator.vtxos_on(effect.scripts), emit)
+
     def list_changes(self, effect: ListChanges, emit: Emit) -> Listed:
-        listed = self._env.operator.vtxos_on(self._scripts(), effect.since)
-        with self._env.store.read() as view:
-            news = [vtxo for vtxo in listed if is_news(view, vtxo)]
-        for start in range(0, len(news), HINTS_PER_MESSAGE):
-            emit(Hints(tuple(news[start : start + HINTS_PER_MESSAGE])))
+        self._hint(self._env.operator.vtxos_on(self._scripts(), effect.since), emit)
         return Listed(effect.since, effect.started_at)
 
-    def check(self, effect: Check, _: Emit) -> Checked:
-        tracer, verdicts = Tracer(self._env), []
-        for vtxo in effect.vtxos:
-            try:
-                verdicts.append(self._judge(tracer, vtxo))
-            except (ProtocolError, ArknodeError) as error:
-                verdicts.append(Verdict(vtxo, problem=Problem.of(error)))
-        return Checked(tuple(verdicts))
-
-    def _judge(self, tracer: Tracer, vtxo: IndexedVtxo) -> Verdict:
+    def _hint(self, listed: Sequence[IndexedVtxo], emit: Emit) -> None:
         with self._env.store.read() as view:
-            known = is_known(view, vtxo.outpoint)
-        if not vtxo.spent:
-            return Verdict(vtxo, None if known else tracer.trace(vtxo))
-        if not known and is_finalized(self._env, vtxo):
-            return Verdict(vtxo)  # It came and went before this store knew of it.
-        spend = explain_spend(self._env, tracer, vtxo)
-        provenance = None if known else tracer.trace(vtxo)
-        if isinstance(spend, str):
-            return Verdict(vtxo, provenance, spent_by=spend)
-        return Verdict(vtxo, provenance, unfinished=spend)
+            news = [vtxo for vtxo in listed if is_news(view, vtxo)]
+        news.sort(key=lambda vtxo: vtxo.created_at)
+        for start in range(0, len(news), HINTS_PER_MESSAGE):
+            emit(Hints(tuple(news[start : start + HINTS_PER_MESSAGE])))
 
     def _scripts(self) -> list[bytes]:
         with self._env.store.read() as view:

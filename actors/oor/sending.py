@@ -59,7 +59,8 @@ def _submit(env: Environment, effect: SubmitTransfer, _: Emit) -> Signed | Decli
             reply = operator.submit_transfer(ark_tx, ours.checkpoints, effect.digest)
     except OperatorRefused as refusal:
         stale = refusal.number == ArkCode.DIGEST_MISMATCH
-        return Declined(Problem.of(refusal), refusal.number, operator.terms() if stale else None)
+        terms, coin = operator.terms() if stale else None, refusal.metadata.get("vtxo_outpoint", "")
+        return Declined(Problem.of(refusal), refusal.number, terms, coin)
     return _countersign(env, plan, *_parsed(reply), ark_tx)
 
 

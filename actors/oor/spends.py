@@ -11,6 +11,7 @@ from arknode.actors.oor.sending import find_pending
 from arknode.actors.ports import IndexerPrivate
 from arknode.actors.provenance import Tracer
 from arknode.actors.scripts import find_own, spend_of
+from arknode.messages.errors import Refused
 from arknode.messages.operator import Cosigned, IndexedVtxo
 from arknode.messages.round import Input, Output
 from arknode.messages.transfer import Plan
@@ -20,50 +21,77 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.spend import Spend
 from arknode.storage.balance import expiry_time
-from arknode.storage.coins import VTXOS
+from arknode.storage.coins import ENDED_VTXOS, VTXOS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
-
-def is_finalized(env: Environment, vtxo: IndexedVtxo) -> bool:
-    """A payment's outputs exist only once it is."""
-    return not vtxo.ark_txid or bool(env.operator.vtxos_at([Outpoint.of(vtxo.ark_txid, 0)]))
+MAX_CONNECTOR_DEPTH = 16
 
 
-def explain_spend(env: Environment, tracer: Tracer, vtxo: IndexedVtxo) -> str | Plan:
+def explain_spend(
+    env: Environment, tracer: Tracer, vtxo: IndexedVtxo, is_final: bool
+) -> str | Plan:
     """The txid of a verified spend, or the plan of a payment that we signed and must finish."""
     with env.store.read() as view:
         coin = _input(view, vtxo.outpoint, vtxo.amount, vtxo.script)
         held, now = VTXOS.get(view, vtxo.outpoint), expiry_time(view, env.clock())
-    if not is_finalized(env, vtxo) and (pending := find_pending(env, [coin], vtxo.ark_txid)):
-        return _plan_of(env, pending)
+        if held is None and ENDED_VTXOS.has(view, vtxo.outpoint):
+            return ""  # It has been accounted for meanwhile.
+    if not is_final and (pending := find_pending(env, [coin], vtxo.ark_txid)):
+        return _plan_of(env, pending, vtxo.outpoint)
     if vtxo.settled_by:
-        tracer.commitment(vtxo.settled_by)
+        if tracer.commitment(vtxo.settled_by).block is None:
+            raise Refused(f"commitment {vtxo.settled_by} has yet to confirm", "busy")
         if held and urgency(held.vtxo, now, env.policy) is Urgency.EXPIRED:
             return vtxo.settled_by  # It needed no forfeit, and we can enforce nothing on it.
     if not vtxo.spent_by:
         raise VerificationError("it names no transaction", "unproven_spend")
-    try:
-        found = env.operator.virtual_txs([vtxo.spent_by])
-    except IndexerPrivate:
-        found = env.operator.virtual_txs([vtxo.spent_by], tracer.token(vtxo))
-    psbt = found.get(vtxo.spent_by)
-    outpoints = [txin.outpoint for txin in psbt.tx.inputs] if psbt else []
-    if psbt is None or vtxo.outpoint not in outpoints:
+    psbt = _fetch(env, tracer, vtxo, vtxo.spent_by)
+    outpoints = [txin.outpoint for txin in psbt.tx.inputs]
+    if vtxo.outpoint not in outpoints:
         raise VerificationError(f"{vtxo.spent_by} does not spend it", "unproven_spend")
     index, spend = outpoints.index(vtxo.outpoint), spend_of(coin)
     real = psbt.with_inputs({index: replace(psbt.inputs[index], witness_utxo=spend.output)})
     real.verify_signature(index, coin.lock.owner, spend.tree.leaf(spend.leaf_script))
-    return vtxo.ark_txid or vtxo.settled_by or vtxo.spent_by
+    if len(outpoints) == 1:  # A checkpoint, which is valid by itself.
+        return vtxo.ark_txid or vtxo.spent_by
+    if len(outpoints) != 2 or not vtxo.settled_by:
+        raise VerificationError(f"{vtxo.spent_by} belongs to no batch", "unproven_spend")
+    _check_connector(env, tracer, vtxo, outpoints[1 - index].txid)
+    return vtxo.settled_by
 
 
-def _plan_of(env: Environment, pending: Cosigned) -> Plan:
+def _check_connector(env: Environment, tracer: Tracer, vtxo: IndexedVtxo, txid: str) -> None:
+    """A forfeit for a batch that never confirmed is void, and so is any intent proof."""
+    for _ in range(MAX_CONNECTOR_DEPTH):
+        if txid == vtxo.settled_by:
+            return
+        inputs = _fetch(env, tracer, vtxo, txid).tx.inputs
+        if len(inputs) != 1:
+            break
+        txid = inputs[0].outpoint.txid
+    raise VerificationError(f"{vtxo.spent_by} is not of batch {vtxo.settled_by}", "unproven_spend")
+
+
+def _fetch(env: Environment, tracer: Tracer, vtxo: IndexedVtxo, txid: str) -> Psbt:
+    try:
+        found = env.operator.virtual_txs([txid])
+    except IndexerPrivate:
+        found = env.operator.virtual_txs([txid], tracer.unlock(vtxo)[1])
+    if txid not in found:
+        raise VerificationError(f"the indexer does not show {txid}", "unproven_spend")
+    return found[txid]
+
+
+def _plan_of(env: Environment, pending: Cosigned, spent: Outpoint) -> Plan:
     """Rebuilt from our own scripts, and believed only because our signatures are on it."""
     ark_tx = Psbt.from_base64(pending.ark_tx)
     checkpoints = {psbt.txid: psbt for psbt in map(Psbt.from_base64, pending.checkpoints)}
     if not ark_tx.inputs or any(txin.outpoint.txid not in checkpoints for txin in ark_tx.tx.inputs):
         raise VerificationError("a pending payment lacks a checkpoint", "transfer_mismatch")
     spends = [Spend.from_psbt(checkpoints[txin.outpoint.txid], 0) for txin in ark_tx.tx.inputs]
+    if all(spend.outpoint != spent for spend in spends):
+        raise VerificationError("the pending payment does not spend it", "unproven_spend")
     onward = Spend.from_psbt(ark_tx, 0)
     script = next((leaf for leaf in onward.tree.scripts if leaf != onward.leaf_script), b"")
     with env.store.read() as view:

@@ -13,6 +13,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Resume, Stage
 from arknode.messages.codec import Record
 from arknode.messages.errors import KeyConflict
+from arknode.messages.operator import Terms
 from arknode.messages.receiver import RECEIVER, Hints
 from arknode.messages.runtime import EffectFailed, Problem
 from arknode.messages.transfer import (
@@ -30,6 +31,7 @@ from arknode.messages.transfer import (
 )
 from arknode.messages.vtxo import Amend, Engage, SpendCompleted
 from arknode.messages.wallet import WALLET, Commit, Returned
+from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ENDED_TRANSFERS
 from arknode.storage.ancestry import put_provenance
@@ -39,10 +41,13 @@ from arknode.storage.wallet import TERMS
 RETRY = backoff(0.1, 60)
 QUIET_RETRIES = 3
 """Callers keep waiting through this many, and are then told what the payment waits for."""
-REFUSALS_TO_BELIEVE = 10
-"""After a submit that may have landed. With the backoff they span over a minute of indexer lag."""
-_SAYS_NOTHING = (None, ArkCode.INTERNAL_ERROR, ArkCode.INVALID_ARK_PSBT, ArkCode.VTXO_ALREADY_SPENT)
-"""What an operator also answers to the repeat of a submit that it accepted."""
+BELIEF = 20
+"""After a submit that may have landed, a payment fails once its refusals in a row weigh this much
+and its inputs are still unspent. A definite one weighs 2, so they span over a minute of indexer
+lag; a vague one weighs 1, so they span over ten."""
+_REPEAT = (ArkCode.INVALID_ARK_PSBT, ArkCode.VTXO_ALREADY_SPENT)
+"""What an operator answers to the repeat of a submit that it accepted."""
+_VAGUE = (None, ArkCode.INTERNAL_ERROR)
 
 
 class TransferActor(DurableActor):
@@ -63,7 +68,7 @@ class TransferActor(DurableActor):
             after = _advance(turn, session, message)
         if after.step in (Step.COMPLETED, Step.FAILED):
             ledger.unclaim(turn, _outputs(turn, after))
-            turn.retire()
+            turn.retire(after)
             ENDED_TRANSFERS.put(turn.txn, turn.key, replace(after, signed=None))
         elif after != session:
             turn.become(after)
@@ -80,7 +85,7 @@ def _open(turn: Turn, known: Session | None, new: Session) -> Session:
         return known
     ENDED_TRANSFERS.delete(turn.txn, turn.key)
     ledger.claim(turn, _outputs(turn, new))
-    return new if new.step is Step.PREPARED else _start(turn, new)
+    return replace(new, promised=True) if new.step is Step.PREPARED else _start(turn, new)
 
 
 def _start(turn: Turn, session: Session) -> Session:
@@ -98,20 +103,17 @@ def _advance(turn: Turn, session: Session, message: Record) -> Session:
         case Step.PREPARED, Abandon():
             return replace(session, step=Step.FAILED, problem=Problem("cancelled", "aborted"))
         case Step.SUBMITTING, Signed() as signed:
-            # Our checkpoint signatures leave only once the whole exit path is on disk.
-            put_provenance(turn.txn, plans.provenance(turn.txn, session.plan, signed))
-            ledger.advance(turn, session.action, Stage.COMMITTED)
-            turn.cancel_timer("retry")
-            turn.effect(FinalizeTransfer(turn.key, signed, ask_first=session.retries > 0))
-            return replace(session, step=Step.FINALIZING, signed=signed, retries=0, problem=None)
+            return _finalize(turn, session, signed)
         case Step.SUBMITTING, Declined() as declined:
             return _declined(turn, session, declined)
         case Step.SUBMITTING, NotTaken(spent) if spent:
             turn.tell(RECEIVER, Hints(spent))
+            held = Amend(dispute="the operator calls it spent")  # Or the next payment picks it.
+            ledger.relay(turn, (vtxo.outpoint for vtxo in spent), held)
             problem = Problem("vtxo_already_spent", f"{spent[0].outpoint} was spent elsewhere")
             return _fail(turn, session, problem)
         case Step.SUBMITTING, NotTaken():
-            if session.refusals >= REFUSALS_TO_BELIEVE and session.problem:
+            if session.refusals >= BELIEF and session.problem:
                 return _fail(turn, session, session.problem)
             return _submit(turn, session)
         case Step.FINALIZING, Finalized():
@@ -143,23 +145,48 @@ def _carry_on(turn: Turn, session: Session) -> Session:
     return replace(session, retries=session.retries + 1)
 
 
+def _finalize(turn: Turn, session: Session, signed: Signed) -> Session:
+    """Our checkpoint signatures leave only once the whole exit path is on disk."""
+    try:
+        with turn.atomic():
+            put_provenance(turn.txn, plans.provenance(turn.txn, session.plan, signed))
+    except ProtocolError as error:
+        return _retry_later(turn, session, Problem.of(error))
+    ledger.advance(turn, session.action, Stage.COMMITTED)
+    turn.cancel_timer("retry")
+    turn.effect(FinalizeTransfer(turn.key, signed, ask_first=session.retries > 0))
+    return replace(session, step=Step.FINALIZING, signed=signed, retries=0, problem=None)
+
+
 def _declined(turn: Turn, session: Session, declined: Declined) -> Session:
-    if declined.number in _SAYS_NOTHING:
+    if declined.terms:
+        turn.call(WALLET, declined.terms)
+    if declined.number in _REPEAT:
         return _retry_later(turn, replace(session, refusals=0), declined.problem)
-    if session.submits > 1:
-        if declined.terms:
-            turn.tell(WALLET, declined.terms)
-        return _retry_later(turn, replace(session, refusals=session.refusals + 1), declined.problem)
-    if declined.number == ArkCode.VTXO_RECOVERABLE and len(session.plan.inputs) == 1:
-        dispute = Amend(dispute="the operator counts it as expired: refresh it")
-        ledger.relay(turn, [session.plan.inputs[0].outpoint], dispute)
-    if declined.terms and session.parent:
-        turn.tell(WALLET, declined.terms)
-    elif declined.terms:
-        ledger.hand_back(turn, session.action)
-        turn.tell(WALLET, Returned(session.action, declined.problem, 0, declined.terms))
-        return replace(session, step=Step.FAILED, problem=declined.problem)
+    if declined.number in _VAGUE or session.submits > 1:
+        refusals = session.refusals + (1 if declined.number in _VAGUE else 2)
+        return _retry_later(turn, replace(session, refusals=refusals), declined.problem)
+    if declined.terms:
+        return _terms_changed(turn, session, declined.terms, declined.problem)
+    inputs = [coin.outpoint for coin in session.plan.inputs]
+    blamed = [outpoint for outpoint in inputs if outpoint == declined.coin or len(inputs) == 1]
+    if declined.number == ArkCode.VTXO_RECOVERABLE:
+        ledger.relay(turn, blamed, Amend(dispute="the operator counts it as expired: refresh it"))
     return _fail(turn, session, declined.problem)
+
+
+def _terms_changed(turn: Turn, session: Session, offered: Terms, problem: Problem) -> Session:
+    """The operator has not looked at the payment yet. Only a plain one may be built afresh."""
+    if not session.parent and not session.promised:
+        ledger.hand_back(turn, session.action)
+        turn.tell(WALLET, Returned(session.action, problem, 0, offered))
+        return replace(session, step=Step.FAILED, problem=problem)
+    terms = TERMS.need(turn.txn)
+    fits = terms == offered and terms.checkpoint_script == session.plan.checkpoint_script
+    if fits and session.retries < QUIET_RETRIES:
+        return _submit(turn, replace(session, submits=0, retries=session.retries + 1))
+    message = "the operator's terms have changed since the payment was built"
+    return _fail(turn, session, Problem(problem.code, message))
 
 
 def _retry_later(turn: Turn, session: Session, problem: Problem) -> Session:
@@ -183,9 +210,9 @@ def _complete(turn: Turn, session: Session) -> Session:
     action = ledger.get(txn, session.action)
     # An input that an exit swept meanwhile is in the books already.
     given = sum(coin.amount for coin in plan.inputs if VTXOS.has(txn, coin.outpoint))
-    ledger.relay(turn, action.inputs, SpendCompleted(turn.key))
+    ledger.relay(turn, (coin.outpoint for coin in plan.inputs), SpendCompleted(turn.key))
     kept = 0
-    for outpoint, output in zip(action.outputs, plan.outputs, strict=True):
+    for outpoint, output in zip(_outputs(turn, session), plan.outputs, strict=True):
         if holdings.take(turn, outpoint, output) and not output.payment:
             kept += output.amount
     if session.parent:

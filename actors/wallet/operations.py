@@ -20,12 +20,12 @@ from arknode.messages.wallet import (
     Board,
     Commit,
     Gathered,
+    Instead,
     Leave,
     QueueStalled,
     Refresh,
     Request,
     Returned,
-    Route,
     Send,
     Submit,
 )
@@ -66,7 +66,12 @@ def start(turn: Turn, action: Action, request: Request, policy: Policy) -> Actio
                 return settling.leave(turn, action, request, policy)
             case Send():
                 return paying.send(turn, action, request, policy)
-        return turn.call_for(request.PLANNER, Begin(action), Action)
+        answer = turn.call(request.PLANNER, Begin(action))
+        if isinstance(answer, Instead):
+            action = replace(action, request=answer.request, note=answer.note)
+            return start(turn, action, answer.request, policy)
+        assert isinstance(answer, Action), "a planner answers with its action or another request"
+        return answer
 
 
 def commit(turn: Turn, id: str) -> Action:
@@ -164,8 +169,6 @@ def _try_again(turn: Turn, action: Action, policy: Policy) -> Action:
         case Leave():
             overrides = tuple(pair for pair in request.overrides if pair[0] in action.inputs)
             request = replace(request, vtxos=action.inputs, overrides=overrides)
-        case Send(route=Route.PREPARED):  # Its owner has said to go ahead with these coins.
-            request = replace(request, route=Route.DIRECT, vtxos=action.inputs)
     assert isinstance(request, Request), "only requested actions are handed back"
     try:
         with turn.atomic():

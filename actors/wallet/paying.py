@@ -14,24 +14,29 @@ from arknode.actors.wallet.packaging import composer_for, register
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput, Refused
-from arknode.messages.round import Input, Output
-from arknode.messages.transfer import Plan, Session, Step
-from arknode.messages.vtxo import ReserveSpend
+from arknode.messages.round import Output
+from arknode.messages.transfer import Session, Step
 from arknode.messages.wallet import WALLET, QueueStalled, Route, Send
+from arknode.protocol.address import ArkAddress, is_ark_address
+from arknode.protocol.errors import AddressError
 from arknode.protocol.fees import FeePrograms
-from arknode.protocol.offchain import MAX_CHECKPOINTS, checkpoint_delay
-from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.offchain import MAX_CHECKPOINTS
 from arknode.protocol.tx import MAX_MONEY
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
-from arknode.storage.balance import BALANCE, SHELVES, Shelf
+from arknode.storage.balance import SHELVES, Shelf, read_balance
+from arknode.storage.wallet import TERMS
 
 QUEUE_TIMER = "queue"
 
 
 def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
     """Start the payment, or queue it behind the change that it needs."""
+    _check_payable(turn, request)
     action = replace(action, payments=request.payments)
+    amount = sum(payment.amount for payment in request.payments)
+    if request.everything and not request.vtxos and _comes_back(turn, 1):
+        return _queue(turn, action, request, policy, "everything includes change still in flight")
     try:
         with turn.atomic():
             return _start(turn, action, request, policy)
@@ -39,18 +44,39 @@ def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
         short = isinstance(refusal, InsufficientFunds) or refusal.code == "change_too_small"
         if not short or request.vtxos:
             raise
-        amount = sum(payment.amount for payment in request.payments)
-        missing = max(1, amount - BALANCE.get(turn.txn, "spendable"))
-        if request.route is not Route.PREPARED and _comes_back(turn, missing):
-            if not turn.has_timer(QUEUE_TIMER):
-                turn.set_timer(QUEUE_TIMER, policy.change_wait_seconds, QueueStalled())
-            return ledger.save(
-                turn, replace(action, owner=WALLET, stage=Stage.QUEUED, amount=-amount)
-            )
-        pending = BALANCE.get(turn.txn, "pending")
-        if isinstance(refusal, InsufficientFunds) and pending >= missing:
-            raise FundsLocked(f"{refusal.message}; {pending} sat is pending") from None
+        usable = sum(vtxo.amount for vtxo in selection.spendable(turn.txn, turn.now))
+        missing = max(1, amount - usable)
+        if _comes_back(turn, missing):
+            return _queue(turn, action, request, policy, refusal.message)
+        if isinstance(refusal, InsufficientFunds):
+            balance = read_balance(turn.txn, turn.now)
+            for held, why in (
+                (balance.pending, "is pending"),
+                (balance.spendable - usable + balance.recoverable, "must be refreshed first"),
+            ):
+                if held >= missing:
+                    raise FundsLocked(f"{refusal.message}; {held} sat {why}") from None
         raise
+
+
+def _check_payable(turn: Turn, request: Send) -> None:
+    """Judged here, after the key and before every try: a signer may have lapsed meanwhile."""
+    network, signers = TERMS.need(turn.txn).network, selection.payable_signers(turn.txn, turn.now)
+    for payment in request.payments:
+        if is_ark_address(payment.address):
+            try:
+                ArkAddress.decode(payment.address).check_payable(network, signers)
+            except AddressError as error:
+                raise InvalidInput(str(error), error.code) from None
+
+
+def _queue(turn: Turn, action: Action, request: Send, policy: Policy, reason: str) -> Action:
+    if request.route is Route.PREPARED:  # Its caller is owed the outputs at once.
+        raise FundsLocked(f"{reason}; prepare it again once the pending payments are done")
+    if not turn.has_timer(QUEUE_TIMER):
+        turn.set_timer(QUEUE_TIMER, policy.change_wait_seconds, QueueStalled())
+    amount = -sum(payment.amount for payment in request.payments)
+    return ledger.save(turn, replace(action, owner=WALLET, stage=Stage.QUEUED, amount=amount))
 
 
 def _comes_back(turn: Turn, missing: int) -> bool:
@@ -72,8 +98,9 @@ def _comes_back(turn: Turn, missing: int) -> bool:
 
 def _start(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
     composer, in_round = composer_for(turn), request.route is Route.IN_ROUND
-    named = _named(turn, action, request.vtxos) if request.vtxos else None
-    limit = min(policy.max_inputs, composer.max_inputs() if in_round else MAX_CHECKPOINTS)
+    named = selection.named(turn, action.id, request.vtxos) if request.vtxos else None
+    limit = min(policy.max_inputs, composer.max_inputs())
+    limit = limit if in_round else min(limit, MAX_CHECKPOINTS)
     if request.everything:
         swap = _everything(turn, composer, request, named, limit)
     else:
@@ -81,30 +108,14 @@ def _start(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
     if not weights.fits(len(swap.coins), swap.outputs, composer.terms.max_weight):
         message = f"{len(swap.coins)} coins and {len(swap.outputs)} outputs are too many at once"
         raise Refused(f"{message}: split the payment", "too_large")
+    if request.everything:
+        paid = replace(request.payments[0], amount=swap.value - swap.fee)
+        action = replace(action, payments=(paid,))
     if in_round:
         return register(turn, action, [swap], {}, policy)
-    terms = composer.terms
-    delay = checkpoint_delay(terms.checkpoint_script, terms.forfeit_key)
-    if delay.approx_seconds < policy.checkpoint_floor(terms.network):
-        message = f"the operator could take a payment's checkpoint after only {delay}"
-        raise Refused(message, "unsafe_checkpoint_delay")
-    inputs = tuple(Input(coin.outpoint, coin.amount, coin.lock) for coin in swap.coins)
-    if request.everything:
-        action = replace(action, payments=(replace(request.payments[0], amount=swap.value),))
     step = Step.PREPARED if request.route is Route.PREPARED else Step.SUBMITTING
-    plan = Plan(inputs, swap.outputs, terms.checkpoint_script)
+    plan = transfers.plan_for(turn.txn, swap.coins, swap.outputs, policy)
     return transfers.open_transfer(turn, action, Session(action.id, plan, step))
-
-
-def _named(turn: Turn, action: Action, outpoints: Sequence[Outpoint]) -> list[Vtxo]:
-    if len(set(outpoints)) != len(outpoints):
-        raise InvalidInput("the same VTXO is named twice")
-    with turn.atomic(keep=False):
-        ledger.relay(turn, outpoints, ReserveSpend(action.id))
-    vtxos = [coins.VTXOS.need(turn.txn, outpoint).vtxo for outpoint in outpoints]
-    for vtxo in (vtxo for vtxo in vtxos if vtxo.unconfirmed or vtxo.dispute):
-        raise FundsLocked(f"VTXO {vtxo.outpoint} is held: {vtxo.dispute or 'it is unconfirmed'}")
-    return vtxos
 
 
 def _everything(

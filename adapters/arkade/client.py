@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from arknode.actors.ports import IndexerPrivate, Proof, Stream
-from arknode.adapters.arkade import parse
+from arknode.adapters.arkade import offboard, parse
 from arknode.adapters.arkade.indexer import Indexer
 from arknode.adapters.arkade.session import INFO, Session, intent_json
 from arknode.adapters.arkade.streams import BatchFeed, ScriptFeed
@@ -14,9 +14,11 @@ from arknode.adapters.fields import Value
 from arknode.adapters.transport import Transport
 from arknode.messages.operator import BatchEvent, Cosigned, IndexedVtxo, ScriptEvent, Terms
 from arknode.protocol.errors import ProtocolError
+from arknode.protocol.offboard import PREFIX, Order, Ownership
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.psbt_fields import PsbtInput
+from arknode.protocol.tx import Tx
 
 
 class ArkadeClient:
@@ -71,6 +73,16 @@ class ArkadeClient:
     def pending_transfers(self, proof: Proof) -> tuple[Cosigned, ...]:
         return self._session.post("/v1/tx/pending", {"intent": intent_json(proof)}, parse.pending)
 
+    def prepare_offboard(
+        self, order: Order, proofs: Sequence[Ownership]
+    ) -> tuple[Tx, tuple[Outpoint, ...]]:
+        body = offboard.prepare_body(order, proofs)
+        return self._session.post(f"{PREFIX}/prepare", body, offboard.prepared)
+
+    def finish_offboard(self, txid: str, forfeits: Sequence[Psbt]) -> Tx:
+        body = {"txid": txid, "signedForfeitTxs": _in_base64(forfeits)}
+        return self._session.post(f"{PREFIX}/finish", body, offboard.finished)
+
     def vtxos_at(self, outpoints: Sequence[Outpoint]) -> tuple[IndexedVtxo, ...]:
         return self._indexer.vtxos_at(outpoints)
 
@@ -94,7 +106,7 @@ class ArkadeClient:
 
     def script_events(
         self, scripts: Sequence[bytes], listener: Callable[[ScriptEvent], None]
-    ) -> Stream:
+    ) -> ScriptFeed:
         return ScriptFeed(self._session, scripts, listener).open()
 
     def _lacks_signatures(self, inputs: Iterable[PsbtInput]) -> bool:

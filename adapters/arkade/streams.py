@@ -143,20 +143,30 @@ class ScriptFeed(_Feed[ScriptEvent]):
     ) -> None:
         super().__init__(session, listener)
         self._scripts = dict.fromkeys(scripts)
+        self._subscribing = threading.Lock()
+        self._subscription = ""
 
-    def _subscribe(self) -> tuple[str, Query]:
-        scripts = [script.hex() for script in self._scripts]
-        subscription = ""
+    def add(self, scripts: Sequence[bytes]) -> None:
+        with self._subscribing:
+            self._scripts.update(dict.fromkeys(scripts))
+            if self._subscription and not self._closed:
+                self._post(scripts)
+
+    def _post(self, scripts: Sequence[bytes]) -> None:
         for start in range(0, len(scripts) or 1, _SCRIPTS_PER_REQUEST):
-            chunk = scripts[start : start + _SCRIPTS_PER_REQUEST]
-            body = {"scripts": chunk, "subscriptionId": subscription}
-            subscription = self._session.post(
+            chunk = [script.hex() for script in scripts[start : start + _SCRIPTS_PER_REQUEST]]
+            body = {"scripts": chunk, "subscriptionId": self._subscription}
+            self._subscription = self._session.post(
                 "/v1/indexer/script/subscribe", body, parse.subscription_id
             )
+
+    def _subscribe(self) -> tuple[str, Query]:
+        with self._subscribing:
+            self._post(list(self._scripts))
         # arkd queues events from this moment. The stream itself may show nothing for a minute,
         # not even headers, and if it cannot attach it ends.
         self._emit(StreamOpened())
-        return f"/v1/indexer/script/subscription/{subscription}", ()
+        return f"/v1/indexer/script/subscription/{self._subscription}", ()
 
     def _read(self, frame: Value) -> None:
         ours = tuple(vtxo for vtxo in parse.script_activity(frame) if vtxo.script in self._scripts)

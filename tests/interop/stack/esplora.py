@@ -31,6 +31,7 @@ def esplora_app(bitcoind, index):
     ]
     for kind in ("address", "scripthash"):
         routes += [
+            route("GET", f"/{kind}/{{name}}", lambda name: stats(api.first_page(name))),
             route("GET", f"/{kind}/{{name}}/utxo", api.utxos),
             route("GET", f"/{kind}/{{name}}/txs", api.first_page),
             route("GET", f"/{kind}/{{name}}/txs/chain/{{after}}", api.next_page),
@@ -41,6 +42,11 @@ def esplora_app(bitcoind, index):
 def refusal(request, error):
     reason = json.dumps({"code": error.code, "message": error.message}, separators=(",", ":"))
     return PlainTextResponse(f"sendrawtransaction RPC error: {reason}", 400)
+
+
+def stats(txs):
+    mined = sum(tx["status"]["confirmed"] for tx in txs)
+    return {"chain_stats": {"tx_count": mined}, "mempool_stats": {"tx_count": len(txs) - mined}}
 
 
 def status(tx):

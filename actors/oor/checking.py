@@ -1,0 +1,62 @@
+"""Judging the indexer's claims, by signatures and by the chain."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from arknode.actors.environment import Environment
+from arknode.actors.oor.spends import explain_spend
+from arknode.actors.provenance import Tracer
+from arknode.actors.runtime.outbox import Emit
+from arknode.messages.errors import ArknodeError
+from arknode.messages.operator import IndexedVtxo
+from arknode.messages.receiver import Check, Checked, Verdict
+from arknode.messages.runtime import Problem
+from arknode.protocol.errors import ProtocolError
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.coins import is_known
+
+BYTES_PER_ANSWER = 1 << 20
+"""Once this much ancestry is verified, it is stored before the check goes on."""
+
+
+def check(env: Environment, effect: Check, _: Emit) -> Checked:
+    # A payment's outputs exist only once it is finalized.
+    firsts = [Outpoint.of(vtxo.ark_txid, 0) for vtxo in effect.vtxos if vtxo.ark_txid]
+    finalized = {output.outpoint.txid for output in env.operator.vtxos_at(firsts)}
+    tracer, verdicts, size = Tracer(env), [], 0
+    for vtxo in effect.vtxos:
+        verdict = _judge(env, tracer, vtxo, vtxo.outpoint in effect.past, finalized)
+        verdicts.append(verdict)
+        if verdict.provenance:
+            size += sum(len(new.raw) for new in verdict.provenance.ancestors.values())
+        if size > BYTES_PER_ANSWER:
+            break
+    return Checked(tuple(verdicts))
+
+
+def _judge(
+    env: Environment, tracer: Tracer, vtxo: IndexedVtxo, past: bool, finalized: Collection[str]
+) -> Verdict:
+    with env.store.read() as view:
+        known = is_known(view, vtxo.outpoint)
+    is_final, provenance = not vtxo.ark_txid or vtxo.ark_txid in finalized, None
+    try:
+        if not known:
+            swept = env.chain.spender(vtxo.outpoint) if vtxo.unrolled else None
+            spender = swept.txid if swept else ""
+            if vtxo.spent and past and is_final:
+                spender = vtxo.ark_txid or vtxo.settled_by or vtxo.spent_by
+            if spender:  # It came and went before this store knew of it.
+                return Verdict(vtxo, spent_by=spender)
+            provenance = tracer.trace(vtxo)
+        if not vtxo.spent:
+            on_chain = vtxo.unrolled and env.chain.sighting(vtxo.outpoint.txid) is not None
+            return Verdict(vtxo, provenance, on_chain=on_chain)
+        spend = explain_spend(env, tracer, vtxo, is_final)
+    except (ProtocolError, ArknodeError) as error:
+        # A coin that has verifiably arrived is ours until its spend is proven too.
+        return Verdict(vtxo, provenance, problem=Problem.of(error))
+    if isinstance(spend, str):
+        return Verdict(vtxo, provenance, spent_by=spend)
+    return Verdict(vtxo, provenance, unfinished=spend)

@@ -1,0 +1,147 @@
+"""What a verified arrival or spend does to the wallet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from arknode.actors import holdings, ledger, transfers
+from arknode.actors.oor import movements
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.turn import Turn
+from arknode.actors.scripts import find_own
+from arknode.messages.actions import Action, Kind, Payment, Status
+from arknode.messages.coins import AUTO, Coin, ExitTrigger, Provenance
+from arknode.messages.errors import Refused
+from arknode.messages.operator import IndexedVtxo
+from arknode.messages.receiver import Verdict
+from arknode.messages.round import Output
+from arknode.messages.transfer import Plan, Session, Step
+from arknode.messages.vtxo import Amend, ForceExit, Release, SpentElsewhere
+from arknode.protocol.ancestry import Role
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.actions import ACTIONS, CLAIMS, ENDED_TRANSFERS, INCOMING, INCOMING_SETTLED
+from arknode.storage.ancestry import ANCESTORS, BYGONE, ark_spender, put_provenance
+from arknode.storage.coins import VTXOS, is_known
+from arknode.storage.offboards import OFFBOARD_TXS
+from arknode.storage.txn import View
+
+
+def is_in_hand(view: View, vtxo: IndexedVtxo) -> bool:
+    """An output that one of our own operations will account for, or an input that it spent."""
+    if CLAIMS.has(view, vtxo.outpoint):
+        return True
+    by = vtxo.ark_txid or vtxo.settled_by
+    coin = VTXOS.get(view, vtxo.outpoint) if by else None
+    action = ACTIONS.get(view, coin.holder) if coin and coin.holder else None
+    return bool(action and action.txid == by)
+
+
+def apply(turn: Turn, verdict: Verdict, past: bool, policy: Policy) -> None:
+    txn, vtxo = turn.txn, verdict.judged
+    if is_in_hand(txn, vtxo) or BYGONE.has(txn, vtxo.outpoint):
+        return
+    if verdict.provenance:
+        _store(turn, verdict.provenance, past, policy)
+        if not is_known(txn, vtxo.outpoint):
+            _admit(turn, vtxo, past, policy)
+    coin = VTXOS.get(txn, vtxo.outpoint)
+    # A coin that is listed as unspent may still be an ancestor of one that we hold.
+    spent_by = verdict.spent_by or (verdict.provenance and ark_spender(txn, vtxo.outpoint))
+    if coin and verdict.unfinished:
+        _adopt(turn, coin, verdict.unfinished)
+    elif coin and spent_by:
+        _debit(turn, coin, spent_by, vtxo.ark_txid if verdict.spent_by else spent_by, past, policy)
+    elif coin and verdict.on_chain:
+        ledger.relay(turn, [vtxo.outpoint], ForceExit(ExitTrigger.MANUAL), whole=False)
+    elif spent_by and not is_known(txn, vtxo.outpoint):
+        BYGONE.put(txn, vtxo.outpoint)
+        movements.credit(turn, vtxo, _made_by(vtxo), True, policy)
+        movements.debit(turn, vtxo, spent_by, True, policy)
+
+
+def _store(turn: Turn, provenance: Provenance, past: bool, policy: Policy) -> None:
+    """An ancestry that passes through a coin that we hold proves that coin spent."""
+    put_provenance(turn.txn, provenance)
+    for txid in provenance.commitments:
+        holdings.watch_commitment(turn, txid, policy.final_confirmations)
+    for txid in provenance.ancestors:
+        for outpoint, _ in _inputs(turn.txn, txid):
+            if coin := VTXOS.get(turn.txn, outpoint):
+                _debit(turn, coin, txid, txid, past, policy)
+
+
+def _admit(turn: Turn, vtxo: IndexedVtxo, past: bool, policy: Policy) -> None:
+    is_payment = not past and not _is_change(turn.txn, vtxo)
+    turn.cause = holdings.receipt_id(vtxo.outpoint) if is_payment else ""
+    taken = holdings.take(turn, vtxo.outpoint, Output(vtxo.amount, vtxo.script, payment=is_payment))
+    if taken and vtxo.swept:
+        ledger.relay(turn, [vtxo.outpoint], Amend(called_swept=True))
+    if taken and not is_payment:
+        verified = replace(vtxo, preconfirmed=taken.preconfirmed)
+        movements.credit(turn, verified, _made_by(verified), past, policy)
+        ledger.funds_moved(turn)
+
+
+def _is_change(view: View, vtxo: IndexedVtxo) -> bool:
+    """It comes back from a spend of ours, and not to an address that a payer was given."""
+    own = find_own(view, vtxo.script)
+    if own is None or own.label or own.amount:
+        return False
+    if ANCESTORS.need(view, vtxo.outpoint.txid).ancestor.role is Role.TREE:
+        for key in INCOMING_SETTLED.keys(view, f"{_made_by(vtxo)} "):
+            problem = INCOMING.need(view, key.partition(" ")[2]).problem
+            if problem is None or problem.code == "busy":
+                raise Refused("it may replace a coin of ours whose spend is not proven yet", "busy")
+        return movements.has_spent(view, _made_by(vtxo))
+    return any(find_own(view, script) for _, script in _inputs(view, vtxo.outpoint.txid))
+
+
+def _made_by(vtxo: IndexedVtxo) -> str:
+    in_batch = vtxo.commitments and not vtxo.preconfirmed
+    return vtxo.commitments[0] if in_batch else vtxo.outpoint.txid
+
+
+def _inputs(view: View, txid: str) -> Iterator[tuple[Outpoint, bytes]]:
+    """The VTXOs that a stored Ark transaction spends, each with its script."""
+    payment = ANCESTORS.need(view, txid).ancestor
+    for checkpoint in payment.parents if payment.role is Role.ARK else ():
+        spent = ANCESTORS.need(view, checkpoint).ancestor.tx.inputs[0].outpoint
+        yield spent, ANCESTORS.need(view, spent.txid).ancestor.tx.output(spent.vout).script
+
+
+def _debit(turn: Turn, coin: Coin, txid: str, ark_txid: str, past: bool, policy: Policy) -> None:
+    vtxo = coin.vtxo
+    if OFFBOARD_TXS.has(turn.txn, txid):
+        raise Refused(f"an offboard has yet to book {txid}", "busy")
+    if coin.holder not in ("", AUTO):
+        holder = ledger.get(turn.txn, coin.holder)
+        if not holder.parked or holder.txid == txid:
+            raise Refused(f"operation {coin.holder} has yet to settle {vtxo.outpoint}", "busy")
+    ledger.relay(turn, [vtxo.outpoint], SpentElsewhere(txid))
+    spent = IndexedVtxo(vtxo.outpoint, vtxo.amount, b"", vtxo.created_at, 0, ark_txid=ark_txid)
+    movements.debit(turn, spent, txid, past, policy)
+
+
+def _adopt(turn: Turn, coin: Coin, plan: Plan) -> None:
+    """Finish a payment that we signed and then lost track of, or wrongly gave up on."""
+    inputs = [each.outpoint for each in plan.inputs]
+    coins = [VTXOS.get(turn.txn, outpoint) for outpoint in inputs]
+    if any(each and each.holder not in ("", AUTO) for each in coins):
+        raise Refused("an input of an unfinished payment is in use", "busy")
+    if not all(coins):  # The last of its inputs to be verified takes it up.
+        held = Amend(dispute="it is an input of an unfinished payment")
+        ledger.relay(turn, [coin.vtxo.outpoint], held)
+        return
+    ledger.relay(turn, inputs, Release(AUTO))
+    ledger.relay(turn, inputs, Amend(dispute=""))
+    earlier = ENDED_TRANSFERS.get(turn.txn, transfers.build(plan).txid)
+    action = ledger.get(turn.txn, earlier.action) if earlier else None
+    if earlier and action and action.status is Status.FAILED and not earlier.parent:
+        plan = earlier.plan
+    else:
+        paid = tuple(Payment("", out.script, out.amount) for out in plan.outputs if out.payment)
+        action = Action(turn.fresh_id(), Kind.SEND, int(turn.now), payments=paid)
+    turn.cause = action.id
+    action = replace(action, status=Status.PENDING, problem=None)
+    transfers.open_transfer(turn, action, Session(action.id, plan, Step.SUBMITTING, submits=1))

@@ -1,0 +1,207 @@
+"""The restorer: walks the keys up to a gap, then waits until all that they hold is taken in."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import ledger, scripts
+from arknode.actors.progress import progress_of
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.retry import backoff
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.codec import Record
+from arknode.messages.coins import KeyRef, OwnScript, Purpose
+from arknode.messages.receiver import RECEIVER, CatchUp, CheckDue, Resubscribe
+from arknode.messages.restore import (
+    RESTORER,
+    Phase,
+    Restoration,
+    Restore,
+    Review,
+    Survey,
+    Surveyed,
+    TryAgain,
+)
+from arknode.messages.runtime import EffectFailed, Problem, Started
+from arknode.messages.scanner import SCANNER, LookNow
+from arknode.messages.wallet import Ticket
+from arknode.protocol.keys import RECEIVE
+from arknode.storage.actions import INCOMING
+from arknode.storage.balance import SCAN
+from arknode.storage.txn import Txn, View
+from arknode.storage.wallet import IDENTITY, TERMS
+
+KEYS_AT_ONCE = 100
+EPOCHS_SCANNED = 2
+"""Past the last used epoch, this many are scanned up to the gap."""
+EPOCHS_PROBED = 20
+"""And this many are tried at their first key, where a rotation forwards the coins."""
+RETRY = backoff(0.5, 300)
+QUIET_FAILURES = 3
+_PAUSE = 0.05
+
+
+class Restorer(DurableActor):
+    kind = RESTORER
+    singleton = True
+
+    @classmethod
+    def label(cls, state: Record | None) -> str:
+        return state.phase.value if isinstance(state, Restoration) else "-"
+
+    def receive(self, turn: Turn, message: Record) -> Record | None:
+        before = turn.state_as(Restoration)
+        if isinstance(message, Restore):
+            state = _start(turn, before, message)
+        elif before is None and SCAN.has(turn.txn, ""):  # The wallet was made from given words.
+            state = _go_on(turn, Restoration(Restore()))
+        elif before is None or before.phase is Phase.COMPLETE:
+            return None
+        else:
+            state = _advance(turn, before, message)
+        if state != before:
+            turn.become(state)
+            _publish(turn, state)
+        return None
+
+
+def _start(turn: Turn, state: Restoration | None, scope: Restore) -> Restoration:
+    if state is None or state.phase is Phase.COMPLETE:
+        known = state.keys_known if state else not SCAN.has(turn.txn, "")
+        return _go_on(turn, Restoration(scope, keys_known=known))
+    delays = tuple(dict.fromkeys((*state.scope.delays, *scope.delays)))
+    wider = Restore(max(scope.gap, state.scope.gap), delays)
+    if wider != state.scope:
+        return _go_on(turn, Restoration(wider, keys_known=state.keys_known))
+    return _again(turn, state)
+
+
+def _again(turn: Turn, state: Restoration) -> Restoration:
+    """The user has asked, and is told of trouble only if it comes back."""
+    running = state.phase is Phase.KEYS and not turn.has_timer("retry")
+    state = replace(state, failures=0, problem=None)
+    return state if running else _go_on(turn, state)
+
+
+def _advance(turn: Turn, state: Restoration, message: Record) -> Restoration:
+    awaited = _next_survey(turn.txn, state) if state.phase is Phase.KEYS else None
+    match message:
+        case Started():
+            return _go_on(turn, state)
+        case Review(retry=True):
+            return _again(turn, state)
+        case TryAgain():
+            return _go_on(turn, state)
+        case Review():
+            return (
+                _review(turn, state)
+                if state.phase is Phase.COINS and not turn.has_timer("retry")
+                else state
+            )
+        case Surveyed(survey) if survey == awaited:
+            return _go_on(turn, _take_in(turn.txn, state, message))
+        case EffectFailed(survey, problem) if survey == awaited:
+            return _put_off(turn, state, problem)
+        case Surveyed() | EffectFailed():
+            return state  # Of a scan that a wider one has replaced.
+    raise Unexpected(message)
+
+
+def _go_on(turn: Turn, state: Restoration) -> Restoration:
+    turn.cancel_timer("retry")
+    if state.phase is Phase.KEYS and (survey := _next_survey(turn.txn, state)):
+        turn.effect(survey)
+        return state
+    if state.phase is Phase.KEYS:
+        for purpose in Purpose:
+            scripts.give_out(turn, purpose)
+        turn.tell(RECEIVER, Resubscribe())
+    listing = turn.call_for(RECEIVER, CatchUp(full=True, retry=True), Ticket).number
+    look = turn.call_for(SCANNER, LookNow(), Ticket).number
+    state = replace(state, phase=Phase.COINS, keys_known=True, listing=listing, look=look)
+    return _review(turn, state)
+
+
+def _next_survey(view: View, state: Restoration) -> Survey | None:
+    epochs = len(IDENTITY.need(view).xpubs)
+    if state.epoch >= epochs + EPOCHS_PROBED:
+        return None
+    end = min(state.index + KEYS_AT_ONCE, _horizon(state, epochs))
+    return Survey(state.epoch, state.index, end, state.scope.delays)
+
+
+def _horizon(state: Restoration, epochs: int) -> int:
+    return state.last_used + 1 + state.scope.gap if state.epoch < epochs + EPOCHS_SCANNED else 1
+
+
+def _take_in(txn: Txn, state: Restoration, found: Surveyed) -> Restoration:
+    identity, survey = IDENTITY.need(txn), found.survey
+    epochs = len(identity.xpubs)
+    state = replace(state, failures=0, problem=None)
+    if len(found.xpubs) > epochs:
+        IDENTITY.put(txn, "", replace(identity, xpubs=found.xpubs))
+        if state.epoch >= epochs + EPOCHS_SCANNED:  # It, and those before it, were only probed.
+            return replace(state, epoch=epochs + EPOCHS_SCANNED)
+    last_used = max([state.last_used, *(lock.key.index for lock in found.used)])
+    _remember(txn, state, found)
+    state = replace(
+        state,
+        index=survey.end,
+        last_used=last_used,
+        checked=state.checked + survey.end - survey.start,
+        used=state.used + len(found.used),
+    )
+    if state.index < _horizon(state, len(IDENTITY.need(txn).xpubs)):
+        return state
+    return replace(state, epoch=state.epoch + 1, index=0, last_used=-1)
+
+
+def _remember(txn: Txn, state: Restoration, found: Surveyed) -> None:
+    """An unpaid address below a paid one was handed out too, and may yet be paid."""
+    identity, terms, locks = IDENTITY.need(txn), TERMS.need(txn), list(found.used)
+    for purpose in Purpose:
+        given = (lock for lock in found.used if lock.key.branch == RECEIVE)
+        top = max((lock.key.index for lock in given if lock.purpose is purpose), default=0)
+        for index in range(max(0, found.survey.start - state.scope.gap), top):
+            key = KeyRef(state.epoch, RECEIVE, index)
+            locks.append(scripts.lock_for(identity, terms, purpose, key))
+    for lock in locks:
+        if scripts.find_own(txn, lock.script) is None:
+            scripts.remember(txn, OwnScript(lock))
+
+
+def _review(turn: Turn, state: Restoration) -> Restoration:
+    for address, ticket in ((RECEIVER, state.listing), (SCANNER, state.look)):
+        progress = progress_of(turn.txn, address)
+        if progress.finished < ticket:
+            turn.set_timer("review", _PAUSE, Review())
+            return state
+        if ticket and progress.problem:
+            return _put_off(turn, state, progress.problem)
+    # From here on the receiver calls for a review after each of its verdicts.
+    state, stuck = replace(state, listing=0, look=0, failures=0), None
+    for claim in (claim for claim in INCOMING.values(turn.txn) if claim.past):
+        if not claim.is_stuck:
+            return replace(state, problem=None)
+        stuck = stuck or claim
+    if stuck and stuck.problem:
+        message = f"{stuck.vtxo.outpoint} is not verified: {stuck.problem.message}"
+        return replace(state, problem=Problem(stuck.problem.code, message))
+    return replace(state, phase=Phase.COMPLETE, problem=None)
+
+
+def _put_off(turn: Turn, state: Restoration, problem: Problem) -> Restoration:
+    failures = state.failures + 1
+    turn.set_timer("retry", RETRY.delay(failures), TryAgain())
+    return replace(state, failures=failures, problem=problem if failures > QUIET_FAILURES else None)
+
+
+def _publish(turn: Turn, state: Restoration) -> None:
+    if state.phase is Phase.COMPLETE:
+        SCAN.delete(turn.txn, "")
+        return
+    SCAN.put(turn.txn, "", state.problem.message if state.problem else "")
+    if state.phase is Phase.COINS or state.problem:
+        turn.tell(RECEIVER, CheckDue())  # It has held back what it found so far.
+    if state.problem:
+        ledger.warn(turn, Problem("scan_incomplete", f"scan incomplete: {state.problem.message}"))

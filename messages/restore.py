@@ -1,0 +1,82 @@
+"""Finding a wallet's scripts and coins from its keys alone."""
+
+from __future__ import annotations
+
+import enum
+
+from arknode.messages.codec import Record, record
+from arknode.messages.coins import Lock
+from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.protocol.delay import Delay
+
+RESTORER = "restorer"
+DEFAULT_GAP = 50
+
+
+class Phase(enum.StrEnum):
+    KEYS = "keys"
+    COINS = "coins"
+    COMPLETE = "complete"
+
+
+@record("restore.start")
+class Restore(Record):
+    """Go on with an unfinished scan that covers this much, or else start a new one."""
+
+    gap: int = DEFAULT_GAP
+    delays: tuple[Delay, ...] = ()
+    """Exit or boarding delays that the operator once had."""
+
+
+@record("restore.state")
+class Restoration(Record):
+    scope: Restore
+    phase: Phase = Phase.KEYS
+    keys_known: bool = False
+    """Some scan has been through all the keys, so an address that we call fresh is so."""
+    epoch: int = 0
+    index: int = 0
+    """The next key to ask about."""
+    last_used: int = -1
+    checked: int = 0
+    used: int = 0
+    listing: int = 0
+    look: int = 0
+    """Tickets for the passes over the indexer and the chain that follow the last new script."""
+    failures: int = 0
+    problem: Problem | None = None
+
+
+@record("restore.survey")
+class Survey(Effect):
+    """Answered with `Surveyed`."""
+
+    LANE = Lane.INDEXER
+    RETRY = Retry.ONCE
+    LIVE = True
+
+    epoch: int
+    start: int
+    end: int
+    delays: tuple[Delay, ...]
+
+
+@record("restore.surveyed")
+class Surveyed(Record):
+    survey: Survey
+    xpubs: tuple[str, ...]
+    """Of every epoch up to the surveyed one, if that was used."""
+    used: tuple[Lock, ...]
+
+
+@record("restore.review")
+class Review(Record):
+    """Time to see whether all that was found has been taken in."""
+
+    retry: bool = False
+    """Also try again, now, whatever has failed."""
+
+
+@record("restore.try_again")
+class TryAgain(Record):
+    pass
