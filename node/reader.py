@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from arknode.events import EventStream
+from arknode.exit_views import ExitInfo, ExitTx, export, list_exits
 from arknode.layout import Directory
 from arknode.link import Link
 from arknode.messages import catalog
@@ -22,7 +25,9 @@ from arknode.storage.wallet import IDENTITY
 from arknode.views import Movement, OnchainInfo, VtxoInfo
 
 if TYPE_CHECKING:
-    from arknode.dump.model import Dump
+    from arknode.audit import Audit
+    from arknode.dump.model import DeadLetterInfo, Dump, OperationTrace
+    from arknode.dump.snapshot import Snapshot
 
 MAX_NAME_BYTES = 256
 
@@ -75,6 +80,16 @@ class Reader:
         now = self._link.now()
         with self._link.store.read() as view:
             return [OnchainInfo.of(utxo, expiry_time(view, now)) for utxo in UTXOS.values(view)]
+
+    def exits(self, *, ended: bool = False) -> list[ExitInfo]:
+        """Each exit under way, step by step. With `ended`, the finished ones too."""
+        with self._link.store.read() as view:
+            return list_exits(view, ended)
+
+    def export_exit(self, vtxos: Iterable[str] | None = None) -> list[ExitTx]:
+        """What brings these VTXOs, or all, on chain: parents first, then any stored sweeps."""
+        with self._link.store.read() as view:
+            return export(view, vtxos)
 
     def history(
         self,
@@ -142,8 +157,38 @@ class Reader:
         state: str = "",
         limit: int = 100,
         after: str = "",
+        redact: bool = False,
     ) -> Dump:
         """Every actor and why it waits, at one instant. For the next page, `after=dump.next`."""
-        from arknode.dump import census, snapshot  # They load every actor, which takes a while.
+        with self._snapshot(redact) as snapshot:
+            return snapshot.dump(address, kind=kind, state=state, limit=limit, after=after)
 
-        return snapshot.take(self._link, census.Query(address, kind, state, after, limit))
+    def dump_html(self, address: str = "", *, redact: bool = False, **filters: Any) -> str:
+        """The dump as one self-contained web page, with the latest traces. Filters as `dump`."""
+        with self._snapshot(redact) as snapshot:
+            return snapshot.page(snapshot.dump(address, **filters))
+
+    def trace(self, id: str, *, redact: bool = False) -> OperationTrace:
+        """The messages that an operation caused, in order, each with the change that it made."""
+        with self._snapshot(redact) as snapshot:
+            return snapshot.trace(id)
+
+    def audit(self) -> Audit:
+        """Check owners, indexes, books and exit paths, from one snapshot."""
+        from arknode.audit import audit
+
+        with self._link.store.read() as view:
+            return audit(view)
+
+    def dead_letters(self) -> list[DeadLetterInfo]:
+        """Messages that their actor could not handle, oldest first."""
+        with self._snapshot(False) as snapshot:
+            return snapshot.dead_letters()
+
+    @contextlib.contextmanager
+    def _snapshot(self, redact: bool) -> Iterator[Snapshot]:
+        from arknode.dump.snapshot import Snapshot  # It loads every actor, which takes a while.
+
+        running = self._link.is_running()
+        with self._link.store.read() as view:
+            yield Snapshot(self._link, view, running, redact)

@@ -10,8 +10,10 @@ from arknode.dump.model import ActorInfo, EffectInfo, MailInfo, OperationInfo, T
 from arknode.dump.queues import SHOWN, Queues, timers_of
 from arknode.dump.records import Rows, abridged, problem_in
 from arknode.messages.coins import AUTO, Coin, Expired, Live
+from arknode.messages.exit import ExitJob
 from arknode.messages.runtime import Health, Lane
 from arknode.messages.scanner import Eventuality, Fate
+from arknode.storage.exits import JOBS
 from arknode.storage.wallet import EVENTUALITIES
 
 Wait = tuple[str, float | None]
@@ -44,14 +46,16 @@ class Describer:
         mailbox, effects = queues.mail.get(address, []), queues.effects.get(address, [])
         timers = timers_of(self._rows, address)
         coin = stored.value if isinstance(stored.value, Coin) else None
-        waits = _waits(mailbox, owned, effects, coin, self._expected.get(address), timers)
+        job = self._rows.get(JOBS, coin.vtxo.outpoint) if coin else None
+        own = _coin_waits(coin, job) if coin else None
+        waits = _waits(mailbox, owned, effects, own, self._expected.get(address), timers)
         waiting_for, since = next(waits, ("", None))
         problems = (
             *(effect.problem for effect in effects),
             problem_in(stored.value),
             *(operation.problem for operation in owned),
         )
-        holder = [coin.holder] if coin and coin.holder not in ("", AUTO) else []
+        holders = (coin.holder if coin else "", job.action if job else "")
         return ActorInfo(
             address,
             kind,
@@ -60,7 +64,7 @@ class Describer:
             waiting_for,
             since,
             next(filter(None, problems), None),
-            (*holder, *(operation.id for operation in owned[:SHOWN])),
+            (*(id for id in holders if id not in ("", AUTO)), *(op.id for op in owned[:SHOWN])),
             health.restarts,
             health.escalations,
             stored.error or health.last_error,
@@ -77,7 +81,7 @@ def _waits(
     mailbox: list[MailInfo],
     owned: list[OperationInfo],
     effects: list[EffectInfo],
-    coin: Coin | None,
+    own: Wait | None,
     expected: Eventuality | None,
     timers: list[TimerInfo],
 ) -> Iterator[Wait]:
@@ -87,15 +91,18 @@ def _waits(
     yield from ((f"{_PEERS[Lane(job.lane)]} to answer {job.type}", job.since) for job in effects)
     yield from ((f"its turn to handle {mail.type}", None) for mail in mailbox)
     since = min((op.since for op in owned), default=None)
-    if coin:
-        yield _coin_waits(coin)
+    if own:
+        yield own
     if expected:
         yield f"transaction {expected.txid} to {_NEXT_FATE[expected.fate]}", since
-    yield from ((f"its {timer.name} timer", since) for timer in timers)
+    if timers:
+        yield (f"its {timers[0].name} timer" if len(timers) == 1 else "its timers"), since
 
 
-def _coin_waits(coin: Coin) -> Wait:
+def _coin_waits(coin: Coin, job: ExitJob | None) -> Wait:
     vtxo, state = coin.vtxo, coin.state
+    if job:
+        return f"exit {job.action}, now at {job.phase}", None
     if isinstance(state, Live):
         if vtxo.dispute:
             return "the operator to accept it again", None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from itertools import groupby
 from typing import Any
 
 from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.runtime.turn import MAX_ADDRESS
 from arknode.dump.model import KindInfo
 from arknode.dump.queues import Queues
 from arknode.dump.records import UNREADABLE, Rows, foreign, name_of_tag
@@ -27,6 +29,7 @@ STATELESS = "Ready"
 ABSENT = "Absent"
 """An address that has mail, an effect or a timer, and no state: not yet begun, or ended."""
 
+_NAME = re.compile("[ -~]*")
 _SHELF_STATES = {
     Shelf.SPENDABLE: Live.__name__,
     Shelf.HELD: Live.__name__,
@@ -38,12 +41,19 @@ _SHELF_STATES = {
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    address: str = ""
+    address: str
     """A whole address, or the start of one."""
-    kind: str = ""
-    state: str = ""
-    after: str = ""
-    limit: int = 100
+    kind: str
+    state: str
+    after: str
+    limit: int
+
+    def __post_init__(self) -> None:
+        if type(self.limit) is not int or not 0 < self.limit < 1 << 31:
+            raise InvalidInput("the limit is a number of actors, one or more")
+        for text in (self.address, self.kind, self.state, self.after):
+            if not (isinstance(text, str) and len(text) <= MAX_ADDRESS and _NAME.fullmatch(text)):
+                raise InvalidInput(f"{text!a:.80} names no actor, kind or state")
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +96,7 @@ class Census:
 
     def kinds(self) -> Iterator[KindInfo]:
         for kind in self.order:
-            states = self._vtxo_states() if kind == VTXO else self._states(self._addresses(kind))
+            states = self._vtxo_states() if kind == VTXO else self._states(self.addresses(kind))
             health = [h for at, h in self._queues.health.items() if kind_of(at) == kind]
             lineage = self.lineage[kind]
             yield KindInfo(
@@ -125,12 +135,12 @@ class Census:
 
     def _candidates(self, kind: str, prefix: str, after: str, state: str) -> Iterable[str]:
         if kind != VTXO or state in ("", *map(_folded, (Live.__name__, UNREADABLE, ABSENT))):
-            return self._addresses(kind, prefix, after)
+            return self.addresses(kind, prefix, after)
         shelves = (s for s in Shelf if _folded(_SHELF_STATES.get(s, state)) == state)
         found = (f"{VTXO}/{coin}" for shelf in shelves for coin in shelved(self._rows.view, shelf))
         return sorted(at for at in found if at > after and at.startswith(prefix))
 
-    def _addresses(self, kind: str, prefix: str = "", after: str = "") -> Iterator[str]:
+    def addresses(self, kind: str, prefix: str = "", after: str = "") -> Iterator[str]:
         view, within = self._rows.view, prefix or kind
         start = after[len(within) :] if after.startswith(within) else ""
         sources = (

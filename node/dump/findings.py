@@ -55,7 +55,7 @@ def _servers(dump: Dump) -> Iterator[Finding]:
         said.add(topic)
         if _is_down(problem):
             server = problem.code.removesuffix("unreachable").replace("_", " ").strip() or "server"
-            text = f"The {server} did not answer when last tried: {_said(problem)}"
+            text = f"The {server} was unreachable when last tried: {_said(problem)}"
             yield Finding(TROUBLE, "unreachable", server, text)
         else:
             text = f"{short(address)} last met a problem: {_said(problem)}"
@@ -72,10 +72,10 @@ def _operations(dump: Dump) -> Iterator[Finding]:
 
 def _story(op: OperationInfo, now: float) -> str:
     name = op.kind.replace("_", " ").capitalize()
-    amount = "" if op.amount == 0 else f" ({sats(op.amount)})"
+    amount = "" if op.amount == 0 else f" of {sats(op.amount)}"
     doing = f"has waited {span(now - op.since)} for {op.waiting_for}"
     doing = doing if op.waiting_for else f"is under way, and last moved {when(op.since, now)}"
-    owner = f", in the hands of {short(op.owner)}" if op.owner else ""
+    owner = f" (owner: {short(op.owner)})" if op.owner else ""
     problem = f" Last problem: {_said(op.problem)}" if op.problem else ""
     return f"{name} {op.id}{amount} {doing}{owner}.{problem} {_STAKES[Stage(op.stage)]}"
 

@@ -250,6 +250,8 @@ class Dump:
     incoming: tuple[Claim, ...]
     held: tuple[Held, ...]
     expiries: tuple[Expiry, ...]
+    exits: dict[str, int]
+    """Coins in each phase of a unilateral exit, all of which the one `exit` actor drives."""
     troubles: tuple[Trouble, ...]
     dead_letters: tuple[DeadLetterInfo, ...]
     unreadable: tuple[Unreadable, ...]

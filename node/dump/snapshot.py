@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
@@ -11,54 +12,95 @@ from arknode import config, engine
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.wallet.terms import objection
-from arknode.dump import funds
+from arknode.dump import funds, page, tracing
 from arknode.dump.actors import Describer
 from arknode.dump.census import Census, Query
 from arknode.dump.findings import explain
-from arknode.dump.model import VERSION, Dump, Totals, Trouble
-from arknode.dump.queues import Queues
+from arknode.dump.model import VERSION, DeadLetterInfo, Dump, OperationTrace, Totals, Trouble
+from arknode.dump.queues import Queues, dead_letters
 from arknode.dump.records import Rows, problem_in
+from arknode.dump.redaction import PSEUDONYM, Redactor
 from arknode.link import Link
-from arknode.messages.errors import ArknodeError, InvalidInput
+from arknode.messages.errors import ArknodeError, NotFound
 from arknode.messages.runtime import ROOT, Problem
 from arknode.messages.wallet import WalletState
 from arknode.storage import runtime as tables
-from arknode.storage.actions import INCOMING
+from arknode.storage.actions import ACTIONS, HISTORY, INCOMING, OPEN
 from arknode.storage.balance import read_balance
+from arknode.storage.exits import JOBS
 from arknode.storage.migrations import META
+from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY, TERMS, TIP
 
 T = TypeVar("T")
 
 LISTED = 100
 """Entries in each list beside the actors; `Totals` has their full sizes."""
+TRACED = 12
+"""Open operations, and latest ones, whose traces a web page holds."""
 
 
-def take(link: Link, query: Query) -> Dump:
-    _check(query)
-    classes, policy, failing = _engine_of(link)
-    running = link.is_running()
-    with link.store.read() as view:
-        rows, now = Rows(view), link.now(view)
+class Snapshot:
+    def __init__(self, link: Link, view: View, running: bool, redact: bool) -> None:
+        self._link, self._rows, self._running = link, Rows(view), running
+        self._redactor = Redactor(self._rows.get(IDENTITY)) if redact else None
+
+    def dump(
+        self, address: str = "", kind: str = "", state: str = "", limit: int = 100, after: str = ""
+    ) -> Dump:
+        if isinstance(address, str):
+            address = address.partition("…")[0]  # As the text form abridges it.
+        dump = self._hidden(self._take(Query(address, kind, state, after, limit)))
+        return replace(dump, redacted=self._redactor is not None, findings=explain(dump))
+
+    def trace(self, id: str) -> OperationTrace:
+        if _is_pseudonym(id):
+            id = self._behind(id, ACTIONS.keys(self._rows.view))
+        return self._hidden(tracing.gather(self._rows, id))
+
+    def page(self, dump: Dump) -> str:
+        view = self._rows.view
+        recent = (id for _, id in HISTORY.items(view, reverse=True))
+        ids = dict.fromkeys(chain(islice(OPEN.keys(view), TRACED), islice(recent, TRACED)))
+        return page.render(dump, [self.trace(id) for id in ids if self._rows.get(ACTIONS, id)])
+
+    def dead_letters(self) -> list[DeadLetterInfo]:
+        return list(dead_letters(self._rows))
+
+    def _take(self, query: Query) -> Dump:
+        rows, view = self._rows, self._rows.view
+        classes, policy, failing = _engine_of(self._link)
         queues, operations = Queues(rows), funds.open_operations(rows)
         census = Census(rows, classes, queues)
         describer = Describer(rows, census, queues, operations)
-        found = list(islice(census.matching(query), query.limit + 1))
+        address, after = (self._revealed(census, text) for text in (query.address, query.after))
+        matches = census.matching(replace(query, address=address, after=after))
+        found = list(islice(matches, query.limit + 1))
         actors = tuple(describer.describe(*entry) for entry in found[: query.limit])
         kinds, identity, tip = tuple(census.kinds()), rows.get(IDENTITY), rows.get(TIP)
-        incoming, held = _listed(funds.claims(rows)), _listed(funds.held(rows))
-        expiries = funds.expiries(rows, policy)
-        troubles = _listed(chain(failing, _troubles(rows, census, queues)))
-        dump = Dump(
+        now = self._link.now(view)
+        return Dump(
             version=VERSION,
             at=now,
             network=identity.network if identity else "",
             height=tip.header.block.height if tip else None,
-            running=running,
+            running=self._running,
             starts=META.get(view, "boot"),
             redacted=False,
             findings=(),
             balance={**read_balance(view, now).as_json()},
+            operations=_listed(operations),
+            incoming=_listed(funds.claims(rows)),
+            held=_listed(funds.held(rows)),
+            expiries=funds.expiries(rows, policy),
+            exits=dict(Counter(job.phase.value for job in rows.values(JOBS))),
+            troubles=_listed(chain(failing, _troubles(rows, census, queues))),
+            dead_letters=_listed(chain(*queues.dead.values())),
+            kinds=kinds,
+            actors=actors,
+            next=actors[-1].address if len(found) > len(actors) else None,
+            # These two come last, as they tell of every row that was read above.
+            unreadable=_listed(rows.unreadable.values()),
             totals=Totals(
                 actors=sum(kind.count for kind in kinds),
                 operations=len(operations),
@@ -69,28 +111,28 @@ def take(link: Link, query: Query) -> Dump:
                 commands=tables.POSTS.count(view),
                 unreadable=len(rows.unreadable),
             ),
-            operations=_listed(operations),
-            incoming=incoming,
-            held=held,
-            expiries=expiries,
-            troubles=troubles,
-            dead_letters=_listed(chain(*queues.dead.values())),
-            unreadable=_listed(rows.unreadable.values()),
-            kinds=kinds,
-            actors=actors,
-            next=actors[-1].address if actors and len(found) > len(actors) else None,
         )
-    return replace(dump, findings=explain(dump))
+
+    def _hidden(self, value: T) -> T:
+        return self._redactor.redact(value) if self._redactor else value
+
+    def _revealed(self, census: Census, address: str) -> str:
+        """The owner of a wallet can look up what a redacted dump of it names."""
+        kind, _, key = address.partition("/")
+        if not (_is_pseudonym(key) and kind in census.lineage):
+            return address
+        return f"{kind}/{self._behind(key, (a[len(kind) + 1 :] for a in census.addresses(kind)))}"
+
+    def _behind(self, pseudonym: str, names: Iterable[str]) -> str:
+        redactor = Redactor(self._rows.get(IDENTITY))
+        for name in names:
+            if redactor.pseudonym(name) == pseudonym:
+                return name
+        raise NotFound(f"nothing in this wallet goes by {pseudonym} now")
 
 
-def _check(query: Query) -> None:
-    if type(query.limit) is not int or not 0 <= query.limit < 1 << 31:
-        raise InvalidInput("the limit is a number of actors, zero or more")
-    for text in (query.address, query.kind, query.state, query.after):
-        if not (
-            isinstance(text, str) and text.isascii() and text.isprintable() and len(text) < 257
-        ):
-            raise InvalidInput(f"{text!a:.80} names no actor, kind or state")
+def _is_pseudonym(text: str) -> bool:
+    return isinstance(text, str) and PSEUDONYM.fullmatch(text) is not None
 
 
 def _engine_of(link: Link) -> tuple[Mapping[str, DurableActor], Policy, list[Trouble]]:

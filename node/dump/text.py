@@ -104,8 +104,11 @@ def _branch(kind: KindInfo, dump: Dump) -> Branch:
         if actor.kind == kind.kind
     ]
     crashes = _crashes(kind.restarts, kind.escalations)
-    if kind.singleton and kind.count == 1:
-        return members[0] if members else Branch(kind.kind, "".join(kind.states) + crashes)
+    if members and members[0].name == kind.kind:
+        members[0].children += members[1:]
+        return members[0]
+    if kind.singleton:
+        return Branch(kind.kind, ", ".join(kind.states) + crashes, None, members)
     states = ", ".join(f"{count:,} {state}" for state, count in kind.states.items())
     return Branch(f"{kind.kind}/*", states + crashes, None, members)
 

@@ -14,7 +14,7 @@ def sats(amount: Sats) -> str:
 def span(seconds: float) -> str:
     for size, unit in _UNITS:
         if abs(seconds) >= 2 * size:
-            return f"{abs(seconds) / size:.0f} {unit}"
+            return f"{round(abs(seconds) / size, 1 if unit == 'd' else 0):g} {unit}"
     return f"{abs(seconds):.0f} s"
 
 
@@ -29,7 +29,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def short(address: str) -> str:
-    """Still a prefix that `dump` takes, and an outpoint keeps its index."""
+    """Short enough for a line, and `dump` still takes it. An outpoint keeps its index."""
     kind, slash, key = address.partition("/")
     name, colon, index = key.partition(":")
     return f"{kind}{slash}{name[:12]}…{colon}{index[:8]}" if len(name) > 20 else address
@@ -38,3 +38,9 @@ def short(address: str) -> str:
 def printable(text: str) -> str:
     """Outside text cannot move the cursor, start a line or turn the writing round."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def mermaid_text(text: str) -> str:
+    """Whatever Mermaid could take for syntax or markup goes as a character code."""
+    safe = (c if c.isalnum() or c in " ,./_-()→…" else f"#{ord(c)};" for c in printable(text))
+    return "".join(safe)
