@@ -16,6 +16,7 @@ _NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 # The gRPC statuses that judge the request itself. Any other, without arkd's details, may come from
 # the gateway, or from an operator that is locked or starting, and says nothing of the outcome.
 _FINAL = {3, 5, 6, 7, 11, 12, 16}
+_REJECTIONS = {3, 5}  # Invalid argument, and not found.
 # The indexer gives these no code of their own, so their text is all there is.
 _NEEDS_PROOF = re.compile(r"missing auth|auth token|auth not configured")
 _UNKNOWN_VTXO = "vtxo not found"
@@ -47,7 +48,7 @@ def from_body(body: bytes, otherwise: str) -> ArknodeError:
 
 def _from_status(status: Value) -> ArknodeError:
     grpc_code, text = status["code"].integer(), one_line(status["message"].text())
-    message = f"the operator refused: {text}"
+    message, rejects = f"the operator refused: {text}", grpc_code in _REJECTIONS
     for detail in status["details"].or_([]).items():
         if detail["@type"].or_("").text().endswith("ark.v1.ErrorDetails"):
             number = detail["code"].or_(0).integer()
@@ -56,12 +57,14 @@ def _from_status(status: Value) -> ArknodeError:
                 for key, value in detail["metadata"].or_({}).pairs()
             }
             code = _code(number, detail["name"].or_("").text())
-            return OperatorRefused(message, code, number, metadata)
+            return OperatorRefused(message, code, number, metadata, is_rejection=rejects)
     if _NEEDS_PROOF.search(text):
         return IndexerPrivate(f"the indexer wants proof that the coin is ours: {text}")
     if text.startswith(_UNKNOWN_VTXO):
         return OperatorRefused(message, "vtxo_not_found", ArkCode.VTXO_NOT_FOUND)
-    return OperatorRefused(message) if grpc_code in _FINAL else unreachable(text)
+    if grpc_code in _FINAL:
+        return OperatorRefused(message, is_rejection=rejects)
+    return unreachable(text)
 
 
 def _code(number: int, name: str) -> str | None:

@@ -1,0 +1,102 @@
+"""An offboard's calls to the operator, the chain and the signer."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from arknode.actors.environment import Environment
+from arknode.actors.ports import ChainRejected, OperatorRefused
+from arknode.actors.runtime.outbox import Emit, Handler
+from arknode.actors.scripts import spend_of
+from arknode.messages.errors import Unreachable
+from arknode.messages.offboard import (
+    Finish,
+    Finished,
+    Prepare,
+    Prepared,
+    Publish,
+    Register,
+    Registered,
+    Rejected,
+    Visible,
+)
+from arknode.messages.round import Input
+from arknode.messages.runtime import Effect, Problem
+from arknode.protocol.errors import VerificationError
+from arknode.protocol.offboard import Ownership, ownership_digest
+from arknode.protocol.tx import Tx
+
+
+def handlers(env: Environment) -> dict[type[Effect], Handler]:
+    return {
+        Register: partial(_register, env),
+        Prepare: partial(_prepare, env),
+        Finish: partial(_finish, env),
+        Publish: partial(_publish, env),
+    }
+
+
+def _register(env: Environment, step: Register, _: Emit) -> Registered | Rejected:
+    """Finalizing a transfer registers its outputs, but the operator's index follows later."""
+    try:
+        listed = {vtxo.outpoint for vtxo in env.operator.vtxos_at(step.outpoints)}
+    except OperatorRefused as refusal:
+        return _rejection(step, refusal)
+    if not listed.issuperset(step.outpoints):
+        raise Unreachable("the operator does not list the outputs of the split", "not_registered")
+    return Registered()
+
+
+def _prepare(env: Environment, step: Prepare, _: Emit) -> Prepared | Visible | Rejected:
+    digest = ownership_digest(step.order.output, step.order.inputs)
+    proofs = [_prove(env, coin, digest) for coin in step.coins]
+    try:
+        tx, connectors = env.operator.prepare_offboard(step.order, proofs)
+    except OperatorRefused as refusal:
+        return _adoption(env, step, refusal)
+    if tx.txid not in step.remembered and env.chain.sighting(tx.txid):
+        raise VerificationError(f"the operator offers {tx.txid}, a payment that it already made")
+    return Prepared(tx.serialize(witness=False), connectors)
+
+
+def _prove(env: Environment, coin: Input, digest: bytes) -> Ownership:
+    spend = spend_of(coin)
+    return Ownership(spend.tree, spend.leaf_script, (env.signer.sign(coin.lock.key, digest),))
+
+
+def _finish(env: Environment, step: Finish, _: Emit) -> Finished | Visible | Rejected:
+    pairs = zip(step.forfeits, step.coins, strict=True)
+    forfeits = [env.signed(forfeit, [coin], [0]) for forfeit, coin in pairs]
+    try:
+        return Finished(step.txid, env.operator.finish_offboard(step.txid, forfeits).serialize())
+    except OperatorRefused as refusal:
+        return _adoption(env, step, refusal)
+
+
+def _adoption(
+    env: Environment, step: Prepare | Finish, refusal: OperatorRefused
+) -> Visible | Rejected:
+    """An operator also rejects what it carried out earlier, when we missed its reply."""
+    rejected = _rejection(step, refusal)
+    for txid in step.remembered:
+        if tx := env.chain.transaction(txid):
+            return Visible(txid, tx.serialize())
+    return rejected
+
+
+def _rejection(step: Register | Prepare | Finish, refusal: OperatorRefused) -> Rejected:
+    if not refusal.is_rejection:
+        raise refusal
+    return Rejected(step, Problem.of(refusal), refusal.number)
+
+
+def _publish(env: Environment, step: Publish, _: Emit) -> Visible | Rejected:
+    if tx := env.chain.transaction(step.txid):
+        return Visible(step.txid, tx.serialize())
+    if not step.signed:
+        return Rejected(step, Problem("not_found", "it is in no block and not in the mempool"))
+    try:
+        env.chain.broadcast([Tx.parse(step.signed)])
+    except ChainRejected as refusal:
+        return Rejected(step, Problem.of(refusal))
+    return Visible(step.txid, step.signed)

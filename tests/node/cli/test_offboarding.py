@@ -1,0 +1,38 @@
+"""Paying on chain from the command line."""
+
+import pytest
+
+from tests.books import outside_address
+from tests.node.cli.test_commands import paid_to
+
+
+@pytest.fixture
+def like_arkd(server):
+    server.call(lambda net: net.operator.configure(offboard=False))
+    yield
+    server.call(lambda net: net.operator.configure(offboard=True))
+
+
+def test_send_onchain_and_offboard_empty_a_wallet(carol, server):
+    carol.fund(100_000)
+    shop, savings = outside_address(51), outside_address(52)
+    preview = carol.json("send-onchain", shop, 25_000, "--dry-run")
+    assert (preview["dry_run"], preview["fee"]) == (True, 534)
+    assert "over the cap" in carol("send-onchain", shop, 25_000, "--max-fee", 533).line()
+    assert "--all" in carol("offboard", savings).line(2)
+    assert "AMOUNT" in carol("send-onchain", shop).line(2)
+
+    sent = carol.json("send-onchain", shop, 25_000, "--key", "order")
+    assert (sent["status"], sent["fee"], sent["amount"]) == ("successful", 534, -25_534)
+    assert carol.json("send-onchain", shop, 25_000, "--key", "order")["id"] == sent["id"]
+    assert "Offboard: successful" in carol("offboard", savings, "--all").out
+    assert (paid_to(server, shop), paid_to(server, savings)) == (25_000, 74_466 - 732)
+    assert carol.balance() == {}
+
+
+def test_operator_without_the_extension_is_named_in_the_output(carol, server, like_arkd):
+    carol.fund(100_000)
+    shown = carol("offboard", outside_address(53), "--all").out
+    assert "Offboard: successful" in shown
+    assert "goes through a round" in shown
+    assert paid_to(server, outside_address(53)) == 100_000
