@@ -9,19 +9,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from arknode import config as settings
+from arknode import inputs
 from arknode.actors.wallet.terms import store_terms
 from arknode.adapters import keyfile
 from arknode.adapters.keyfile import KeyFileError, Seed
 from arknode.adapters.signer import SeedSigner
 from arknode.config import Config
 from arknode.layout import SEED, STORE
+from arknode.messages.codec import decode
 from arknode.messages.coins import Identity
 from arknode.messages.errors import InvalidInput, Refused, StoreError, WrongPassphrase, error_for
+from arknode.messages.operator import Terms
+from arknode.messages.packages import SEAL_KEY
 from arknode.messages.scanner import Tip
 from arknode.outside import Outside
 from arknode.protocol.errors import ProtocolError
-from arknode.protocol.keys import generate_mnemonic, normalize_mnemonic
+from arknode.protocol.keys import derive_key, generate_mnemonic, normalize_mnemonic
 from arknode.protocol.network import Network
+from arknode.protocol.package import parse_package
 from arknode.storage.balance import SCAN, TIMES
 from arknode.storage.lock import DirectoryLock
 from arknode.storage.migrations import META
@@ -46,13 +51,15 @@ def create(
     bip39_passphrase: str = "",
     passphrase: str | None = None,
     allow_mainnet: bool = False,
+    package: bytes | None = None,
 ) -> None:
     """The seed is written last, so an interrupted call leaves nothing that a second one minds."""
     with _as_arknode_errors():
         words = generate_mnemonic(outside.randomness(16)) if mnemonic is None else mnemonic
         seed = Seed(normalize_mnemonic(words), bip39_passphrase)
     check_vacant(directory)
-    terms, tip = outside.operator.terms(), outside.chain.tip()
+    terms = outside.operator.terms() if package is None else _terms_in(package, seed)
+    tip = outside.chain.tip()
     network = terms.network
     _check_network(network, outside, passphrase, allow_mainnet)
     published = outside.chain.clock() if network is Network.REGTEST else None
@@ -117,6 +124,15 @@ def check_vacant(directory: Path) -> None:
             taken = META.get(view, "boot") > 0
     if taken:
         raise Refused(f"{directory} already holds a wallet; nothing was changed", "wallet_exists")
+
+
+def _terms_in(data: bytes, seed: Seed) -> Terms:
+    """As this seed's own backup has them, for when the operator is gone."""
+    with inputs.parsing():
+        package = parse_package(data)
+        xpub = SeedSigner(seed, package.network).xpub(SEAL_KEY.epoch)
+        package.check_owner(package.network, derive_key(xpub, SEAL_KEY.index, SEAL_KEY.branch))
+    return decode(package.terms, Terms)
 
 
 def _check_network(

@@ -92,7 +92,7 @@ def _headline(movement: Movement) -> str:
         return f"{name}: preview only, nothing was changed"
     if movement.status != "pending":
         return f"{name}: {movement.status}"
-    if movement.stage == "prepared":
+    if movement.stage == "prepared" and movement.kind not in ("spend_onchain", "sweep"):
         return f"{name}: prepared; finish with `arknode commit {movement.id}`, or abort"
     waits = f", waiting for {movement.waiting_for}" if movement.waiting_for else ""
     return f"{name}: pending{waits}; `arknode sync` or `arknode run` carries it on"

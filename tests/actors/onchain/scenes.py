@@ -2,17 +2,22 @@
 
 import hashlib
 
+from embit import bip32, bip39
+from embit.psbt import PSBT
+
 from arknode.actors.scripts import current_lock
 from arknode.messages.coins import KeyRef, Purpose
 from arknode.protocol import embit_bridge
 from arknode.protocol.address import onchain_script
 from arknode.protocol.network import Network
 from arknode.protocol.onchain import Coin, send_all
+from arknode.protocol.private_key import PrivateKey
 from arknode.storage.onchain import SPENDS
 from arknode.storage.runtime import TIMERS
 from tests.books import outside_address
 
 PAYEE = outside_address(1)
+WORDS = "abandon " * 11 + "about"
 
 
 def fund(node, *amounts, purpose=Purpose.ONCHAIN):
@@ -60,3 +65,19 @@ def rival_spend(node, outpoint, amount, rate=50):
 def paper_key(number=0, compressed=True, version=0xEF):
     secret = hashlib.sha256(b"paper %d" % number).digest()
     return embit_bridge.base58_encode(bytes([version]) + secret + b"\x01" * compressed)
+
+
+def signed_elsewhere(text):
+    """By embit's PSBT code, which the node does not use, and with nothing but the words."""
+    psbt = PSBT.from_string(text)
+    assert psbt.sign_with(bip32.HDKey.from_seed(bip39.mnemonic_to_seed(WORDS)))
+    return psbt.to_string()
+
+
+def fund_key(node, wif, amount):
+    """Pay each script of a private key, and return the total."""
+    scripts = PrivateKey.from_wif(wif, Network.REGTEST).scripts
+    for script in scripts:
+        node.process.world.chain.fund(script, amount)
+    node.process.world.chain.mine()
+    return amount * len(scripts)

@@ -1,0 +1,84 @@
+"""Stores a verified package: its ancestry, scripts, coins and history entry in one turn."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import holdings, ledger, scripts
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Action, Stage
+from arknode.messages.codec import Record
+from arknode.messages.coins import OwnScript
+from arknode.messages.errors import Refused
+from arknode.messages.packages import PACKAGES, CustomVtxo, ImportVtxos
+from arknode.messages.receiver import RECEIVER, CatchUp, Resubscribe
+from arknode.messages.runtime import Problem
+from arknode.messages.vtxo import Admit
+from arknode.messages.wallet import Begin
+from arknode.protocol.package import Entry
+from arknode.storage.actions import CLAIMS
+from arknode.storage.ancestry import SPENDERS, put_provenance
+from arknode.storage.coins import ENDED_VTXOS, VTXOS
+from arknode.storage.packages import CUSTOM_VTXOS
+from arknode.storage.txn import View
+
+
+class Importer(DurableActor):
+    kind = PACKAGES
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self._policy = policy
+
+    def receive(self, turn: Turn, message: Record) -> Record | None:
+        match message:
+            case Begin(Action(request=ImportVtxos() as request) as action):
+                with ledger.refusing():
+                    return self._import(turn, action, request)
+        raise Unexpected(message)
+
+    def _import(self, turn: Turn, action: Action, request: ImportVtxos) -> Action:
+        known = {e.outpoint: why for e, _ in request.vtxos if (why := _obstacle(turn.txn, e))}
+        skipped = request.skipped | known
+        new = [(entry, own) for entry, own in request.vtxos if entry.outpoint not in known]
+        if not new:
+            why = next(iter(skipped.values()), Problem("no_coins", "the package is empty"))
+            raise Refused(f"nothing was imported: {why.message}", why.code)
+        put_provenance(turn.txn, request.provenance)
+        for txid in request.provenance.commitments:
+            holdings.watch_commitment(turn, txid, self._policy.final_confirmations)
+        for entry, own in new:
+            _take(turn, entry, own)
+        # Only the operator knows what was spent off chain since the export.
+        turn.tell(RECEIVER, Resubscribe())
+        turn.tell(RECEIVER, CatchUp(full=True))
+        action = replace(
+            action,
+            stage=Stage.COMMITTED,
+            amount=sum(entry.amount for entry, own in new if own),
+            outputs=tuple(entry.outpoint for entry, _ in new),
+            skipped=skipped,
+            request=None,
+        )
+        return ledger.finish(turn, action)
+
+
+def _obstacle(view: View, entry: Entry) -> Problem | None:
+    outpoint = entry.outpoint
+    if any(table.has(view, outpoint) for table in (VTXOS, CUSTOM_VTXOS, CLAIMS)):
+        return Problem("already_imported", f"the wallet already has VTXO {outpoint}")
+    if ENDED_VTXOS.has(view, outpoint) or SPENDERS.has(view, outpoint):
+        return Problem("already_spent", f"VTXO {outpoint} was spent after the export")
+    return None
+
+
+def _take(turn: Turn, entry: Entry, own: OwnScript | None) -> None:
+    if own is None:
+        CUSTOM_VTXOS.put(turn.txn, entry.outpoint, CustomVtxo(entry))
+        return
+    known = scripts.find_own(turn.txn, own.lock.script) or own
+    scripts.remember(turn.txn, replace(known, label=known.label or own.label))
+    vtxo = holdings.describe(turn.txn, entry.outpoint, entry.amount, own.lock, int(turn.now))
+    ledger.relay(turn, [entry.outpoint], Admit(vtxo))

@@ -1,0 +1,19 @@
+"""What packages bring to a node."""
+
+from __future__ import annotations
+
+from arknode.actors.environment import Environment
+from arknode.actors.packages import effects
+from arknode.actors.packages.actor import Importer
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.runtime.outbox import Handler
+from arknode.messages.runtime import Effect
+
+
+def actors(policy: Policy) -> list[DurableActor]:
+    return [Importer(policy)]
+
+
+def handlers(env: Environment) -> dict[type[Effect], Handler]:
+    return effects.handlers(env)
