@@ -52,6 +52,11 @@ class Policy:
     chain_poll_seconds: float = 30
     indexer_poll_seconds: float = 60
 
+    @property
+    def window(self) -> int:
+        """How many final blocks the scanner may read ahead of those that it has checked."""
+        return max(1, min(self.scan_window, self.final_confirmations))
+
     def fee_cap(self, amount: int) -> int:
         """The most that an operation on this amount pays, unless its caller says otherwise."""
         return self.max_fee_base + amount * self.max_fee_ppm // 1_000_000

@@ -17,6 +17,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.spend import Spend
 from arknode.protocol.taproot import TapTree
 from arknode.protocol.vtxo_script import default_tree
+from arknode.storage.rotation import change_epoch
 from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import IDENTITY, LAST_INDEX, SCRIPTS, SCRIPTS_FOR, TERMS
 
@@ -58,10 +59,10 @@ def address_of(lock: Lock, network: Network) -> str:
     return onchain_address(lock.script, network)
 
 
-def current_lock(view: View, purpose: Purpose, index: int = 0) -> Lock:
-    """Under the newest key epoch and the operator's present terms."""
+def current_lock(view: View, purpose: Purpose, index: int = 0, epoch: int | None = None) -> Lock:
+    """Under the operator's present terms, and by default the newest key epoch."""
     identity = IDENTITY.need(view)
-    key = KeyRef(len(identity.xpubs) - 1, RECEIVE, index)
+    key = KeyRef(len(identity.xpubs) - 1 if epoch is None else epoch, RECEIVE, index)
     return lock_for(identity, TERMS.need(view), purpose, key)
 
 
@@ -83,18 +84,27 @@ def remember(txn: Txn, own: OwnScript) -> None:
 
 
 def give_out(
-    turn: Turn, purpose: Purpose, fresh: bool = False, label: str = "", amount: int | None = None
+    turn: Turn,
+    purpose: Purpose,
+    fresh: bool = False,
+    label: str = "",
+    amount: int | None = None,
+    epoch: int | None = None,
 ) -> OwnScript:
-    """The first script of its purpose, or a fresh one; watched before anybody can pay it."""
-    lock = current_lock(turn.txn, purpose)
+    """The first script of its purpose, or a fresh one; watched before anybody can pay it.
+
+    Unless an epoch is named, it is under the key that takes our change.
+    """
+    epoch = change_epoch(turn.txn) if epoch is None else epoch
+    lock = current_lock(turn.txn, purpose, epoch=epoch)
     if fresh:
-        last = LAST_INDEX.get(turn.txn, f"{lock.key.epoch} {purpose}")
-        lock = current_lock(turn.txn, purpose, last + 1)
+        last = LAST_INDEX.get(turn.txn, f"{epoch} {purpose}")
+        lock = current_lock(turn.txn, purpose, last + 1, epoch)
     known = find_own(turn.txn, lock.script)
     if known and not fresh:
         return known
     own = replace(known or OwnScript(lock), label=label, amount=amount)
     remember(turn.txn, own)
     if purpose is Purpose.VTXO:
-        turn.tell(RECEIVER, Resubscribe())
+        turn.tell(RECEIVER, Resubscribe((lock.script,)))
     return own

@@ -12,6 +12,9 @@ from arknode.messages.wallet import Progress
 from arknode.protocol.outpoint import Outpoint
 
 SCANNER = "scanner"
+CHECKER = "scanner/check"
+"""Steps through final blocks. It has an address of its own so that, within a step, those whom it
+calls can file eventualities."""
 
 
 class Fate(enum.StrEnum):
@@ -33,6 +36,9 @@ class Eventuality(Record):
     cause: str = ""
     fate: Fate = Fate.UNSEEN
     block: Block | None = None
+    rival: str = ""
+    filing: int = 0
+    """Its place among all that were ever filed, which tells whether a look knew of it."""
 
 
 @record("scanner.forget")
@@ -73,6 +79,9 @@ class Look(Effect):
     scripts: tuple[bytes, ...]
     held: tuple[Outpoint, ...]
     expected: tuple[Eventuality, ...]
+    filings: int = 0
+    last_final: Block | None = None
+    wants_rate: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +97,8 @@ class Departure:
 
     outpoint: Outpoint
     spender: Sighting | None
+    block: Block | None = None
+    """That of the transaction that made it."""
 
 
 @record("scanner.looked")
@@ -97,6 +108,12 @@ class Looked(Record):
     departed: tuple[Departure, ...]
     findings: tuple[Finding, ...]
     clock_offset: float = 0.0
+    filings: int = 0
+    final: Block | None = None
+    """The highest block with enough confirmations."""
+    replaced: Block | None = None
+    """A block that was final, and is no longer in the chain."""
+    fee_rate: float | None = None
 
 
 @record("scanner.tip")
@@ -118,3 +135,52 @@ class OutputsSeen(Record):
 class Scanning(Record):
     progress: Progress
     eager_looks: int = 0
+
+
+@record("scanner.cursors")
+class Cursors(Record):
+    next_to_scan: int
+    next_to_check: int
+    final: Block | None = None
+    """The highest block that a look has found final. Neither cursor moves beyond the next."""
+    filings_seen: int = 0
+    """How many eventualities had been filed when the last look began."""
+    filings_awaited: int | None = 0
+    """Checking waits for a look that knows of this many. None until the last block's news is in."""
+
+
+@record("scanner.notable")
+class Notable(Record):
+    """A final block that concerns us. Sent to the wallet, it is answered with `Acknowledged`."""
+
+    height: int
+    outputs: tuple[Unspent, ...] = ()
+    resolved: tuple[TxNews, ...] = ()
+    acknowledged: bool = False
+
+
+@record("scanner.acknowledged")
+class Acknowledged(Record):
+    height: int
+
+
+@record("scanner.advance")
+class Advance(Record):
+    """Move the cursors as far as they can go, but over one notable block at most."""
+
+    start: int
+    """Where checking stood. If it has moved on, a later one follows that block's news."""
+
+
+@record("scanner.halt")
+class Halt(Record):
+    """A reorg replaced a final block, and nothing is spent until the user says so."""
+
+    replaced: Block
+    doubted: tuple[str, ...] = ()
+    """Transactions that were declared final, and have not been found final since."""
+
+
+@record("scanner.accept_reorg")
+class AcceptReorg(Record):
+    force: bool = False

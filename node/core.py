@@ -8,35 +8,38 @@ from itertools import islice
 from typing import TypeVar
 
 from arknode import inputs
+from arknode.actors.progress import progress_of
 from arknode.actors.scripts import address_of
+from arknode.actors.selection import payable_signers
 from arknode.inputs import Amount
-from arknode.messages.actions import Action, Resume
+from arknode.messages.actions import Action, Payment, Resume
 from arknode.messages.codec import Record
 from arknode.messages.coins import OwnScript, Purpose
-from arknode.messages.errors import ArknodeError, InvalidInput, Timeout
+from arknode.messages.errors import ArknodeError, InvalidInput, Refused, Timeout
+from arknode.messages.fraud import FRAUD, Patrol
 from arknode.messages.receiver import RECEIVER, CatchUp, Receiving
+from arknode.messages.restore import RESTORER, Restoration, Review
 from arknode.messages.runtime import Problem
-from arknode.messages.scanner import SCANNER, LookNow, Scanning
+from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import (
     WALLET,
     Cancel,
     CheckTerms,
     NewAddress,
-    Progress,
     Request,
     Submit,
     Ticket,
     TrustSigner,
-    WalletState,
 )
 from arknode.operation import Operation
 from arknode.protocol.uri import Destination, parse_destination
 from arknode.reader import Reader
 from arknode.storage import runtime as tables
 from arknode.storage.actions import ACTIONS, INCOMING, OPEN, OPEN_ROUNDS
-from arknode.storage.balance import SHELVES, Shelf
+from arknode.storage.balance import SCAN, SHELVES, Shelf, scan_problem
+from arknode.storage.scanner import halt_problem
 from arknode.storage.txn import View
-from arknode.storage.wallet import IDENTITY, TERMS
+from arknode.storage.wallet import IDENTITY
 
 R = TypeVar("R", bound=Record)
 
@@ -89,8 +92,10 @@ class Core(Reader):
             self._catch_up(SCANNER, LookNow(), timeout),
             self._catch_up(WALLET, CheckTerms(), timeout),
             self._catch_up(RECEIVER, CatchUp(full, retry=True), timeout),
+            self._catch_up(FRAUD, Patrol(), timeout),
         ]
         self._link.ask(WALLET, Resume(restarted=False))
+        self._link.ask(RESTORER, Review(retry=True))
         if not self._link.wait(self._is_quiet, timeout):
             raise Timeout("the node is still at work")
         with self._link.store.read() as view:
@@ -101,6 +106,9 @@ class Core(Reader):
                 for incoming in islice(INCOMING.values(view), 20)
                 if (problem := incoming.problem)
             ]
+            if incomplete := scan_problem(view):
+                problems.append(Problem("scan_incomplete", incomplete))
+            problems.append(halt_problem(view))
             distinct = {(p.code if p.code.endswith("unreachable") else p): p for p in problems if p}
             return Synced(sum(1 for _ in OPEN.keys(view)), tuple(distinct.values()))
 
@@ -141,7 +149,21 @@ class Core(Reader):
         return operation.id if isinstance(operation, Operation) else self.operation(operation).id
 
     def _address(self, request: NewAddress) -> str:
+        if request.fresh:
+            self._need_keys_scanned()
         return address_of(self._ask(WALLET, request, OwnScript).lock, self.network)
+
+    def _need_keys_scanned(self) -> None:
+        """A wallet made from given words cannot tell a fresh address before it has looked."""
+
+        def is_settled(view: View) -> bool:
+            return not _unscanned(view) or bool(SCAN.get(view, ""))
+
+        self._link.wait(is_settled, None)
+        with self._link.store.read() as view:
+            if _unscanned(view):
+                message = f"no address is known to be fresh yet; {scan_problem(view)}"
+                raise Refused(message, "scan_incomplete")
 
     def _destination(self, text: str, onchain: bool = False) -> Destination:
         if not isinstance(text, str):
@@ -151,13 +173,20 @@ class Core(Reader):
         with inputs.parsing():
             return parse_destination(text, network, keys, onchain=onchain)
 
+    def _whole_payout(self, address: str) -> Payment:
+        destination = self._destination(address, onchain=True)
+        if destination.amount is not None:
+            message = f"the URI asks for {destination.amount} sat, but this pays whole coins"
+            raise InvalidInput(f"{message}: use send-onchain, or give the bare address")
+        return Payment(destination.text, destination.script, 0, destination.label)
+
     def _catch_up(self, to: str, message: Record, timeout: float | None = None) -> Problem | None:
         """Have a background reader make a fresh pass, and say what went wrong in it."""
         number = self._ask(to, message, Ticket).number
-        if not self._link.wait(lambda view: _progress(view, to).finished >= number, timeout):
+        if not self._link.wait(lambda view: progress_of(view, to).finished >= number, timeout):
             raise Timeout(f"the {to} is still catching up")
         with self._link.store.read() as view:
-            return _progress(view, to).problem
+            return progress_of(view, to).problem
 
     def _is_quiet(self, view: View) -> bool:
         timer, receiving = tables.next_timer(view), tables.STATES.get(view, RECEIVER)
@@ -166,24 +195,17 @@ class Core(Reader):
             all(mail.not_before > now for mail in tables.MAIL.values(view))
             and (timer is None or timer[0] > now)
             and not (isinstance(receiving, Receiving) and receiving.checking)
-            and not _progress(view, SCANNER).busy
+            and not progress_of(view, SCANNER).busy
             and SHELVES.is_empty(view, f"{Shelf.ASKING} ")
+            and SCAN.get(view, "") != ""  # No restore is running.
             and _all_parked(view)
             and _out_of_batches(view)
         )
 
 
-def payable_signers(view: View, now: float) -> list[bytes]:
-    """The operator's key, and its retired ones for as long as it lets their coins be spent."""
-    terms = TERMS.need(view)
-    return [terms.signer, *(old.key for old in terms.deprecated if not 0 < old.cutoff <= now)]
-
-
-def _progress(view: View, address: str) -> Progress:
-    match tables.STATES.get(view, address):
-        case Scanning(progress) | Receiving(progress) | WalletState(progress):
-            return progress
-    return Progress()
+def _unscanned(view: View) -> bool:
+    scan = tables.STATES.get(view, RESTORER)
+    return SCAN.has(view, "") and not (isinstance(scan, Restoration) and scan.keys_known)
 
 
 def _all_parked(view: View) -> bool:

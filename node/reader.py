@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from arknode.events import EventStream
 from arknode.exit_views import ExitInfo, ExitTx, export, list_exits
+from arknode.keys import KeyInfo, read_keys
 from arknode.layout import Directory
 from arknode.link import Link
 from arknode.messages import catalog
@@ -80,6 +81,11 @@ class Reader:
         now = self._link.now()
         with self._link.store.read() as view:
             return [OnchainInfo.of(utxo, expiry_time(view, now)) for utxo in UTXOS.values(view)]
+
+    def key_epochs(self) -> list[KeyInfo]:
+        """Every key epoch, oldest first, with its stage and what it still holds."""
+        with self._link.store.read() as view:
+            return read_keys(view)
 
     def exits(self, *, ended: bool = False) -> list[ExitInfo]:
         """Each exit under way, step by step. With `ended`, the finished ones too."""

@@ -23,6 +23,7 @@ ENDED_VTXOS = Table("vtxo_ended", Coin)
 UTXOS = Table("utxo", Utxo)
 ENDED_UTXOS = Table("utxo_ended", Utxo)
 UNCONFIRMED = Index("vtxo_unconfirmed")
+BY_KEY = Index("vtxo_by_key")  # "epoch signer outpoint", for every VTXO that is on a shelf.
 OVERDUE = Index("vtxo_overdue")  # Wake-ups that came while automatic work was switched off.
 
 
@@ -60,8 +61,18 @@ def shelf_key(coin: Coin, shelf: Shelf) -> str:
     return f"{shelf} {ordinal(coin.vtxo.expires_at)} {coin.vtxo.outpoint}"
 
 
+def _key_of(coin: Coin) -> str:
+    lock = coin.vtxo.lock
+    return f"{lock.key.epoch} {lock.signer.hex()} {coin.vtxo.outpoint}"
+
+
 def reshelve(txn: Txn, old: Coin | None, new: Coin | None) -> None:
     """Keep the indexes and the balance in step with a VTXO's state."""
+    was, now = old and shelf_of(old), new and shelf_of(new)
+    if new and now and not was:
+        BY_KEY.put(txn, _key_of(new))
+    elif old and was and not now:
+        BY_KEY.delete(txn, _key_of(old))
     for coin, sign in ((old, -1), (new, 1)):
         shelf = shelf_of(coin) if coin else None
         if coin is None or shelf is None:

@@ -1,4 +1,4 @@
-"""The chain watcher: follows the tip, our on-chain outputs, and the transactions we expect."""
+"""The scanner: follows the tip for what cannot wait, and alone says what is final."""
 
 from __future__ import annotations
 
@@ -7,17 +7,19 @@ from dataclasses import replace
 from arknode.actors import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor, Unexpected
-from arknode.actors.runtime.turn import Turn
+from arknode.actors.runtime.turn import ChildCrashed, Turn
+from arknode.actors.scanner import blocks, eventualities, halting
 from arknode.actors.scripts import scripts_for
-from arknode.messages.chain import Block
 from arknode.messages.codec import Record
 from arknode.messages.coins import Purpose
+from arknode.messages.rotation import SCHEDULER, Schedule
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import (
     SCANNER,
+    AcceptReorg,
+    Acknowledged,
+    Advance,
     Eventuality,
-    Fate,
-    Finding,
     Forget,
     Look,
     Looked,
@@ -33,6 +35,8 @@ from arknode.messages.wallet import WALLET, Progress, Ticket
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import TIMES
 from arknode.storage.coins import UTXOS
+from arknode.storage.rotation import FEE_RATE, has_work
+from arknode.storage.scanner import CURSORS
 from arknode.storage.wallet import EVENTUALITIES, TIP
 
 EAGER_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
@@ -54,14 +58,13 @@ class Scanner(DurableActor):
         state = turn.state_as(Scanning) or Scanning(Progress())
         match message:
             case Started():
+                blocks.start(turn.txn, self._policy)
                 turn.become(Scanning(state.progress.restarted()))
                 _look(turn)
-            case Eventuality(txid, owner):
-                if not EVENTUALITIES.has(turn.txn, f"{txid} {owner}"):
-                    filed = replace(message, cause=turn.cause)
-                    EVENTUALITIES.put(turn.txn, f"{txid} {owner}", filed)
+            case Eventuality():
+                eventualities.file(turn, message)
             case Forget(txid, owner):
-                EVENTUALITIES.delete(turn.txn, f"{txid} {owner}")
+                eventualities.forget(turn.txn, txid, owner)
             case LookNow(eager):
                 return _want(
                     turn, replace(state, eager_looks=len(EAGER_DELAYS)) if eager else state
@@ -69,11 +72,23 @@ class Scanner(DurableActor):
             case Poll():
                 _want(turn, state)
             case Looked():
-                self._take_in(turn, message)
+                turn.cause = ""
+                _take_in(turn, message)
+                if message.replaced:  # What is now in doubt is asked about at once.
+                    state = replace(state, progress=state.progress.wanted()[0])
                 self._rest(turn, state, None)
             case EffectFailed(Look(), problem):
                 ledger.warn(turn, problem)
+                FEE_RATE.delete(turn.txn, "")
                 self._rest(turn, state, problem)
+            case Advance(start):
+                blocks.advance(turn, start, self._policy)
+            case Acknowledged(height):
+                blocks.acknowledge(turn, height, self._policy)
+            case TxNews():
+                halting.hear(turn, message)
+            case AcceptReorg(force):
+                halting.accept(turn, force)
             case _:
                 raise Unexpected(message)
         return None
@@ -90,41 +105,29 @@ class Scanner(DurableActor):
             delay = EAGER_DELAYS[-eager] if eager else self._policy.chain_poll_seconds
             turn.set_timer("poll", delay, Poll())
 
-    def _take_in(self, turn: Turn, looked: Looked) -> None:
-        txn, tip = turn.txn, Tip(looked.tip, looked.clock_offset)
-        if TIP.get(txn) != tip:
-            TIP.put(txn, "", tip)
-            TIMES.put(txn, "median", looked.tip.median_time)
-            TIMES.put(txn, "offset", round(looked.clock_offset * 1000))
-            turn.tell(MANAGER, tip)
-        for finding in looked.findings:
-            news = self._judge(finding, looked.tip.block)
-            for key, filed in EVENTUALITIES.items(txn, f"{finding.txid} "):
-                if (filed.fate, filed.block) == (news.fate, news.block):
-                    continue
-                if news.fate in (Fate.FINAL, Fate.DEAD):
-                    EVENTUALITIES.delete(txn, key)
-                else:
-                    EVENTUALITIES.put(txn, key, replace(filed, fate=news.fate, block=news.block))
-                turn.cause = filed.cause
-                turn.tell(filed.owner, news)
-        turn.cause = ""
-        if looked.unspent or looked.departed:
-            turn.tell(WALLET, OutputsSeen(looked.unspent, looked.departed))
 
-    def _judge(self, finding: Finding, tip: Block) -> TxNews:
-        def is_final(block: Block | None) -> bool:
-            depth = tip.height - block.height + 1 if block else 0
-            return depth >= self._policy.final_confirmations
-
-        seen, rival = finding.sighting, finding.rival
-        if seen and seen.block:
-            fate = Fate.FINAL if is_final(seen.block) else Fate.CONFIRMED
-            return TxNews(finding.txid, fate, seen.block)
-        if seen:
-            return TxNews(finding.txid, Fate.MEMPOOL)
-        fate = Fate.DEAD if rival and is_final(rival.block) else Fate.UNSEEN
-        return TxNews(finding.txid, fate, rival=rival.txid if rival else "")
+def _take_in(turn: Turn, looked: Looked) -> None:
+    txn, tip = turn.txn, Tip(looked.tip, looked.clock_offset)
+    if looked.replaced:
+        halting.halt(turn, looked.replaced)
+    if TIP.get(txn) != tip:
+        TIP.put(txn, "", tip)
+        TIMES.put(txn, "median", looked.tip.median_time)
+        TIMES.put(txn, "offset", round(looked.clock_offset * 1000))
+        FEE_RATE.delete(txn, "")
+        turn.tell(MANAGER, tip)
+    for finding in looked.findings:
+        eventualities.follow(turn, finding, looked.filings)
+    seen = OutputsSeen(looked.unspent, looked.departed)
+    try:
+        turn.call(WALLET, seen)  # So that whoever waited for this look finds its outputs booked.
+    except ChildCrashed:
+        turn.tell(WALLET, seen)
+    if looked.fee_rate and FEE_RATE.get(txn, "") != str(looked.fee_rate):
+        FEE_RATE.put(txn, "", str(looked.fee_rate))
+    if has_work(txn):
+        turn.tell(SCHEDULER, Schedule())
+    blocks.take_in(turn, looked)
 
 
 def _want(turn: Turn, state: Scanning) -> Ticket:
@@ -139,5 +142,6 @@ def _look(turn: Turn) -> None:
     txn = turn.txn
     turn.cancel_timer("poll")
     scripts = scripts_for(txn, Purpose.BOARDING) + scripts_for(txn, Purpose.ONCHAIN)
-    held = tuple(map(Outpoint, UTXOS.keys(txn)))
-    turn.effect(Look(tuple(scripts), held, tuple(EVENTUALITIES.values(txn))))
+    held, expected = tuple(map(Outpoint, UTXOS.keys(txn))), tuple(EVENTUALITIES.values(txn))
+    filings, final = eventualities.filings(txn), CURSORS.need(txn).final
+    turn.effect(Look(tuple(scripts), held, expected, filings, final, has_work(txn)))

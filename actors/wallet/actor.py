@@ -9,12 +9,13 @@ from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.wallet import deposits, operations, paying, terms
-from arknode.messages.actions import Resume
+from arknode.messages.actions import Action, Kind, Resume
 from arknode.messages.codec import Record
 from arknode.messages.errors import InvalidInput
 from arknode.messages.operator import Terms
+from arknode.messages.rotation import SCHEDULER, Schedule, StartAction
 from arknode.messages.runtime import ChildFailed, EffectFailed, Problem, Started
-from arknode.messages.scanner import OutputsSeen
+from arknode.messages.scanner import Notable, OutputsSeen
 from arknode.messages.vtxo import RefreshWanted
 from arknode.messages.wallet import (
     WALLET,
@@ -27,15 +28,21 @@ from arknode.messages.wallet import (
     NewAddress,
     Progress,
     QueueStalled,
+    Request,
     Returned,
     Submit,
     TermsFetched,
     TrustSigner,
     WalletState,
 )
-from arknode.storage.actions import OPEN
+from arknode.storage.actions import OPEN, QUEUE
 from arknode.storage.balance import SHELVES, Shelf
+from arknode.storage.rotation import epoch_count, has_work
+from arknode.storage.scanner import halt_problem
 from arknode.storage.wallet import TERMS
+
+_SAFE_IN_HALT = (Kind.EXIT, Kind.REFRESH, Kind.IMPORT)
+"""They pay nobody else, and coins could expire for want of them."""
 
 
 class Wallet(DurableActor):
@@ -53,18 +60,27 @@ class Wallet(DurableActor):
     def receive(self, turn: Turn, message: Record) -> Record | None:
         policy = self._policy
         match message:
-            case Submit():
+            case Submit(request, key):
+                if not (request.KIND in _SAFE_IN_HALT or ledger.bound_to(turn.txn, key, request)):
+                    _refuse_in_halt(turn)
                 return operations.submit(turn, message, policy)
+            case StartAction(Action(request=Request() as request) as action):
+                return operations.start(turn, action, request, policy)
             case Commit(id):
+                _refuse_in_halt(turn)
                 return operations.commit(turn, id)
             case Cancel(id):
                 return operations.cancel(turn, id)
             case NewAddress(purpose, fresh, label, amount):
-                return scripts.give_out(turn, purpose, fresh, label, amount)
+                newest = epoch_count(turn.txn) - 1
+                return scripts.give_out(turn, purpose, fresh, label, amount, newest)
             case Returned(terms=offered):
                 if offered and (problem := _consider(turn, offered)):
                     message = replace(message, problem=problem, retry_in=None)
                 operations.take_back(turn, message, policy)
+            case FundsMoved() | QueueStalled() if halted := halt_problem(turn.txn):
+                for _, id in QUEUE.items(turn.txn):
+                    ledger.fail(turn, ledger.get(turn.txn, id), halted)
             case FundsMoved():
                 operations.serve_queue(turn, policy)
             case QueueStalled():
@@ -77,6 +93,8 @@ class Wallet(DurableActor):
                 ledger.funds_moved(turn)
             case OutputsSeen():
                 deposits.take_in(turn, message, policy)
+            case Notable():
+                deposits.acknowledge(turn, message, policy)
             case CheckTerms():
                 checking = _state(turn).terms_check
                 progress, ticket = checking.wanted()
@@ -92,6 +110,8 @@ class Wallet(DurableActor):
                 _trust(turn, key)
             case Resume():
                 _resume_owners(turn, Resume(restarted=False))
+                if has_work(turn.txn):
+                    turn.tell(SCHEDULER, Schedule(asked=True))
             case Started():
                 self._resume(turn)
             case ChildFailed(address, reason):
@@ -108,6 +128,11 @@ class Wallet(DurableActor):
         ledger.funds_moved(turn)
         if self._policy.automatic and not SHELVES.is_empty(turn.txn, f"{Shelf.ASKING} "):
             turn.set_timer("gather", self._policy.gather_seconds, Gathered())
+
+
+def _refuse_in_halt(turn: Turn) -> None:
+    if problem := halt_problem(turn.txn):
+        raise problem.error()
 
 
 def _resume_owners(turn: Turn, resume: Resume) -> None:

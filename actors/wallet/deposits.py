@@ -6,39 +6,54 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from arknode.actors import ledger
+from arknode.actors.holdings import receipt_id
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
-from arknode.messages.actions import Action, Kind, Stage
-from arknode.messages.chain import Unspent
+from arknode.messages.actions import Action, Kind, Stage, Status
+from arknode.messages.chain import Block, Sighting, Unspent
 from arknode.messages.coins import Purpose, Utxo
+from arknode.messages.rotation import SCHEDULER
 from arknode.messages.runtime import Problem
-from arknode.messages.scanner import Departure, OutputsSeen
+from arknode.messages.scanner import CHECKER, Acknowledged, Departure, Notable, OutputsSeen
 from arknode.messages.wallet import WALLET, Board, Returned
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
-from arknode.storage.actions import CLAIMS
+from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
 from arknode.storage.balance import expiry_time
+from arknode.storage.rotation import cutoff_of, epoch, tip_height
 from arknode.storage.txn import View
-from arknode.storage.wallet import TERMS, TIP
+from arknode.storage.wallet import TERMS
 
 _CONFIRMATION = "the deposit to confirm"
 
 
 def take_in(turn: Turn, seen: OutputsSeen, policy: Policy) -> None:
+    """How our outputs stand at the tip. The next look can take any of it back."""
     for output in seen.unspent:
-        _arrived(turn, output, policy)
+        _listed(turn, output, policy)
     for departure in seen.departed:
         if utxo := coins.UTXOS.get(turn.txn, departure.outpoint):
-            _departed(turn, utxo, departure)
+            _departed(turn, _move(turn, utxo, departure.block, policy), departure)
+    for id in [id for id, owner in OPEN.items(turn.txn) if owner == WALLET]:
+        _go_on(turn, ledger.get(turn.txn, id), policy)
 
 
-def is_confirmed(view: View, utxo: Utxo, policy: Policy) -> bool:
-    tip = TIP.get(view)
-    if utxo.block is None or tip is None:
-        return False
-    depth = max(1, tip.header.block.height - utxo.block.height + 1)
-    return depth >= policy.deposit_confirmations
+def acknowledge(turn: Turn, block: Notable, policy: Policy) -> None:
+    """Once this is stored, the wallet has every output of a final block, whatever mail it lost."""
+    for output in block.outputs:
+        if not ACTIONS.has(turn.txn, receipt_id(output.outpoint)):
+            _listed(turn, output, policy)
+    turn.tell(CHECKER, Acknowledged(block.height))
+
+
+def wait_reason(view: View, utxo: Utxo, policy: Policy) -> str:
+    """What it waits for before it counts; nothing if it does."""
+    tip = tip_height(view)
+    if utxo.block is None or max(1, tip - utxo.block.height + 1) < policy.deposit_confirmations:
+        return _CONFIRMATION
+    reports_at = epoch(view, utxo.lock.key.epoch).reports_at
+    return f"block {reports_at}, when the new key starts to report" if tip < reports_at else ""
 
 
 def sort_out(
@@ -54,7 +69,7 @@ def sort_out(
         elif problem := _obstacle(turn, utxo):
             skipped[outpoint] = problem
         else:
-            (ready if is_confirmed(turn.txn, utxo, policy) else unconfirmed).append(utxo)
+            (unconfirmed if wait_reason(turn.txn, utxo, policy) else ready).append(utxo)
     return ready, unconfirmed
 
 
@@ -62,7 +77,9 @@ def board_later(turn: Turn, action: Action, utxos: Sequence[Utxo]) -> Action:
     for utxo in utxos:
         coins.put_utxo(turn.txn, replace(utxo, holder=action.id))
     inputs = tuple(utxo.outpoint for utxo in utxos)
-    return ledger.save(turn, replace(action, inputs=inputs, owner=WALLET, parked=_CONFIRMATION))
+    arrival = ACTIONS.get(turn.txn, utxos[0].arrival) if utxos[0].arrival else None
+    parked = (arrival and arrival.parked) or _CONFIRMATION
+    return ledger.save(turn, replace(action, inputs=inputs, owner=WALLET, parked=parked))
 
 
 def _obstacle(turn: Turn, utxo: Utxo) -> Problem | None:
@@ -71,6 +88,9 @@ def _obstacle(turn: Turn, utxo: Utxo) -> Problem | None:
         return Problem("funds_locked", f"{name} is held by operation {utxo.holder}")
     if expiry is not None and expiry_time(turn.txn, turn.now) + BLOCK // 10 >= expiry:
         return Problem("deposit_expired", f"{name} is past its timelock: sweep it back on chain")
+    if 0 < (cutoff_of(terms, utxo.lock.signer) or 0) <= turn.now:
+        message = f"{name} is under a key that the operator has retired"
+        return Problem("signer_retired", f"{message}: sweep it back after its timelock")
     if utxo.amount < terms.min_utxo:
         return Problem("amount_too_low", f"{name} is under the minimum of {terms.min_utxo} sat")
     if terms.max_utxo is not None and utxo.amount > terms.max_utxo:
@@ -78,67 +98,110 @@ def _obstacle(turn: Turn, utxo: Utxo) -> Problem | None:
     return None
 
 
-def _arrived(turn: Turn, output: Unspent, policy: Policy) -> None:
+def _listed(turn: Turn, output: Unspent, policy: Policy) -> None:
     txn, outpoint = turn.txn, output.outpoint
-    utxo = coins.UTXOS.get(txn, outpoint)
+    utxo = coins.UTXOS.get(txn, outpoint) or coins.ENDED_UTXOS.get(txn, outpoint)
     if utxo is None:
-        own = find_own(txn, output.script)
-        if own is None or coins.ENDED_UTXOS.has(txn, outpoint) or CLAIMS.has(txn, outpoint):
-            return
-        arrival = Action(
-            turn.fresh_id(), Kind.DEPOSIT, int(turn.now), WALLET, stage=Stage.SUBMITTED
-        )
-        arrival = replace(arrival, amount=output.amount, outputs=(outpoint,), txid=outpoint.txid)
-        ledger.save(turn, replace(arrival, label=own.label, parked=_CONFIRMATION))
-        utxo = Utxo(outpoint, output.amount, own.lock, None, arrival=arrival.id)
-        coins.put_utxo(txn, utxo)
-    if utxo.block != output.block:
-        utxo = _moved(turn, replace(utxo, block=output.block))
-    _wake_holder(turn, utxo, policy)
+        if not CLAIMS.has(txn, outpoint):
+            _arrived(turn, output)
+        return
+    if spend := _spend_elsewhere(txn, utxo):
+        coins.put_utxo(txn, utxo := replace(utxo, holder=""))
+        problem = Problem("dropped", f"{spend.txid} no longer spends {outpoint}")
+        ledger.fail(turn, ledger.reopen(turn, spend, _CONFIRMATION), problem, signatures_void=True)
+    if coins.UTXOS.has(txn, outpoint):
+        _move(turn, utxo, output.block, policy)
 
 
-def _moved(turn: Turn, utxo: Utxo) -> Utxo:
-    coins.put_utxo(turn.txn, utxo)
-    if utxo.arrival and utxo.block:
-        ledger.finish(turn, ledger.get(turn.txn, utxo.arrival))
-    elif utxo.arrival:
-        ledger.reopen(turn, ledger.get(turn.txn, utxo.arrival), _CONFIRMATION)
+def _arrived(turn: Turn, output: Unspent) -> None:
+    """One that was dropped and has come back takes up its old entry in history."""
+    own, outpoint = find_own(turn.txn, output.script), output.outpoint
+    if own is None:
+        return
+    id = receipt_id(outpoint)
+    arrival = ACTIONS.get(turn.txn, id) or Action(
+        id,
+        Kind.DEPOSIT,
+        int(turn.now),
+        WALLET,
+        stage=Stage.SUBMITTED,
+        outputs=(outpoint,),
+        txid=outpoint.txid,
+        label=own.label,
+    )
+    pending = replace(arrival, status=Status.PENDING, amount=output.amount, problem=None)
+    ledger.save(turn, replace(pending, parked=_CONFIRMATION))
+    coins.put_utxo(turn.txn, Utxo(outpoint, output.amount, own.lock, output.block, arrival=id))
+
+
+def _move(turn: Turn, utxo: Utxo, block: Block | None, policy: Policy) -> Utxo:
+    if utxo.block != block:
+        coins.put_utxo(turn.txn, utxo := replace(utxo, block=block))
+        if utxo.arrival and (reason := wait_reason(turn.txn, utxo, policy)):
+            ledger.reopen(turn, ledger.get(turn.txn, utxo.arrival), reason)
     return utxo
 
 
-def _wake_holder(turn: Turn, utxo: Utxo, policy: Policy) -> None:
-    waiting = _waiting_board(turn, utxo)
-    if waiting and is_confirmed(turn.txn, utxo, policy):
-        ledger.park(turn, waiting.id, "")
-        turn.tell(WALLET, Returned(waiting.id, None, retry_in=0))
-
-
-def _waiting_board(turn: Turn, utxo: Utxo) -> Action | None:
-    action = ledger.get(turn.txn, utxo.holder) if utxo.holder else None
-    return (
-        action if action and action.kind is Kind.BOARD and action.parked == _CONFIRMATION else None
-    )
-
-
 def _departed(turn: Turn, utxo: Utxo, departure: Departure) -> None:
-    spender, waiting = departure.spender, _waiting_board(turn, utxo)
-    if spender and ((utxo.holder and not waiting) or spender.block is None):
-        return  # Its holder accounts for it; or nothing is settled yet.
-    if spender is None and utxo.holder and not waiting:
-        if utxo.block:
-            _moved(turn, replace(utxo, block=None))
-        return
-    if spender:
-        _moved(turn, replace(utxo, block=utxo.block or spender.block))
-        spent = Action(turn.fresh_id(), Kind.SPENT_ELSEWHERE, int(turn.now), stage=Stage.COMMITTED)
-        spent = replace(spent, amount=-utxo.amount, inputs=(utxo.outpoint,), txid=spender.txid)
-        ledger.finish(turn, spent)
-    elif utxo.arrival:
-        _moved(turn, replace(utxo, block=None))
+    holder = ACTIONS.get(turn.txn, utxo.holder) if utxo.holder else None
+    spend = _spend_elsewhere(turn.txn, utxo)
+    if utxo.holder and not spend and not (holder and _only_waits(holder)):
+        return  # Its holder accounts for it.
+    if departure.spender:
+        _spent_elsewhere(turn, utxo, departure.spender, spend)
+    elif utxo.arrival:  # Our own change is left to the operation that made it.
+        coins.remove_utxo(turn.txn, utxo.outpoint)
         problem = Problem("dropped", f"the transaction of {utxo.outpoint} has left the chain")
-        ledger.fail(turn, ledger.get(turn.txn, utxo.arrival), problem)
-    else:
-        return  # Our own change: the operation that made it follows its transaction.
-    coins.remove_utxo(turn.txn, utxo.outpoint)
-    if waiting:
-        turn.tell(WALLET, Returned(waiting.id, None, retry_in=0))
+        for action in filter(None, (spend, ledger.get(turn.txn, utxo.arrival))):
+            ledger.fail(turn, action, problem, signatures_void=True)
+
+
+def _spent_elsewhere(turn: Turn, utxo: Utxo, spender: Sighting, known: Action | None) -> None:
+    """Held from the moment that the spend is seen, so that nothing is built on it."""
+    spend = known or Action(
+        turn.fresh_id(),
+        Kind.SPENT_ELSEWHERE,
+        int(turn.now),
+        WALLET,
+        stage=Stage.COMMITTED,
+        amount=-utxo.amount,
+        inputs=(utxo.outpoint,),
+        parked="another wallet's spend of the coin to confirm",
+    )
+    if spend.txid != spender.txid:
+        spend = ledger.save(turn, replace(spend, txid=spender.txid))
+        coins.put_utxo(turn.txn, replace(utxo, holder=spend.id))
+    if spender.block:
+        coins.end_utxo(turn.txn, utxo.outpoint)
+        ledger.finish(turn, spend)
+
+
+def _spend_elsewhere(view: View, utxo: Utxo) -> Action | None:
+    holder = ACTIONS.get(view, utxo.holder) if utxo.holder else None
+    return holder if holder and holder.kind is Kind.SPENT_ELSEWHERE else None
+
+
+def _only_waits(action: Action) -> bool:
+    """It holds deposits for later, and has no transaction of its own to follow."""
+    parked = action.status is Status.PENDING and bool(action.parked)
+    return parked and action.owner in (WALLET, SCHEDULER)
+
+
+def _go_on(turn: Turn, action: Action, policy: Policy) -> None:
+    """Finish an arrival, or wake a boarding, that has waited long enough."""
+    if action.kind is Kind.DEPOSIT:
+        # One that is no longer held has been spent, by a transaction that is in a block.
+        utxo = coins.UTXOS.get(turn.txn, action.outputs[0])
+        if reason := wait_reason(turn.txn, utxo, policy) if utxo else "":
+            ledger.park(turn, action.id, reason)
+        else:
+            ledger.finish(turn, action)
+    elif isinstance(action.request, Board) and _only_waits(action):
+        held = [coins.UTXOS.get(turn.txn, outpoint) for outpoint in action.inputs]
+        reasons = [
+            wait_reason(turn.txn, utxo, policy) if utxo and utxo.holder == action.id else ""
+            for utxo in held
+        ]
+        ledger.park(turn, action.id, min(reasons))
+        if not all(reasons):
+            turn.tell(WALLET, Returned(action.id, None, retry_in=0))

@@ -1,0 +1,90 @@
+"""Sending a deposit back, less the fee, by the quickest way that its script allows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from arknode.actors import ledger
+from arknode.actors.rotation.forwards import in_round
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Action, Kind, Status
+from arknode.messages.coins import Purpose, Utxo
+from arknode.messages.errors import FundsLocked, NotFound, Refused
+from arknode.messages.onchain import ONCHAIN, Order, Transact
+from arknode.messages.rotation import SCHEDULER, ReturnDeposit, Schedule
+from arknode.messages.runtime import Problem
+from arknode.messages.wallet import WALLET, Board, Leave
+from arknode.storage import coins
+from arknode.storage.onchain import is_mature
+from arknode.storage.rotation import RETURNS
+
+_UNBOARDABLE = ("amount_too_low", "amount_too_high", "deposit_expired", "signer_retired")
+
+
+def begin(turn: Turn, action: Action, request: ReturnDeposit) -> Action:
+    utxo = _deposit(turn, action, request)
+    coins.put_utxo(turn.txn, replace(utxo, holder=action.id))
+    action = replace(action, owner=SCHEDULER, inputs=(utxo.outpoint,), origin=utxo.arrival)
+    RETURNS.put(turn.txn, action.id)
+    turn.tell(SCHEDULER, Schedule())  # The wallet may have a part, and is in its turn now.
+    return ledger.save(turn, replace(action, amount=-utxo.amount))
+
+
+def go_on(turn: Turn) -> None:
+    for id in RETURNS.keys(turn.txn):
+        turn.cause, action = id, ledger.get(turn.txn, id)
+        assert isinstance(action.request, ReturnDeposit)
+        try:
+            with turn.atomic():
+                (_leave if action.parts else _send)(turn, action, action.request)
+        except Refused as refusal:
+            ledger.fail(turn, action, Problem.of(refusal))
+        action = ledger.get(turn.txn, id)
+        if action.status is not Status.PENDING or action.owner != SCHEDULER:
+            RETURNS.delete(turn.txn, id)
+    turn.cause = ""
+
+
+def _deposit(turn: Turn, action: Action, request: ReturnDeposit) -> Utxo:
+    utxo = coins.UTXOS.get(turn.txn, request.deposit)
+    if utxo is None or not utxo.arrival:
+        raise NotFound(f"the wallet has no deposit {request.deposit}")
+    if utxo.holder not in ("", action.id):
+        raise FundsLocked(f"deposit {utxo.outpoint} is held by operation {utxo.holder}")
+    return utxo
+
+
+def _send(turn: Turn, action: Action, request: ReturnDeposit) -> None:
+    utxo = _deposit(turn, action, request)
+    if utxo.block is None:
+        ledger.park(turn, action.id, "the deposit to confirm")
+    elif utxo.lock.purpose is Purpose.ONCHAIN or is_mature(turn.txn, utxo):
+        order = Order(coins=(utxo.outpoint,), rest=request.destination)
+        turn.call(ONCHAIN, Transact(replace(action, parked=""), order))
+    else:
+        try:
+            _board(turn, action, utxo)
+        except Refused as refusal:
+            if refusal.code not in _UNBOARDABLE:
+                raise
+            ledger.park(turn, action.id, "the deposit's timelock to pass")
+
+
+def _board(turn: Turn, action: Action, utxo: Utxo) -> None:
+    """Before its timelock it moves only in a round, and no intent may both board and leave."""
+    board = Action(turn.fresh_id(), Kind.BOARD, int(turn.now), WALLET, max_fee=action.max_fee)
+    with turn.atomic():
+        ledger.release(turn, action)
+        in_round(turn, replace(board, origin=action.origin), Board((utxo.outpoint,)))
+    waits = "the deposit to board, so that it can leave"
+    ledger.save(turn, replace(action, parts=(board.id,), inputs=(), parked=waits))
+
+
+def _leave(turn: Turn, action: Action, request: ReturnDeposit) -> None:
+    board = ledger.get(turn.txn, action.parts[0])
+    if board.status is Status.SUCCESSFUL:
+        cap = None if action.max_fee is None else action.max_fee - board.fee
+        leave = Leave(request.destination, board.outputs, merge=True)
+        in_round(turn, replace(action, owner=WALLET, max_fee=cap, parked=""), leave)
+    elif board.status is not Status.PENDING:
+        raise (board.problem or Problem("cancelled", "its boarding was cancelled")).error()
