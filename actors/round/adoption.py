@@ -70,13 +70,14 @@ def _adopt(turn: Turn, round: Round, attempt: Attempt) -> Round:
 
 
 def _give_up(turn: Turn, package: Package, txid: str) -> int:
-    """The value of those inputs that no other movement has accounted for."""
+    """The value of those inputs that no other movement accounts for."""
     vtxos = [coin for coin in package.forfeits if coins.VTXOS.has(turn.txn, coin.outpoint)]
-    deposits = [coin for coin in package.deposits if coins.UTXOS.has(turn.txn, coin.outpoint)]
+    utxos = (coins.UTXOS.get(turn.txn, coin.outpoint) for coin in package.deposits)
+    deposits = [utxo for utxo in utxos if utxo and utxo.holder in ("", package.action)]
     ledger.relay(turn, (coin.outpoint for coin in vtxos), ForfeitConfirmed(txid, waived=True))
     for deposit in deposits:
         coins.end_utxo(turn.txn, deposit.outpoint)
-    return sum(coin.amount for coin in (*vtxos, *deposits))
+    return sum(coin.amount for coin in vtxos) + sum(utxo.amount for utxo in deposits)
 
 
 def _as_paid(action: Action, package: Package) -> Action:

@@ -12,6 +12,7 @@ from arknode.actors.surcharge import surcharged
 from arknode.messages.errors import FeeTooHigh
 from arknode.messages.round import COIN_REFUSALS, Alarm, Rejected, Round, Wake
 from arknode.messages.runtime import Problem
+from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.vtxo import Amend
 from arknode.messages.wallet import WALLET
 from arknode.protocol.outpoint import Outpoint
@@ -39,6 +40,9 @@ def rejected(turn: Turn, round: Round, news: Rejected) -> Round:
     # New terms deserve a new package; and the fault may be that of another package or coin.
     shared = len(round.packages) > 1
     retry = news.terms is not None or shared or _can_be_parted(turn, round, news.problem)
+    if round.deposits and news.problem.code == "invalid_psbt_input":
+        turn.tell(SCANNER, LookNow())  # After a reorg the wallet waits for it to confirm again.
+        retry = True
     round = replace(round, terms=news.terms, least_fee=0 if changed or shared else news.least_fee)
     return stumble(turn, round, news.problem, retry_in=0 if retry else None)
 

@@ -20,6 +20,10 @@ class RoundRegistry(DurableActor):
     kind = ROUNDS
     singleton = True
 
+    @classmethod
+    def label(cls, state: Record | None) -> str:
+        return "Ready"
+
     def receive(self, turn: Turn, message: Record) -> Record | None:
         match message:
             case Package():

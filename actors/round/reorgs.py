@@ -15,13 +15,11 @@ from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Fatal, ForfeitUndone, Withdraw
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
-from arknode.storage.ancestry import COMMITMENTS
 
 
 def undo(turn: Turn, round: Round, attempt: Attempt, for_good: bool) -> Round:
     """If its outputs are in use it stands, with their heirs held, until it can never confirm."""
     txn = turn.txn
-    COMMITMENTS.put(txn, attempt.txid, replace(COMMITMENTS.need(txn, attempt.txid), block=None))
     pairs = zip(attempt.outpoints, attempt.outputs, strict=True)
     ours = {at: output for at, output in pairs if coins.is_known(txn, at)}
     kept = [at for at, output in ours.items() if not output.payment]
