@@ -33,7 +33,7 @@ from arknode.messages.onchain import (
     Transact,
     Verdict,
 )
-from arknode.messages.runtime import EffectFailed, Problem
+from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import TxNews
 from arknode.messages.wallet import Begin, Commit
 from arknode.protocol.external import take_signatures
@@ -46,6 +46,7 @@ class Onchain(DurableActor):
     """One address serves every spend, since rejecting one may have to undo many in one turn."""
 
     kind = ONCHAIN
+    singleton = True
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
@@ -117,6 +118,8 @@ class Onchain(DurableActor):
                     sending.hear(turn, spend, message)
             case Proved():
                 sending.proved(turn, message)
+            case Started():
+                pass  # If there is work, the wallet says to resume it.
             case EffectFailed(Prove()):
                 pass  # The loop comes round again, and the scanner warns of a source that is down.
             case _:

@@ -46,7 +46,7 @@ def store(turn: Turn, action: Action, request: ImportCoins, policy: Policy) -> A
         lock = Lock(Purpose.ONCHAIN, coin.script, FOREIGN, b"")
         coins.put_utxo(txn, Utxo(coin.outpoint, coin.amount, lock, coin.block, action.id))
     turn.tell(ONCHAIN, MoveImported(action.id))
-    action = replace(action, owner=ONCHAIN, stage=Stage.SUBMITTED, amount=amount, inputs=outpoints)
+    action = replace(action, owner=ONCHAIN, stage=Stage.SUBMITTED, amount=amount, outputs=outpoints)
     return ledger.save(turn, action)
 
 
@@ -55,8 +55,8 @@ def move(turn: Turn, action: Action) -> None:
     request = action.request
     assert isinstance(request, ImportCoins)
     sweep = Action(turn.fresh_id(), Kind.SWEEP, int(turn.now), label=action.label)
-    ledger.save(turn, replace(action, inputs=(), parts=(sweep.id,), request=None))
-    utxos = [coins.UTXOS.need(turn.txn, outpoint) for outpoint in action.inputs]
-    spend = Spend(sweep.id, Order(coins=action.inputs), Phase.SIGNING, riders=(action.id,))
+    ledger.save(turn, replace(action, parts=(sweep.id,), request=None))
+    utxos = [coins.UTXOS.need(turn.txn, outpoint) for outpoint in action.outputs]
+    spend = Spend(sweep.id, Order(coins=action.outputs), Phase.SIGNING, riders=(action.id,))
     spend = starting.fix(turn, sweep, spend, Tx.parse(request.raw), utxos)
     sending.signed(turn, spend, request.raw)

@@ -10,11 +10,13 @@ from arknode.audit.findings import Finding, Owned
 from arknode.engine import own_actors
 from arknode.messages.actions import Action, Stage, Status
 from arknode.messages.coins import AUTO, Coin, Expired, Live, UnilateralExit
+from arknode.messages.onchain import ONCHAIN
 from arknode.messages.vtxo import MANAGER, WAKE, vtxo_address
 from arknode.messages.wallet import WALLET
 from arknode.storage import runtime
 from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
 from arknode.storage.coins import OVERDUE, UTXOS, VTXOS
+from arknode.storage.onchain import SPENDS
 from arknode.storage.txn import View
 from arknode.storage.wallet import EVENTUALITIES
 
@@ -47,6 +49,9 @@ class Owners:
         if owner == MANAGER:
             coins = (VTXOS.get(view, outpoint) for outpoint in action.outputs)
             return any(coin and coin.vtxo.unconfirmed for coin in coins)
+        if owner == ONCHAIN:
+            carried = (action.id in spend.riders for spend in SPENDS.values(view))
+            return SPENDS.has(view, action.id) or any(carried)
         if owner in self._singletons:
             return True
         state = view.get(runtime.STATES.prefix + owner.encode())

@@ -31,7 +31,17 @@ pytestmark = pytest.mark.rule("G1", "G2", "G11", "G12", "FF16")
 
 @pytest.fixture
 def node(world):
-    return world.wallet("alice", mnemonic=WORDS, batch_size=1)
+    """Audited each time that it dies."""
+    node = world.wallet("alice", mnemonic=WORDS, batch_size=1)
+    start = node.process.start
+
+    def audited_start():
+        report = node.audit()
+        assert (report.unowned, report.problems) == ((), ())
+        start()
+
+    node.process.start = audited_start
+    return node
 
 
 def confirm(node):
