@@ -61,10 +61,8 @@ def run(args: list[str]) -> int:
 
 def build() -> TyperGroup:
     app = typer.Typer(callback=_root, context_settings={"help_option_names": ["-h", "--help"]})
-    names = (module.name for module in pkgutil.iter_modules(cli.__path__))
-    for name in (name for name in names if not name.startswith("_")):
-        if commands := getattr(importlib.import_module(f"arknode.cli.{name}"), "app", None):
-            app.add_typer(commands)
+    for commands in command_groups():
+        app.add_typer(commands)
     for info in _declared(app):
         info.cls = _Command
     root = typer.main.get_command(app)
@@ -72,6 +70,14 @@ def build() -> TyperGroup:
     root.commands = dict(sorted(root.commands.items(), key=lambda item: _place(item[1])))
     _add_globals(root)
     return root
+
+
+def command_groups() -> Iterator[typer.Typer]:
+    for module in pkgutil.iter_modules(cli.__path__):
+        if not module.name.startswith("_"):
+            loaded = importlib.import_module(f"arknode.cli.{module.name}")
+            if commands := getattr(loaded, "app", None):
+                yield commands
 
 
 def _declared(app: typer.Typer) -> Iterator[typer.models.CommandInfo]:

@@ -31,10 +31,13 @@ def run(args: list[str]) -> bool:
 
 def show_balance() -> None:
     from arknode.layout import open_store
-    from arknode.storage.balance import clock_offset, read_balance
+    from arknode.storage.balance import clock_offset, read_balance, scan_problem
 
     with contextlib.closing(open_store(invocation.directory())) as store, store.read() as view:
         buckets = read_balance(view, time.time() + clock_offset(view)).as_json()
+        doubt = scan_problem(view)
+    if doubt:
+        output.warn(doubt)
     width = len(output.sats(buckets["total"]))
     rows = {name: output.sats(amount).rjust(width) for name, amount in buckets.items()}
-    output.show(buckets, output.fields(rows))
+    output.show({**buckets, "scan_problem": doubt} if doubt else buckets, output.fields(rows))

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from arknode.cli import invocation, output, secret, session
+from arknode.cli import files, invocation, operations, output, secret, session
 from arknode.cli.options import WALLET
-from arknode.messages.errors import ArknodeError, InvalidInput
+from arknode.messages.errors import ArknodeError, InvalidInput, OperationFailed, Unreachable
 
 if TYPE_CHECKING:
     from arknode.node import Node
@@ -22,6 +22,11 @@ Gap = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="Stop a restore after this many unused addresses."),
 ]
+Delays = Annotated[
+    list[int] | None,
+    typer.Option("--delay", metavar="N", help="Also try this former exit or boarding delay."),
+]
+_NOTHING_FOUND = "If you expected coins, check the operator and BIP39 passphrase, or raise --gap."
 _MAX_WORDS_BYTES = 4096
 
 
@@ -41,6 +46,10 @@ def init(
     ] = None,
     restore: Annotated[bool, typer.Option("--restore", help="Read the words from stdin.")] = False,
     gap: Gap = None,
+    delays: Delays = None,
+    package: Annotated[
+        Path | None, _option("FILE", "Restore from this `export`, without the operator.")
+    ] = None,
     bip39_passphrase_file: Annotated[
         Path | None, _option("FILE", "The words' own passphrase; else $ARKNODE_BIP39_PASSPHRASE.")
     ] = None,
@@ -49,13 +58,17 @@ def init(
     """Create a wallet, or restore one from its words."""
     from arknode import home
     from arknode.node import Node
+    from arknode.protocol.package import MAX_PACKAGE_BYTES
 
     if bool(esplora) == bool(bitcoind):
         raise invocation.usage("give one chain source: --esplora URL or --bitcoind URL")
     if not bitcoind and (bitcoind_cookie or bitcoind_user or bitcoind_password_file):
         raise invocation.usage("the --bitcoind-* options need --bitcoind URL")
-    if gap and not restore:
-        raise invocation.usage("--gap needs --restore")
+    if (gap or delays) and not restore:
+        raise invocation.usage("--gap and --delay need --restore")
+    if package and not restore:
+        raise invocation.usage("--package needs --restore")
+    backup = files.read(package, MAX_PACKAGE_BYTES) if package else None
     directory = invocation.directory()
     home.check_vacant(directory)
     words = _read_words() if restore else None
@@ -75,29 +88,36 @@ def init(
         bip39_passphrase=secret.given(bip39_passphrase_file, "ARKNODE_BIP39_PASSPHRASE") or "",
         passphrase=passphrase,
         allow_mainnet=mainnet,
+        package=backup,
         automatic=False,
     )
     with node:
         data = {"network": node.network, "directory": str(directory), "encrypted": bool(passphrase)}
+        if backup is not None:
+            operations.report(node.import_vtxos(backup), data)
+            return
         if restore:
-            _restore(node, gap, data)
+            _restore(node, gap, delays, data)
             return
         words = node.mnemonic(passphrase)
+    prefix = shlex.join(
+        ["arknode", *(["--dir", str(directory)] if "dir" in invocation.given else [])]
+    )
     output.show(
         {**data, "mnemonic": words},
         f"Created a {data['network']} wallet in {directory}.",
         "Write down these words, in order. Whoever has them has the money.",
-        _indented(words),
+        ["", f"    {words}", ""],
         [] if passphrase else ["The seed file is not encrypted, as no passphrase was given."],
-        "Next: pay `arknode address --boarding` on chain, then run `arknode board`.",
+        f"Next: pay `{prefix} address --boarding` on chain, then run `{prefix} board`.",
     )
 
 
 @app.command(rich_help_panel=WALLET)
-def restore(gap: Gap = None) -> None:
+def restore(gap: Gap = None, delays: Delays = None) -> None:
     """Search again for this wallet's coins, as `init --restore` does."""
     with session.node() as node:
-        _restore(node, gap, {"network": node.network})
+        _restore(node, gap, delays, {"network": node.network})
 
 
 @app.command(rich_help_panel=WALLET)
@@ -120,17 +140,24 @@ def trust(key: Annotated[str, typer.Argument(metavar="KEY", help="In hex.")]) ->
     output.show({"trusted": key}, f"The operator's key {key} is now trusted.")
 
 
-def _restore(node: Node, gap: int | None, data: dict[str, object]) -> None:
+def _restore(
+    node: Node, gap: int | None, delays: list[int] | None, data: dict[str, object]
+) -> None:
     try:
-        with output.progress("Searching for coins"):
-            node.sync(full=True)
-    except ArknodeError as error:
+        with output.progress("Searching for coins") as update:
+            scan = node.restore(
+                gap,
+                delays=delays or (),
+                progress=lambda s: update(f"Searching: {s.checked} keys checked, {s.used} used"),
+            )
+    except (OperationFailed, Unreachable) as error:
         advice = "the wallet is kept, and `arknode restore` finishes the search"
         raise ArknodeError(f"{error.message}; {advice}", error.code) from None
     balance = node.balance()
     output.show(
-        {**data, "balance": balance.as_json()},
+        {**data, "balance": balance.as_json(), "scan": scan.as_json()},
         f"Restored the {node.network} wallet in {node.directory}: {output.sats(balance.total)}.",
+        [] if scan.used or balance.total else [_NOTHING_FOUND],
     )
 
 
@@ -142,7 +169,3 @@ def _read_words() -> str:
     if not words.strip():
         raise InvalidInput("--restore reads the words from stdin, and got none", "invalid_mnemonic")
     return words
-
-
-def _indented(words: str) -> Iterator[str]:
-    yield from ("", f"    {words}", "")

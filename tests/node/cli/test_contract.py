@@ -5,8 +5,9 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
-from arknode.cli import output, quick
+from arknode.cli import output, program, quick
 from tests.node.cli.shell import arknode, finished, spawned
 
 
@@ -33,6 +34,12 @@ def test_misuse_exits_2_with_one_line_or_one_object(args, named, tmp_path):
     result = arknode("--json", *args.split(), env=env)
     assert (result.status, result.err, result.json["error"]["code"]) == (2, "", "usage")
     assert not (tmp_path / "none").exists()
+
+
+def test_no_module_takes_anothers_command_name():
+    apps = program.command_groups()
+    names = [name for app in apps for name in typer.main.get_group(app).commands]
+    assert sorted(names) == sorted(program.build().commands)
 
 
 def test_global_options_go_before_or_after_the_command(carol):
