@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from arknode.cli import invocation, output, session
+from arknode.cli import files, invocation, output, session
 from arknode.cli.options import INSPECT, OperationId
 from arknode.messages.errors import InvalidInput
 
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 WATCH_SECONDS = 1.0
+_LARGEST_DUMP = 1 << 30
+_PAGE_MARK = b"<title>arknode dump</title>"
 
 Redact = Annotated[
     bool, typer.Option("--redact", help="Hide coins, addresses, amounts, labels and dates.")
@@ -134,12 +135,14 @@ def _show_changes(changes: list[Change]) -> None:
 
 def _load(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(files.read(path, _LARGEST_DUMP))
     except (ValueError, RecursionError):
         raise InvalidInput(f"{path} is not JSON; save a dump with `arknode --json dump`") from None
 
 
 def _write(path: Path, page: str) -> None:
-    """It lists the wallet's coins, so it is as private as the store."""
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(page.encode())
+    """It takes the place of an earlier page, and of no other file."""
+    path = path.expanduser()
+    if path.is_file() and _PAGE_MARK in files.read(path, 1024):
+        path.unlink()
+    files.create(path, page.encode())

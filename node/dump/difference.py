@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from arknode.dump.model import VERSION, Dump
-from arknode.dump.wording import printable, short
+from arknode.dump.wording import short
+from arknode.inert import inert
 from arknode.messages.errors import InvalidInput
 from arknode.views import Json, as_json
 
@@ -30,9 +31,9 @@ class Change:
         subject = short(self.subject)
         if self.field:
             old, new = (_shown(value) for value in (self.before, self.after))
-            return printable(f"~ {subject}  {self.field}: {old} → {new}")
+            return inert(f"~ {subject}  {self.field}: {old} → {new}")
         sign, state = ("+", self.after) if self.before is None else ("-", self.before)
-        return printable(f"{sign} {subject}  {state}")
+        return inert(f"{sign} {subject}  {state}")
 
 
 def between(before: Dump | Json, after: Dump | Json) -> list[Change]:

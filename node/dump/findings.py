@@ -23,7 +23,7 @@ _STAKES = {
 
 
 def explain(dump: Dump) -> tuple[Finding, ...]:
-    parts = (_process, _servers, _operations, _claims, _coins, _actors)
+    parts = (_process, _servers, _operations, _claims, _coins, _actors, _setbacks)
     found = [finding for part in parts for finding in part(dump)]
     return tuple(sorted(found, key=lambda finding: list(Severity).index(finding.severity)))
 
@@ -73,11 +73,13 @@ def _operations(dump: Dump) -> Iterator[Finding]:
 def _story(op: OperationInfo, now: float) -> str:
     name = op.kind.replace("_", " ").capitalize()
     amount = "" if op.amount == 0 else f" of {sats(op.amount)}"
+    # Each new try starts the wait afresh, which would hide how old the operation is.
+    age = f", begun {when(op.created_at, now)}," if op.since - op.created_at > 60 else ""
     doing = f"has waited {span(now - op.since)} for {op.waiting_for}"
     doing = doing if op.waiting_for else f"is under way, and last moved {when(op.since, now)}"
     owner = f" (owner: {short(op.owner)})" if op.owner else ""
     problem = f" Last problem: {_said(op.problem)}" if op.problem else ""
-    return f"{name} {op.id}{amount} {doing}{owner}.{problem} {_STAKES[Stage(op.stage)]}"
+    return f"{name} {op.id}{amount}{age} {doing}{owner}.{problem} {_STAKES[Stage(op.stage)]}"
 
 
 def _claims(dump: Dump) -> Iterator[Finding]:
@@ -133,6 +135,16 @@ def _actors(dump: Dump) -> Iterator[Finding]:
         row = dump.unreadable[0]
         text = f"{counted(dump.totals.unreadable, 'record')} cannot be read, such as"
         yield Finding(TROUBLE, "unreadable", "", f"{text} {row.table}/{row.key}: {row.error}.")
+
+
+def _setbacks(dump: Dump) -> Iterator[Finding]:
+    """An outage is told while it lasts, and a standing problem once."""
+    standing = {trouble.problem.code for trouble in dump.troubles}
+    for past in dump.setbacks[:_EACH]:
+        if not _is_down(past.problem) and past.problem.code not in standing:
+            what = f"Operation {past.operation} failed" if past.operation else "A warning came"
+            text = f"{what} {span(dump.at - past.at)} ago: {_said(past.problem)}"
+            yield Finding(NOTE, "setback", past.operation, text)
 
 
 def _is_down(problem: Problem) -> bool:

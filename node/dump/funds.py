@@ -9,15 +9,17 @@ from itertools import islice
 
 from arknode.actors.expiry import Deadlines, deadlines
 from arknode.actors.policy import Policy
-from arknode.dump.model import Claim, Expiry, Held, OperationInfo
+from arknode.dump.model import Claim, Expiry, Held, OperationInfo, Setback
 from arknode.dump.records import Rows
 from arknode.messages.actions import Action
-from arknode.storage.actions import ACTIONS, INCOMING, OPEN
+from arknode.messages.runtime import Problem
+from arknode.storage.actions import ACTIONS, EVENTS, INCOMING, OPEN
 from arknode.storage.balance import SHELVES, Shelf
 from arknode.storage.coins import VTXOS, shelved
 
 CHARTED = 1000
 """Coins on the timeline: those that expire first."""
+_RECENT_EVENTS, _RECENT_SECONDS = 200, 86_400
 
 
 def operation_of(action: Action) -> OperationInfo:
@@ -54,6 +56,16 @@ def held(rows: Rows) -> Iterator[Held]:
     for outpoint in shelved(rows.view, Shelf.HELD):
         if coin := rows.get(VTXOS, outpoint):
             yield Held(outpoint, coin.vtxo.amount, coin.vtxo.dispute)
+
+
+def setbacks(rows: Rows, now: float) -> Iterator[Setback]:
+    """Newest first, and each kind once. They tell why an automatic refresh did not happen."""
+    codes = set()
+    for key, data in islice(EVENTS.raw(rows.view, reverse=True), _RECENT_EVENTS):
+        event = rows.decode(EVENTS, key, data)
+        if event and event.code and event.code not in codes and event.at > now - _RECENT_SECONDS:
+            codes.add(event.code)
+            yield Setback(event.at, event.operation, Problem(event.code, event.message))
 
 
 def expiries(rows: Rows, policy: Policy) -> tuple[Expiry, ...]:

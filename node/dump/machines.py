@@ -61,6 +61,7 @@ VTXO = Machine(
         ("Live Expired PendingForfeit", "Forfeiting", "forfeit requested"),
         ("PendingForfeit Forfeiting UnilateralExit", "Forfeited", "commitment confirmed"),
         ("Live", "Spending", "reserved"),
+        ("Expired", "Spending", "a signed payment is taken up"),
         ("Spending", "Spent", "payment finalized"),
         (f"Live {_CLAIMED}", "UnilateralExit", "asked, fraud, or critical"),
         ("UnilateralExit", "Spent", "exit confirmed"),

@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from arknode.dump.wording import printable
+from arknode.inert import inert
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,4 +36,4 @@ def _source(child: Child) -> str:
 
 
 def _escaped(text: str) -> str:
-    return html.escape(printable(text))
+    return html.escape(inert(text))

@@ -180,6 +180,15 @@ class Trouble:
 
 
 @dataclass(frozen=True, slots=True)
+class Setback:
+    """A recent warning, or an operation that has lately failed."""
+
+    at: float
+    operation: str
+    problem: Problem
+
+
+@dataclass(frozen=True, slots=True)
 class Unreadable:
     table: str
     key: str
@@ -253,6 +262,7 @@ class Dump:
     exits: dict[str, int]
     """Coins in each phase of a unilateral exit, all of which the one `exit` actor drives."""
     troubles: tuple[Trouble, ...]
+    setbacks: tuple[Setback, ...]
     dead_letters: tuple[DeadLetterInfo, ...]
     unreadable: tuple[Unreadable, ...]
     kinds: tuple[KindInfo, ...]

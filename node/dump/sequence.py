@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from arknode.actors.runtime.outbox import WORKERS
 from arknode.dump.model import OperationTrace, Step
-from arknode.dump.wording import mermaid_text, printable, sats, short, span
+from arknode.dump.wording import mermaid_text, sats, short, span
+from arknode.inert import inert
 
 CALLER = "caller"
 RESTART = "the node restarted"
@@ -84,7 +85,7 @@ def render(trace: OperationTrace) -> str:
         else:
             time, sender, to, type, result = row
             lines.append(f"{time:>{w[0]}}  {sender:{w[1]}} → {to:{w[2]}}  {type:{w[3]}}  {result}")
-    return "\n".join(printable(line).rstrip() for line in lines)
+    return "\n".join(inert(line).rstrip() for line in lines)
 
 
 def mermaid(trace: OperationTrace) -> str:

@@ -23,12 +23,14 @@ from arknode.dump.redaction import PSEUDONYM, Redactor
 from arknode.link import Link
 from arknode.messages.errors import ArknodeError, NotFound
 from arknode.messages.runtime import ROOT, Problem
+from arknode.messages.scanner import SCANNER
 from arknode.messages.wallet import WalletState
 from arknode.storage import runtime as tables
 from arknode.storage.actions import ACTIONS, HISTORY, INCOMING, OPEN
 from arknode.storage.balance import read_balance
 from arknode.storage.exits import JOBS
 from arknode.storage.migrations import META
+from arknode.storage.scanner import HALT, halt_problem
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY, TERMS, TIP
 
@@ -95,6 +97,7 @@ class Snapshot:
             expiries=funds.expiries(rows, policy),
             exits=dict(Counter(job.phase.value for job in rows.values(JOBS))),
             troubles=_listed(chain(failing, _troubles(rows, census, queues))),
+            setbacks=_listed(funds.setbacks(rows, now)),
             dead_letters=_listed(chain(*queues.dead.values())),
             kinds=kinds,
             actors=actors,
@@ -150,6 +153,8 @@ def _engine_of(link: Link) -> tuple[Mapping[str, DurableActor], Policy, list[Tro
 
 
 def _troubles(rows: Rows, census: Census, queues: Queues) -> Iterator[Trouble]:
+    if rows.get(HALT) and (halt := halt_problem(rows.view)):
+        yield Trouble(SCANNER, halt)
     for address, effects in queues.effects.items():
         yield from (Trouble(address, effect.problem) for effect in effects if effect.problem)
     for kind in census.order:

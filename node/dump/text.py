@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from arknode.actors.runtime.outbox import WORKERS
 from arknode.dump.model import ActorInfo, Dump, EffectInfo, KindInfo, Severity
-from arknode.dump.wording import counted, printable, sats, short, span, when
+from arknode.dump.wording import counted, sats, short, span, when
+from arknode.inert import inert
 from arknode.messages.runtime import ROOT
 
 ALL_WELL = "Nothing is stuck: no operation is open, and no problem is on record."
@@ -35,7 +36,7 @@ def render(dump: Dump) -> str:
         lines += ["", actor.address, *json.dumps(actor.details, indent=2).splitlines()]
     if dump.next:
         lines += ["", f"More actors follow: add --after {dump.next}"]
-    return "\n".join(map(printable, lines))
+    return "\n".join(map(inert, lines))
 
 
 def headline(dump: Dump) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from arknode.dump.model import Sats
+from arknode.inert import inert
 
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
 
@@ -35,12 +36,7 @@ def short(address: str) -> str:
     return f"{kind}{slash}{name[:12]}…{colon}{index[:8]}" if len(name) > 20 else address
 
 
-def printable(text: str) -> str:
-    """Outside text cannot move the cursor, start a line or turn the writing round."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def mermaid_text(text: str) -> str:
     """Whatever Mermaid could take for syntax or markup goes as a character code."""
-    safe = (c if c.isalnum() or c in " ,./_-()→…" else f"#{ord(c)};" for c in printable(text))
+    safe = (c if c.isalnum() or c in " ,./_-()→…" else f"#{ord(c)};" for c in inert(text))
     return "".join(safe)

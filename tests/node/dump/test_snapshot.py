@@ -7,6 +7,7 @@ from arknode import InvalidInput, NotFound, Reader
 from arknode.dump import census, records, text
 from arknode.messages import codec
 from arknode.messages.coins import Expired, Live
+from arknode.protocol.fees import FeePrograms
 from arknode.protocol.outpoint import Outpoint
 from arknode.sim.transport import Fault
 from arknode.storage import runtime as tables
@@ -54,6 +55,11 @@ def test_a_dump_says_why_a_payment_is_stuck(world, alice, bob):
     (coin,) = alice.dump(state="spending").actors
     assert coin.waiting_for == f"operation {operation.id}"
     assert found["operation"].message in text.render(dump)
+
+    world.run(500)
+    alice.process.restart()
+    world.run(5)
+    assert ", begun 10 min ago," in findings(alice.dump())["operation"].message
 
     world.operator.start()
     operation.result()
@@ -107,6 +113,24 @@ def test_coins_that_lapse_while_the_node_is_away_are_pointed_out(world, alice):
     assert "9,000 sat" in found["boarding"].message
     world.clock.advance(DAY)
     assert "5,000 sat" in findings(alice.dump())["recoverable"].message
+
+
+def test_a_refresh_that_cannot_start_is_explained(world, alice):
+    alice.grant(50_000)
+    world.operator.configure(fees=FeePrograms(offchain_input="9000.0"))
+    world.advance(6.2 * DAY)
+    alice.sync()
+    world.run(2 * 3_600)
+    found = findings(alice.dump())
+    assert "1 coin should be refreshed" in found["refresh_due"].message
+    assert "[fee_too_high]" in found["setback"].message
+
+
+def test_a_halt_after_a_deep_reorg_is_explained(world, alice):
+    alice.deposit(9_000)
+    world.chain.reorg(6)
+    alice.sync()
+    assert "accept-reorg" in findings(alice.dump())["problem"].message
 
 
 def test_a_hosts_actor_shows_with_its_crashes_effects_and_dead_letters(world):
