@@ -198,6 +198,8 @@ class _Start:
         if fee > cap:
             rate = f"at {self.offer.rate:g} sat/vB"
             raise FeeTooHigh(f"{rate} the fee would be {fee} sat, over the cap of {cap}")
+        if action.max_fee is None and self.offer.rate > (most := self.policy.max_fee_rate):
+            raise FeeTooHigh(f"the operator quotes {self.offer.rate:g} sat/vB, over {most:g}")
         payment = replace(self.destination, amount=amount)
         return replace(action, amount=-amount - fee, fee=fee, payments=(payment,))
 

@@ -5,7 +5,6 @@ import pytest
 from arknode import FundsLocked
 from arknode.actors.policy import Policy
 from arknode.adapters.transport import Reply
-from arknode.devnet.operator.errors import Code
 from arknode.messages.offboard import Phase
 from arknode.protocol.network import Network
 from arknode.protocol.onchain import Coin, send_all
@@ -17,10 +16,8 @@ from tests.actors.offboard.scene import (
     assert_locked,
     assert_paid_once,
     checkpoint,
-    deny,
     fee_on,
     reach,
-    refusal,
     states,
 )
 from tests.books import assert_at_rest
@@ -209,22 +206,26 @@ def test_coins_of_a_double_spent_offboard_are_left_to_exit_and_never_spendable(w
     assert_locked(alice, 50_000)
 
 
-@pytest.mark.parametrize("signed", [False, True])
-def test_user_can_exit_from_under_a_stuck_offboard(tmp_path, signed):
+@pytest.mark.parametrize("stuck_at", ["vtxos", "prepare", "finish"])
+def test_user_can_exit_from_under_a_stuck_offboard(tmp_path, stuck_at):
     with World(tmp_path / "mining") as world:
         node = world.wallet("carol")
         node.grant(50_000)
         node.deposit(20_000, onchain=True)
-        wire = Wire(node).set(prepare=None if signed else Fault.LOSE)
-        operation = deny(node) if signed else node.offboard(TO, all=True)
+        operation = node.send_onchain(TO, 35_000)
+        reach(node, operation, Phase.REGISTERING)
+        wire = Wire(node).set(**{stuck_at: Fault.LOSE})
         operation.wait()
-        leaving = node.exit(operation.movement.inputs)
-        wire.set(prepare=refusal(Code.OFFBOARD_INPUT_NOT_SPENDABLE) if signed else None)
+        leaving = node.exit(operation.outputs[:1])
+        if stuck_at != "vtxos":
+            wire.heal()
+        sent = len(wire.times("finish"))
         world.run(120)
-        assert operation.status == ("pending" if signed else "failed")
+        assert operation.status == ("failed" if stuck_at == "prepare" else "pending")
         world.advance(2 * 86_400)
         leaving.result()
-        world.run(61)
-        assert (operation.status, len(wire.times("finish"))) == ("failed", signed)
-        assert node.balance().onchain == node.balance().total > 60_000
+        node.sync()
+        assert (operation.status, len(wire.times("finish"))) == ("failed", sent)
+        # The change shares a transaction with the coin that left, and so comes on chain too.
+        assert node.balance().onchain == node.balance().total > 65_000
         assert_at_rest(node)

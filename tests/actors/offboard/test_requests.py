@@ -167,6 +167,14 @@ def test_default_cap_stops_a_greedy_operator_until_the_user_lifts_it(world, alic
     assert_paid_once(alice, alice.offboard(TO, all=True, max_fee=5_434), 44_566)
 
 
+def test_absurd_fee_rate_is_refused_however_large_the_amount(world, alice):
+    alice.grant(100_000_000)
+    world.chain.fee_rate = 501
+    with pytest.raises(FeeTooHigh, match="501 sat/vB"):
+        alice.offboard(TO, all=True)
+    assert alice.offboard(TO, all=True, max_fee=600_000, dry_run=True).fee == 517_434
+
+
 def test_coins_of_another_operation_are_refused_whole_or_left_behind(alice, bob):
     busy, free = alice.grant(10_000, 20_000)
     prepared = alice.prepare(bob.address(), 10_000, vtxos=[busy])

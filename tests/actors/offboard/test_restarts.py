@@ -109,6 +109,7 @@ def test_each_sat_is_in_one_bucket_at_every_commit(world, whole):
     def observe():
         balance = node.balance()
         assert balance.total == sum(m.amount for m in node.history(status="successful"))
+        assert not node.audit().unowned
         seen.append((balance.spendable, balance.pending))
         return False
 

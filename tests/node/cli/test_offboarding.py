@@ -2,6 +2,7 @@
 
 import pytest
 
+from arknode import Node
 from tests.books import outside_address
 from tests.node.cli.test_commands import paid_to
 
@@ -36,3 +37,10 @@ def test_operator_without_the_extension_is_named_in_the_output(carol, server, li
     assert "Offboard: successful" in shown
     assert "goes through a round" in shown
     assert paid_to(server, outside_address(53)) == 100_000
+
+
+def test_command_is_handed_to_a_running_node(carol, server):
+    carol.fund(100_000)
+    with Node.open(carol.directory):
+        sent = carol.json("send-onchain", outside_address(54), 25_000)
+    assert (sent["status"], paid_to(server, outside_address(54))) == ("successful", 25_000)
