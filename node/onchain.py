@@ -119,7 +119,9 @@ class Onchain(Errands):
 
         A copy that somebody else holds can still confirm, until one of its coins is spent again.
         """
-        return Operation(self._link, self._ask(ONCHAIN, Reject(self._id(operation)), Action))
+        id = self._id(operation)
+        self.operation(id).wait()  # A send that is under way may yet be accepted.
+        return Operation(self._link, self._ask(ONCHAIN, Reject(id), Action))
 
     def import_key(
         self,

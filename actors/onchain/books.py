@@ -129,6 +129,8 @@ def _undo(turn: Turn, spend: Spend, problem: Problem, dead: bool) -> None:
             coins.put_utxo(txn, replace(ended, holder=""))
     for action in actions(txn, spend):
         action = replace(ledger.reopen(turn, action, ""), raw_tx=b"")
+        if action.stage is Stage.PREPARED:  # Its PSBT is out, so its key must not pay again.
+            action = replace(action, stage=Stage.SUBMITTED)
         ledger.fail(turn, action, problem, signatures_void=True)
     close(turn, spend, problem)
     if dead or spend.phase in (Phase.PRICING, Phase.SIGNING):

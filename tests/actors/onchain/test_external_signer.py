@@ -81,12 +81,14 @@ def test_psbt_that_changed_in_transit_is_refused_and_the_right_one_still_works(w
     assert alice.submit_psbt(with_signature(signature)).wait().stage == "committed"
 
 
-@pytest.mark.rule("G6")
-def test_cancelled_psbt_is_not_taken_back(world, alice):
+@pytest.mark.rule("G6", "G7")
+@pytest.mark.parametrize("give_up", ["cancel", "reject"])
+def test_psbt_that_was_given_up_is_not_taken_back_and_keeps_its_key(world, alice, give_up):
     fund(alice, 50_000)
-    operation = alice.spend_onchain(PAYEE, 10_000, external_signer=True)
+    operation = alice.spend_onchain(PAYEE, 10_000, external_signer=True, key="k")
     signed = signed_elsewhere(alice.psbt(operation))
-    alice.cancel(operation)
+    getattr(alice, give_up)(operation)
+    assert alice.spend_onchain(PAYEE, 10_000, external_signer=True, key="k").id == operation.id
     for call in (lambda: alice.submit_psbt(signed), lambda: alice.psbt(operation)):
         with pytest.raises(Refused, match="not waiting"):
             call()
