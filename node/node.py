@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from arknode import home, outside
+from arknode.actors.exit_policy import ExitResolver
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.outbox import Handler
@@ -51,19 +52,23 @@ class Node(
         bip39_passphrase: str = "",
         passphrase: str | None = None,
         allow_mainnet: bool = False,
+        package: bytes | None = None,
         automatic: bool | None = None,
         policy: Policy | None = None,
     ) -> Self:
         """Make a wallet, from new words or the given ones, and open it.
 
-        `passphrase` encrypts the seed file; `bip39_passphrase` is part of the keys.
+        `passphrase` encrypts the seed file; `bip39_passphrase` is part of the keys. With a
+        `package` from `export_vtxos` the operator is not asked; pass it to `import_vtxos` next.
         """
         path = Path(directory).expanduser()
         cookie = os.path.abspath(os.path.expanduser(bitcoind_cookie)) if bitcoind_cookie else ""
         config = Config(operator, esplora, bitcoind, cookie, bitcoind_user, bitcoind_password)
         passphrase = passphrase or os.environ.get("ARKNODE_PASSPHRASE")
         with contextlib.closing(outside.connect(config)) as world:
-            home.create(path, config, world, mnemonic, bip39_passphrase, passphrase, allow_mainnet)
+            home.create(
+                path, config, world, mnemonic, bip39_passphrase, passphrase, allow_mainnet, package
+            )
         return cls.open(path, passphrase=passphrase, automatic=automatic, policy=policy)
 
     @classmethod
@@ -76,12 +81,14 @@ class Node(
         policy: Policy | None = None,
         actors: Iterable[DurableActor] = (),
         handlers: Mapping[type[Effect], Handler] | None = None,
+        exit_resolvers: Iterable[ExitResolver] = (),
     ) -> Self:
         """Run the wallet's node on background threads, and resume whatever was unfinished.
 
         With `automatic=False` it neither listens for payments nor refreshes unasked.
         """
-        path, extensions = Path(directory).expanduser(), Extensions(actors, handlers or {})
+        path = Path(directory).expanduser()
+        extensions = Extensions(actors, handlers or {}, exit_resolvers)
         return cls(LocalLink(path, passphrase, automatic, policy, extensions))
 
     @classmethod
