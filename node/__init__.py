@@ -10,6 +10,9 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from arknode.actors.exit_policy import ExitResolver as ExitResolver
+    from arknode.actors.exit_policy import Presigned as Presigned
+    from arknode.actors.exit_policy import Sweepable as Sweepable
     from arknode.actors.policy import Policy as Policy
     from arknode.events import EventStream as EventStream
     from arknode.messages.actions import Event as Event
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from arknode.views import VtxoInfo as VtxoInfo
 
 _HOMES = {
+    "actors.exit_policy": "ExitResolver Presigned Sweepable",
     "actors.policy": "Policy",
     "events": "EventStream",
     "messages.actions": "Event Kind Status",

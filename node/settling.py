@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from arknode import inputs
 from arknode.core import Core
 from arknode.inputs import Amount
-from arknode.messages.actions import Payment
 from arknode.messages.errors import InvalidInput, Unreachable
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import Board, Leave, Refresh
@@ -69,10 +68,3 @@ class Settling(Core):
         if bool(named) == all:
             raise InvalidInput("name the VTXOs that leave, or ask for all")
         return self._submit(Leave(destination, named, special, merge), key, max_fee, dry_run)
-
-    def _whole_payout(self, address: str) -> Payment:
-        destination = self._destination(address, onchain=True)
-        if destination.amount is not None:
-            message = f"the URI asks for {destination.amount} sat, but this pays whole coins"
-            raise InvalidInput(f"{message}: use send-onchain, or give the bare address")
-        return Payment(destination.text, destination.script, 0, destination.label)

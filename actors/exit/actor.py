@@ -115,13 +115,16 @@ class Exiter(DurableActor):
         end_overtaken(turn, self.resolvers)
         steps.take_in(turn, surveyed.standings, surveyed.tip, self._policy)
         jobs = [job for outpoint in surveyed.spenders if (job := JOBS.get(txn, outpoint))]
-        for job in sorted(jobs, key=lambda job: -job.amount):
+        unvetted = []
+        for job in jobs:
             phase = Phase.PUBLISHING if job.phase is Phase.PENDING else job.phase
             seen = replace(job, phase=phase, spender=surveyed.spenders[job.outpoint])
             if seen != job:
                 JOBS.put(txn, job.outpoint, seen)
             if not job.vetted:
-                starting.vet(turn, seen, rate, self.resolvers)
+                unvetted.append(seen)
+        if unvetted:
+            starting.vet(turn, unvetted, rate, self.resolvers)
 
     def _drive(self, turn: Turn) -> None:
         state = _state(turn)

@@ -24,6 +24,7 @@ from arknode.storage.exits import FEE_COINS, STEPS
 PATIENCE = 3
 """Blocks after which an urgent package that pays the estimate is taken to pay too little."""
 ESCALATION = 1.5
+MAX_GUESS = 8
 
 
 def bid(turn: Turn, due: Due, rate: float, height: int, policy: Policy) -> Child | None:
@@ -43,7 +44,7 @@ def bid(turn: Turn, due: Due, rate: float, height: int, policy: Policy) -> Child
         last = None
     out = step.own_child.spend.draft if step.own_child else step.standing.foreign
     if last and due.urgent and height >= last.spend.height + PATIENCE:
-        rate = max(rate, _rate(due, last.spend.draft) * ESCALATION)
+        rate = max(rate, _escalated(step, _rate(due, last.spend.draft), rate))
     rate = min(rate, policy.max_fee_rate)
     if out and _rate(due, out) >= rate:
         return None
@@ -63,6 +64,14 @@ def bid(turn: Turn, due: Due, rate: float, height: int, policy: Policy) -> Child
 
 def _rate(due: Due, child: Draft | Paid) -> float:
     return child.fee / (due.tx.vsize + child.vsize)
+
+
+def _escalated(step: Step, paid: float, estimate: float) -> float:
+    """Only a package that miners have passed over proves the estimate wrong."""
+    if step.own_child:
+        return paid * ESCALATION
+    # A refusal may have nothing to do with the fee, and must not drive it up without end.
+    return min(paid * ESCALATION, estimate * MAX_GUESS) if step.refusal else estimate
 
 
 def _make_child(

@@ -23,7 +23,6 @@ from arknode.protocol.exit import INCREMENTAL_RATE, MAX_SWEEP_RATE, sweep
 from arknode.protocol.tx import ANCHOR, TRUC_VERSION, Tx
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
-from arknode.storage.ancestry import exit_path
 from arknode.storage.exits import JOBS, STEPS, find_step
 
 
@@ -36,6 +35,7 @@ class Drive:
         self._turn, self._tip, self._policy, self._resolvers = turn, tip, policy, resolvers
         self._rate = min(rate, policy.max_fee_rate)
         self._due: dict[str, Due] = {}
+        self._needed: set[str] = set()
         self.unsigned: list[Spend] = []
         self.packages: dict[str, tuple[str, tuple[bytes, ...], list[ExitJob]]] = {}
         """For each step or final spend: the txid of its last transaction, all of them, its jobs."""
@@ -53,11 +53,7 @@ class Drive:
         fees.hold_only(turn, self._due)
         for due in sorted(self._due.values(), key=lambda due: due.seconds_left):
             self._pay(due)
-        needed = set(self._due)
-        for job in JOBS.values(turn.txn):
-            if job.phase in (Phase.PENDING, Phase.PUBLISHING):
-                needed.update(exit_path(turn.txn, job.outpoint.txid))
-        steps.forget_unwanted(turn, needed)
+        steps.forget_unwanted(turn, self._needed.union(self._due))
         fees.close_leftovers(turn)
 
     def _advance(self, job: ExitJob) -> None:
@@ -82,6 +78,7 @@ class Drive:
                 else:
                     self._wait_out(job, rival, f"an input of the ancestor {standing.txid}")
                 return
+        self._needed.update(path)
         now = max(int(turn.now), self._tip.median_time)
         every = due_for(turn.txn, job, path, self._tip, now, self._policy)
         if every:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from arknode.actors import ledger
@@ -38,43 +38,49 @@ class Priced:
 
 
 class Pricing:
-    def __init__(
-        self,
-        view: View,
-        script: bytes,
-        rate: float,
-        resolvers: Resolvers,
-        targets: Sequence[Target],
-    ) -> None:
-        """Prices the targets largest first, after the jobs that are under way."""
+    """Takes coins one by one, after the jobs that are under way."""
+
+    def __init__(self, view: View, script: bytes, rate: float, resolvers: Resolvers) -> None:
         self._view, self._rate, self._resolvers = view, rate, resolvers
         self._fee_lock = current_lock(view, Purpose.ONCHAIN)
         self._script = script or self._fee_lock.script
-        self._covered = {
-            txid: ancestor.tx
+        self._funds = [utxo.amount for utxo in fee_coins(view)]
+        under_way = {
+            txid: ancestor
             for job in JOBS.values(view)
             if job.vetted
             for txid, ancestor in unpublished(view, job.outpoint.txid).items()
         }
-        self._others, self._blocks = len(self._covered), 0
+        self._covered, self._others, self._blocks = set(under_way), len(under_way), 0
+        self._promised = publishing_fee((each.tx for each in under_way.values()), rate)
         self.priced: list[Priced] = []
         self.skipped: dict[Outpoint, Problem] = {}
+
+    def add(
+        self, targets: Iterable[Target], *, if_funded: bool = False, first: bool = False
+    ) -> None:
+        """Largest first, skipping those not worth it. A `first` coin may take others' fee coins."""
         for target in sorted(targets, key=self._largest_first):
             try:
                 with ledger.refusing():
-                    self.priced.append(self._price(target))
+                    priced, txids, blocks = self._price(target)
+                if if_funded and priced.publish_fee:
+                    self.check_funds(self._needed(priced.publish_fee, first))
             except Refused as refusal:
                 message = refusal.message
                 named = message if target.outpoint in message else f"{target.outpoint}: {message}"
                 self.skipped[target.outpoint] = Problem(refusal.code, named)
+                continue
+            self.priced.append(priced)
+            self._covered.update(txids)
+            self._promised += priced.publish_fee
+            self._blocks = max(self._blocks, blocks)
 
     def quote(self) -> ExitQuote:
-        funds = [utxo.amount for utxo in fee_coins(self._view)]
         own = sum(each.publish_fee for each in self.priced)
-        reserve = dust_limit(self._fee_lock.script)  # The last child needs an output too.
-        needed = publishing_fee(list(self._covered.values()), self._rate) + reserve if own else 0
+        needed = self._needed(0, False) if own else 0
         # A fee coin pays for one transaction a block.
-        blocks = max(self._blocks, -(-len(self._covered) // max(1, len(funds))))
+        blocks = max(self._blocks, -(-len(self._covered) // max(1, len(self._funds))))
         delays = [delay_of(each.resolution, each.target).approx_seconds for each in self.priced]
         return ExitQuote(
             vtxos=tuple(each.target.outpoint for each in self.priced),
@@ -84,24 +90,29 @@ class Pricing:
             publish_fee=own,
             sweep_fee=sum(each.sweep_fee for each in self.priced),
             fee_coins_needed=needed,
-            fee_coins_missing=max(0, needed - sum(funds)),
+            fee_coins_missing=max(0, needed - sum(self._funds)),
             seconds=(blocks + 1) * BLOCK + max(delays) if delays else 0,
             skipped=self.skipped,
         )
 
-    def check_funds(self, quote: ExitQuote) -> None:
-        if quote.fee_coins_missing:
+    def check_funds(self, needed: int) -> None:
+        if (missing := needed - sum(self._funds)) > 0:
             address = address_of(self._fee_lock, IDENTITY.need(self._view).network)
             raise InsufficientFunds(
-                f"the exit needs {quote.fee_coins_needed} sat on chain for fees, and is "
-                f"{quote.fee_coins_missing} sat short: pay that or more to {address}"
+                f"the exit needs {needed} sat on chain for fees, and is {missing} sat short: "
+                f"pay that or more to {address}"
             )
+
+    def _needed(self, fee: int, first: bool) -> int:
+        """The last child needs an output too."""
+        return fee + (0 if first else self._promised) + dust_limit(self._fee_lock.script)
 
     def _largest_first(self, target: Target) -> tuple[int, str]:
         coin = coins.VTXOS.get(self._view, target.outpoint)
         return -coin.vtxo.amount if coin else 0, target.outpoint
 
-    def _price(self, target: Target) -> Priced:
+    def _price(self, target: Target) -> tuple[Priced, list[str], int]:
+        """With the transactions that it adds, and the blocks that its longest path takes."""
         view = self._view
         resolution = self._resolvers.resolve(view, target)
         path = unpublished(view, target.outpoint.txid)
@@ -116,10 +127,9 @@ class Pricing:
             publish_fee, sweep_fee = cost.publish_fee, cost.sweep_fee
         for ancestor in path.values():
             self._check_open(ancestor.tx)
-        self._covered |= new
         depths = [ancestor.depth for ancestor in path.values()]
-        self._blocks = max(self._blocks, max(depths) - min(depths) + 1 if depths else 0)
-        return Priced(target, output_of(view, target).amount, resolution, publish_fee, sweep_fee)
+        priced = Priced(target, output_of(view, target).amount, resolution, publish_fee, sweep_fee)
+        return priced, list(new), max(depths) - min(depths) + 1 if depths else 0
 
     def _check_open(self, tx: Tx) -> None:
         step = STEPS.get(self._view, tx.txid)

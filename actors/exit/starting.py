@@ -50,7 +50,8 @@ def price(
             raise Refused(message, "exit_conflict")
         else:
             known.append(job)
-    pricing = Pricing(view, script, rate, resolvers, new)
+    pricing = Pricing(view, script, rate, resolvers)
+    pricing.add(new)
     for job in known:
         message = f"{job.outpoint} has an exit already, operation {job.action}"
         pricing.skipped[job.outpoint] = Problem("already_exiting", message)
@@ -70,7 +71,7 @@ def begin(turn: Turn, action: Action, request: Exit, rate: float, resolvers: Res
     if action.max_fee is not None and quote.fee > action.max_fee:
         raise FeeTooHigh(f"the exit would cost {quote.fee} sat, over the cap of {action.max_fee}")
     if not request.trial:
-        pricing.check_funds(quote)
+        pricing.check_funds(quote.fee_coins_needed)
     parts = tuple(turn.fresh_id() for _ in pricing.priced[1:])
     first = replace(action, parts=parts, skipped=quote.skipped, note=_summary(quote))
     rest = (replace(action, id=id, key="", request=None) for id in parts)
@@ -98,21 +99,24 @@ def begin_automatic(turn: Turn, wanted: ExitWanted, policy: Policy) -> bool:
     return True
 
 
-def vet(turn: Turn, job: ExitJob, rate: float, resolvers: Resolvers) -> None:
-    """Go ahead with an automatic exit, or give its coin back with nothing published."""
-    pricing = Pricing(turn.txn, b"", rate, resolvers, [job.target])
-    quote = pricing.quote()
-    try:
-        if not pricing.priced:
-            raise _nothing_to_exit(pricing)
-        pricing.check_funds(quote)
-    except Refused as refusal:
-        _decline(turn, ExitWanted(job.outpoint, job.trigger), Problem.of(refusal))
-        endings.give_up(turn, job, Problem.of(refusal), resolvers)
-        return
-    JOBS.put(turn.txn, job.outpoint, replace(job, vetted=True))
-    action = ledger.get(turn.txn, job.action)
-    ledger.save(turn, replace(action, fee=quote.fee, amount=-quote.fee))
+def vet(turn: Turn, jobs: list[ExitJob], rate: float, resolvers: Resolvers) -> None:
+    """Go ahead with each automatic exit, or give its coin back with nothing published.
+
+    A coin that is being stolen has no second chance in a round, so it is served first.
+    """
+    pricing = Pricing(turn.txn, b"", rate, resolvers)
+    for fraud in (True, False):
+        targets = (job.target for job in jobs if (job.trigger is ExitTrigger.FRAUD) == fraud)
+        pricing.add(targets, if_funded=True, first=fraud)
+    fees = {each.target.outpoint: each.publish_fee + each.sweep_fee for each in pricing.priced}
+    for job in jobs:
+        if problem := pricing.skipped.get(job.outpoint):
+            _decline(turn, ExitWanted(job.outpoint, job.trigger), problem)
+            endings.give_up(turn, job, problem, resolvers)
+        else:
+            JOBS.put(turn.txn, job.outpoint, replace(job, vetted=True))
+            fee = fees[job.outpoint]
+            ledger.save(turn, replace(ledger.get(turn.txn, job.action), fee=fee, amount=-fee))
 
 
 def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from arknode.cli import invocation, operations, output, session
+from arknode.cli.exits import steps_of
 from arknode.cli.options import INSPECT
 from arknode.cli.output import sats, when
 
@@ -88,8 +89,9 @@ def status(
         raise invocation.usage("name the operation: either ID or --key KEY")
     with session.reader() as wallet:
         movement = wallet.operation(id, key=key).movement
+        steps, lines = steps_of(movement.inputs if movement.kind == "exit" else (), wallet)
     data = movement.as_json()
-    output.show({**data, "movements": [data]}, operations.describe(movement))
+    output.show({**data, "movements": [data], **steps}, operations.describe(movement), lines)
 
 
 @app.command(rich_help_panel=INSPECT)

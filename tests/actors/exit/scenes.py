@@ -1,0 +1,93 @@
+"""Scenes and checks that the tests of exits and of the fraud watch share."""
+
+from arknode.protocol import schnorr
+from arknode.protocol.exit import fee_child
+from arknode.protocol.onchain import Coin, key_path_script
+from arknode.protocol.tx import Tx
+from tests.books import DAY, assert_at_rest
+
+FEE_COIN = 50_000
+STRANGER = (7).to_bytes(32, "big")
+
+
+def pay(sender, receiver, amount, vtxos=None):
+    outpoint = sender.send(receiver.address(), amount, vtxos=vtxos).result().outputs[0]
+    receiver.sync()
+    return outpoint
+
+
+def strand(world, node, *amounts, fee_coins=(FEE_COIN,)):
+    """It gets these coins; then the operator goes, and blocks come only when asked for."""
+    coins = node.grant(*amounts) if amounts else []
+    for amount in fee_coins:
+        node.deposit(amount, onchain=True)
+    world.operator.stop()
+    world.chain.auto_mine = False
+    return coins
+
+
+def mine(world, *nodes, blocks=1):
+    for _ in range(blocks):
+        world.chain.mine()
+        for node in nodes:
+            node.sync()
+
+
+def mine_until(world, node, phase):
+    for _ in range(40):
+        if all(info.phase == phase for info in node.exits(ended=True)):
+            return
+        mine(world, node)
+    raise AssertionError(node.exits(ended=True))
+
+
+def finish(world, node, delay=DAY):
+    """Let the node publish what is left, wait out the delay, and bury the sweep."""
+    world.chain.auto_mine = True
+    world.run(5)
+    node.sync()
+    world.advance(delay + 600)
+    node.sync()
+    assert_books_match_chain(world, node)
+
+
+def assert_books_match_chain(world, node):
+    assert_at_rest(node)
+    scripts = {world.chain.coin(coin.outpoint).output.script for coin in node.onchain_coins()}
+    real = {coin.outpoint: coin.output.amount for s in scripts for coin in world.chain.utxos(s)}
+    assert {coin.outpoint: coin.amount for coin in node.onchain_coins()} == real
+
+
+def mempool_rate(world):
+    records = world.chain.mempool()
+    return sum(record.fee for record in records) / sum(record.tx.vsize for record in records)
+
+
+def warnings(node, code):
+    return [event for event in node.events() if (event.kind, event.code) == ("warning", code)]
+
+
+def publish(world, exported):
+    """A stranger has a miner take these, one a block."""
+    for each in exported:
+        if not world.chain.confirmations(each.txid):
+            world.chain.mine_block([Tx.from_hex(each.hex)])
+
+
+def strangers_coin(world):
+    key = schnorr.xonly_key(STRANGER)
+    outpoint = world.chain.fund(key_path_script(key), FEE_COIN)
+    world.chain.mine()
+    return Coin.by_key(outpoint, FEE_COIN, key)
+
+
+def push(world, tx, coin, rate):
+    """A stranger broadcasts it with a fee child of their own."""
+    draft = fee_child(tx, [coin], coin.output.script, rate)
+    child = signed(draft, schnorr.tweak_secret(STRANGER))
+    assert world.chain.submit_package([tx, child]).ok
+    return child
+
+
+def signed(draft, secret):
+    return draft.finalize([schnorr.sign(secret, each.digest) for each in draft.sign_requests()])

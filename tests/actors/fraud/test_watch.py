@@ -1,0 +1,230 @@
+import pytest
+
+from arknode import Policy
+from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.scripts import current_lock, tree_of
+from arknode.devnet.chain import BlockRefused
+from arknode.engine import Extensions
+from arknode.messages.coins import Purpose
+from arknode.messages.fraud import FRAUD, Endangered, Guard
+from arknode.protocol.exit import exit_coin, sweep
+from arknode.storage.coins import VTXOS
+from arknode.storage.fraud import BELOW, CHANGED, TOPS, TURNS, WATCHED
+from tests.actors.exit.scenes import FEE_COIN, finish, mine, pay, publish, strand, warnings
+from tests.books import DAY
+
+HOUR = 3_600
+
+
+def rows(node, table):
+    with node.process.store.read() as view:
+        return list(table.keys(view))
+
+
+def spend_requests(node):
+    requests = node.process.transports[1].requests
+    return sum(count for path, count in requests.items() if "/outspend/" in path)
+
+
+def cheat(world, thief, victim):
+    """It pays its coin away, keeps the old state, and signs the sweep that would take it back."""
+    old, _ = thief.grant(100_000, 1_000)
+    state = thief.export_exit([old])
+    with thief.process.store.read() as view:
+        lock = current_lock(view, Purpose.VTXO)
+    draft = sweep([exit_coin(old, 100_000, tree_of(lock), [lock.owner])], lock.script, 5)
+    sign = thief.process.env.signer.sign
+    theft = draft.finalize([sign(lock.key, each.digest) for each in draft.sign_requests()])
+    pay(thief, victim, 100_000, [old])
+    thief.close()
+    return state, theft
+
+
+def assert_theft_fails(world, victim, theft):
+    finish(world, victim)
+    with pytest.raises(BlockRefused, match=r"missing|spent"):
+        world.chain.mine_block([theft])
+    done = victim.history(kind="exit")[0]
+    assert (done.status, done.note) == ("successful", "started by fraud")
+    assert victim.balance().onchain == 100_000 + FEE_COIN - done.fee
+    return {step.role: step.fee for step in victim.exits(ended=True)[0].steps}
+
+
+@pytest.mark.rule("X7", "X8")
+def test_an_old_state_is_answered_by_the_operators_checkpoint_and_our_payment(world, alice, bob):
+    state, theft = cheat(world, alice, bob)
+    bob.deposit(FEE_COIN, onchain=True)
+    bob.process.restart()
+    publish(world, state)
+    world.run(60)
+    assert [info.phase for info in bob.exits()] == ["waiting_for_delay"]
+    assert len(warnings(bob, "fraud")) == 1
+    fees = assert_theft_fails(world, bob, theft)
+    assert (fees["tree"], fees["checkpoint"]) == (0, 0) and fees["ark"] > 0
+
+
+@pytest.mark.rule("X7", "X8")
+def test_with_the_operator_gone_we_publish_the_checkpoint_24_blocks_early(world, alice, bob):
+    state, theft = cheat(world, alice, bob)
+    strand(world, bob)
+    world.chain.auto_mine = True
+    publish(world, state)
+    world.run(60)
+    stolen = theft.inputs[0].outpoint
+    world.advance(19.9 * HOUR)
+    world.run(60)
+    assert bob.pending()[0].waiting_for == "the operator to publish a checkpoint"
+    assert world.chain.outspend(stolen) is None
+
+    world.run(0.2 * HOUR)
+    assert [info.phase for info in bob.exits()] == ["waiting_for_delay"]
+    assert assert_theft_fails(world, bob, theft)["checkpoint"] > 0
+
+
+@pytest.mark.rule("X7", "V13")
+def test_with_no_fee_coin_it_warns_and_tries_again_only_when_one_comes(world, alice, bob):
+    state, theft = cheat(world, alice, bob)
+    publish(world, state)
+    mine(world, bob, blocks=4)
+    assert len(warnings(bob, "exit_declined")) == len(bob.history(kind="exit")) == 1
+    assert bob.balance().exiting == 0
+    bob.deposit(FEE_COIN, onchain=True)
+    assert_theft_fails(world, bob, theft)
+
+
+@pytest.mark.rule("X7", "V8")
+def test_every_dependant_exits_reserved_ones_too_and_no_other_coin(world, alice, bob):
+    old, _ = alice.grant(100_000, 9_000)
+    state = alice.export_exit([old])
+    free, held = (alice.send(bob.address(), 30_000).result().outputs[0] for _ in "12")
+    (settled,) = bob.grant(20_000)
+    bob.prepare(alice.address(), 10_000, vtxos=[held]).wait()
+    strand(world, bob)
+    publish(world, state)
+    bob.sync()
+    states = {vtxo.outpoint: vtxo.state for vtxo in bob.vtxos()}
+    assert states == {free: "unilateral_exit", held: "unilateral_exit", settled: "live"}
+
+
+@pytest.mark.rule("X7")
+def test_a_stranger_publishing_shared_tree_nodes_is_no_fraud(world, alice, bob):
+    paid, *others = alice.grant(100_000, 5_000, 5_000, 5_000)
+    alice.send(bob.address(), 100_000, vtxos=[paid]).result()
+    bob.sync()
+    publish(world, alice.export_exit(others))
+    mine(world, bob, blocks=2)
+    assert (bob.exits(ended=True), bob.balance().spendable) == ([], 100_000)
+    assert rows(bob, TOPS) == [paid.txid]
+
+
+@pytest.mark.rule("X7")
+def test_the_operators_sweep_is_no_fraud_and_is_the_only_proof_of_a_swept_coin(world, alice):
+    bob = world.wallet("bob", policy=Policy(automatic=False))
+    alice.grant(100_000)
+    coin = pay(alice, bob, 100_000)
+    alice.close()
+
+    def is_swept():
+        bob.sync()
+        with bob.process.store.read() as view:
+            return VTXOS.need(view, coin).vtxo.swept
+
+    world.operator.stop()
+    world.advance(8 * DAY)
+    assert not is_swept()
+    world.operator.start()
+    world.advance(600)
+    assert is_swept()
+    assert (bob.exits(ended=True), warnings(bob, "fraud")) == ([], [])
+    assert (bob.balance().recoverable, rows(bob, WATCHED)) == (100_000, [])
+
+
+@pytest.mark.rule("X7")
+def test_ancestors_are_shared_and_go_with_the_last_coin_that_needs_them(world, alice, bob):
+    alice.grant(100_000, 1_000)
+    first, second = (pay(alice, bob, 30_000) for _ in "12")
+    assert len(rows(bob, WATCHED)) == len(bob.export_exit())
+    bob.refresh([second]).result()
+    bob.sync()
+    assert sorted(rows(bob, WATCHED)) == sorted(tx.txid for tx in bob.export_exit([first]))
+    bob.refresh([first]).result()
+    bob.sync()
+    assert [rows(bob, table) for table in (WATCHED, BELOW, TOPS, TURNS, CHANGED)] == [[]] * 5
+
+
+@pytest.mark.rule("X7")
+def test_work_grows_with_neither_depth_nor_the_number_of_coins(world, alice, bob, monkeypatch):
+    alice.grant(100_000)
+    for _ in range(8):
+        pay(alice, bob, 1_000)
+    alice.sync()
+    writes = []
+    monkeypatch.setattr(type(WATCHED), "put", counting(type(WATCHED).put, WATCHED, writes))
+    alice.send(bob.address(), 1_000).result()
+    bob.close()
+    alice.sync()
+    assert len(writes) == 2  # Its checkpoint and itself.
+
+    before = spend_requests(alice)
+    mine(world, alice, blocks=3)
+    alice.sync()
+    assert spend_requests(alice) - before == 3
+
+
+def counting(method, table, calls):
+    def wrapper(self, *args):
+        if self is table:
+            calls.append(args)
+        return method(self, *args)
+
+    return wrapper
+
+
+@pytest.mark.rule("X7")
+def test_a_block_allows_so_many_requests_and_every_path_gets_its_turn(
+    world, alice, bob, monkeypatch
+):
+    states = []
+    for _ in range(5):
+        states.append(alice.export_exit(alice.grant(10_000)))
+        pay(alice, bob, 10_000)
+    alice.close()
+    strand(world, bob)
+    monkeypatch.setattr("arknode.actors.fraud.actor.TOPS_PER_BLOCK", 2)
+    mine(world, bob)
+    before = spend_requests(bob)
+    mine(world, bob, blocks=2)
+    assert spend_requests(bob) - before == 4
+    with bob.process.store.read() as view:
+        *_, (_, last_in_line) = TURNS.items(view)
+    publish(world, next(state for state in states if state[0].txid == last_in_line))
+    bob.sync()
+    assert bob.exits() == []
+    mine(world, bob, blocks=2)
+    assert len(bob.exits()) == 1
+
+
+class Application(DurableActor):
+    kind = "application"
+
+    def __init__(self):
+        super().__init__()
+        self.heard = []
+
+    def receive(self, turn, message):
+        self.heard.append(message)
+
+
+@pytest.mark.rule("X7")
+def test_the_owner_of_a_guarded_coin_is_told_once(world, bob):
+    application = Application()
+    host = world.wallet("host", extensions=Extensions([application]))
+    state = host.export_exit(host.grant(10_000))
+    coin = pay(host, bob, 10_000)
+    host.process.ask(FRAUD, Guard(coin, application.kind))
+    publish(world, state)
+    mine(world, host, blocks=2)
+    assert application.heard == [Endangered(coin, state[0].txid)]
+    host.process.ask(FRAUD, Guard(coin))
+    host.sync()
+    assert rows(host, WATCHED) == []
