@@ -39,12 +39,19 @@ def spendable(view: View, now: float) -> Iterator[Vtxo]:
     """Soonest expiry first, and read only as far as needed.
 
     A coin that the operator would refuse is left out, or it would spoil every payment in turn.
+    One whose exit delay it now finds too short may still be taken, so that comes last.
     """
     time, signers = expiry_time(view, now), payable_signers(view, now)
+    least_delay, doubtful = TERMS.need(view).exit_delay.approx_seconds, list[Vtxo]()
     for vtxo in (coin.vtxo for coin in coins_on(view, Shelf.SPENDABLE)):
         usable = vtxo.lock.signer in signers and vtxo.depth + 2 <= MAX_ANCESTORS
-        if usable and not 0 < vtxo.expires_at <= time:
+        if not usable or 0 < vtxo.expires_at <= time:
+            continue
+        if vtxo.lock.delay and vtxo.lock.delay.approx_seconds < least_delay:
+            doubtful.append(vtxo)
+        else:
             yield vtxo
+    yield from doubtful
 
 
 def named(turn: Turn, holder: str, outpoints: Sequence[Outpoint]) -> list[Vtxo]:

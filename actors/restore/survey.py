@@ -20,10 +20,9 @@ from arknode.storage.wallet import IDENTITY, TERMS
 FORMER_MAINNET_DELAY = Delay.seconds(605_184)
 _TRACKS = (
     (Purpose.VTXO, RECEIVE),
-    (Purpose.VTXO, CHANGE),
     (Purpose.BOARDING, RECEIVE),
     (Purpose.ONCHAIN, RECEIVE),
-    (Purpose.ONCHAIN, CHANGE),
+    (Purpose.ONCHAIN, CHANGE),  # Other BIP86 wallets with these words put their change here.
 )
 
 

@@ -51,12 +51,18 @@ def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
         if isinstance(refusal, InsufficientFunds):
             balance = read_balance(turn.txn, turn.now)
             for held, why in (
-                (balance.pending, "is pending"),
+                (balance.pending - _leaving(turn), "is pending"),
                 (balance.spendable - usable + balance.recoverable, "must be refreshed first"),
             ):
                 if held >= missing:
                     raise FundsLocked(f"{refusal.message}; {held} sat {why}") from None
         raise
+
+
+def _leaving(turn: Turn) -> int:
+    """The part of the pending balance that is on its way to others."""
+    actions = (ledger.get(turn.txn, id) for id, owner in OPEN.items(turn.txn) if owner != WALLET)
+    return sum(max(0, -each.amount) for each in actions if each.stage not in ledger.UNSUBMITTED)
 
 
 def _check_payable(turn: Turn, request: Send) -> None:
@@ -88,9 +94,11 @@ def _comes_back(turn: Turn, missing: int) -> bool:
         other = None if owner == WALLET else ledger.get(turn.txn, id)
         if other and other.kind is Kind.SEND and other.stage is not Stage.PREPARED:
             missing -= other.change
-        elif other and other.kind is Kind.REFRESH and other.automatic:
+        elif other and (
+            other.kind is Kind.FORWARD or (other.kind is Kind.REFRESH and other.automatic)
+        ):
             held = (coins.VTXOS.get(turn.txn, outpoint) for outpoint in other.inputs)
-            missing -= sum(coin.vtxo.amount for coin in held if coin) - other.fee
+            missing -= max(0, sum(coin.vtxo.amount for coin in held if coin) - other.fee)
         if missing <= 0:
             return True
     return False
