@@ -139,6 +139,9 @@ class Round(Record):
     """Registrations in a row that got no answer."""
     batch_ends: float = 0.0
     """Until then a batch whose end we did not hear may still be running."""
+    opened_at: int = 0
+    opened_height: int = 0
+    """A commitment from before then paid for something else."""
 
     @property
     def deposits(self) -> tuple[Input, ...]:
@@ -346,6 +349,8 @@ class AskStanding(Effect):
     outputs: tuple[Output, ...]
     attempts: tuple[str, ...]
     dead: tuple[str, ...]
+    opened_at: int
+    opened_height: int
 
 
 @record("round.standing")

@@ -33,6 +33,7 @@ from arknode.messages.runtime import EffectFailed, Problem
 from arknode.messages.scanner import Fate, TxNews
 from arknode.protocol.errors import ProtocolError
 from arknode.storage.actions import ENDED_ROUNDS
+from arknode.storage.wallet import TIP
 
 
 class RoundActor(DurableActor):
@@ -153,7 +154,9 @@ def _add(turn: Turn, round: Round | None, package: Package) -> Round:
     if round is None:
         # Even with no delay it fires after this commit, whose other packages can still join.
         turn.set_timer(Alarm.START, package.delay or 0, Wake(Alarm.START))
-        return Round(Phase.ASSEMBLING, (package,))
+        tip = TIP.get(turn.txn)
+        height = tip.header.block.height if tip else 0
+        return Round(Phase.ASSEMBLING, (package,), opened_at=int(turn.now), opened_height=height)
     if round.phase is not Phase.ASSEMBLING:
         raise Refused(f"{turn.address} has already registered its intent", "round_closed")
     others = tuple(old for old in round.packages if old.action != package.action)

@@ -28,7 +28,12 @@ def stumble(
     if round.retries or not heard_end:
         park(turn, round)
     round = replace(round, retries=round.retries + 1)
-    return wait(turn, round if heard_end or not round.batch else outlast_batch(turn, round), delay)
+    if heard_end or not round.batch:
+        return wait(turn, round, delay)
+    round = wait(turn, outlast_batch(turn, round), delay)
+    if round.exposed:  # It may just have succeeded, and good news need not wait.
+        turn.set_timer(Alarm.ASK, 1, Wake(Alarm.ASK))
+    return round
 
 
 def outlast_batch(turn: Turn, round: Round) -> Round:

@@ -192,7 +192,7 @@ def _forfeit(turn: Turn, round: Round, wanted: ForfeitsWanted, policy: Policy) -
     tx = cleared.commitment.tx
     if any(attempt.txid == tx.txid and attempt.dead for attempt in round.attempts):
         raise Refused(f"commitment {tx.txid} can never confirm", "commitment_replayed")
-    if cleared.connectors and not round.branch and not wanted.unseen:
+    if not round.branch and not wanted.unseen:
         # No tree ties it to this round, so it could be one that paid the same address long ago.
         turn.effect(CheckUnseen(turn.key, round.session, tx.txid, replace(wanted, unseen=True)))
         return round

@@ -30,7 +30,8 @@ def ask(turn: Turn, round: Round, policy: Policy) -> None:
     _free_lapsed_deposits(turn, round)
     vtxos = tuple(coin.outpoint for coin in round.forfeits)
     live = tuple(attempt.txid for attempt in round.attempts if not attempt.dead)
-    turn.effect(AskStanding(turn.address, vtxos, round.outputs, live, _dead(round)))
+    opened = round.opened_at, round.opened_height
+    turn.effect(AskStanding(turn.address, vtxos, round.outputs, live, _dead(round), *opened))
 
 
 def resume_watching(turn: Turn, round: Round) -> Round:

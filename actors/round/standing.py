@@ -12,6 +12,7 @@ from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.errors import VerificationError
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
+from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import is_known
 
 
@@ -29,7 +30,11 @@ def ask_standing(env: Environment, ask: AskStanding, _: Emit) -> Standing:
         try:
             return Standing(False, spent, *_find(env, ask, batches.pop()))
         except VerificationError as error:
-            if error.code not in ("output_missing", "onchain_output_missing"):
+            if error.code not in (
+                "output_missing",
+                "onchain_output_missing",
+                "commitment_replayed",
+            ):
                 raise
     return Standing(False, spent)
 
@@ -38,6 +43,11 @@ def _find(env: Environment, ask: AskStanding, txid: str) -> tuple[Attempt, Prove
     """Our outputs under a commitment that took our inputs without a forfeit."""
     tracer, wanted = Tracer(env), [output for output in ask.outputs if not output.onchain]
     commitment = tracer.commitment(txid)
+    with env.store.read() as view:
+        known = COMMITMENTS.get(view, txid)
+    mined_before = commitment.block and commitment.block.height <= ask.opened_height
+    if mined_before or (known and known.started_at < ask.opened_at and not wanted):
+        raise VerificationError(f"commitment {txid} is an old one", "commitment_replayed")
     scripts = list({output.script: None for output in wanted})
     listed = env.operator.vtxos_on(scripts) if scripts else ()
     with env.store.read() as view:

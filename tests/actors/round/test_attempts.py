@@ -6,9 +6,10 @@ import pytest
 
 from arknode.messages.errors import Refused
 from arknode.messages.round import Phase
+from arknode.messages.vtxo import Amend
 from arknode.protocol.fees import FeePrograms
 from arknode.sim.transport import Fault
-from arknode.storage.actions import OPEN_ROUNDS
+from arknode.storage.actions import CLAIMS, INCOMING, OPEN_ROUNDS
 from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, SPENDERS
 from arknode.storage.coins import VTXOS
 from arknode.storage.wallet import EVENTUALITIES
@@ -20,7 +21,9 @@ from tests.actors.round.scenes import (
     assert_settled,
     calls,
     expire,
+    failed_rounds,
     prepare,
+    relay,
     rows,
     run_to,
     spoil,
@@ -108,12 +111,35 @@ def test_coins_go_free_once_every_attempt_has_lost_an_input(world, alice):
     alice.process.kill()
     bob = world.wallet("bob")
     prepare(bob, "refresh")().result()  # The operator puts the same coin into these batches.
-    world.operator.stop()
     alice.process.start()
-    world.operator.start()
     assert operation.result().txid != lost
+    assert [(a.txid, a.dead) for a in failed_rounds(alice)[0].attempts] == [(lost, True)]
     assert lost not in rows(alice, COMMITMENTS)
     assert_settled(alice, AMOUNT)
+
+
+def test_confirmation_that_was_lost_to_crashes_is_heard_again(world, alice, monkeypatch):
+    start = prepare(alice, "refresh")
+    with monkeypatch.context() as broken:
+        broken.setattr("arknode.actors.round.adoption.follow", lambda *_: 1 / 0)
+        operation = start()
+        world.run(100)
+    assert operation.status == "pending"
+    operation.result()
+    assert_settled(alice, AMOUNT)
+
+
+@pytest.mark.rule("V13")
+def test_coin_whose_batch_went_unheard_may_still_exit_before_it_expires(world, alice):
+    (coin,) = alice.grant(AMOUNT)
+    relay(alice, coin, Amend(dispute="the operator counts it as expired"))
+    operation = alice.refresh([coin])
+    run_to(world, alice, Phase.ACKED)
+    assert rows(alice, VTXOS)[coin].state.engaged
+    world.operator.stop()
+    world.run(100)
+    assert operation.status == "pending"
+    assert not rows(alice, VTXOS)[coin].state.engaged
 
 
 def test_void_forfeit_is_no_proof_that_the_coin_is_spent(world, alice):
@@ -124,6 +150,8 @@ def test_void_forfeit_is_no_proof_that_the_coin_is_spent(world, alice):
     world.run(10)
     alice.sync(full=True)
     assert (operation.status, amounts(alice)) == ("pending", [AMOUNT])
+    assert rows(alice, INCOMING) == {}
+    assert coin in rows(alice, CLAIMS)
     assert "the chain shows no commitment" in operation.movement.problem.message
 
 

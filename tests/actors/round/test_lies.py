@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from arknode.actors.policy import Policy
 from arknode.adapters.sse import Frame
 from arknode.devnet.operator import session
 from arknode.messages.coins import ExitTrigger
@@ -19,6 +20,7 @@ from tests.actors.round.scenes import (
     assert_settled,
     batch_traffic,
     calls,
+    expire,
     failed_rounds,
     failure,
     prepare,
@@ -81,7 +83,10 @@ def replay_last_batch(node, old_coin, new_coin, events):
 
 
 @pytest.mark.parametrize("first_payer", ["alice", "bob"])
-def test_commitment_that_paid_the_same_address_before_gets_no_forfeit(world, alice, first_payer):
+@pytest.mark.parametrize("connector", [True, False])
+def test_commitment_that_paid_the_same_address_before_is_refused(
+    world, alice, first_payer, connector
+):
     payer, events = alice if first_payer == "alice" else world.wallet("bob"), {}
 
     def record(subject):
@@ -91,10 +96,35 @@ def test_commitment_that_paid_the_same_address_before_gets_no_forfeit(world, ali
     payer.process.intercept = record
     (old_coin,) = prepare(payer, "leave")().result().inputs
     start, sent = prepare(alice, "leave"), calls(alice, FORFEITS)
-    replay_last_batch(alice, old_coin, alice.vtxos()[0].outpoint, events)
+    replay_last_batch(alice, old_coin, alice.vtxos()[0].outpoint if connector else old_coin, events)
     assert failure(start()).code == "commitment_replayed"
     assert calls(alice, FORFEITS) == sent
     assert_settled(alice, AMOUNT)
+
+
+@pytest.mark.rule("R10")
+def test_indexer_cannot_settle_a_leave_with_an_old_commitment(world, alice, bob):
+    old = prepare(bob, "leave")().result().txid
+    start = prepare(alice, "leave")
+    world.operator.faults.withhold_commitment = True
+    operation = start()
+    assert world.run_until(lambda: world.operator.withheld)
+    coin, vtxos = alice.vtxos()[0].outpoint, world.operator.records.vtxos
+    vtxos.put(coin, replace(vtxos[coin], spent=True, settled_by=old))
+    world.run(100)
+    assert (operation.status, amounts(alice)) == ("pending", [AMOUNT])
+
+
+@pytest.mark.rule("V14", "FF14")
+def test_expired_coin_leaves_promptly_although_its_batch_outruns_our_checks(world):
+    alice = world.wallet("alice", policy=Policy(automatic=False))
+    start = prepare(alice, "leave")
+    expire(world, alice)
+    alice.sync()
+    operation = start()
+    world.run(5)
+    assert (operation.status, paid_onchain(world, outside_address())) == ("successful", AMOUNT)
+    assert_settled(alice, 0)
 
 
 @pytest.mark.parametrize("flow", ["refresh", "leave"])
