@@ -1,0 +1,31 @@
+"""The command that checks the store."""
+
+from __future__ import annotations
+
+import typer
+
+from arknode.cli import output, session
+from arknode.cli.options import INSPECT
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel=INSPECT)
+def audit() -> None:
+    """Check that every state has an owner, and that the books and exit paths are whole."""
+    with session.reader() as wallet:
+        report = wallet.audit()
+    owners = ((owned.subject, owned.state, owned.owner) for owned in report.owners)
+    findings = [*report.unowned, *report.problems]
+    output.show(
+        report.as_json(),
+        output.table(("WHAT", "STATE", "OWNER"), owners, empty="Nothing is unfinished."),
+        "",
+        output.table(
+            ("FINDING", "WHAT", "WHY"),
+            ((finding.code, finding.subject, finding.message) for finding in findings),
+            empty="No problem found.",
+        ),
+    )
+    if findings:
+        raise typer.Exit(1)

@@ -1,0 +1,79 @@
+"""The command that hunts for lost sats."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from arknode.cli import output
+from arknode.cli.devnet import needing_devnet
+from arknode.cli.options import DEVELOP
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel=DEVELOP)
+def simulate(
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="The first run's seed.")] = 0,
+    runs: Annotated[int, typer.Option(min=1, metavar="K", help="Seeds to run, counting up.")] = 1,
+    operations: Annotated[int, typer.Option(min=1, metavar="N", help="In each run.")] = 50,
+    jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Processes to use.")] = 1,
+    shrink: Annotated[int, typer.Option(min=0, metavar="N", help="Failures to shrink.")] = 1,
+    replay: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Play a saved schedule instead.")
+    ] = None,
+) -> None:
+    """Run wallets and an operator through random work and faults, and check every sat."""
+    with needing_devnet():
+        from arknode.sim.campaign import campaign
+        from arknode.sim.simulate import draw, load
+
+        seeds = range(seed, seed + runs)
+        schedules = [load(replay)] if replay else [draw(each, operations) for each in seeds]
+        with output.progress("Simulating") as say:
+            summary = campaign(
+                schedules,
+                jobs=jobs,
+                shrunk=shrink,
+                progress=lambda so_far: say(f"{so_far.runs} runs, {len(so_far.failures)} failed"),
+            ).as_json()
+    output.show(summary, _describe(summary))
+    if summary["violations"]:
+        raise typer.Exit(1)
+
+
+def _describe(summary: dict[str, Any]) -> Iterator[str]:
+    def counts(name: str) -> list[str]:
+        return [f"{count:>7,}  {what}" for what, count in summary[name].items()]
+
+    done = sum(summary["operations"].values())
+    yield from output.fields(
+        {
+            "Operations": counts("operations"),
+            "Faults": counts("faults"),
+            "Transitions": counts("transitions"),
+            "Never reached": summary["unreached"],
+            "Runs": f"{summary['runs']:,}, with {done:,} operations in {summary['seconds']} s",
+            "Digest": summary["digest"],
+            "Violations": str(len(summary["violations"])),
+        }
+    )
+    for failure in summary["violations"]:
+        yield ""
+        yield from output.fields(
+            {
+                "Seed": str(failure["seed"]),
+                "Broke": f"{failure['invariant']}: {failure['message']}",
+                "Replay": failure["replay"],
+                "Schedule": json.dumps(failure["schedule"]),
+                "Actors": [
+                    f"{name} {actor['address']} {actor['state']}"
+                    for name, dump in failure["dumps"].items()
+                    for actor in dump["actors"]
+                ],
+            }
+        )
