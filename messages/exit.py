@@ -135,6 +135,8 @@ class Step(Record):
     taken: tuple[Utxo, ...] = ()
     """The coins that booking it took out of the wallet."""
     refusal: Problem | None = None
+    offered_at: int = 0
+    """The tip when its present child came into the mempool."""
 
     def child(self, txid: str) -> Child | None:
         return next((child for child in self.children if child.spend.txid == txid), None)

@@ -43,8 +43,10 @@ def bid(turn: Turn, due: Due, rate: float, height: int, policy: Policy) -> Child
     if last and not all(fees.is_usable(turn.txn, coin.outpoint, txid) for coin in last.coins):
         last = None
     out = step.own_child.spend.draft if step.own_child else step.standing.foreign
-    if last and due.urgent and height >= last.spend.height + PATIENCE:
+    if last and due.urgent and height >= max(last.spend.height, step.offered_at) + PATIENCE:
         rate = max(rate, _escalated(step, _rate(due, last.spend.draft), rate))
+    if last and last.spend.height == height:  # It was made for this block, and for a reason.
+        rate = max(rate, _rate(due, last.spend.draft))
     rate = min(rate, policy.max_fee_rate)
     if out and _rate(due, out) >= rate:
         return None

@@ -18,7 +18,7 @@ from arknode.storage.exits import FINAL_STEPS, STEPS
 
 def take_in(turn: Turn, standings: Sequence[Standing], tip: Header, policy: Policy) -> None:
     txn, known = turn.txn, dict(STEPS.items(turn.txn))
-    steps = [replace(known.get(new.txid) or Step(new), standing=new) for new in standings]
+    steps = [_updated(known.get(new.txid) or Step(new), new, tip) for new in standings]
     # One child spends the change of another, so they are undone newest first, and booked oldest.
     steps.sort(key=lambda step: -_age(step, step.booked))
     steps = [_undo(turn, step) for step in steps]
@@ -43,6 +43,11 @@ def forget_unwanted(turn: Turn, needed: set[str]) -> None:
     for txid, step in STEPS.items(turn.txn):
         if step.children and txid not in needed and not (step.booked or step.standing.sighting):
             _drop(turn, step)
+
+
+def _updated(step: Step, new: Standing, tip: Header) -> Step:
+    offered = new.child is not None and new.child != step.standing.child
+    return replace(step, standing=new, offered_at=tip.block.height if offered else step.offered_at)
 
 
 def _age(step: Step, child_txid: str) -> int:
