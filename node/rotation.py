@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from arknode import inputs
 from arknode.core import Core
 from arknode.inputs import Amount
 from arknode.keys import KeyInfo, read_keys
 from arknode.messages.actions import Payment
-from arknode.messages.errors import InvalidInput, Unreachable
+from arknode.messages.errors import InsufficientFunds, InvalidInput, Unreachable
 from arknode.messages.rotation import (
     SCHEDULER,
     Epoch,
@@ -50,7 +52,12 @@ class Rotation(Core):
         if to.amount not in (None, sats):
             raise InvalidInput(f"the URI asks for {to.amount} sat, not {sats}", "invalid_amount")
         payout = QueuePayout(Payment(to.text, to.script, sats, to.label))
-        return self._submit(payout, key, None, False, label or to.label)
+        submit = partial(self._submit, payout, key, None, False, label or to.label)
+        try:
+            return submit()
+        except InsufficientFunds:  # Only now, as every look also sends off what is queued.
+            self._catch_up(SCANNER, LookNow())
+            return submit()
 
     def return_deposit(
         self,

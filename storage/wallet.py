@@ -5,7 +5,6 @@ from __future__ import annotations
 from arknode.messages.coins import Identity, OwnScript
 from arknode.messages.operator import Terms
 from arknode.messages.scanner import Eventuality, Tip
-from arknode.messages.vtxo import ExitWanted
 from arknode.storage.txn import Counters, Index, Table
 
 IDENTITY = Table("identity", Identity)
@@ -16,4 +15,3 @@ SCRIPTS_FOR = Index("script_for")  # "purpose script".
 LAST_INDEX = Counters("key_index")  # "epoch purpose" to the highest index given out.
 TIP = Table("tip", Tip)
 EVENTUALITIES = Table("eventuality", Eventuality)  # By "txid owner".
-EXIT_REQUESTS = Table("exit_request", ExitWanted)

@@ -22,6 +22,7 @@ from arknode.messages.restore import (
     Surveyed,
     TryAgain,
 )
+from arknode.messages.rotation import UNUSED_KEYS
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import Ticket
@@ -32,7 +33,7 @@ from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import IDENTITY, TERMS
 
 KEYS_AT_ONCE = 100
-EPOCHS_SCANNED = 2
+EPOCHS_SCANNED = UNUSED_KEYS
 """Past the last used epoch, this many are scanned up to the gap."""
 EPOCHS_PROBED = 20
 """And this many are tried at their first key, where a rotation forwards the coins."""

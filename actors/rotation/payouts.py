@@ -16,9 +16,10 @@ from arknode.messages.onchain import ONCHAIN, Order, Transact
 from arknode.messages.rotation import SCHEDULER
 from arknode.messages.runtime import Problem
 from arknode.protocol.onchain import check_dust
+from arknode.storage.actions import ACTIONS
 from arknode.storage.coins import UTXOS
 from arknode.storage.rotation import PAYOUTS
-from arknode.storage.txn import ordinal
+from arknode.storage.txn import View, ordinal
 
 PER_TRANSACTION = 250
 _NEXT_BATCH = "the next batch of payouts"
@@ -28,7 +29,7 @@ def queue(turn: Turn, action: Action, payment: Payment) -> Action:
     txn = turn.txn
     with ledger.refusing():
         check_dust(payment.amount, payment.script)
-    held = sum(utxo.amount for utxo in UTXOS.values(txn) if utxo.lock.purpose is Purpose.ONCHAIN)
+    held = _available(txn)
     promised = sum(int(amount) for _, amount in PAYOUTS.items(txn))
     if payment.amount + promised >= held:
         queued = f", of which {promised} is queued already" if promised else ""
@@ -58,6 +59,14 @@ def drain(turn: Turn, rate: float, policy: Policy) -> None:
             size = len(batch) // 2
         finally:
             turn.cause = ""
+
+
+def _available(view: View) -> int:
+    """The free on-chain coins, and the change that will come of the others."""
+    wallet = [utxo for utxo in UTXOS.values(view) if utxo.lock.purpose is Purpose.ONCHAIN]
+    holders = (ACTIONS.get(view, id) for id in {utxo.holder for utxo in wallet if utxo.holder})
+    change = sum(holder.change for holder in holders if holder)
+    return change + sum(utxo.amount for utxo in wallet if not utxo.holder)
 
 
 def _key(action: Action) -> str:
