@@ -10,11 +10,14 @@ from arknode.demo.stage import PATIENCE, Stage
 from arknode.dump.text import render
 from arknode.protocol.address import onchain_address
 from arknode.protocol.network import Network
+from arknode.protocol.outpoint import Outpoint
 from arknode.reader import Reader
 
 DEPOSITS = {"alice": 100_000, "bob": 50_000}
 PAYMENT = 21_000
+FEE_MONEY = 10_000
 DAY = 86_400
+EXIT_LOOKS = 16
 
 
 def deposit(stage: Stage) -> str:
@@ -92,6 +95,28 @@ def leave(stage: Stage) -> str:
     return f"{-movement.amount:,} sat went to {address}"
 
 
+def exit_alone(stage: Stage) -> str:
+    """The operator vanishes, and Bob exits alone"""
+    stage.server.call(lambda devnet: devnet.operator.stop())
+    coins = stage.bob.vtxos()
+    stage.fund(stage.bob.address(onchain=True), FEE_MONEY)
+    stage.books.self_paid += [stage.books.funding[-1], *(Outpoint(c.outpoint) for c in coins)]
+    operation, began = stage.bob.exit(all=True), stage.server.call(lambda net: net.chain.height)
+    for _ in range(EXIT_LOOKS):
+        stage.bob.sync(PATIENCE)
+        if operation.status != "pending":
+            break
+        stage.advance(DAY / 4)
+    movement = operation.result(0)
+    blocks = stage.server.call(lambda devnet: devnet.chain.height) - began
+    balance = stage.bob.balance()
+    expect(balance.onchain == balance.total, f"not all of Bob's money is on chain: {balance}")
+    return (
+        f"he published the stored path of {len(coins)} coins, waited out the delay and swept them:"
+        f"\n{blocks} blocks, and {movement.fee:,} sat in fees from {FEE_MONEY:,} funded for it"
+    )
+
+
 def dump(stage: Stage) -> str:
     """Bob's actors, as `arknode dump` shows them"""
     return render(stage.bob.dump())
@@ -127,7 +152,9 @@ SCENES: tuple[Callable[[Stage], str], ...] = (
     pay,
     renew,
     leave,
+    exit_alone,
     dump,
+    account,
 )
 
 
