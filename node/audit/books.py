@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from arknode.audit.findings import Finding
 from arknode.messages.actions import Action, Status
+from arknode.messages.exit import EXIT
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS
 from arknode.storage.balance import BALANCE, Balance
 from arknode.storage.coins import ENDED_UTXOS, ENDED_VTXOS, UTXOS, VTXOS
+from arknode.storage.exits import JOBS
 from arknode.storage.txn import View
 
 
@@ -25,6 +27,9 @@ def _booked(view: View, action: Action) -> int:
     """What a movement has added to the total so far."""
     if action.status is not Status.PENDING:
         return action.amount if action.status is Status.SUCCESSFUL else 0
+    if action.owner == EXIT:  # Its fee children leave the balance one by one, as they confirm.
+        job = JOBS.get(view, action.inputs[0]) if action.inputs else None
+        return job.moved if job else action.amount
     made = sum(_held(view, outpoint) or _ended(view, outpoint) for outpoint in action.outputs)
     return made - sum(_ended(view, outpoint, by=action) for outpoint in action.inputs)
 

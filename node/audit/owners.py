@@ -10,17 +10,18 @@ from arknode.audit.findings import Finding, Owned
 from arknode.engine import own_actors
 from arknode.messages.actions import Action, Stage, Status
 from arknode.messages.coins import AUTO, Coin, Expired, Live, UnilateralExit
+from arknode.messages.exit import EXIT
 from arknode.messages.onchain import ONCHAIN
 from arknode.messages.vtxo import MANAGER, WAKE, vtxo_address
 from arknode.messages.wallet import WALLET
 from arknode.storage import runtime
 from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
 from arknode.storage.coins import OVERDUE, UTXOS, VTXOS
+from arknode.storage.exits import find_job
 from arknode.storage.onchain import SPENDS
 from arknode.storage.txn import View
 from arknode.storage.wallet import EVENTUALITIES
 
-EXITS = "exits"
 Verdicts = Iterator[Owned | Finding]
 
 
@@ -88,9 +89,9 @@ def _check_vtxo(view: View, owners: Owners, coin: Coin) -> Verdicts:
     outpoint = coin.vtxo.outpoint
     subject, state, address = f"vtxo {outpoint}", type(coin.state).__name__, vtxo_address(outpoint)
     if isinstance(coin.state, UnilateralExit):
-        job = f"exit/{outpoint}"
-        asked = owners.has_mail(MANAGER, outpoint) or owners.has_mail(EXITS, outpoint)
-        owner = job if owners.exists(job) else MANAGER if asked else None
+        job = find_job(view, outpoint)
+        asked = owners.has_mail(MANAGER, outpoint) or owners.has_mail(EXIT, outpoint)
+        owner = EXIT if job and not job.retriable else MANAGER if asked else None
         yield _verdict(subject, state, owner, "it is marked as exiting, but has no exit job")
     if coin.holder == AUTO:
         yield Owned(subject, state, WALLET)

@@ -38,6 +38,7 @@ def mine_until(world, node, phase):
         if all(info.phase == phase for info in node.exits(ended=True)):
             return
         mine(world, node)
+        assert_audited(node)
     raise AssertionError(node.exits(ended=True))
 
 
@@ -51,8 +52,14 @@ def finish(world, node, delay=DAY):
     assert_books_match_chain(world, node)
 
 
+def assert_audited(node):
+    audit = node.audit()
+    assert (audit.unowned, audit.problems) == ((), ()), audit.unowned + audit.problems
+
+
 def assert_books_match_chain(world, node):
     assert_at_rest(node)
+    assert_audited(node)
     scripts = {world.chain.coin(coin.outpoint).output.script for coin in node.onchain_coins()}
     real = {coin.outpoint: coin.output.amount for s in scripts for coin in world.chain.utxos(s)}
     assert {coin.outpoint: coin.amount for coin in node.onchain_coins()} == real
