@@ -1,0 +1,163 @@
+"""The diagrams against the code. If one fails, `node/dump/machines.py` lacks a state or an edge."""
+
+import re
+import typing
+from dataclasses import replace
+
+import pytest
+
+from arknode.actors.expiry import deadlines
+from arknode.actors.policy import Policy
+from arknode.actors.vtxo import machine as lifecycle
+from arknode.dump.machines import EXIT, MACHINES, OFFBOARD, ROUND, TRANSFER, VTXO
+from arknode.messages import coins, exit, offboard, round, transfer
+from arknode.messages import vtxo as events
+from arknode.messages.errors import Refused
+from arknode.storage.coins import VTXOS
+from arknode.storage.exits import ENDED_JOBS, JOBS
+from arknode.storage.traces import TURNS
+from tests.books import DAY, outside_address
+
+
+def test_each_diagram_has_exactly_the_states_of_its_machine():
+    unions = (*typing.get_args(coins.State), *typing.get_args(coins.Terminal))
+    assert set(VTXO.states) == {state.__name__ for state in unions}
+    assert set(ROUND.states) == set(round.Phase)
+    assert set(TRANSFER.states) == set(transfer.Step)
+    assert set(OFFBOARD.states) == set(offboard.Phase)
+    assert set(EXIT.states) == set(exit.Phase)
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.kind)
+def test_every_state_is_reached_and_mermaid_has_every_edge(machine):
+    reached = set(machine.starts)
+    for _ in machine.states:
+        reached |= {target for source, target in machine.edges if source in reached}
+    assert reached == set(machine.states) >= {*machine.ends, *(a for a, _ in machine.edges)}
+    header, *lines = machine.mermaid().splitlines()
+    drawn = [re.fullmatch(r" +(\S+) --> ([^\s:]+)(: [\w ,]+)?", line).group(1, 2) for line in lines]
+    assert header == "stateDiagram-v2"
+    assert {edge for edge in drawn if "[*]" not in edge} == set(machine.edges)
+
+
+def every_event():
+    yield from (events.Tick(), events.Tick(late=True), events.ExitFailed(), events.Fatal("why"))
+    yield from (events.ForceExit(trigger) for trigger in coins.ExitTrigger)
+    yield from (events.ForfeitConfirmed("tx", waived) for waived in (False, True))
+    for event in (events.ForfeitUndone, events.SpendCompleted, events.ExitConfirmed):
+        yield event("tx")
+    yield from (events.SpentElsewhere("tx"), events.Amend(dispute=""))
+    yield events.ForfeitRequest("op", "round", None, b"")
+    for flag in (False, True):
+        yield from (events.ReserveForfeit("op", flag), events.ReserveSpend("op", flag))
+        yield from (events.Engage("op", flag), events.Release("op", flag))
+        yield events.Release(coins.AUTO, flag)
+
+
+def test_the_vtxo_diagram_is_exactly_what_advance_can_do(alice, monkeypatch):
+    (outpoint,) = alice.grant(5_000)
+    with alice.process.store.read() as view:
+        first = VTXOS.need(view, outpoint)
+    monkeypatch.setattr(lifecycle, "build_forfeit", lambda *_: outpoint)  # Any txid will do.
+    handled_by_the_shell = {events.Admit, events.Withdraw}
+    defined = {c for c in vars(events).values() if events.VtxoEvent in getattr(c, "__bases__", ())}
+    assert {type(event) for event in every_event()} == defined - handled_by_the_shell
+
+    times = deadlines(first.vtxo, Policy())
+    moments = (first.vtxo.created_at, times.refresh_at, times.critical_at, times.expires_at)
+    seen, waiting, edges = set(), [first], set()
+    while waiting:
+        coin = waiting.pop()
+        for event, now in ((event, now) for event in every_event() for now in moments):
+            try:
+                after = lifecycle.advance(coin, event, now, Policy()).coin
+            except Refused:
+                continue
+            edges.add((type(coin.state).__name__, type(after.state).__name__))
+            if after.state not in seen:
+                seen.add(after.state)
+                waiting.append(replace(first, state=after.state))
+    assert {(a, b) for a, b in edges if a != b} == set(VTXO.edges)
+
+
+def assert_drawn(machine, moves, at_least):
+    """`-` is an actor before its beginning or after its end."""
+    moves = {(before, after) for before, after in moves if before != after}
+    assert {state for move in moves for state in move} - {"-"} <= set(machine.states)
+    assert {move for move in moves if "-" not in move} - set(machine.edges) == set()
+    assert len(moves & set(machine.edges)) >= at_least
+
+
+def traced_moves(node, machine):
+    with node.process.store.read() as view:
+        turns = [turn for turn in TURNS.values(view) if turn.address.startswith(f"{machine.kind}/")]
+    return {(turn.before, turn.after) for turn in turns}
+
+
+def test_varied_rounds_and_payments_stay_on_their_diagrams(world, alice, bob):
+    def recover():
+        assert world.run_until(lambda: not alice.pending(), 3_600)
+        world.advance(3_600)  # Outlasts any ban.
+
+    faults = world.operator.faults
+    alice.grant(40_000, 30_000, 20_000)
+    alice.send(bob.address(), 1_000).result()
+    alice.cancel(alice.prepare(bob.address(), 1_000))
+    alice.commit(alice.prepare(bob.address(), 1_000)).result()
+    alice.deposit(10_000)
+    alice.board().result()
+    alice.leave(outside_address(), [alice.vtxos()[0].outpoint]).result()
+    for fault in ("drop_intents", "short_output", "bad_tree_signature", "withhold_commitment"):
+        setattr(faults, fault, True)
+        alice.refresh([alice.vtxos()[0].outpoint])
+        world.run(70)
+        faults.clear()
+        recover()
+    for commits in (3, 5, 7):
+        alice.refresh([alice.vtxos()[0].outpoint])
+        alice.process.crash_after(commits)
+        recover()
+    world.advance(6.5 * DAY)
+    alice.sync()
+    assert_drawn(ROUND, traced_moves(alice, ROUND), at_least=13)
+    assert_drawn(TRANSFER, traced_moves(alice, TRANSFER), at_least=4)
+    assert_drawn(VTXO, traced_moves(alice, VTXO), at_least=5)
+
+
+def test_varied_offboards_stay_on_their_diagram(world, alice):
+    world.operator.configure(offboard=True)
+    alice.grant(100_000, 50_000)
+    alice.send_onchain(outside_address(), 10_000).result()
+    world.operator.faults.withhold_offboard = True
+    operation = alice.offboard(outside_address(), all=True)
+    operation.wait()
+    world.operator.faults.clear()
+    operation.result()
+    assert_drawn(OFFBOARD, traced_moves(alice, OFFBOARD), at_least=6)
+
+
+def test_varied_exits_stay_on_their_diagram(world, alice, monkeypatch):
+    """An exit's phases are rows of one actor, so they are taken from its writes, not traces."""
+    phases, moves = {}, set()
+
+    def noting(put):
+        def noted(txn, outpoint, job):
+            moves.add((phases.get(job.action, "-"), job.phase.value))
+            phases[job.action] = job.phase.value
+            put(txn, outpoint, job)
+
+        return noted
+
+    for table in (JOBS, ENDED_JOBS):
+        monkeypatch.setattr(table, "put", noting(table.put))
+    one, other = alice.grant(100_000, 50_000)
+    alice.deposit(50_000, onchain=True)
+    alice.cancel(alice.exit([other]))
+    operation = alice.exit([one])
+    operation.wait()
+    dump = alice.dump(one)
+    assert dump.exits == {"waiting_for_delay": 1}
+    assert dump.actors[0].waiting_for == f"exit {operation.id}, now at waiting_for_delay"
+    world.advance(DAY + 600)
+    operation.result()
+    assert_drawn(EXIT, moves, at_least=5)
