@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import TextIO
 
 from arknode.cli import invocation
+from arknode.inert import inert as inert
 
 _NEVER_WRAP = 1_000_000  # An outpoint or an address must stay whole to be copied.
 
@@ -101,13 +102,6 @@ def sats(amount: int, *, signed: bool = False) -> str:
 
 def when(timestamp: float | None) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(timestamp)) if timestamp else ""
-
-
-def inert(text: str) -> str:
-    """Control and direction characters are spelt out, so that a terminal obeys none."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def _write(stream: TextIO, line: str) -> None:
