@@ -1,6 +1,7 @@
 """The real operator: arkd and arkd-wallet over bitcoind."""
 
 import os
+import time
 from contextlib import ExitStack, contextmanager
 
 from tests.interop.nbxplorer.app import nbxplorer_app
@@ -123,6 +124,14 @@ class ArkdNetwork(Network):
         if response.is_error:
             raise RuntimeError(f"arkd refused {path}: {response.text}")
         return response.json()
+
+    def stop_operator(self):
+        self._arkd.kill()
+
+    def skip_time(self, seconds):
+        """Move the chain's median time. arkd keeps the real time, so stop it first."""
+        self.bitcoind.call("setmocktime", int(time.time()) + seconds)
+        self.mine(6)
 
     def restart_operator(self):
         """Kill arkd and start it again at the same URL. Its intent queue is lost.

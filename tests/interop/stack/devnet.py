@@ -16,7 +16,7 @@ def running_devnet(arkd_settings):
         session_seconds=4,
         empty_leaves=True,
         indexer=arkd_settings.get("ARKD_INDEXER_EXPOSURE", "public"),
-        exit_delay=int(arkd_settings.get("ARKD_UNILATERAL_EXIT_DELAY", Settings().exit_delay)),
+        offboard=False,
     )
     with serve_in_background(clock="wall", settings=settings, auto_mine=False) as server:
         server.call(lambda devnet: setattr(devnet.operator.faults, "shuffled_pages", True))

@@ -25,7 +25,7 @@ def esplora_app(bitcoind, index):
         route("GET", "/tx/{txid}/hex", lambda txid: api.find(txid).decoded["hex"]),
         route("GET", "/tx/{txid}/status", lambda txid: status(api.find(txid))),
         route("GET", "/tx/{txid}/outspends", api.outspends),
-        route("GET", "/tx/{txid}/outspend/{vout:int}", lambda txid, n: api.outspends(txid)[n]),
+        route("GET", "/tx/{txid}/outspend/{vout:int}", api.outspend),
         route("POST", "/tx", api.broadcast),
         route("POST", "/txs/package", api.broadcast_package),
     ]
@@ -119,20 +119,21 @@ class Esplora:
         return blocks
 
     def find(self, txid):
-        return found(self._snapshot().txs, txid)
+        return found(self._snapshot().txs, txid, "Transaction")
 
     def tx(self, txid):
-        chain = self._snapshot()
-        return describe(chain, found(chain.txs, txid))
+        return describe(self._snapshot(), self.find(txid))
 
     def outspends(self, txid):
-        chain = self._snapshot()
-        return [
-            {"spent": True, "txid": tx.txid, "vin": tx.spends.index(point), "status": status(tx)}
-            if (tx := chain.spenders.get(point))
-            else {"spent": False}
-            for point in (output.outpoint for output in found(chain.txs, txid).outputs)
-        ]
+        return [self.outspend(txid, vout) for vout in range(len(self.find(txid).outputs))]
+
+    def outspend(self, txid, vout):
+        """As on a real Esplora, an output that does not exist is unspent."""
+        tx = self._snapshot().spenders.get((txid, vout))
+        if tx is None:
+            return {"spent": False}
+        vin = tx.spends.index((txid, vout))
+        return {"spent": True, "txid": tx.txid, "vin": vin, "status": status(tx)}
 
     def utxos(self, name):
         chain = self._snapshot()

@@ -9,9 +9,9 @@ class NotFound(Exception):
     pass
 
 
-def found(mapping, key):
+def found(mapping, key, name=None):
     if key not in mapping:
-        raise NotFound(f"{key} not found")
+        raise NotFound(f"{name or key} not found")
     return mapping[key]
 
 
