@@ -84,11 +84,12 @@ def wallet(tmp_path):
     numbers = count(1)
     with ExitStack() as cleanup:
 
-        def open_wallet(network, mnemonic=None, **chain):
+        def open_wallet(network, mnemonic=None, policy=None, **chain):
             node = Node.create(
                 tmp_path / f"wallet-{next(numbers)}",
                 operator=network.operator_url,
                 mnemonic=mnemonic,
+                policy=policy,
                 **(chain or {"esplora": network.esplora_url}),
             )
             cleanup.callback(node.close, wait=False)

@@ -61,3 +61,13 @@ def die_before(call, node, method, **arguments):
     command = [sys.executable, "-P", script, node.directory, call, method, json.dumps(arguments)]
     child = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert child.returncode == -signal.SIGKILL, child.stderr
+
+
+def mine_until(network, nodes, done, what):
+    def reached():
+        network.mine()
+        for node in nodes:
+            node.sync()
+        return done()
+
+    wait_until(reached, what, 120)

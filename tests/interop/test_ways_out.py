@@ -3,20 +3,9 @@
 import pytest
 
 from tests.books import DAY, assert_at_rest
-from tests.interop.flows import board, confirm, fresh_address, wait_for_spendable
-from tests.interop.stack.process import wait_until
+from tests.interop.flows import board, confirm, fresh_address, mine_until, wait_for_spendable
 
 pytestmark = pytest.mark.interop
-
-
-def mine_until(network, nodes, done, what):
-    def reached():
-        network.mine()
-        for node in nodes:
-            node.sync()
-        return done()
-
-    wait_until(reached, what, 120)
 
 
 def test_offboard_and_send_onchain_go_through_a_round_and_say_so(network, wallet):

@@ -83,7 +83,9 @@ class ArkdNetwork(Network):
 
     def start(self, wallet_binary, settings):
         self._env |= {name: str(value) for name, value in settings.items()}
-        self._start_wallet(wallet_binary)
+        self._wallet_binary = wallet_binary
+        self._env["ARKD_WALLET_SIGNER_KEY"] = os.urandom(32).hex()
+        self._start_wallet()
         self._start_arkd()
         seed = self.admin("/wallet/seed")["seed"]
         self.admin("/wallet/create", {"seed": seed, "password": PASSWORD})
@@ -125,6 +127,14 @@ class ArkdNetwork(Network):
             raise RuntimeError(f"arkd refused {path}: {response.text}")
         return response.json()
 
+    def rotate_signer(self, cutoff):
+        old = self._env["ARKD_WALLET_SIGNER_KEY"]
+        self._env["ARKD_WALLET_DEPRECATED_SIGNER_KEYS"] = f"{old}:{cutoff}"
+        self._env["ARKD_WALLET_SIGNER_KEY"] = os.urandom(32).hex()
+        self._wallet.kill()
+        self._start_wallet()
+        self.restart_operator()
+
     def stop_operator(self):
         self._arkd.kill()
 
@@ -148,15 +158,14 @@ class ArkdNetwork(Network):
         self._cleanup.callback(process.kill)
         return process
 
-    def _start_wallet(self, binary):
+    def _start_wallet(self):
         env = {
             "ARKD_WALLET_NETWORK": "regtest",
             "ARKD_WALLET_DATADIR": str(self._folder / "arkd-wallet"),
             "ARKD_WALLET_PORT": str(self._wallet_port),
             "ARKD_WALLET_NBXPLORER_URL": self._nbxplorer_url,
-            "ARKD_WALLET_SIGNER_KEY": os.urandom(32).hex(),
         }
-        wallet = self._spawn("arkd-wallet", binary, env | self._env)
+        wallet = self._wallet = self._spawn("arkd-wallet", self._wallet_binary, env | self._env)
         with http_client(loopback_url(self._wallet_port)) as http:
             wallet.wait_for(lambda: http.get("/healthz"), "arkd-wallet's port")
 

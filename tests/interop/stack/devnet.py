@@ -41,5 +41,8 @@ class DevNetwork(Network):
     def gather(self, intents):
         self._configure(min_intents=intents)
 
+    def rotate_signer(self, cutoff):
+        self.server.call(lambda devnet: devnet.operator.rotate_signer(cutoff))
+
     def _configure(self, **changes):
         self.server.call(lambda devnet: devnet.operator.configure(**changes))

@@ -34,6 +34,10 @@ class Network(ABC):
     def gather(self, intents):
         """Start no batch before that many intents wait."""
 
+    @abstractmethod
+    def rotate_signer(self, cutoff):
+        """Take a new signer key, and honour the old one until that Unix second."""
+
     def operator(self, path, **query):
         """GET a JSON reply from the operator."""
         return get_json(self.operator_url, path, query)
