@@ -27,6 +27,8 @@ class Receiving(Record):
     listening: bool = False
     reconnects: int = 0
     checking: bool = False
+    terms_at: int = 0
+    """When the wallet was last told to read the operator's terms."""
 
 
 @record("receiver.incoming")

@@ -41,6 +41,8 @@ RECONNECT = backoff(0.5, 60)
 CURSOR_MARGIN = 3 * 3600
 """For an indexer that lags, or whose clock is behind the chain's."""
 FULL_PASS_SECONDS = 24 * 3600
+TERMS_SECONDS = 3600
+"""Coins must leave a retiring signer before its cutoff, which may come at short notice."""
 
 
 class Receiver(DurableActor):
@@ -162,8 +164,9 @@ def _want(turn: Turn, state: Receiving) -> tuple[Receiving, Ticket]:
 
 def _list(turn: Turn, state: Receiving) -> Receiving:
     stale = turn.now >= state.full_at + FULL_PASS_SECONDS
-    if stale:
+    if not 0 <= turn.now - state.terms_at < TERMS_SECONDS:
         turn.tell(WALLET, CheckTerms())
+        state = replace(state, terms_at=int(turn.now))
     tip = TIP.get(turn.txn)  # Our own clock may be ahead, and the cursor must never be.
     started_at = min(int(turn.now), tip.header.block.time) if tip else 0
     since = 0 if stale or state.wants_full else max(0, state.cursor)

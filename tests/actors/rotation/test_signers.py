@@ -5,6 +5,7 @@ import pytest
 from arknode.storage.coins import VTXOS
 from tests.actors.scanner.scene import events, mine, stored
 from tests.books import DAY, assert_at_rest
+from tests.payments import requests
 
 pytestmark = pytest.mark.rule("FF15")
 
@@ -76,3 +77,16 @@ def test_coins_found_past_the_cutoff_stay_visible_and_are_not_spent(world, alice
     assert {event.code for event in events(alice, "warning")} == {"signer_retired"}
     assert (alice.balance().spendable, alice.balance().total) == (0, 90_000)
     assert alice.history(kind="forward") == [] and "retired" in alice.vtxos()[0].dispute
+
+
+@pytest.mark.rule("E7")
+def test_idle_node_learns_of_a_cutoff_that_is_announced_two_hours_ahead(world, alice):
+    alice.grant(50_000)
+    world.advance(600)
+    asked = requests(alice)["/v1/info"]
+    cutoff = int(world.now) + 7_200
+    world.operator.rotate_signer(cutoff=cutoff)
+    for _ in range(11):
+        world.advance(600)
+    assert world.now < cutoff and signers(alice) == {world.operator.keys.signer[1:]}
+    assert requests(alice)["/v1/info"] - asked <= 4
