@@ -113,7 +113,12 @@ class HttpTransport:
         line = self._borrow(timeout)
         try:
             with self._exchange(line, request, timeout) as response:
+                if _is_stream(response):  # It would never end.
+                    raise TransportError("the reply is a stream")
                 return _read(response, request.limit)
+        except TransportError as error:
+            line.cut(str(error))  # Our handle would keep the socket open, and the server sending.
+            raise
         finally:
             self._give_back(line)
 
@@ -217,8 +222,7 @@ class HttpTransport:
 
     def _listen(self, stream: _Stream, request: Request, reader: Reader) -> Reply | TransportError:
         with self._exchange(stream.line, request, self._idle_timeout) as response:
-            kind = response.headers.get("content-type", "").lower()
-            if response.status_code != 200 or not kind.startswith("text/event-stream"):
+            if not _is_stream(response):
                 return _read(response, _MAX_STREAM_REFUSAL)
             parser = FrameParser(self._max_frame)
             for chunk in response.iter_raw():
@@ -247,6 +251,11 @@ def _tls_context(base: BaseUrl) -> ssl.SSLContext:
         raise InvalidInput(
             f"cannot load the trusted certificates (see SSL_CERT_FILE): {error}"
         ) from None
+
+
+def _is_stream(response: httpx.Response) -> bool:
+    kind: str = response.headers.get("content-type", "").lower()
+    return response.status_code == 200 and kind.startswith("text/event-stream")
 
 
 def _read(response: httpx.Response, limit: int) -> Reply:

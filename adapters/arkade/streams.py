@@ -27,6 +27,7 @@ from arknode.protocol.errors import ProtocolError
 E = TypeVar("E")
 
 _SCRIPTS_PER_REQUEST = 5_000
+_NOT_STREAMED = "one reply came in place of an event stream; a proxy on the way may not carry them"
 
 
 class _Feed(ABC, Generic[E]):
@@ -69,9 +70,12 @@ class _Feed(ABC, Generic[E]):
                 self._read(load(frame.data))
 
     def on_end(self, cause: Reply | TransportError) -> None:
-        self._end(
-            errors.from_reply(cause) if isinstance(cause, Reply) else errors.unreachable(str(cause))
-        )
+        if isinstance(cause, TransportError):
+            self._end(errors.unreachable(str(cause)))
+        elif cause.status == 200:
+            self._end(errors.from_body(cause.body, _NOT_STREAMED))
+        else:
+            self._end(errors.from_reply(cause))
 
     @abstractmethod
     def _subscribe(self) -> tuple[str, Query]: ...

@@ -241,3 +241,11 @@ def test_closing_ends_a_blocked_streams_thread_and_socket(server, connect, scrip
     assert not reader.thread.is_alive()
     assert server.hung_up.wait(PATIENCE)
     assert reader.heard.empty()
+
+
+@pytest.mark.rule("A11")
+def test_a_single_request_that_is_answered_with_a_stream_fails_at_once(server, connect):
+    server.script, server.then = EVENTS + b"data: 1\n\n", "hang"
+    with pytest.raises(TransportError, match="the reply is a stream"):
+        connect().request(GET)
+    assert server.hung_up.wait(PATIENCE)

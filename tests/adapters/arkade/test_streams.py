@@ -121,3 +121,10 @@ def test_a_subscription_id_cannot_lead_to_another_path(server, client):
     (ended,) = listen(server, client.script_events, [script(1)])
     assert "subscriptionId" in ended.reason
     assert len(server.seen) == 1
+
+
+@pytest.mark.rule("A11")
+def test_a_stream_that_is_answered_with_one_reply_ends_and_says_so(server, client):
+    server.answers = {EVENTS: STARTED, SUBSCRIBE: {"subscriptionId": "s"}, SUBSCRIPTION: {}}
+    for subscribe, subjects in ((client.batch_events, ["a"]), (client.script_events, [script(1)])):
+        assert "in place of an event stream" in listen(server, subscribe, subjects)[-1].reason
