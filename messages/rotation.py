@@ -148,6 +148,12 @@ class ReturnDeposit(Request):
         return ReturnDeposit(self.deposit, Payment("", self.destination.script, 0))
 
 
+@record("rotation.save_return_address")
+class SaveReturnAddress(Record):
+    movement: str
+    address: str
+
+
 @record("rotation.state")
 class Scheduling(Record):
     deriving: bool = False

@@ -16,6 +16,7 @@ FORWARDS = Table("forward", Forward)  # By source outpoint.
 DEPRECATED_AT = Counters("signer_deprecated")  # An operator key, to the tip when we first heard.
 PAYOUTS = Index("payout")  # "sequence action" to the amount, until a transaction takes it.
 RETURNS = Index("return")  # The ids of returns that are not on their way yet.
+RETURN_ADDRESSES = Index("return_address")  # By the id of the movement that brought the money.
 FEE_RATE = Index("fee_rate")  # sat/vB at this tip, if a look has asked.
 
 

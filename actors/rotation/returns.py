@@ -9,14 +9,14 @@ from arknode.actors.rotation.forwards import in_round
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.coins import Purpose, Utxo
-from arknode.messages.errors import FundsLocked, NotFound, Refused
+from arknode.messages.errors import FundsLocked, InvalidInput, NotFound, Refused
 from arknode.messages.onchain import ONCHAIN, Order, Transact
 from arknode.messages.rotation import SCHEDULER, ReturnDeposit, Schedule
 from arknode.messages.runtime import Problem
 from arknode.messages.wallet import WALLET, Board, Leave
 from arknode.storage import coins
 from arknode.storage.onchain import is_mature
-from arknode.storage.rotation import RETURNS
+from arknode.storage.rotation import RETURN_ADDRESSES, RETURNS
 
 _UNBOARDABLE = ("amount_too_low", "amount_too_high", "deposit_expired", "signer_retired")
 
@@ -28,6 +28,12 @@ def begin(turn: Turn, action: Action, request: ReturnDeposit) -> Action:
     RETURNS.put(turn.txn, action.id)
     turn.tell(SCHEDULER, Schedule())  # The wallet may have a part, and is in its turn now.
     return ledger.save(turn, replace(action, amount=-utxo.amount))
+
+
+def save_address(turn: Turn, movement: str, address: str) -> None:
+    if ledger.get(turn.txn, movement).kind not in (Kind.DEPOSIT, Kind.RECEIVE):
+        raise InvalidInput(f"movement {movement} is neither a deposit nor a received payment")
+    RETURN_ADDRESSES.put(turn.txn, movement, address)
 
 
 def go_on(turn: Turn) -> None:
