@@ -5,9 +5,11 @@ import itertools
 import pytest
 
 from arknode.actors.ports import ChainRejected
+from arknode.adapters.esplora import EsploraChain
 from arknode.messages.chain import Sighting, Unspent
+from arknode.protocol.encoding import sha256
 from arknode.protocol.outpoint import Outpoint
-from arknode.protocol.tx import TxOut
+from arknode.protocol.tx import Tx, TxIn, TxOut
 from tests.adapters.chains import core_world, devnet_world
 from tests.devnet.coins import MINE, THEIRS, anchored, fee_child, forged, output, spend
 
@@ -225,3 +227,26 @@ def test_any_target_has_a_rate_in_sats_per_vbyte(source, blocks):
 
 def test_a_plain_chain_source_publishes_no_clock(source):
     assert source.clock() is None
+
+
+@pytest.mark.rule("FF18")
+def test_a_script_is_used_once_it_is_paid_even_before_a_block(world, source):
+    mined, waiting, never = new_script(), new_script(), new_script()
+    assert source.used([mined, waiting, never]) == source.used([]) == frozenset()
+    world.pay(mined, 10_000)
+    world.mine()
+    world.pay(waiting, 10_000)
+    for asked in (source, world.source()):
+        assert asked.used([mined, waiting, never, mined]) == {mined, waiting}
+
+
+def test_only_esplora_remembers_a_script_that_was_emptied(world, source):
+    coin = world.pay(MINE, 100_000)
+    script = b"\x00\x20" + sha256(b"\x52")
+    paid = spend(coin, extra=[TxOut(10_000, script)])
+    emptied = Tx(2, (TxIn(paid.outpoint(1), witness=(b"\x52",)),), (TxOut(9_000, THEIRS),))
+    source.broadcast([paid])
+    assert source.used([script]) == {script}
+    source.broadcast([emptied])
+    world.mine()
+    assert bool(source.used([script])) == isinstance(source, EsploraChain)

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from arknode.protocol.amounts import AmountError, format_btc, parse_amount
@@ -53,6 +53,7 @@ def test_default_unit_applies_to_bare_numbers_only():
     assert parse_amount("2 sats", "btc") == 2
 
 
+@settings(derandomize=True, deadline=None)
 @given(st.integers(1, MAX_MONEY))
 def test_every_amount_survives_formatting_as_bitcoin(sats):
     assert parse_amount(format_btc(sats), "btc") == sats

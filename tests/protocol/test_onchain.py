@@ -9,7 +9,7 @@ from arknode.protocol.tx import ANCHOR, TxOut
 from tests.protocol.spending import CHANGE, PAYEE, consensus_accepts, key_coins, refusal, signed
 
 
-@settings(max_examples=25, deadline=None)
+@settings(derandomize=True, max_examples=25, deadline=None)
 @given(st.integers(294, 55_000), st.floats(0.1, 20))
 def test_size_is_exact_and_the_rate_is_met_without_waste(amount, rate):
     spend = send(key_coins(10_000, 30_000, 20_000), [TxOut(amount, PAYEE)], CHANGE, rate)

@@ -91,7 +91,7 @@ def test_second_spelling_of_a_transaction_or_field_is_refused():
     assert refusal(Psbt.from_base64, "not base64!") == "malformed"
 
 
-@settings(max_examples=300, deadline=None)
+@settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.integers(0, len(FULL.serialize()) - 1), st.integers(0, 255))
 def test_damaged_psbt_raises_only_our_errors(position, byte):
     data = bytearray(FULL.serialize())

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from arknode.protocol.address import ArkAddress, onchain_address
@@ -129,6 +129,7 @@ def test_label_cannot_drive_a_terminal():
     assert parse(f"bitcoin:{SEGWIT}?message=a%1B%5B2J%0Ab").label == "a [2J b"
 
 
+@settings(derandomize=True, deadline=None)
 @given(st.integers(1, MAX_MONEY), st.sampled_from(["", "Zoë & co?", "a+b=c#100%"]))
 def test_written_uri_reads_back(amount, label):
     read = parse(payment_uri(ADDRESS, SEGWIT, amount, label))

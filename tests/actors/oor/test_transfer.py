@@ -11,6 +11,7 @@ from tests.books import DAY, assert_at_rest, crash_at_every_commit, retried
 from tests.payments import kinds, losing, requests, twin_of
 
 SUBMIT, FINALIZE = "/v1/tx/submit", "/v1/tx/finalize"
+VAGUE = b'{"code": 3, "message": "no"}'
 FLOWS = {
     "send": lambda node, to, key: node.send(to, 1_000, key=key).result(),
     "in_round": lambda node, to, key: node.send(to, 1_000, key=key, in_round=True).result(),
@@ -193,7 +194,7 @@ def test_lagging_indexer_never_makes_a_taken_payment_fail(world, alice, bob, los
 @pytest.mark.rule("O4")
 def test_vague_refusals_free_the_coins_only_after_many_minutes(world, alice, bob):
     alice.grant(10_000)
-    alice.process.intercept = losing(SUBMIT, Reply(400, b'{"code": 3, "message": "no"}'))
+    alice.process.intercept = losing(SUBMIT, Reply(400, VAGUE))
     payment = alice.send(bob.address(), 1_000)
     world.run(500)
     assert alice.balance().pending == 10_000
@@ -254,4 +255,23 @@ def test_coin_spent_by_a_twin_fails_one_payment_and_not_the_next(world, alice, b
     alice.send(bob.address(), 1_000).result()
     alice.sync()
     assert alice.balance().total == 19_000
+    assert_at_rest(alice)
+
+
+@pytest.mark.rule("O4", "FF6")
+def test_payment_given_up_on_turns_successful_if_the_operator_did_take_it(world, alice, bob):
+    alice.grant(10_000)
+    world.operator.faults.indexer_lag = 3_600
+    lose, refuse = losing(SUBMIT, Fault.LOSE_REPLY, 1), losing(SUBMIT, Reply(400, VAGUE))
+    alice.process.intercept = lambda request: lose(request) or refuse(request)
+    world.operator.faults.silent_subscriptions = True
+    payment = alice.send(bob.address(), 1_000, key="k")
+    assert world.run_until(lambda: payment.status == "failed", 3_000)
+
+    world.operator.faults.clear()
+    alice.sync()
+    bob.sync()
+    assert (alice.balance().total, bob.balance().total) == (9_000, 1_000)
+    assert [(m.id, m.status) for m in alice.history(kind="send")] == [(payment.id, "successful")]
+    assert alice.send(bob.address(), 1_000, key="k").result().id == payment.id
     assert_at_rest(alice)

@@ -174,3 +174,22 @@ def test_stripped_signatures_mean_that_the_indexer_wants_a_proof(server, client)
     server.answers[CHAIN] = {"chain": [link(1)], "authToken": ""}
     client.ancestors(COIN, PROOF, 10)
     assert len(fetch(signed_by(owner))) == 1  # It is public, so a proof would not help.
+
+
+@pytest.mark.rule("FF18")
+def test_shuffled_pages_give_every_coin_or_an_error_and_never_a_part(world, alice, monkeypatch):
+    coins, script = set(alice.grant(*[1_000] * 30)), alice.script()
+    client, faults = alice.process.env.operator, world.operator.faults
+    faults.shuffled_pages = True
+    monkeypatch.setattr(indexer, "PAGE_SIZES", (7, 11, 17, 25, 37))
+    for _ in range(10):
+        assert {each.outpoint for each in client.vtxos_on([script])} == coins
+
+    faults.page_cap, outcomes = 10, set()  # Now no page can hold them all.
+    monkeypatch.setattr(indexer, "PAGE_SIZES", (10,) * 3)
+    for _ in range(30):
+        try:
+            outcomes.add(frozenset(each.outpoint for each in client.vtxos_on([script])))
+        except Unreachable as error:
+            outcomes.add(error.message.rpartition(": ")[2])
+    assert outcomes == {frozenset(coins), "its pages overlap, so they may leave something out"}

@@ -5,11 +5,12 @@ import pytest
 from arknode.adapters.arkade import errors, parse
 from arknode.adapters.fields import load
 from arknode.messages import operator as said
-from arknode.messages.errors import ArknodeError
+from arknode.messages.errors import ArknodeError, Unreachable
 from arknode.protocol.delay import Delay
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.network import Network
+from arknode.protocol.outpoint import Outpoint
 from tests.adapters.arkade import samples
 from tests.adapters.arkade.samples import BATCH_EVENTS, INFO, SIGNER, script, txid, vtxo
 
@@ -154,3 +155,20 @@ def test_any_damage_to_an_error_body_gives_an_error_fit_to_print():
         assert isinstance(error, ArknodeError)
         assert error.message.isprintable()
         assert len(error.message) < 400
+
+
+@pytest.mark.rule("O9")
+@pytest.mark.parametrize(
+    "item",
+    [
+        lambda size: vtxo(1, bytes(size)),
+        lambda size: vtxo(1, commitmentTxids=[txid(7)] * size),
+    ],
+    ids=["script", "list"],
+)
+def test_scripts_and_lists_stop_at_ten_thousand(server, client, item):
+    server.answers["/v1/indexer/vtxos"] = ({"vtxos": [item(10_000)]}, {"vtxos": [item(10_001)]})
+    asked = [Outpoint.of(txid(1), 1)]
+    assert len(client.vtxos_at(asked)) == 1
+    with pytest.raises(Unreachable, match=r"script is not|at most 10000 items"):
+        client.vtxos_at(asked)
