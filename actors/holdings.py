@@ -15,7 +15,7 @@ from arknode.messages.vtxo import MANAGER, Admit
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ANCESTORS, COMMITMENTS
-from arknode.storage.coins import is_known
+from arknode.storage.coins import find_coin, is_known
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS, TIP
 
@@ -67,6 +67,13 @@ def take(turn: Turn, outpoint: Outpoint, output: Output) -> Vtxo | None:
 def receipt_id(outpoint: Outpoint) -> str:
     """The same for the same coin, so that hearing of it twice books it once."""
     return hashlib.sha256(outpoint.encode()).hexdigest()[:16]
+
+
+def awaits_commitment(view: View, receipt: Action) -> bool:
+    """Whether a commitment under the coin that it brought, spent or not, is in no block."""
+    coin = find_coin(view, receipt.outputs[0])
+    under = (COMMITMENTS.get(view, txid) for txid in (coin.vtxo.commitments if coin else ()))
+    return any(commitment and commitment.block is None for commitment in under)
 
 
 def watch_commitment(turn: Turn, txid: str, final_depth: int) -> None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 
-from arknode.sim.faults import wake
-from arknode.sim.run import Run
+from arknode.sim.chain_plays import see_through
+from arknode.sim.plays import fund, wake
+from arknode.sim.run import HOUR, Run, User
 from arknode.sim.violation import Violation
-from arknode.sim.workload import HOUR
 
-PAUSES = (0, 70, 400, HOUR, HOUR, 2 * HOUR, *[6 * HOUR] * 10)
+PAUSES = (70, 400, HOUR, 3 * HOUR, *[21 * HOUR] * 16)
+FEE_COIN = 150_000
+_MOST_PASSES = 300
 
 
 def heal(run: Run) -> None:
@@ -25,22 +27,46 @@ def heal(run: Run) -> None:
 
 
 def settle(run: Run) -> None:
-    world = run.world
     for pause in PAUSES:
-        if pause:
-            world.advance(pause)
         for user in run.users:
-            for movement in user.node.pending():
-                if movement.stage == "prepared":
-                    run.attempt(lambda: user.node.commit(movement.id))  # noqa: B023
-                    run.attempt(lambda: user.node.cancel(movement.id))  # noqa: B023
-        for _ in range(2):  # What one finishes, another may have to hear of.
-            for user in run.users:
-                run.attempt(lambda: user.node.sync(timeout=600))  # noqa: B023
+            do_own_part(run, user)
+        drive(run)
         if not any(user.node.pending() or user.node.balance().pending for user in run.users):
             return
+        run.world.advance(pause)
     for user in run.users:
         for stuck in user.node.pending():
             message = f"{user.name}: {stuck.kind} {stuck.id} waits for {stuck.waiting_for!r}"
             raise Violation("liveness", f"{message} ({stuck.problem})")
     raise Violation("liveness", "funds are still pending, with no operation to show for it")
+
+
+def do_own_part(run: Run, user: User) -> None:
+    """Give each operation what it waits for from its user."""
+    lacks_coins = False
+    for movement in user.node.pending():
+        if movement.kind == "spend_onchain":
+            run.attempt(see_through, run, user, movement)
+        elif movement.stage == "prepared":
+            run.attempt(user.node.commit, movement.id)
+            run.attempt(user.node.cancel, movement.id)
+        lacks_coins |= movement.kind in ("exit", "payout") and bool(movement.problem)
+    if lacks_coins:
+        fund(run, user, FEE_COIN, onchain=True)
+
+
+def drive(run: Run) -> None:
+    """Sync every wallet until that makes nothing new: what one finishes, another must hear of."""
+    for _ in range(_MOST_PASSES):
+        before = _news(run)
+        for user in run.users:
+            run.attempt(user.node.sync, timeout=600)
+        run.world.settle()
+        if _news(run) == before:
+            return
+    raise Violation("liveness", "the wallets never stop making transactions")
+
+
+def _news(run: Run) -> tuple[int, ...]:
+    records = run.world.operator.records
+    return run.world.chain.height, len(records.vtxos), len(records.unfinished)

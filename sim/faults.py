@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import partial
 
-from arknode.sim.run import FEES, Run, User
-from arknode.sim.workload import HOUR, Play
+from arknode.devnet.chain import Rejected, faucet
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import Tx
+from arknode.sim import thief
+from arknode.sim.plays import Plays, wake
+from arknode.sim.run import FEES, HOUR, Run, User
 
-FAULTS: dict[str, tuple[int, Play]] = {}
+FAULTS = Plays()
 LIES = (
     "error_after_register",
     "drop_intents",
@@ -26,6 +31,10 @@ LIES = (
     "withhold_commitment",
     "bad_ark_signature",
     "missing_checkpoint_signature",
+    "missing_ark_signature",
+    "bad_checkpoint_signature",
+    "unsigned_offboard",
+    "withhold_offboard",
     "serve_bad_signature",
     "serve_wrong_amount",
     "serve_missing_ancestor",
@@ -34,63 +43,49 @@ LIES = (
 )
 
 
-def _weight(weight: int) -> Callable[[Play], Play]:
-    def enrol(play: Play) -> Play:
-        FAULTS[play.__name__] = (weight, play)
-        return play
-
-    return enrol
-
-
 def _for_a_while(run: Run, rng: random.Random, target: object, name: str, value: object) -> None:
     setattr(target, name, value)
     run.world.later(rng.choice((1, 5, 40, 200)), partial(setattr, target, name, type(value)()))
 
 
-def wake(user: User) -> None:
-    if not user.node.process.alive:
-        user.weather.failing_commits, user.weather.disk_full = 0, False
-        user.node.process.restart()
-
-
-@_weight(10)
+@FAULTS.weight(10)
 def crash(run: Run, user: User, rng: random.Random) -> None:
     user.node.process.crash_after(rng.randint(1, 12), effects_run=rng.random() < 0.5)
 
 
-@_weight(3)
+@FAULTS.weight(3)
 def absence(run: Run, user: User, rng: random.Random) -> None:
     """A short one abandons a round; a long one lets coins expire."""
     user.node.process.kill()
     run.world.later(rng.choice((1, 40, 100, 20 * HOUR, 200 * HOUR)), partial(wake, user))
 
 
-@_weight(2)
+@FAULTS.weight(2)
 def failed_commits(run: Run, user: User, rng: random.Random) -> None:
     user.weather.failing_commits = rng.randint(1, 3)
 
 
-@_weight(1)
+@FAULTS.weight(1)
 def full_disk(run: Run, user: User, rng: random.Random) -> None:
     _for_a_while(run, rng, user.weather, "disk_full", True)
 
 
-@_weight(6)
+@FAULTS.weight(6)
 def bad_network(run: Run, user: User, rng: random.Random) -> None:
     _for_a_while(run, rng, user.weather, "noise", rng.choice((0.03, 0.1, 0.3)))
 
 
-@_weight(2)
+@FAULTS.weight(2)
 def dropped_streams(run: Run, user: User, rng: random.Random) -> None:
     user.node.process.transports[0].cut_streams()
 
 
-@_weight(2)
+@FAULTS.weight(2)
 def lagging_indexer(run: Run, user: User, rng: random.Random) -> None:
     _for_a_while(run, rng, run.world.operator.faults, "indexer_lag", rng.choice((0.5, 5.0, 45.0)))
 
 
-@_weight(3)
+@FAULTS.weight(3)
 def operator_outage(run: Run, user: User, rng: random.Random) -> None:
     operator = run.world.operator
     if operator.running:
@@ -98,37 +93,97 @@ def operator_outage(run: Run, user: User, rng: random.Random) -> None:
         run.world.later(rng.choice((0, 0, 3, 90, 10 * HOUR)), operator.start)
 
 
-@_weight(5)
+@FAULTS.weight(5)
 def lying_operator(run: Run, user: User, rng: random.Random) -> None:
     lie = rng.choice(LIES)
     run.tally.faults[f"lie_{lie}"] += 1
     _for_a_while(run, rng, run.world.operator.faults, lie, True)
 
 
-@_weight(1)
-def late_commitment(run: Run, user: User, rng: random.Random) -> None:
-    """The operator publishes a batch that it had called failed."""
-    if withheld := list(run.world.operator.withheld):
-        run.world.operator.publish_withheld(rng.choice(withheld).txid)
+@FAULTS.weight(2)
+def withholding(run: Run, user: User, rng: random.Random) -> None:
+    """The operator keeps what was signed for a batch or an offboard, and denies it."""
+    for lie in ("withhold_commitment", "withhold_offboard"):
+        _for_a_while(run, rng, run.world.operator.faults, lie, True)
+    run.world.later(rng.choice((3, 20, 100)), partial(late_publication, run, user, rng))
 
 
-@_weight(1)
-def new_fees(run: Run, user: User, rng: random.Random) -> None:
+@FAULTS.weight(1)
+def late_publication(run: Run, user: User, rng: random.Random) -> None:
+    """It publishes one of those after all, unless it would then pay twice for the same coins."""
+    operator, records = run.world.operator, run.world.operator.records
+    kept = [
+        partial(operator.publish_withheld, txid)
+        for txid, batch in records.withheld.items()
+        if _unspent(run, (at for intent in records.batches[batch].intents for at in intent.vtxos))
+    ] + [
+        partial(operator.offboards.publish_withheld, txid)
+        for txid, offboard in records.offboards.items()
+        if txid in records.set_aside.values() and _unspent(run, offboard.forfeits)
+    ]
+    if kept and operator.running:
+        operator.stop()  # That ends any other session for those coins.
+        operator.start()
+        with contextlib.suppress(Rejected):
+            rng.choice(kept)()
+
+
+def _unspent(run: Run, outpoints: Iterable[Outpoint]) -> bool:
+    vtxos = [run.world.operator.records.vtxos[outpoint] for outpoint in outpoints]
+    return not any(vtxo.spent or vtxo.unrolled for vtxo in vtxos)
+
+
+@FAULTS.weight(2)
+def awkward_indexer(run: Run, user: User, rng: random.Random) -> None:
+    """Short pages in no steady order, or throttling."""
+    faults = run.world.operator.faults
+    if rng.random() < 0.7:
+        _for_a_while(run, rng, faults, "page_cap", rng.randint(1, 3))
+        _for_a_while(run, rng, faults, "shuffled_pages", True)
+    else:
+        _for_a_while(run, rng, faults, "throttle_every", rng.randint(2, 5))
+
+
+@FAULTS.weight(1)
+def signer_rotation(run: Run, user: User, rng: random.Random) -> None:
+    grace = rng.choice((0, 30 * HOUR, 100 * HOUR))
+    run.world.operator.rotate_signer(grace and int(run.world.now) + grace)
+
+
+@FAULTS.weight(1)
+def old_state(run: Run, user: User, rng: random.Random) -> None:
+    thief.publish_spent(run, rng)
+
+
+@FAULTS.weight(1)
+def new_terms(run: Run, user: User, rng: random.Random) -> None:
     run.world.operator.configure(fees=rng.choice(FEES))
 
 
-@_weight(3)
+@FAULTS.weight(3)
 def reorg(run: Run, user: User, rng: random.Random) -> None:
     run.world.chain.reorg(rng.randint(1, 4), remine=rng.random() < 0.5)
 
 
-@_weight(1)
+@FAULTS.weight(1)
 def eviction(run: Run, user: User, rng: random.Random) -> None:
-    if waiting := run.world.chain.mempool():
-        run.world.chain.evict(rng.choice(waiting).tx.txid)
+    """The faucet never sends again, so its payments go only while nothing can depend on them."""
+    chain = run.world.chain
+    waiting = [
+        each.tx.txid
+        for each in chain.mempool()
+        if each.prevouts[0].script != faucet.SCRIPT
+        or not (each.tx.txid in run.once_mined or _has_children(run, each.tx))
+    ]
+    if waiting:
+        chain.evict(rng.choice(waiting))
 
 
-@_weight(1)
+def _has_children(run: Run, tx: Tx) -> bool:
+    return any(run.world.chain.outspend(tx.outpoint(vout)) for vout in range(len(tx.outputs)))
+
+
+@FAULTS.weight(1)
 def fee_spike(run: Run, user: User, rng: random.Random) -> None:
     chain, calm = run.world.chain, run.world.chain.fee_rate
     if calm < 10:
@@ -136,6 +191,6 @@ def fee_spike(run: Run, user: User, rng: random.Random) -> None:
         run.world.later(rng.choice((60, 20 * HOUR)), partial(setattr, chain, "fee_rate", calm))
 
 
-@_weight(1)
+@FAULTS.weight(1)
 def clock_skew(run: Run, user: User, rng: random.Random) -> None:
     _for_a_while(run, rng, user.node.process, "skew", rng.choice((-HOUR, -30.0, 30.0, HOUR)) * 1.0)

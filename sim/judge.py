@@ -1,78 +1,86 @@
-"""The invariants that are judged at the end, from the chain and the operator's records."""
+"""The invariants that are judged at the end: each wallet's word against the truth."""
 
 from __future__ import annotations
 
-from arknode.actors.scripts import scripts_for
 from arknode.layout import STORE
 from arknode.messages.actions import Status
-from arknode.messages.coins import Purpose
 from arknode.messages.errors import NotFound
-from arknode.sim.run import Order, Run, User
+from arknode.sim import truth
+from arknode.sim.run import POLICY, Order, Run, User
 from arknode.sim.violation import Violation
 from arknode.storage.store import DATA_FILE
 
 
-def judge(run: Run) -> None:
+def judge_settled(run: Run) -> None:
+    """With nothing pending, every book must be exact."""
     for order in run.orders:
         _check_paid_once(run, order)
+        if not order.forgotten:
+            _check_outcome(run, order)
     for user in run.users:
         _check_holdings(run, user)
-        run.audit(user)
-        user.secrets.check((user.node.directory / STORE / DATA_FILE).read_bytes(), "the store")
-        run.digest.update(repr((user.node.balance(), user.node.history())).encode())
+        _check_fees(run, user)
     _check_conservation(run)
 
 
-def true_coins(run: Run, user: User) -> dict[str, int]:
-    """What the operator and the chain say that this user has."""
-    records, chain = run.world.operator.records, run.world.chain
-    with user.node.process.store.read() as view:
-        offchain = scripts_for(view, Purpose.VTXO)
-        onchain = scripts_for(view, Purpose.BOARDING) + scripts_for(view, Purpose.ONCHAIN)
-    vtxos = (vtxo for script in offchain for vtxo in records.vtxos_of(script))
-    coins: dict[str, int] = {
-        vtxo.outpoint: vtxo.amount
-        for vtxo in vtxos
-        if not vtxo.spent and not chain.outspend(vtxo.outpoint)
-    }
-    return coins | {c.outpoint: c.output.amount for script in onchain for c in chain.utxos(script)}
-
-
-def _check_holdings(run: Run, user: User) -> None:
-    node, truth = user.node, true_coins(run, user)
-    claimed = {coin.outpoint: coin.amount for coin in node.vtxos()}
-    claimed |= {coin.outpoint: coin.amount for coin in node.onchain_coins()}
-    for outpoint, amount in sorted(truth.items() ^ claimed.items()):
-        fault = "does not know of" if outpoint in truth else "counts a coin that is gone,"
-        raise Violation("accounting", f"{user.name} {fault} {outpoint} ({amount} sat)")
-
-
-def _payments(run: Run, order: Order) -> list[int]:
-    if not order.onchain:
-        return [vtxo.amount for vtxo in run.world.operator.records.vtxos_of(order.script)]
-    return [coin.output.amount for coin in run.world.chain.utxos(order.script)]
+def judge_always(run: Run) -> None:
+    """What holds however the run ended."""
+    for order in run.orders:
+        _check_paid_once(run, order)
+    for user in run.users:
+        run.audit(user)
+        run.check_dump(user)
+        user.secrets.check((user.node.directory / STORE / DATA_FILE).read_bytes(), "the store")
+        run.digest.update(repr((user.node.balance(), user.node.history())).encode())
 
 
 def _check_paid_once(run: Run, order: Order) -> None:
+    for script, amount in order.payments.items():
+        paid = truth.payments_to(run, script, onchain=order.onchain)
+        if len(paid) > 1 or (paid and amount not in (None, paid[0])):
+            message = f"{order.key} was for {amount or 'whole coins'}, and paid {paid}"
+            raise Violation("paid_once", f"{order.user.name}: {message}")
+
+
+def _check_outcome(run: Run, order: Order) -> None:
     try:
         succeeded = order.user.node.operation(key=order.key).status is Status.SUCCESSFUL
     except NotFound:
         succeeded = False
-    paid = _payments(run, order)
-    if len(paid) != succeeded or (paid and order.amount not in (None, paid[0])):
-        said = "succeeded" if succeeded else "did not succeed"
-        raise Violation("paid_once", f"{order.user.name}: {order.key} {said}, and paid {paid}")
+    for script in order.payments:
+        paid = truth.payments_to(run, script, onchain=order.onchain)
+        if bool(paid) != succeeded:
+            said = "succeeded" if succeeded else "did not succeed"
+            raise Violation("paid_once", f"{order.user.name}: {order.key} {said}, and paid {paid}")
+
+
+def _check_holdings(run: Run, user: User) -> None:
+    node, real = user.node, truth.coins(run, user)
+    claimed = {coin.outpoint: coin.amount for coin in node.vtxos()}
+    claimed |= {coin.outpoint: coin.amount for coin in node.onchain_coins()}
+    for outpoint, amount in sorted(real.items() ^ claimed.items()):
+        fault = "does not know of" if outpoint in real else "counts a coin that is gone,"
+        raise Violation("accounting", f"{user.name} {fault} {outpoint} ({amount} sat)")
+
+
+def _check_fees(run: Run, user: User) -> None:
+    for fee, amount in truth.operator_fees(run, user):
+        # Several requests can share an intent, each under a cap of its own.
+        if fee > 3 * POLICY.fee_cap(amount):
+            raise Violation("fees", f"{user.name} paid the operator {fee} sat on {amount}")
+    booked = sum(movement.fee for movement in user.node.history(status=Status.SUCCESSFUL))
+    paid = truth.fees(run, user)
+    if booked != paid and not user.restores:  # A restored history only estimates past fees.
+        raise Violation("fees", f"{user.name} paid {paid} sat in fees, and shows {booked}")
 
 
 def _check_conservation(run: Run) -> None:
-    """All that came in is held, went to whom it was meant for, or is a fee that history shows."""
-    chain, records = run.world.chain, run.world.operator.records
-    exists = (at for at in run.funding if at in records.vtxos or chain.transaction(at[:64]))
-    came = sum(run.funding[outpoint] for outpoint in exists)
-    held = sum(sum(true_coins(run, user).values()) for user in run.users)
-    left = sum(sum(_payments(run, order)) for order in run.orders if order.onchain)
-    movements = (m for user in run.users for m in user.node.history(status=Status.SUCCESSFUL))
-    fees = sum(movement.fee for movement in movements)
+    """All that came in is held, went to whom it was meant for, or was a fee."""
+    came = truth.income(run)
+    held = sum(sum(truth.coins(run, user).values()) for user in run.users)
+    outlets = (script for order in run.orders if order.onchain for script in order.payments)
+    left = sum(sum(truth.payments_to(run, script, onchain=True)) for script in outlets)
+    fees = sum(truth.fees(run, user) for user in run.users)
     if came != held + left + fees:
         message = f"{came} sat came in; {held} is held, {left} was paid out and {fees} in fees"
         raise Violation("accounting", f"{message}, which leaves {came - held - left - fees}")

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import random
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import ParamSpec
 
 from arknode.actors.policy import Policy
+from arknode.actors.scripts import scripts_for
 from arknode.audit import audit
+from arknode.devnet.chain import Reorg
 from arknode.devnet.operator import Settings
+from arknode.messages.codec import Record, encode
+from arknode.messages.coins import Purpose
 from arknode.messages.errors import ActorFailed, ArknodeError
 from arknode.operation import Operation
 from arknode.protocol.fees import FeePrograms
+from arknode.protocol.outpoint import Outpoint
 from arknode.sim.coverage import Transition, observe
 from arknode.sim.schedule import Schedule
 from arknode.sim.secrets import Secrets
@@ -24,6 +31,10 @@ from arknode.sim.violation import Violation
 from arknode.sim.wallet import SimNode
 from arknode.sim.wiretap import Wiretap
 
+P = ParamSpec("P")
+
+HOUR = 3600
+BOARDING_DELAY = 96 * HOUR  # Short, so that deposits pass their timelock within a run.
 FEES = (
     FeePrograms(),
     FeePrograms("100.0", "200.0", "20.0", "300.0"),
@@ -39,19 +50,36 @@ class User:
     node: SimNode
     weather: Weather
     secrets: Secrets
+    package: bytes = b""
+    """The last export of their VTXOs."""
+    restores: int = 0
+    earlier_scripts: dict[Purpose, list[bytes]] = field(default_factory=dict)
+    """Those of the disk that they lost."""
+    paper_coins: dict[Outpoint, int] = field(default_factory=dict)
+    """Under keys that they tried to import."""
+
+    def scripts(self, *purposes: Purpose) -> list[bytes]:
+        with self.node.process.store.read() as view:
+            lists = [(*scripts_for(view, p), *self.earlier_scripts.get(p, ())) for p in purposes]
+        return list(dict.fromkeys(script for scripts in lists for script in scripts))
 
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """A keyed request to pay a script that nothing else pays."""
+    """A keyed request to pay scripts that nothing else pays."""
 
     user: User
     key: str
-    script: bytes
+    payments: Mapping[bytes, int | None]
+    """The amount is None where it pays whole coins."""
     place: Callable[[], Operation]
-    amount: int | None
-    """None if it pays whole coins."""
-    onchain: bool = False
+    onchain: bool
+    restores: int
+    """The user's count when it was placed, since a restore forgets every key."""
+
+    @property
+    def forgotten(self) -> bool:
+        return self.restores != self.user.restores
 
 
 @dataclass(slots=True)
@@ -72,7 +100,11 @@ class Run:
     def __init__(self, schedule: Schedule, directory: Path) -> None:
         self.rng = rng = random.Random(f"run {schedule.seed}")
         settings = Settings(
-            fees=rng.choice(FEES), min_intents=rng.choice((1, 1, 2)), gather_seconds=1
+            boarding_delay=BOARDING_DELAY,
+            fees=rng.choice(FEES),
+            min_intents=rng.choice((1, 1, 2)),
+            gather_seconds=1,
+            offboard=rng.random() < 0.7,
         )
         self.world = StormyWorld(directory, schedule.seed, settings, auto_mine=rng.random() < 0.5)
         self.tally, self.digest = Tally(), hashlib.sha256()
@@ -80,33 +112,39 @@ class Run:
         self.orders: list[Order] = []
         self.funding: dict[str, int] = {}
         """Each outpoint that the faucet or the operator gave a user, and its amount."""
+        self.once_mined: set[str] = set()
+        """The transactions of the blocks that reorgs removed."""
         self.users: list[User] = []
         self._wiretap, self._wallets = Wiretap(self), schedule.wallets
+        self.world.chain.on_reorg(self._reorged)
 
     def populate(self) -> None:
         for number in range(self._wallets):
             name = f"wallet-{number}"
-            batch_size = self.rng.choice((1, 4, 256))
+            batch_size = self.rng.choice((1, 4, 256, 256, 256))
             node = self.world.wallet(name, policy=POLICY, batch_size=batch_size)
             weather = Weather(random.Random(self.rng.getrandbits(64)), self.tally.faults)
             user = User(name, node, weather, Secrets(node.mnemonic()))
             weather.watch = partial(self._wiretap.watch, user)
-            weather.attach(node.process)
-            node.process.on_start = partial(self._started, user)
-            observe(node.process.dispatcher, self.tally.transitions)
             self.users.append(user)
+            self.adopt(user)
 
-    def attempt(self, call: Callable[[], object]) -> bool:
-        """A clear refusal is as good an answer as any; a crash is not."""
+    def adopt(self, user: User) -> None:
+        """Put the user's present node under their weather and our watch."""
+        user.weather.attach(user.node.process)
+        user.node.process.on_start = partial(self._started, user)
+        self._observe(user)
+
+    def attempt(self, call: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> object:
+        """A clear refusal is as good an answer as any, and is returned. A crash is not."""
         try:
-            call()
+            return call(*args, **kwargs)
         except ActorFailed as error:
             raise Violation("crash", error.message) from None
         except ArknodeError as error:
             self.tally.refusals[error.code] += 1
             self.digest.update(error.code.encode())
-            return False
-        return True
+            return error
 
     def audit(self, user: User) -> None:
         with user.node.process.store.read() as view:
@@ -114,7 +152,19 @@ class Run:
         for finding in (*report.unowned, *report.problems):
             raise Violation("audit", f"{user.name}: {finding.subject}: {finding.message}")
 
+    def check_dump(self, user: User) -> None:
+        user.secrets.check(json.dumps(user.node.dump().as_json()).encode(), "a dump")
+
     def _started(self, user: User) -> None:
         self.tally.faults["restart"] += 1
-        observe(user.node.process.dispatcher, self.tally.transitions)
+        self._observe(user)
         self.audit(user)
+
+    def _observe(self, user: User) -> None:
+        def inspect(message: Record) -> None:
+            user.secrets.check(encode(message), f"the message {type(message).__name__}")
+
+        observe(user.node.process.dispatcher, self.tally.transitions, inspect)
+
+    def _reorged(self, reorg: Reorg) -> None:
+        self.once_mined.update(tx.txid for block in reorg.removed for tx in block.txs)

@@ -2,10 +2,27 @@
 
 from __future__ import annotations
 
+import enum
 import random
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
+
+MAX_WALLETS = 8
+
+
+class Ending(enum.StrEnum):
+    SETTLE = "settle"
+    """The faults heal, and everything must finish."""
+    EXIT = "exit"
+    """After that the operator disappears, and every wallet must exit."""
+    FRAUD = "fraud"
+    """Likewise, but first a former owner publishes a coin that they spent, and tries to take it."""
+    SUDDEN_EXIT = "sudden_exit"
+    """The operator disappears in the middle of whatever is going on."""
+
+
+_ENDINGS = {Ending.SETTLE: 76, Ending.EXIT: 6, Ending.FRAUD: 6, Ending.SUDDEN_EXIT: 12}
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,20 +36,22 @@ class Step:
 @dataclass(frozen=True, slots=True)
 class Schedule:
     seed: int
-    """Decides the keys, the operator's terms, the ending and the order of concurrent work."""
+    """Decides the keys, the operator's terms and the order of concurrent work."""
     wallets: int
     steps: tuple[Step, ...]
+    ending: Ending = Ending.SETTLE
     operations: int = 0
     """How many were drawn, which with the seed gives back the unshrunk schedule."""
 
     @classmethod
     def draw(
-        cls, seed: int, operations: int, workload: Mapping[str, int], faults: Mapping[str, int]
+        cls, seed: int, operations: int, workload: Mapping[str, float], faults: Mapping[str, float]
     ) -> Self:
         """Each run leaves out some kinds of step, so that the rest are not drowned."""
         rng = random.Random(f"schedule {seed}")
-        wallets, fault_rate = rng.randint(2, 3), rng.choice((0.05, 0.2, 0.35, 0.5))
-        doing = {kind: weight for kind, weight in workload.items() if rng.random() < 0.8}
+        wallets, fault_rate = rng.choice((2, 2, 3)), rng.choice((0.05, 0.2, 0.35, 0.5))
+        (ending,) = rng.choices(list(_ENDINGS), list(_ENDINGS.values()))
+        doing = {kind: weight for kind, weight in workload.items() if rng.random() < 0.65}
         breaking = {kind: weight for kind, weight in faults.items() if rng.random() < 0.5}
         steps, left = [], operations
         while left:
@@ -41,13 +60,16 @@ class Schedule:
             (kind,) = rng.choices(list(table), list(table.values()))
             steps.append(Step(kind, rng.randrange(wallets), rng.getrandbits(32)))
             left -= not is_fault
-        return cls(seed, wallets, tuple(steps), operations)
+        return cls(seed, wallets, tuple(steps), ending, operations)
 
     def as_json(self) -> dict[str, Any]:
         steps = [[step.kind, step.wallet, step.seed] for step in self.steps]
-        return {**asdict(self), "steps": steps}
+        return {**asdict(self), "steps": steps, "ending": self.ending.value}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        steps = tuple(Step(kind, int(wallet), int(seed)) for kind, wallet, seed in data["steps"])
-        return cls(int(data["seed"]), int(data["wallets"]), steps, int(data.get("operations", 0)))
+        steps = tuple(Step(str(kind), int(who), int(seed)) for kind, who, seed in data["steps"])
+        wallets, ending = int(data["wallets"]), Ending(data.get("ending", Ending.SETTLE))
+        if not 1 <= wallets <= MAX_WALLETS:
+            raise ValueError(f"a run has from 1 to {MAX_WALLETS} wallets")
+        return cls(int(data["seed"]), wallets, steps, ending, int(data.get("operations", 0)))

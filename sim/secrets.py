@@ -15,9 +15,13 @@ class Secrets:
         accounts = [Account.from_mnemonic(mnemonic, Network.REGTEST, "", n) for n in range(EPOCHS)]
         keys = [account.secret(index) for account in accounts for index in range(INDEXES)]
         keys.append(schnorr.tweak_secret(keys[0]))
-        opening = " ".join(mnemonic.split()[:3]).encode()
-        self._needles = [opening, *keys, *(key.hex().encode() for key in keys)]
+        self._needles = [" ".join(mnemonic.split()[:3]).encode()]
+        for key in keys:
+            self.add(key)
+
+    def add(self, key: bytes) -> None:
+        self._needles += (key, key.hex().encode())
 
     def check(self, data: bytes, where: str) -> None:
-        if any(needle in data for needle in self._needles):
+        if any(map(data.__contains__, self._needles)):
             raise Violation("secret_leaked", f"{where} holds a secret")

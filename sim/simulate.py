@@ -10,18 +10,19 @@ import tempfile
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from arknode.messages.errors import InvalidInput
 from arknode.protocol.tx import TxOut
 from arknode.sim import ending
+from arknode.sim.exodus import leave_without_operator
 from arknode.sim.faults import FAULTS
-from arknode.sim.judge import judge
+from arknode.sim.judge import judge_always, judge_settled
+from arknode.sim.plays import fund, wake
 from arknode.sim.run import Run, Tally
-from arknode.sim.schedule import Schedule, Step
+from arknode.sim.schedule import Ending, Schedule, Step
 from arknode.sim.violation import Violation
-from arknode.sim.workload import WORKLOAD, fund
+from arknode.sim.workload import WORKLOAD
 from arknode.views import Json
 
 OPERATIONS = 50
@@ -38,8 +39,7 @@ class Outcome:
 
 
 def draw(seed: int, operations: int = OPERATIONS) -> Schedule:
-    weights = [{kind: entry[0] for kind, entry in table.items()} for table in (WORKLOAD, FAULTS)]
-    return Schedule.draw(seed, operations, *weights)
+    return Schedule.draw(seed, operations, WORKLOAD.weights, FAULTS.weights)
 
 
 def load(path: Path) -> Schedule:
@@ -59,7 +59,10 @@ def play(schedule: Schedule) -> Outcome:
         with run.world:
             try:
                 _live(run, schedule)
-            except Violation as violation:
+            except (Violation, Exception) as error:
+                violation = (
+                    error if isinstance(error, Violation) else _crash("a call failed", error)
+                )
                 dumps = {user.name: user.node.dump().as_json() for user in run.users}
                 return Outcome(schedule, run.digest.hexdigest(), run.tally, violation, dumps)
         return Outcome(schedule, run.digest.hexdigest(), run.tally)
@@ -87,30 +90,40 @@ def _live(run: Run, schedule: Schedule) -> None:
     for step in schedule.steps:
         _take(run, step)
     ending.heal(run)
-    ending.settle(run)
-    judge(run)
+    if schedule.ending is not Ending.SUDDEN_EXIT:
+        ending.settle(run)
+        judge_settled(run)
+    if schedule.ending is not Ending.SETTLE:
+        run.world.operator.stop()
+        run.tally.faults["operator_gone"] += 1
+        leave_without_operator(run, fraud=schedule.ending is Ending.FRAUD)
+    judge_always(run)
 
 
 def _endow(run: Run) -> None:
     scripts = [user.node.script() for user in run.users for _ in range(2)]
     outputs = [TxOut(run.rng.randint(20_000, 400_000), script) for script in scripts]
-    run.funding |= {vtxo.outpoint: vtxo.amount for vtxo in run.world.operator.grant(outputs)}
     for user in run.users:
         fund(run, user, 200_000, onchain=True)
-    run.world.chain.mine(6)
+    run.funding |= {vtxo.outpoint: vtxo.amount for vtxo in run.world.operator.grant(outputs)}
     for user in run.users:
         user.node.sync()
 
 
 def _take(run: Run, step: Step) -> None:
     world, user, rng = run.world, run.users[step.wallet], random.Random(step.seed)
-    is_fault = step.kind in FAULTS
-    if is_fault or user.node.process.alive or step.kind == "idle":
-        (run.tally.faults if is_fault else run.tally.operations)[step.kind] += 1
-        run.attempt(partial((FAULTS if is_fault else WORKLOAD)[step.kind][1], run, user, rng))
+    if step.kind in FAULTS:
+        run.tally.faults[step.kind] += 1
+        run.attempt(FAULTS[step.kind], run, user, rng)
+    else:
+        present = next((each for each in (user, *run.users) if each.node.process.alive), None)
+        if present is None:
+            wake(user)
+        if run.attempt(WORKLOAD[step.kind], run, present or user, rng) is not None:
+            run.tally.operations[step.kind] += 1
     pace = rng.random()
     if pace < 0.5:
-        for _ in range(rng.randrange(25)):
+        for _ in range(rng.randrange(30)):
             world.step()
     else:
         world.run(rng.choice((0, 0, 1, 1, 5, 70)))
@@ -123,9 +136,13 @@ class _CrashAlarm(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and (error := record.exc_info[1]):
-            where = traceback.extract_tb(error.__traceback__)[-1]
-            place = f"{Path(where.filename).name}:{where.lineno}"
-            raise Violation("crash", f"{record.getMessage()}: {error!r} at {place}")
+            raise _crash(record.getMessage(), error)
+
+
+def _crash(what: str, error: BaseException) -> Violation:
+    frames = traceback.extract_tb(error.__traceback__)[:-4:-1]
+    places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    return Violation("crash", f"{what}: {error!r} at {places}")
 
 
 @contextlib.contextmanager

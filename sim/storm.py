@@ -14,9 +14,12 @@ import lmdb
 from arknode.adapters.transport import Request
 from arknode.devnet.operator import Settings
 from arknode.sim.transport import Delivery, Fault
+from arknode.sim.violation import Violation
 from arknode.sim.wallet import Process
 from arknode.sim.world import World
 
+MAX_STEPS = 40_000
+"""Some twenty times what a run takes."""
 _REQUEST_FAULTS = (Fault.LOSE, Fault.LOSE_REPLY, Fault.LOSE_REPLY, Fault.REPEAT)
 _FRAME_FAULTS = (Fault.LOSE, Fault.REPEAT, Fault.DELAY, Fault.DELAY, Fault.CUT)
 
@@ -64,9 +67,10 @@ class StormyWorld(World):
     def __init__(self, directory: Path, seed: int, settings: Settings, auto_mine: bool) -> None:
         super().__init__(directory, seed, settings, auto_mine)
         self._order = random.Random(f"order {seed}")
-        self._appointments: list[tuple[float, Callable[[], None]]] = []
+        self._appointments: list[tuple[float, Callable[[], object]]] = []
+        self._steps = 0
 
-    def later(self, seconds: float, action: Callable[[], None]) -> None:
+    def later(self, seconds: float, action: Callable[[], object]) -> None:
         self._appointments.append((self.now + seconds, action))
         self._appointments.sort(key=lambda appointment: appointment[0])
 
@@ -80,11 +84,20 @@ class StormyWorld(World):
 
     def step(self) -> bool:
         """One piece of whatever is ready. Effects finish in any order, as they do on threads."""
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise Violation("liveness", f"the run is still busy after {MAX_STEPS} steps")
         self.keep_appointments(self.now)
         gears: list[Callable[[], bool]] = [self.tick]
         for process in self.processes:
             if len(process.effects) > 1:
                 process.effects.rotate(self._order.randrange(len(process.effects)))
-            gears += (process.commit, process.work, process.listen)
-        first = self._order.randrange(len(gears))
-        return any(gear() for gear in gears[first:] + gears[:first])
+            gears += (process.work, process.listen)
+        commits = [process.commit for process in self.processes]
+        # Mostly the disk is the slowest part, so that results gather and share a commit.
+        groups = (gears, commits) if self._order.random() < 0.85 else ([*gears, *commits],)
+        for group in groups:
+            first = self._order.randrange(len(group) or 1)
+            if any(gear() for gear in group[first:] + group[:first]):
+                return True
+        return False

@@ -16,6 +16,7 @@ from arknode.sim.violation import Violation
 from arknode.storage.actions import ENDED_ROUNDS, OPEN_ROUNDS
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import find_coin
+from arknode.storage.offboards import OPEN_OFFBOARDS
 from arknode.storage.txn import View
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Wiretap:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._nonces: dict[str, tuple[str, str]] = {}
+        self._partials: dict[tuple[str, str, str], str] = {}
         self._promises: dict[Outpoint, list[tuple[str, Tx]]] = {}
         """For each coin: who signed it away, and the transaction that would make that count."""
 
@@ -38,6 +40,11 @@ class Wiretap:
         match request.path:
             case "/v1/batch/tree/submitNonces":
                 self._check_nonces(json.loads(request.body))
+            case "/v1/batch/tree/submitSignatures":
+                self._check_partials(json.loads(request.body))
+            case "/ext/offboard/v1/finish":
+                with user.node.process.store.read() as view:
+                    self._check_offboard(view, json.loads(request.body))
             case "/v1/batch/submitForfeitTxs":
                 with user.node.process.store.read() as view:
                     self._check_forfeits(view, json.loads(request.body))
@@ -50,6 +57,20 @@ class Wiretap:
             use = (body["batchId"], txid)
             if self._nonces.setdefault(nonce, use) != use:
                 raise Violation("nonce_reuse", f"the nonce {nonce[:16]} went into two sessions")
+
+    def _check_partials(self, body: dict[str, Any]) -> None:
+        for txid, partial in body["treeSignatures"].items():
+            nonce = (body["batchId"], body["pubkey"], txid)
+            if self._partials.setdefault(nonce, partial) != partial:
+                raise Violation("nonce_reuse", f"one nonce made two signatures for {txid}")
+
+    def _check_offboard(self, view: View, body: dict[str, Any]) -> None:
+        attempts = (each for state in OPEN_OFFBOARDS.values(view) for each in state.attempts)
+        attempt = next((each for each in attempts if each.txid == body["txid"]), None)
+        if attempt is None:
+            raise Violation("forfeit_before_store", f"no stored offboard expects {body['txid']}")
+        for forfeit in map(Psbt.from_base64, body["signedForfeitTxs"]):
+            self._promise(view, forfeit.tx.inputs[0].outpoint, Tx.parse(attempt.raw))
 
     def _check_forfeits(self, view: View, body: dict[str, Any]) -> None:
         for forfeit in map(Psbt.from_base64, body["signedForfeitTxs"]):

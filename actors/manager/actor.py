@@ -7,7 +7,7 @@ from itertools import islice
 
 from arknode.actors import ledger
 from arknode.actors.expiry import deadlines, is_short_lived
-from arknode.actors.holdings import receipt_id
+from arknode.actors.holdings import awaits_commitment, receipt_id
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
@@ -151,12 +151,18 @@ class Manager(DurableActor):
                 continue
             unconfirmed = any(COMMITMENTS.need(txn, id).block is None for id in vtxo.commitments)
             self._relay(turn, ((vtxo.outpoint, Amend(unconfirmed=unconfirmed)),), whole=True)
-            receipt = ACTIONS.get(txn, receipt_id(vtxo.outpoint))
-            if receipt and unconfirmed:
+            if unconfirmed and (receipt := ACTIONS.get(txn, receipt_id(vtxo.outpoint))):
                 ledger.reopen(turn, receipt, "its commitment to confirm")
-            elif receipt:
-                ledger.finish(turn, receipt)
+        _finish_receipts(turn)
         ledger.funds_moved(turn)
+
+
+def _finish_receipts(turn: Turn) -> None:
+    """Found from the receipts, since an operation that already held a coin may have spent it."""
+    for id in [id for id, owner in OPEN.items(turn.txn) if owner == MANAGER]:
+        receipt = ledger.get(turn.txn, id)
+        if not awaits_commitment(turn.txn, receipt):
+            ledger.finish(turn, receipt)
 
 
 def _keep_exit_in_step(turn: Turn, outpoint: Outpoint, event: VtxoEvent) -> None:

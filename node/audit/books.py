@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from arknode.audit.findings import Finding
-from arknode.messages.actions import Action, Status
+from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.exit import EXIT
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS
@@ -16,22 +16,30 @@ from arknode.storage.txn import View
 
 
 def check_history(view: View) -> Iterator[Finding]:
-    booked = sum(_booked(view, action) for action in ACTIONS.values(view))
+    actions = list(ACTIONS.values(view))
+    overtaken = {
+        outpoint
+        for action in actions
+        if action.status is Status.SUCCESSFUL and action.kind in (Kind.EXIT, Kind.SPENT_ELSEWHERE)
+        for outpoint in action.inputs
+    }
+    booked = sum(_booked(view, action, overtaken) for action in actions)
     held = sum(BALANCE.get(view, bucket) for bucket in Balance._fields)
     if booked != held:
         message = f"history sums to {booked} sat, and the balance to {held}"
         yield Finding("history_mismatch", "history", message)
 
 
-def _booked(view: View, action: Action) -> int:
-    """What a movement has added to the total so far."""
+def _booked(view: View, action: Action, overtaken: set[Outpoint]) -> int:
+    """What a movement has added to the total so far. `overtaken` coins went another way."""
     if action.status is not Status.PENDING:
         return action.amount if action.status is Status.SUCCESSFUL else 0
     if action.owner == EXIT:  # Its fee children leave the balance one by one, as they confirm.
         job = JOBS.get(view, action.inputs[0]) if action.inputs else None
         return job.moved if job else action.amount
     made = sum(_held(view, outpoint) or _ended(view, outpoint) for outpoint in action.outputs)
-    return made - sum(_ended(view, outpoint, by=action) for outpoint in action.inputs)
+    taken = (outpoint for outpoint in action.inputs if outpoint not in overtaken)
+    return made - sum(_ended(view, outpoint, by=action) for outpoint in taken)
 
 
 def _held(view: View, outpoint: Outpoint) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from arknode.actors.expiry import deadlines
+from arknode.actors.holdings import awaits_commitment
 from arknode.actors.policy import Policy
 from arknode.audit.findings import Finding, Owned
 from arknode.engine import own_actors
@@ -12,6 +13,7 @@ from arknode.messages.actions import Action, Stage, Status
 from arknode.messages.coins import AUTO, Coin, Expired, Live, UnilateralExit
 from arknode.messages.exit import EXIT
 from arknode.messages.onchain import ONCHAIN
+from arknode.messages.rotation import SCHEDULER
 from arknode.messages.vtxo import MANAGER, WAKE, vtxo_address
 from arknode.messages.wallet import WALLET
 from arknode.storage import runtime
@@ -19,7 +21,8 @@ from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
 from arknode.storage.coins import OVERDUE, UTXOS, VTXOS
 from arknode.storage.exits import find_job
 from arknode.storage.onchain import SPENDS
-from arknode.storage.txn import View
+from arknode.storage.rotation import PAYOUTS, RETURNS
+from arknode.storage.txn import View, ordinal
 from arknode.storage.wallet import EVENTUALITIES
 
 Verdicts = Iterator[Owned | Finding]
@@ -48,11 +51,13 @@ class Owners:
             watched = any(utxo and action.id in (utxo.holder, utxo.arrival) for utxo in utxos)
             return action.stage is Stage.QUEUED or watched
         if owner == MANAGER:
-            coins = (VTXOS.get(view, outpoint) for outpoint in action.outputs)
-            return any(coin and coin.vtxo.unconfirmed for coin in coins)
+            return bool(action.outputs) and awaits_commitment(view, action)
         if owner == ONCHAIN:
             carried = (action.id in spend.riders for spend in SPENDS.values(view))
             return SPENDS.has(view, action.id) or any(carried)
+        if owner == SCHEDULER:
+            queued = PAYOUTS.has(view, f"{ordinal(action.seq)} {action.id}")
+            return queued or RETURNS.has(view, action.id)
         if owner in self._singletons:
             return True
         state = view.get(runtime.STATES.prefix + owner.encode())

@@ -1,0 +1,99 @@
+"""The operator disappears, and every wallet must really get its balance on chain."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from arknode.messages.coins import Purpose
+from arknode.protocol.outpoint import Outpoint
+from arknode.sim import thief, truth
+from arknode.sim.ending import FEE_COIN, do_own_part, drive
+from arknode.sim.plays import fund
+from arknode.sim.run import BOARDING_DELAY, HOUR, Run, User
+from arknode.sim.violation import Violation
+from arknode.views import Movement, VtxoInfo
+
+FEE_COINS = 3
+STEP_FEE = 500
+"""More than it costs, at 1 sat/vB, to publish one transaction of one input with its fee child."""
+
+
+@dataclass(frozen=True, slots=True)
+class Promise:
+    """What a wallet's balance said once the operator was gone."""
+
+    user: User
+    sats: int
+    pending: list[Movement]
+    mined: frozenset[str]
+    """Its transactions whose fees the balance had already borne."""
+
+
+def leave_without_operator(run: Run, *, fraud: bool) -> None:
+    world = run.world
+    for user in run.users:
+        for _ in range(FEE_COINS):
+            fund(run, user, FEE_COIN, onchain=True)
+    drive(run)
+    promises = [_promise(run, user) for user in run.users]
+    if fraud and (bait := thief.publish_spent(run, run.rng, paid_on=True)):
+        run.tally.faults["theft_attempt"] += 1
+        for _ in range(9):  # Past the exit delay, in leaps that a node which is running sees.
+            drive(run)
+            world.advance(3 * HOUR)
+            thief.try_to_take(run, bait)
+    for pause in (26 * HOUR, BOARDING_DELAY, 26 * HOUR, 0):
+        for user in run.users:
+            _take_everything(run, user)
+        drive(run)
+        if all(user.node.balance().total == user.node.balance().onchain for user in run.users):
+            break
+        world.advance(pause)
+        drive(run)
+    for promise in promises:
+        _check_kept(run, promise)
+
+
+def _take_everything(run: Run, user: User) -> None:
+    do_own_part(run, user)
+    if any(coin.state != "unilateral_exit" for coin in user.node.vtxos()):
+        run.attempt(user.node.exit, all=True)
+    if user.node.balance().boarding:
+        run.attempt(user.node.sweep)
+
+
+def _promise(run: Run, user: User) -> Promise:
+    node = user.node
+    excused = sum(coin.amount for coin in node.vtxos() if _cannot_exit(run, user, coin))
+    mined = frozenset(each.tx.txid for each in truth.own_transactions(run, user))
+    return Promise(user, node.balance().total - excused, node.pending(), mined)
+
+
+def _cannot_exit(run: Run, user: User, coin: VtxoInfo) -> bool:
+    """Swept, and not shown as spendable; or never confirmed; or worth less than its exit."""
+    record = run.world.operator.records.vtxos.get(Outpoint(coin.outpoint))
+    if (record and record.swept and coin.state != "live") or coin.finality == "unconfirmed":
+        return True
+    path = user.node.export_exit([coin.outpoint])
+    return coin.amount <= STEP_FEE * (len(path) + 1)
+
+
+def _check_kept(run: Run, promise: Promise) -> None:
+    user = promise.user
+    made = [each for each in truth.own_transactions(run, user) if each.tx.txid not in promise.mined]
+    for record in made:
+        if record.fee > 2 * STEP_FEE + 2 * record.vsize:
+            raise Violation("fees", f"{user.name} paid {record.fee} sat for {record.tx.txid}")
+    fees = sum(record.fee for record in made)
+    paid = sum(_outgoings(run, movement) for movement in promise.pending)
+    held = sum(truth.coins_on_chain(run, user, Purpose.ONCHAIN).values())
+    if (short := promise.sats - fees - paid - held) > 0:
+        story = f"was promised {promise.sats} sat, paid out {paid} and {fees} in fees"
+        raise Violation("exit", f"{user.name} {story}, and has {held} on chain: {short} short")
+
+
+def _outgoings(run: Run, movement: Movement) -> int:
+    """What an operation that was still pending turned out to pay."""
+    onchain = movement.kind != "send"
+    scripts = (payment.script for payment in movement.payments)
+    return sum(sum(truth.payments_to(run, script, onchain=onchain)) for script in scripts)

@@ -1,0 +1,81 @@
+"""Where the money is, by the chain and the operator's records. No wallet's books are read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from arknode.devnet.chain import TxRecord
+from arknode.messages.coins import Purpose
+from arknode.protocol.outpoint import Outpoint
+from arknode.sim.run import Run, User
+from arknode.sim.thief import HIDEOUT
+
+
+def coins_on_chain(run: Run, user: User, *purposes: Purpose) -> dict[str, int]:
+    utxos = (coin for script in user.scripts(*purposes) for coin in run.world.chain.utxos(script))
+    return {coin.outpoint: coin.output.amount for coin in utxos}
+
+
+def coins(run: Run, user: User) -> dict[str, int]:
+    records, chain = run.world.operator.records, run.world.chain
+    vtxos = (vtxo for script in user.scripts(Purpose.VTXO) for vtxo in records.vtxos_of(script))
+    held: dict[str, int] = {
+        vtxo.outpoint: vtxo.amount
+        for vtxo in vtxos
+        if not vtxo.spent and not chain.outspend(vtxo.outpoint)
+    }
+    return held | coins_on_chain(run, user, Purpose.BOARDING, Purpose.ONCHAIN)
+
+
+def payments_to(run: Run, script: bytes, *, onchain: bool) -> list[int]:
+    if onchain:
+        return [coin.output.amount for coin in run.world.chain.utxos(script)]
+    return [vtxo.amount for vtxo in run.world.operator.records.vtxos_of(script)]
+
+
+def income(run: Run) -> int:
+    """All that users were given. A paper key's coin counts once it has been moved."""
+    chain, records = run.world.chain, run.world.operator.records
+    given = (at for at in run.funding if at in records.vtxos or chain.coin(Outpoint(at)))
+    paper = (coin for user in run.users for coin in user.paper_coins.items())
+    return sum(run.funding[at] for at in given) + sum(s for at, s in paper if chain.outspend(at))
+
+
+def own_transactions(run: Run, user: User) -> list[TxRecord]:
+    """Those on chain whose fee this user paid."""
+    chain, records = run.world.chain, run.world.operator.records
+    scripts = user.scripts(*Purpose)
+    own = set(scripts)
+    found = {
+        record.tx.txid: record
+        for script in scripts
+        for record in chain.history(script)
+        if any(spent.script in own for spent in record.prevouts)
+        or any(txin.outpoint in user.paper_coins for txin in record.tx.inputs)
+    }
+    return [
+        record
+        for txid, record in found.items()
+        if txid not in records.commitments and record.tx.outputs[0].script != HIDEOUT
+    ]
+
+
+def operator_fees(run: Run, user: User) -> Iterator[tuple[int, int]]:
+    """For each intent and offboard of this user that was carried out: its fee, and what went in."""
+    records, chain = run.world.operator.records, run.world.chain
+    own = set(user.scripts(Purpose.VTXO, Purpose.BOARDING))
+    for txid, batch_id in records.commitments.items():
+        for intent in records.batches[batch_id].intents if chain.transaction(txid) else ():
+            spent = {at: records.vtxos[at].output for at in intent.vtxos}
+            spent |= {deposit.outpoint: deposit.output for deposit in intent.deposits}
+            if any(output.script in own for output in spent.values()):
+                yield intent.fee, sum(output.amount for output in spent.values())
+    for txid, offboard in records.offboards.items():
+        vtxos = [records.vtxos[at] for at in offboard.forfeits]
+        if chain.transaction(txid) and vtxos[0].script in own:
+            yield offboard.fee, sum(vtxo.amount for vtxo in vtxos)
+
+
+def fees(run: Run, user: User) -> int:
+    to_miners = sum(record.fee for record in own_transactions(run, user))
+    return to_miners + sum(fee for fee, _ in operator_fees(run, user))
