@@ -23,8 +23,7 @@ from arknode.storage.wallet import TERMS, TIP
 def describe(view: View, outpoint: Outpoint, amount: int, lock: Lock, now: int) -> Vtxo:
     """A VTXO as its stored ancestry shows it. Expiry is ours to compute, not the operator's."""
     made_by = ANCESTORS.need(view, outpoint.txid).ancestor
-    batches = [(COMMITMENTS.need(view, id), life) for id, life in made_by.lifetimes.items()]
-    expires_at, lifetime = min((batch.started_at + life, life) for batch, life in batches)
+    expires_at, lifetime = expiry_of(view, outpoint.txid)
     return Vtxo(
         outpoint,
         amount,
@@ -35,9 +34,15 @@ def describe(view: View, outpoint: Outpoint, amount: int, lock: Lock, now: int) 
         depth=made_by.depth,
         commitments=tuple(made_by.lifetimes),
         preconfirmed=made_by.role is not Role.TREE,
-        unconfirmed=any(batch.block is None for batch, _ in batches),
+        unconfirmed=any(COMMITMENTS.need(view, id).block is None for id in made_by.lifetimes),
         swept=amount < TERMS.need(view).dust,
     )
+
+
+def expiry_of(view: View, txid: str) -> tuple[int, int]:
+    """When the first batch under a stored transaction expires, and that batch's lifetime."""
+    lifetimes = ANCESTORS.need(view, txid).ancestor.lifetimes.items()
+    return min((COMMITMENTS.need(view, id).started_at + life, life) for id, life in lifetimes)
 
 
 def take(turn: Turn, outpoint: Outpoint, output: Output) -> Vtxo | None:

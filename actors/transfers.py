@@ -28,18 +28,24 @@ def build(plan: Plan) -> Transfer:
     return build_transfer(spends, [out.txout for out in plan.outputs], plan.checkpoint_script)
 
 
-def plan_for(view: View, coins: Sequence[Held], outputs: Sequence[Output], policy: Policy) -> Plan:
-    """Refuses a payment that the operator could steal, or that its payee could not verify."""
+def checkpoint_script(view: View, policy: Policy) -> bytes:
+    """The operator's, unless it would let the operator steal a payment."""
     terms = TERMS.need(view)
     delay = checkpoint_delay(terms.checkpoint_script, terms.forfeit_key)
     if delay.approx_seconds < policy.checkpoint_floor(terms.network):
         message = f"the operator could take a payment's checkpoint after only {delay}"
         raise Refused(message, "unsafe_checkpoint_delay")
+    return terms.checkpoint_script
+
+
+def plan_for(view: View, coins: Sequence[Held], outputs: Sequence[Output], policy: Policy) -> Plan:
+    """Refuses a payment that the operator could steal, or that its payee could not verify."""
+    script = checkpoint_script(view, policy)
     if not is_within(view, {coin.outpoint.txid for coin in coins}, MAX_ANCESTORS - len(coins) - 1):
         message = f"the payment would have over {MAX_ANCESTORS} ancestors: refresh its coins first"
         raise Refused(message, "ancestry_too_large")
     inputs = tuple(Input(coin.outpoint, coin.amount, coin.lock) for coin in coins)
-    return Plan(inputs, tuple(outputs), terms.checkpoint_script)
+    return Plan(inputs, tuple(outputs), script)
 
 
 def open_transfer(turn: Turn, action: Action, session: Session) -> Action:

@@ -46,10 +46,3 @@ class ImportVtxos(Request):
     """Each with the wallet's script that it pays, unless that is a custom one."""
     provenance: Provenance
     skipped: dict[Outpoint, Problem]
-
-
-@record("packages.custom")
-class CustomVtxo(Record):
-    """A VTXO under an application's own script. It has no actor and is in no balance."""
-
-    entry: Entry

@@ -48,6 +48,19 @@ def outpoints(given: Iterable[str] | str | None) -> tuple[Outpoint, ...]:
     return named
 
 
+def leaves(given: Iterable[bytes]) -> tuple[bytes, ...]:
+    scripts = tuple(given) if isinstance(given, Iterable) else ()
+    if not scripts or not all(isinstance(leaf, bytes) for leaf in scripts):
+        raise InvalidInput("a custom tree is a list of leaf scripts, each as bytes")
+    return scripts
+
+
+def key(value: str | None) -> str:
+    if value == "":
+        raise InvalidInput("an idempotency key cannot be empty; leave it out to use none")
+    return text(value, "an idempotency key")
+
+
 def text(value: str | None, what: str) -> str:
     if value is None:
         return ""

@@ -18,8 +18,8 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.package import MAX_PACKAGE_BYTES, Entry, Link, Package, parse_package
 from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import COMMITMENTS, ancestor, exit_path
+from arknode.storage.channels import RECOVERY_VTXOS, channel_at, spender_of
 from arknode.storage.coins import VTXOS
-from arknode.storage.packages import CUSTOM_VTXOS
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY, TERMS
 
@@ -37,7 +37,10 @@ class Packages(Errands):
         """
         named = inputs.outpoints(vtxos)
         with self._link.store.read() as view, inputs.parsing():
-            every = map(Outpoint, (*VTXOS.keys(view), *CUSTOM_VTXOS.keys(view)))
+            kept = (
+                at for at in map(Outpoint, RECOVERY_VTXOS.keys(view)) if not spender_of(view, at)
+            )
+            every = (*map(Outpoint, VTXOS.keys(view)), *kept)
             entries = {at: _entry(view, at) for at in named or every}
             for text, leaves in (custom or {}).items():
                 (at,) = inputs.outpoints(text)
@@ -71,8 +74,11 @@ def _seal_key(view: View) -> bytes:
 
 
 def _entry(view: View, outpoint: Outpoint) -> Entry:
-    if custom := CUSTOM_VTXOS.get(view, outpoint):
-        return custom.entry
+    if (kept := RECOVERY_VTXOS.get(view, outpoint)) and not spender_of(view, outpoint):
+        channel = channel_at(view, outpoint)
+        # Operations belong to this store, and a close that is under way is one.
+        terms = encode(replace(channel, funding="", close=None, at_risk=False)) if channel else b""
+        return Entry(outpoint, kept.amount, kept.leaves, channel=terms)
     coin = VTXOS.get(view, outpoint)
     if coin is None:
         raise NotFound(f"the wallet has no VTXO {outpoint}")
@@ -85,9 +91,7 @@ def _custom_entry(view: View, outpoint: Outpoint, leaves: Sequence[bytes]) -> En
     made_by = ancestor(view, outpoint.txid)
     if made_by is None:
         raise NotFound(f"the wallet does not hold the transaction that made {outpoint}")
-    if not all(isinstance(leaf, bytes) for leaf in leaves):
-        raise InvalidInput("a custom tree is a list of leaf scripts, each as bytes")
-    return Entry(outpoint, made_by.tx.output(outpoint.vout).amount, tuple(leaves))
+    return Entry(outpoint, made_by.tx.output(outpoint.vout).amount, inputs.leaves(leaves))
 
 
 def _package(view: View, entries: tuple[Entry, ...]) -> Package:

@@ -12,11 +12,11 @@ from . import schnorr
 from .closure import Closure
 from .delay import Delay
 from .errors import ProtocolError, ScriptError
-from .onchain import Coin
+from .onchain import Coin, Draft, check_dust
 from .outpoint import Outpoint
 from .spend import Spend
 from .taproot import TapTree
-from .tx import TxOut
+from .tx import ANCHOR, TRUC_VERSION, TxOut, total
 from .vtxo_script import closures, tree_of
 
 REACTION_WINDOW = Delay.blocks(432)
@@ -105,6 +105,19 @@ class ChannelPolicy:
     def cooperative_spend(self, outpoint: Outpoint, amount: int) -> Spend:
         """The input of an off-chain close, a renewal or a forfeit."""
         return Spend(outpoint, amount, self.tree, self._cooperative.script)
+
+    def refund_spend(self, outpoint: Outpoint, amount: int) -> Spend:
+        """The input of a proof that the funder signs alone."""
+        return Spend(outpoint, amount, self.tree, self._refund.script)
+
+    def final_spend(self, outpoint: Outpoint, amount: int, outputs: Sequence[TxOut]) -> Draft:
+        """It fixes no fee, which nobody can foresee: its publisher pays through the anchor."""
+        if total(outputs) != amount:
+            message = f"a final spend pays out {total(outputs)} sat of the channel's {amount}"
+            raise ProtocolError(message, "amount_mismatch")
+        for output in outputs:
+            check_dust(output.amount, output.script)
+        return Draft((self.funding_coin(outpoint, amount),), (*outputs, ANCHOR), None, TRUC_VERSION)
 
     def funding_coin(self, outpoint: Outpoint, amount: int) -> Coin:
         """The unrolled coin as both channel keys spend it. They can sign before it is funded."""

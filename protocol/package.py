@@ -39,6 +39,8 @@ class Entry:
     label: str = ""
     key: tuple[int, int, int] | None = None
     """The account, branch and index of a wallet's own coin. A custom script has none."""
+    channel: bytes = b""
+    """If it funds a channel, that channel as the node stores it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +83,7 @@ class Package:
                     "leaves": [leaf.hex() for leaf in entry.leaves],
                     "label": entry.label,
                     "key": entry.key,
+                    **({"channel": entry.channel.hex()} if entry.channel else {}),
                 }
                 for entry in self.vtxos
             ],
@@ -194,7 +197,8 @@ def _witnessed(txin: TxIn, spent: TxOut) -> PsbtInput:
 
 
 def _entry(value: object) -> Entry:
-    fields = _object(value, "outpoint amount leaves label key")
+    extra = " channel" if isinstance(value, dict) and "channel" in value else ""
+    fields = _object(value, f"outpoint amount leaves label key{extra}")
     label, key = _typed(fields["label"], str, "label"), None
     if not label.isprintable() or len(label.encode()) > MAX_LABEL_BYTES:
         raise _wrong("label")
@@ -205,7 +209,8 @@ def _entry(value: object) -> Entry:
         key = (path[0], path[1], path[2])
     leaves = _each(fields["leaves"], "leaves", lambda leaf: _hex(leaf, "leaf"))
     outpoint = Outpoint(_typed(fields["outpoint"], str, "outpoint"))
-    return Entry(outpoint, _number(fields["amount"], "amount", MAX_MONEY), leaves, label, key)
+    amount = _number(fields["amount"], "amount", MAX_MONEY)
+    return Entry(outpoint, amount, leaves, label, key, _hex(fields.get("channel", ""), "channel"))
 
 
 def _link(value: object) -> Link:

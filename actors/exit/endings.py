@@ -12,6 +12,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.chain import Block
+from arknode.messages.channels import RECOVERY, MarkSpent
 from arknode.messages.coins import Lock, Purpose, Utxo
 from arknode.messages.errors import Refused
 from arknode.messages.exit import ExitJob, Phase, Standing
@@ -21,6 +22,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx, total
 from arknode.storage import coins
 from arknode.storage.ancestry import exit_path
+from arknode.storage.channels import RECOVERY_VTXOS
 from arknode.storage.exits import ENDED_JOBS, JOBS, find_step
 from arknode.storage.txn import View
 
@@ -49,6 +51,7 @@ def complete(turn: Turn, job: ExitJob, tx: Tx, block: Block, resolvers: Resolver
             gained += amount
     if job.in_balance:
         ledger.relay(turn, [job.outpoint], ExitConfirmed(tx.txid))
+    _end_recovery(turn, job, tx.txid)
     action = ledger.get(txn, job.action)
     booked = replace(
         action,
@@ -84,10 +87,17 @@ def lose_ancestor(turn: Turn, job: ExitJob, lost: Standing, by: str, resolvers: 
 def lose_coin(turn: Turn, job: ExitJob, by: str, resolvers: Resolvers) -> None:
     """Every way to spend a wallet VTXO needs our key. A holder that lent it books the outcome."""
     _fail(turn, job, Problem("rival_spend", f"{by} has spent {job.outpoint}"), resolvers)
+    _end_recovery(turn, job, by)
     if job.in_balance and not coins.VTXOS.need(turn.txn, job.outpoint).holder:
         ledger.relay(turn, [job.outpoint], SpentElsewhere(by))
         spent = Action(turn.fresh_id(), Kind.SPENT_ELSEWHERE, int(turn.now), stage=Stage.COMMITTED)
         ledger.finish(turn, replace(spent, amount=-job.amount, inputs=(job.outpoint,), txid=by))
+
+
+def _end_recovery(turn: Turn, job: ExitJob, by: str) -> None:
+    """The standard policy takes only wallet VTXOs, so this job's policy is an application's."""
+    if RECOVERY_VTXOS.has(turn.txn, job.outpoint):
+        turn.call(RECOVERY, MarkSpent(job.outpoint, by))
 
 
 def _fail(turn: Turn, job: ExitJob, problem: Problem, resolvers: Resolvers) -> None:

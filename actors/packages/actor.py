@@ -9,10 +9,11 @@ from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Stage
+from arknode.messages.channels import CHANNELS, Reinstate
 from arknode.messages.codec import Record
 from arknode.messages.coins import OwnScript
 from arknode.messages.errors import Refused
-from arknode.messages.packages import PACKAGES, CustomVtxo, ImportVtxos
+from arknode.messages.packages import PACKAGES, ImportVtxos
 from arknode.messages.receiver import RECEIVER, CatchUp, Resubscribe
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Admit
@@ -20,8 +21,8 @@ from arknode.messages.wallet import Begin
 from arknode.protocol.package import Entry
 from arknode.storage.actions import CLAIMS
 from arknode.storage.ancestry import SPENDERS, put_provenance
+from arknode.storage.channels import RECOVERY_VTXOS
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
-from arknode.storage.packages import CUSTOM_VTXOS
 from arknode.storage.txn import View
 
 
@@ -67,7 +68,7 @@ class Importer(DurableActor):
 
 def _obstacle(view: View, entry: Entry) -> Problem | None:
     outpoint = entry.outpoint
-    if any(table.has(view, outpoint) for table in (VTXOS, CUSTOM_VTXOS, CLAIMS)):
+    if any(table.has(view, outpoint) for table in (VTXOS, RECOVERY_VTXOS, CLAIMS)):
         return Problem("already_imported", f"the wallet already has VTXO {outpoint}")
     if ENDED_VTXOS.has(view, outpoint) or SPENDERS.has(view, outpoint):
         return Problem("already_spent", f"VTXO {outpoint} was spent after the export")
@@ -76,7 +77,7 @@ def _obstacle(view: View, entry: Entry) -> Problem | None:
 
 def _take(turn: Turn, entry: Entry, own: OwnScript | None) -> None:
     if own is None:
-        CUSTOM_VTXOS.put(turn.txn, entry.outpoint, CustomVtxo(entry))
+        turn.call(CHANNELS, Reinstate(entry))
         return
     known = scripts.find_own(turn.txn, own.lock.script) or own
     scripts.remember(turn.txn, replace(known, label=known.label or own.label))

@@ -1,0 +1,195 @@
+"""A channel's calls to the signer, the operator and the chain."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from arknode.actors.channels import spends
+from arknode.actors.environment import Environment
+from arknode.actors.finality import is_final
+from arknode.actors.ports import OperatorRefused
+from arknode.actors.provenance import Tracer
+from arknode.actors.runtime.outbox import Emit, Handler
+from arknode.actors.scripts import find_own
+from arknode.messages import operator
+from arknode.messages.channels import (
+    AskOutcome,
+    Channel,
+    Close,
+    Cosigned,
+    FindSpender,
+    Offer,
+    Outcome,
+    Proposal,
+    Signatures,
+    SignCheckpoint,
+    SignFinal,
+    SignOffer,
+    SignProposal,
+    Spender,
+    SubmitClose,
+    TraceCoin,
+    Traced,
+)
+from arknode.messages.coins import Provenance
+from arknode.messages.errors import Refused
+from arknode.messages.runtime import Effect
+from arknode.protocol.ancestry import MAX_ANCESTORS
+from arknode.protocol.offchain import accept_cosigned
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.psbt import Psbt
+from arknode.storage.channels import channel_at, need_channel
+from arknode.storage.wallet import TERMS
+
+
+def handlers(env: Environment) -> dict[type[Effect], Handler]:
+    return {
+        SignOffer: partial(_sign_offer, env),
+        SignFinal: partial(_sign_final, env),
+        SignProposal: partial(_sign_proposal, env),
+        SignCheckpoint: partial(_sign_checkpoint, env),
+        SubmitClose: partial(_submit_close, env),
+        AskOutcome: partial(_ask_outcome, env),
+        FindSpender: partial(_find_spender, env),
+        TraceCoin: partial(_trace, env),
+    }
+
+
+def _read(env: Environment, id: str, *, undecided: bool = False) -> Channel:
+    with env.store.read() as view:
+        channel = need_channel(view, id)
+        if undecided:
+            spends.check_undecided(view, channel)
+        return channel
+
+
+def _close(channel: Channel) -> Close:
+    if channel.close is None:
+        raise Refused(f"channel {channel.id} has no close", "no_close")
+    return channel.close
+
+
+def _sign(env: Environment, channel: Channel, psbt: Psbt) -> tuple[bytes, ...]:
+    """With whichever of our two keys the leaf names."""
+    own = channel.keys
+    keys = {own.public.cooperative: own.cooperative, own.public.channel: own.channel}
+    return tuple(env.signer.sign(keys[each.key], each.digest) for each in psbt.sign_requests(keys))
+
+
+def _sign_offer(env: Environment, effect: SignOffer, _: Emit) -> Offer:
+    channel = _read(env, effect.channel)
+    if not channel.is_funder:
+        raise Refused(f"only the funder of channel {channel.id} can offer it", "not_funder")
+    ours, tree = channel.keys.public, channel.policy.tree
+    return Offer(
+        channel.outpoint,
+        channel.amount,
+        ours,
+        channel.policy.hub == ours.cooperative,
+        channel.peer.cooperative,
+        tree.scripts,
+        tree.output_script,
+        _sign(env, channel, spends.ancestry_proof(channel)),
+    )
+
+
+def _sign_final(env: Environment, effect: SignFinal, _: Emit) -> Signatures:
+    channel = _read(env, effect.channel, undecided=True)
+    return Signatures(_sign(env, channel, spends.final_spend(channel, effect.outputs)))
+
+
+def _sign_proposal(env: Environment, effect: SignProposal, _: Emit) -> Proposal:
+    channel = _read(env, effect.channel)
+    if (close := _close(channel)).outputs != effect.outputs:
+        raise Refused("another close was proposed meanwhile", "channel_closing")
+    (signature,) = _sign(env, channel, spends.transfer(channel, close).ark_tx)
+    return Proposal(signature, _sign(env, channel, spends.pending_proof(channel)))
+
+
+def _sign_checkpoint(env: Environment, effect: SignCheckpoint, _: Emit) -> Signatures:
+    channel = _read(env, effect.channel)
+    if (close := _close(channel)).cosigned is None:
+        raise Refused("the operator has not signed the close yet", "missing_signature")
+    checkpoint = spends.cosigned(channel, close, close.cosigned).checkpoints[0]
+    return Signatures(_sign(env, channel, checkpoint))
+
+
+def _submit_close(env: Environment, effect: SubmitClose, _: Emit) -> Cosigned:
+    """A lost reply is no rejection, so the operator is first asked what it has."""
+    channel = _read(env, effect.channel)
+    close, policy, key = _close(channel), channel.policy, channel.keys.public.cooperative
+    if close.cosigned:
+        return close.cosigned
+    if close.proposal is None:
+        raise Refused("the peer has not proposed this close", "no_close")
+    ark_tx, proof = (
+        spends.attach(psbt, key, _sign(env, channel, psbt), "the close")
+        for psbt in spends.proposed(channel, close, close.proposal)
+    )
+    ours = replace(spends.transfer(channel, close), ark_tx=ark_tx)
+
+    def earlier() -> operator.Cosigned | None:
+        pending = env.operator.pending_transfers((proof, spends.PENDING_LOOKUP))
+        return next((reply for reply in pending if reply.txid == ours.txid), None)
+
+    if (reply := earlier()) is None:
+        with env.store.read() as view:
+            digest = TERMS.need(view).digest
+        try:
+            reply = env.operator.submit_transfer(ark_tx, ours.checkpoints, digest)
+        except OperatorRefused:
+            if (reply := earlier()) is None:
+                raise
+    checkpoints = [Psbt.from_base64(raw) for raw in reply.checkpoints]
+    both = accept_cosigned(ours, Psbt.from_base64(reply.ark_tx), checkpoints, [policy.operator])
+    client, hub, signer = (
+        _signature(both.ark_tx, each) for each in (policy.client, policy.hub, policy.operator)
+    )
+    return Cosigned((client, hub, signer), _signature(both.checkpoints[0], policy.operator))
+
+
+def _signature(psbt: Psbt, key: bytes) -> bytes:
+    return psbt.verify_signature(0, key, psbt.inputs[0].leaf)
+
+
+def _ask_outcome(env: Environment, effect: AskOutcome, _: Emit) -> Outcome:
+    """The outputs exist only once the close is finalized. Ours need the signed checkpoint."""
+    channel = _read(env, effect.channel)
+    close = _close(channel)
+    txid = spends.transfer(channel, close).txid
+    with env.store.read() as view:
+        ours = [vout for vout, out in enumerate(close.outputs) if find_own(view, out.script)]
+    listed = env.operator.vtxos_at([Outpoint.of(txid, ours[0] if ours else 0)])
+    if not listed:
+        return Outcome(None)
+    return Outcome(Tracer(env).trace(listed[0]) if ours else Provenance({}, {}))
+
+
+def _find_spender(env: Environment, effect: FindSpender, _: Emit) -> Spender | None:
+    tip = env.chain.tip().block  # First, so that no depth is overstated.
+    sighting = env.chain.spender(effect.outpoint)
+    tx = env.chain.transaction(sighting.txid) if sighting else None
+    if sighting is None or tx is None or tx.txid != sighting.txid:
+        return None
+    return Spender(sighting, tx.serialize(), is_final(sighting.block, tip, env.policy))
+
+
+def _trace(env: Environment, effect: TraceCoin, _: Emit) -> Traced:
+    listed = env.operator.vtxos_at([effect.outpoint])
+    if not listed:
+        raise Refused(f"the operator does not list {effect.outpoint} yet", "not_funded")
+    vtxo = replace(listed[0], outpoint=effect.outpoint, script=effect.script)
+    return Traced(vtxo, _ChannelTracer(env).trace(vtxo))
+
+
+class _ChannelTracer(Tracer):
+    def unlock(self, vtxo: operator.IndexedVtxo) -> tuple[list[str], str]:
+        """We own no leaf of a peer's channel alone, so its offer brought the proof."""
+        with self._env.store.read() as view:
+            channel = channel_at(view, vtxo.outpoint)
+        if channel is None or not channel.lookup:
+            return [], ""
+        unsigned, funder = spends.ancestry_proof(channel), channel.policy.funder
+        proof = spends.attach(unsigned, funder, channel.lookup, "the offer"), spends.ANCESTRY_LOOKUP
+        return self._env.operator.ancestors(vtxo.outpoint, proof, MAX_ANCESTORS)

@@ -1,0 +1,348 @@
+"""Channel VTXOs and other recovery-only ones: what is stored, and what peers tell each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from arknode.messages.actions import Kind
+from arknode.messages.chain import Sighting
+from arknode.messages.codec import Record, record
+from arknode.messages.coins import KeyRef, Provenance
+from arknode.messages.errands import Query
+from arknode.messages.operator import IndexedVtxo
+from arknode.messages.runtime import Effect, Lane, Retry
+from arknode.messages.transfer import Signed
+from arknode.messages.wallet import Send
+from arknode.protocol.channel import ChannelPolicy
+from arknode.protocol.delay import Delay
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.package import Entry
+from arknode.protocol.tx import TxOut
+
+CHANNELS = "channels"
+CHANNEL = "channel"
+RECOVERY = "recovery"
+FINAL_SPEND, REFUND = "channel_final_spend", "channel_refund"
+"""Exit policy kinds. The reference of each is the channel's id."""
+
+
+def channel_address(id: str) -> str:
+    return f"{CHANNEL}/{id}"
+
+
+# Recovery-only VTXOs
+
+
+@record("recovery.vtxo")
+class RecoveryVtxo(Record):
+    """A VTXO under an application's own script. It has no actor and is in no balance."""
+
+    outpoint: Outpoint
+    amount: int
+    leaves: tuple[bytes, ...]
+    expires_at: int
+    delay: Delay | None
+    """The least that an exit waits, once the coin is on chain, before its final spend."""
+    spent_by: str = ""
+
+
+@record("recovery.keep")
+class Keep(Record):
+    """Save a recovery-only VTXO, with what is new of its ancestry. Answered with the record."""
+
+    outpoint: Outpoint
+    leaves: tuple[bytes, ...]
+    provenance: Provenance | None = None
+
+
+@record("recovery.set_delay")
+class SetDelay(Record):
+    outpoint: Outpoint
+    delay: Delay
+
+
+@record("recovery.mark_spent")
+class MarkSpent(Record):
+    outpoint: Outpoint
+    by: str
+
+
+@record("recovery.expiring")
+class Expiring(Record):
+    outpoint: Outpoint
+
+
+@record("recovery.trace")
+class TraceCoin(Query):
+    """Fetch and verify the ancestry of an output. Answered with `Traced`."""
+
+    LANE = Lane.OPERATOR
+
+    outpoint: Outpoint
+    script: bytes
+
+
+@record("recovery.traced")
+class Traced(Record):
+    listed: IndexedVtxo
+    provenance: Provenance
+
+
+# Between the peers. The host program carries these, as text.
+
+
+@record("channel.keys")
+class ChannelKeys(Record):
+    cooperative: bytes
+    """A funder's refund goes by this key too."""
+    channel: bytes
+
+
+@record("channel.offer")
+class Offer(Record):
+    """The funder's template of a channel whose funding is prepared."""
+
+    outpoint: Outpoint
+    amount: int
+    funder: ChannelKeys
+    funder_is_hub: bool
+    invited: bytes
+    """The cooperative key that the receiver of the offer gave out."""
+    leaves: tuple[bytes, ...]
+    script: bytes
+    lookup: tuple[bytes, ...]
+    """The funder's signatures on the proof for which a guarded indexer shows the ancestry."""
+
+
+@record("channel.signatures")
+class Signatures(Record):
+    values: tuple[bytes, ...]
+
+
+@record("channel.proposal")
+class Proposal(Record):
+    """One side's consent to a close. Nothing in it can spend the coin."""
+
+    ark_tx: bytes
+    lookup: tuple[bytes, ...]
+    """On the proof for which the operator repeats its answer to the submit."""
+
+
+@record("channel.cosigned")
+class Cosigned(Record):
+    ark_tx: tuple[bytes, bytes, bytes]
+    """By the client, the hub and the operator."""
+    checkpoint: bytes
+    """By the operator."""
+
+
+@record("channel.acceptance")
+class Acceptance(Record):
+    cosigned: Cosigned
+    checkpoint: bytes
+    """By the side that submitted the close."""
+
+
+# Channels
+
+
+@record("channel.own_keys")
+class OwnKeys(Record):
+    cooperative: KeyRef
+    channel: KeyRef
+    public: ChannelKeys
+
+
+@dataclass(frozen=True, slots=True)
+class Close:
+    """A cooperative close. Other payouts may replace it until it is cosigned."""
+
+    outputs: tuple[TxOut, ...]
+    checkpoint_script: bytes
+    proposal: Proposal | None = None
+    """The peer's, on the side that submits."""
+    cosigned: Cosigned | None = None
+    action: str = ""
+    """Its movement, from when it is cosigned."""
+    peer_checkpoint: bytes = b""
+    signed: Signed | None = None
+    tries: int = 0
+
+
+@record("channel.state")
+class Channel(Record):
+    outpoint: Outpoint
+    amount: int
+    policy: ChannelPolicy
+    keys: OwnKeys
+    funding: str = ""
+    """The funder's movement."""
+    sources: tuple[Outpoint, ...] = ()
+    """The coins that the funder spends."""
+    lookup: tuple[bytes, ...] = ()
+    final: bytes = b""
+    """The latest final spend that both have signed."""
+    close: Close | None = None
+    at_risk: bool = False
+    """An ancestor is on chain or expiry is near, so it must go on chain."""
+
+    @property
+    def id(self) -> str:
+        """That of the transfer which funds it."""
+        return self.outpoint.txid
+
+    @property
+    def is_funder(self) -> bool:
+        return self.policy.funder == self.keys.public.cooperative
+
+    @property
+    def peer(self) -> ChannelKeys:
+        policy = self.policy
+        if policy.client == self.keys.public.cooperative:
+            return ChannelKeys(policy.hub, policy.hub_channel)
+        return ChannelKeys(policy.client, policy.client_channel)
+
+
+@record("channels.new_keys")
+class NewKeys(Record):
+    """Answered with `ChannelKeys`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Delays:
+    """None takes the shortest that is allowed."""
+
+    channel: Delay | None = None
+    funder: Delay | None = None
+
+
+@record("channels.open")
+class Open(Record):
+    """Answered, like the next two, with the `Channel`."""
+
+    peer: ChannelKeys
+    amount: int
+    as_hub: bool
+    delays: Delays
+    key: str = ""
+    label: str = ""
+
+
+@record("channels.accept")
+class Accept(Record):
+    offer: Offer
+    delays: Delays
+
+
+@record("channels.reinstate")
+class Reinstate(Record):
+    """Take in an entry of our own package that is no wallet VTXO. Its ancestry is stored."""
+
+    entry: Entry
+
+
+@record("channels.fund")
+class Fund(Send):
+    KIND = Kind.CHANNEL
+
+
+@record("channel.store_final")
+class StoreFinal(Record):
+    outputs: tuple[TxOut, ...]
+    ours: Signatures
+    theirs: Signatures
+
+
+@record("channel.agree")
+class Agree(Record):
+    """Store a close: as our own proposal, or with the peer's, to be submitted."""
+
+    outputs: tuple[TxOut, ...]
+    proposal: Proposal | None = None
+
+
+@record("channel.attend")
+class Attend(Record):
+    """Its coin or its exit has changed, or it is time for another look at the chain."""
+
+
+@record("channel.at_risk")
+class AtRisk(Record):
+    lost: bool = False
+    """No exit is possible any more."""
+
+
+@record("channel.pursue")
+class Pursue(Record):
+    """Time for the next try at a cosigned close."""
+
+
+class Signing(Query):
+    """Names a channel and never a digest: what is signed is built from the store."""
+
+    __slots__ = ()
+    LANE = Lane.HOST
+
+
+@record("channel.sign_offer")
+class SignOffer(Signing):
+    channel: str
+
+
+@record("channel.sign_final")
+class SignFinal(Signing):
+    channel: str
+    outputs: tuple[TxOut, ...]
+
+
+@record("channel.sign_proposal")
+class SignProposal(Signing):
+    channel: str
+    outputs: tuple[TxOut, ...]
+
+
+@record("channel.sign_checkpoint")
+class SignCheckpoint(Signing):
+    channel: str
+
+
+@record("channel.submit_close")
+class SubmitClose(Query):
+    """Answered with `Cosigned`, also if the operator took the close earlier."""
+
+    LANE = Lane.OPERATOR
+
+    channel: str
+
+
+class Look(Effect):
+    __slots__ = ()
+    RETRY = Retry.ONCE
+    LIVE = True
+
+
+@record("channel.ask_outcome")
+class AskOutcome(Look):
+    LANE = Lane.OPERATOR
+
+    channel: str
+
+
+@record("channel.outcome")
+class Outcome(Record):
+    provenance: Provenance | None
+    """None while the close is not finalized."""
+
+
+@record("channel.find_spender")
+class FindSpender(Look):
+    LANE = Lane.CHAIN
+
+    outpoint: Outpoint
+
+
+@record("channel.spender")
+class Spender(Record):
+    sighting: Sighting
+    raw: bytes
+    is_final: bool
