@@ -23,6 +23,7 @@ MAX_BYTES = 64 << 20
 MAX_MESSAGE = MAX_BYTES // 2
 """Leaves room for the records that wrap a message."""
 _SMALL = 1 << 18
+_HARMLESS = 1_024
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
@@ -103,13 +104,25 @@ def decode(data: bytes, expected: type[T]) -> T:
     if len(data) > MAX_BYTES:
         raise CodecError(f"record is over {MAX_BYTES} bytes")
     try:
-        # unpackb bounds every declared length by the size of the input before it allocates.
+        if len(data) > _HARMLESS:
+            _check_lengths(data)
         value = _read_record(msgpack.unpackb(data, strict_map_key=False))
     except Exception as error:  # A field's own constructor may raise anything.
         raise CodecError(f"cannot read record: {error}") from error
     if not isinstance(value, expected):
         raise CodecError(f"expected {expected.__name__}, found {type(value).__name__}")
     return value
+
+
+def _check_lengths(data: bytes) -> None:
+    """Walk the data and build nothing, to see that all it declares is there.
+
+    unpackb bounds each length by the size of the input, but allocates that much for each of
+    hundreds of nested arrays before it finds them empty.
+    """
+    walker = msgpack.Unpacker(max_buffer_size=len(data))
+    walker.feed(data)
+    walker.skip()
 
 
 def stored_fields(cls: type) -> list[tuple[dataclasses.Field[Any], Any]]:

@@ -8,6 +8,7 @@ import json
 import math
 import os
 import re
+import reprlib
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,10 @@ from arknode.adapters.url import BaseUrl
 from arknode.messages.errors import InvalidInput
 
 FILE = "arknode.toml"
+_MAX_FILE_SIZE = 65_536
+_MAX_LINE = 1_024  # The TOML parser takes time and memory by the square of a dotted key's length.
+_MAX_TEXT = 900
+_UNUSABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _ASSIGNMENT = re.compile(r"^(\w+)\s*=\s*")
 _POLICY_DEFAULTS = dataclasses.asdict(Policy())
 _ZERO_MEANS_SOMETHING = ("gather_seconds", "max_fee_base", "max_fee_ppm", "small_coin")
@@ -36,6 +41,9 @@ class Config:
     policy: Policy = field(default_factory=Policy)
 
     def check(self) -> None:
+        for key, text in self._texts():  # These could not be read back from the file.
+            if _UNUSABLE.search(text) or len(json.dumps(text, ensure_ascii=False)) > _MAX_TEXT:
+                raise _invalid(f"{key} is too long, or holds a control or undecodable character")
         if not self.operator_url:
             raise _invalid(f"operator_url is not set in {FILE}")
         if bool(self.esplora_url) == bool(self.bitcoind_url):
@@ -47,13 +55,12 @@ class Config:
                 raise _invalid(f"{key}: {error.message}") from None
 
     def as_toml(self) -> str:
-        values = ((f.name, getattr(self, f.name)) for f in dataclasses.fields(self))
-        lines = [
-            f"{name} = {json.dumps(v, ensure_ascii=False)}"
-            for name, v in values
-            if isinstance(v, str) and v
-        ]
+        lines = [f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in self._texts()]
         return "\n".join([*lines, "", "[policy]", ""])
+
+    def _texts(self) -> list[tuple[str, str]]:
+        values = ((f.name, getattr(self, f.name)) for f in dataclasses.fields(self))
+        return [(key, value) for key, value in values if isinstance(value, str) and value]
 
 
 def load(directory: Path, environment: Mapping[str, str] = os.environ) -> Config:
@@ -75,18 +82,33 @@ def load(directory: Path, environment: Mapping[str, str] = os.environ) -> Config
     return config
 
 
+def checked(policy: Policy) -> Policy:
+    """One made in code is held to the same rules as one from the file."""
+    if not isinstance(policy, Policy):
+        raise _invalid(f"a policy is a Policy, not {type(policy).__name__}")
+    return Policy(**_fill(policy, dataclasses.asdict(policy), {}, "", "Policy"))
+
+
 def _read(path: Path) -> dict[str, Any]:
     """Whatever the editor's encoding and line ends, and with the spaces that web pages paste."""
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(_MAX_FILE_SIZE + 1)
+        if len(data) > _MAX_FILE_SIZE:
+            raise _invalid(f"{path} is larger than {_MAX_FILE_SIZE} bytes")
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except OSError as error:
         raise _invalid(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError:
         raise _invalid(f"{path} is not UTF-8 text") from None
     lines = [_ASSIGNMENT.sub(r"\1 = ", line.strip()) for line in re.split(r"\r\n?|\n", text)]
+    for number, line in enumerate(lines, 1):
+        if len(line) > _MAX_LINE:
+            raise _invalid(f"{path}: line {number} is longer than {_MAX_LINE} characters")
     try:
         return tomllib.loads("\n".join(lines) + "\n")
+    except RecursionError:
+        raise _invalid(f"{path} is nested too deeply") from None
     except tomllib.TOMLDecodeError as error:
         # The line itself is not shown, as it could hold a password.
         place = re.search(r"at line (\d+)", str(error))
@@ -122,6 +144,8 @@ def _hint(key: str, known: Iterable[str]) -> str:
 
 
 def _literal(text: str) -> object:
+    if not re.fullmatch(r"[\w.+-]{1,64}", text.strip()):  # Only a number or a flag will do.
+        return text
     try:
         return tomllib.loads(f"value = {text.strip().lower()}")["value"]
     except tomllib.TOMLDecodeError:
@@ -148,7 +172,7 @@ def _checked(where: str, key: str, kind: str, value: object) -> object:
         "bool": "true or false",
         "int": f"a whole number from {least}",
     }
-    shown = "that" if "password" in key else repr(value)
+    shown = "that" if "password" in key else reprlib.repr(value)
     raise _invalid(f"{where} must be {wanted.get(kind, f'a number from {least}')}, not {shown}")
 
 

@@ -20,6 +20,7 @@ RECEIVE, CHANGE = 0, 1
 _PURPOSE = 86
 _ACCOUNT_DEPTH = 3
 _WORD_COUNTS = (12, 15, 18, 21, 24)
+_MAX_MNEMONIC_LENGTH = 2_048
 _XPUB, _TPUB = bytes.fromhex("0488b21e"), bytes.fromhex("043587cf")
 
 
@@ -36,6 +37,8 @@ def generate_mnemonic(entropy: bytes) -> str:
 
 def normalize_mnemonic(text: str) -> str:
     """The words in lower case with single spaces, checked against the list and their checksum."""
+    if len(text) > _MAX_MNEMONIC_LENGTH:  # Normalizing a run of accents takes quadratic time.
+        raise MnemonicError("the text is too long to be a mnemonic")
     visible = (c for c in unicodedata.normalize("NFKD", text) if unicodedata.category(c) != "Cf")
     words = re.findall(r"[^\s,]+", "".join(visible).lower())
     if len(words) not in _WORD_COUNTS:

@@ -16,9 +16,10 @@ from dataclasses import dataclass
 from .amounts import Unit, parse_amount, unit_named
 from .errors import ProtocolError
 from .network import Network
-from .uri import Destination, parse_destination, tidy_label
+from .uri import MAX_LENGTH, Destination, parse_destination, tidy_label
 
 MAX_FILE_SIZE = 4 * 2**20
+MAX_FILLED_CELLS = 1_000
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -30,6 +31,7 @@ _BYTE_ORDER_MARKS = (
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ADDRESS_LIKE = re.compile(r"(?i:bitcoin:)\S+|[A-Za-z0-9]{26,}")
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,_' ]*\d ?[A-Za-z]*")
+_AMOUNT_HEADING = re.compile("amount|value|sat|btc", re.IGNORECASE)
 _CODE_FENCE = re.compile(r"```\w*")
 _TOTAL = re.compile(r"(grand |sub)?total:?|sum:?", re.IGNORECASE)
 _CURRENCY = re.compile(r"[mu]?btc|bits|usd|eur|gbp|chf|jpy|cad|aud|[$€£¥]", re.IGNORECASE)
@@ -110,9 +112,22 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
+            _check_size(number, cells)
             yield number, [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
     except csv.Error as error:
         raise RecipientsError(f"row {number + 1}: check its quotes ({error})") from None
+
+
+def _check_size(number: int, cells: list[str]) -> None:
+    """Normalizing a cell, and matching headings to columns, both take quadratic time."""
+    if max(map(len, cells), default=0) > MAX_LENGTH:
+        raise RecipientsError(f"row {number}: a cell is longer than {MAX_LENGTH} characters")
+    if _is_too_wide(cells):
+        raise RecipientsError(f"row {number}: it has more than {MAX_FILLED_CELLS} cells")
+
+
+def _is_too_wide(cells: list[str]) -> bool:
+    return len(cells) - cells.count("") > MAX_FILLED_CELLS
 
 
 def _is_blank(cells: list[str]) -> bool:
@@ -143,7 +158,7 @@ def _words(heading: str) -> set[str]:
 def _columns(cells: list[str], *preferences: set[str]) -> list[int]:
     """The columns whose heading has a word of the first set that any heading has a word of."""
     for names in preferences:
-        if found := [i for i, cell in enumerate(cells) if _words(cell) & names]:
+        if found := [i for i, cell in enumerate(cells) if cell and _words(cell) & names]:
             return found
     return []
 
@@ -156,6 +171,8 @@ def _address_and_amount(cells: list[str]) -> tuple[list[int], list[int]]:
 
 
 def _is_header(cells: list[str]) -> bool:
+    if _is_too_wide(cells) or not _AMOUNT_HEADING.search("\n".join(cells)):
+        return False  # Cheaply, as this is asked of every line of a file that has no table.
     addresses, amounts = _address_and_amount(cells)
     separate = bool(set(addresses) - set(amounts)) and bool(set(amounts) - set(addresses))
     return separate and not any(map(_ADDRESS_LIKE.search, cells))
