@@ -3,6 +3,7 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
+FUZZ_ARGS ?=
 
 VENV := .venv
 BIN := $(VENV)/bin
@@ -12,7 +13,7 @@ EDITABLE := --config-settings editable_mode=strict --editable
 SOURCES := node protocol messages storage actors adapters devnet sim
 SDK := tests/interop/sdk
 
-.PHONY: demo test lint interop bench clean FORCE
+.PHONY: demo test lint interop fuzz bench clean FORCE
 
 demo: $(VENV)/with-devnet $(VENV)/linked
 	$(BIN)/arknode demo
@@ -28,6 +29,9 @@ lint: $(VENV)/with-dev $(VENV)/linked
 
 interop: $(VENV)/with-dev $(VENV)/linked $(SDK)/node_modules/.installed
 	$(BIN)/pytest -m interop $(PYTEST_ARGS)
+
+fuzz: $(VENV)/with-dev $(VENV)/linked
+	$(BIN)/python -m tests.fuzz $(FUZZ_ARGS)
 
 bench: $(VENV)/with-bench $(VENV)/linked $(SDK)/node_modules/.installed
 	$(BIN)/python -m bench $(BENCH_ARGS)

@@ -24,12 +24,16 @@ GUARDED = ("runtime.",)
 """Tag prefixes, with "" for all. Whatever their fields hold is guarded with them."""
 
 
-def current():
+def records():
+    """Every tagged class of ours."""
     for package in (arknode.messages, arknode.storage, arknode.actors):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
-    ours = {tag: cls for tag, cls in RECORDS.items() if cls.__module__.startswith("arknode.")}
-    return describe(cls for tag, cls in ours.items() if tag.startswith(GUARDED))
+    return [cls for cls in RECORDS.values() if cls.__module__.startswith("arknode.")]
+
+
+def current():
+    return describe(cls for cls in records() if cls.TAG.startswith(GUARDED))
 
 
 def describe(classes):
