@@ -8,11 +8,14 @@ from arknode.messages.coins import Commitment, Provenance, Verified
 from arknode.protocol.ancestry import MAX_ANCESTORS, Ancestor
 from arknode.protocol.errors import VerificationError
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.txn import Index, Table, Txn, View
+from arknode.storage.txn import Index, Table, Txn, View, ordinal
+
+DAY = 86_400
 
 ANCESTORS = Table("ancestor", Verified)
 SPENDERS = Index("ancestor_spender")  # An outpoint, to the ancestor that spends it.
 COMMITMENTS = Table("commitment", Commitment)
+PRUNABLE = Index("ancestor_prunable")  # "time txid": when to ask whether a path's end is needed.
 BYGONE = Index("vtxo_bygone")  # Coins that a restore found spent, of which only history is kept.
 
 
@@ -44,6 +47,26 @@ def put_provenance(txn: Txn, provenance: Provenance) -> None:
             SPENDERS.put(txn, txin.outpoint, txid)
         size = 1 + sum(parent.size for parent in parents if parent)
         ANCESTORS.put(txn, txid, Verified(new, min(size, MAX_ANCESTORS + 1)))
+    inner = {parent for new in provenance.ancestors.values() for parent in new.parents}
+    for txid, new in provenance.ancestors.items():
+        if txid not in inner:
+            review_at(txn, txid, kept_until(txn, new))
+
+
+def kept_until(view: View, ancestor: Ancestor) -> int:
+    """Until its last batch expires, a new payment to us can descend from it."""
+    batches = ((COMMITMENTS.get(view, id), life) for id, life in ancestor.lifetimes.items())
+    return max((batch.started_at + life for batch, life in batches if batch), default=0) + DAY
+
+
+def review_at(txn: Txn, txid: str, time: int) -> None:
+    PRUNABLE.put(txn, f"{ordinal(time)} {txid}")
+
+
+def next_review(view: View, time: int) -> str | None:
+    """The first key of `PRUNABLE`, if it is due."""
+    key = PRUNABLE.first_key(view)
+    return key if key and key < ordinal(time + 1) else None
 
 
 def is_within(view: View, txids: Collection[str], limit: int) -> bool:
@@ -64,6 +87,8 @@ def drop_ancestors(txn: Txn, txids: Iterable[str]) -> None:
             ANCESTORS.delete(txn, txid)
             for txin in old.tx.inputs:
                 SPENDERS.delete(txn, txin.outpoint)
+            for parent in old.parents:
+                review_at(txn, parent, 0)
 
 
 def exit_path(view: View, txid: str) -> dict[str, Ancestor]:

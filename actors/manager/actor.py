@@ -17,6 +17,7 @@ from arknode.messages.coins import AUTO, UnilateralExit, Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.exit import EXIT, Recheck
 from arknode.messages.fraud import FRAUD, Patrol
+from arknode.messages.pruner import PRUNER, Prune
 from arknode.messages.runtime import ChildFailed, Problem, Started
 from arknode.messages.scanner import Tip, TxNews
 from arknode.messages.vtxo import (
@@ -40,7 +41,7 @@ from arknode.messages.wallet import WALLET
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import ACTIONS, OPEN
-from arknode.storage.ancestry import COMMITMENTS
+from arknode.storage.ancestry import COMMITMENTS, next_review
 from arknode.storage.balance import Shelf
 from arknode.storage.exits import JOBS, has_work
 from arknode.storage.fraud import BELOW, CHANGED, is_watching
@@ -71,6 +72,8 @@ class Manager(DurableActor):
                     turn.tell(EXIT, Recheck())
                 if is_watching(turn.txn):
                     turn.tell(FRAUD, Patrol())
+                if next_review(turn.txn, header.median_time):
+                    turn.tell(PRUNER, Prune())
             case TxNews():
                 self._commitment_moved(turn, message)
             case Started():

@@ -1,0 +1,18 @@
+"""What the pruner brings to a node."""
+
+from __future__ import annotations
+
+from arknode.actors.environment import Environment
+from arknode.actors.policy import Policy
+from arknode.actors.pruner.actor import Pruner
+from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.runtime.outbox import Handler
+from arknode.messages.runtime import Effect
+
+
+def actors(policy: Policy) -> list[DurableActor]:
+    return [Pruner(policy)]
+
+
+def handlers(env: Environment) -> dict[type[Effect], Handler]:
+    return {}
