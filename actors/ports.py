@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from arknode.protocol.psbt import Psbt
     from arknode.protocol.tx import Tx
 
+Keep = Callable[["IndexedVtxo"], bool]
 Proof = tuple["Psbt", str]
 """A signed intent proof, and the exact message that it signs."""
 
@@ -133,8 +134,13 @@ class Operator(Protocol):
     def vtxos_at(self, outpoints: Sequence[Outpoint]) -> tuple[IndexedVtxo, ...]:
         """Those of the outpoints that the indexer knows."""
 
-    def vtxos_on(self, scripts: Sequence[bytes], changed_since: int = 0) -> tuple[IndexedVtxo, ...]:
-        """Every VTXO on the scripts, spent ones too, updated since that Unix second."""
+    def vtxos_on(
+        self, scripts: Sequence[bytes], changed_since: int = 0, keep: Keep | None = None
+    ) -> tuple[IndexedVtxo, ...]:
+        """Every VTXO on the scripts, spent ones too, updated since that Unix second.
+
+        `keep` sifts them as they come, so that a long history is never in memory whole.
+        """
 
     def ancestors(
         self, outpoint: Outpoint, proof: Proof | None, limit: int

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterable, Sequence
 
 from arknode.actors.environment import Environment
 from arknode.actors.ports import IndexerPrivate
 from arknode.actors.scripts import find_own
 from arknode.messages.coins import Commitment, Provenance
+from arknode.messages.errors import ArknodeError
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.round import Input
 from arknode.protocol.ancestry import MAX_ANCESTORS, Ancestor, Role, Trust, verify_ancestry
-from arknode.protocol.errors import VerificationError
+from arknode.protocol.errors import ProtocolError, VerificationError
 from arknode.protocol.intent import IntentKind
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx, TxOut
@@ -22,12 +24,17 @@ from arknode.storage.wallet import SIGNERS, TERMS, TIP
 
 WALKED_LEVELS = 4
 """Most payments end in known ancestors within this many. Beyond it, the chain is listed whole."""
+PREFETCHED_LEVELS = 12
 MAX_COMMITMENTS = MAX_ANCESTORS // 2
 """Each brings at least a tree transaction and a checkpoint."""
 
 
 def trusted_signers(view: View) -> frozenset[bytes]:
     return frozenset(map(bytes.fromhex, SIGNERS.keys(view)))
+
+
+def _parents(psbts: Iterable[Psbt]) -> list[str]:
+    return [txin.outpoint.txid for psbt in psbts for txin in psbt.tx.inputs]
 
 
 class Tracer:
@@ -37,6 +44,7 @@ class Tracer:
         self._env = env
         self._ancestors: dict[str, Ancestor] = {}
         self._commitments: dict[str, Commitment] = {}
+        self._at_hand: dict[str, Psbt] = {}
         with env.store.read() as view:
             terms, tip = TERMS.need(view), TIP.get(view)
             self._trust = Trust(
@@ -46,7 +54,20 @@ class Tracer:
                 expiry_time(view, env.clock()),
                 tip.header.block.height if tip else 0,
                 min(terms.exit_delay.approx_seconds, env.policy.checkpoint_floor(terms.network)),
+                env.policy.max_checkpoints,
             )
+
+    def prefetch(self, vtxos: Sequence[IndexedVtxo]) -> None:
+        """Ask for the ancestors of many coins together. What fails is left for `trace` to judge."""
+        asked = {txid for vtxo in vtxos for txid in vtxo.commitments}
+        wanted = self._unknown([vtxo.outpoint.txid for vtxo in vtxos], asked)
+        with contextlib.suppress(ArknodeError, ProtocolError):
+            for _ in range(PREFETCHED_LEVELS):
+                if len(wanted) < 2 or len(self._at_hand) + len(wanted) > MAX_ANCESTORS:
+                    return
+                got = self._env.operator.virtual_txs(wanted)
+                self._at_hand |= got
+                wanted = self._unknown(_parents(got.values()), asked)
 
     def trace(self, vtxo: IndexedVtxo) -> Provenance:
         """What must be stored for this coin, beyond the store and this tracer's earlier results."""
@@ -129,11 +150,11 @@ class Tracer:
             if len(fetched) + len(wanted) > MAX_ANCESTORS + MAX_COMMITMENTS:
                 message = f"the coin has more than {MAX_ANCESTORS} ancestors that are new to us"
                 raise VerificationError(message, "ancestry_too_large")
-            answer = operator.virtual_txs(wanted, token)
+            answer = {id: self._at_hand[id] for id in wanted if id in self._at_hand and not token}
+            answer |= operator.virtual_txs([id for id in wanted if id not in answer], token)
             got = [answer[txid] for txid in wanted if txid in answer]
             fetched |= {psbt.txid: psbt for psbt in got}
-            parents = [txin.outpoint.txid for psbt in got for txin in psbt.tx.inputs]
-            wanted = self._unknown(parents, asked)
+            wanted = self._unknown(_parents(got), asked)
         return fetched
 
     def _unknown(self, txids: Sequence[str], asked: set[str]) -> list[str]:

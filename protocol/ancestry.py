@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import lru_cache
 
 from . import schnorr
 from .branch import BATCH_OUTPUT, check_offchain_shape, check_tree_depth, is_relayable, tree_step
@@ -18,6 +19,8 @@ from .vtxo_script import check_accepted, closures
 MAX_ANCESTORS = 2_000
 MAX_INPUTS = 128  # More than fit, with their witnesses, in a transaction that can be relayed.
 _ANY_DELAY = Delay.blocks(1)
+
+_parse = lru_cache(maxsize=256)(Tx.parse)  # Each is read again for its children and its coins.
 
 
 class Role(StrEnum):
@@ -43,7 +46,7 @@ class Ancestor:
 
     @property
     def tx(self) -> Tx:
-        return Tx.parse(self.raw)
+        return _parse(self.raw)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +60,7 @@ class Trust:
     height: int
     min_exit_seconds: int = 0
     """The least time we need to publish a checkpoint before a former owner can exit past it."""
+    max_checkpoints: int = MAX_INPUTS
 
 
 Lookup = Callable[[str], Ancestor | None]
@@ -127,8 +131,8 @@ def verify_ancestor(
     """Check one transaction's links, amounts, scripts and signatures."""
     outpoints = [txin.outpoint for txin in psbt.tx.inputs]
     check_distinct(outpoints)
-    if len(outpoints) > MAX_INPUTS:
-        message = f"transaction {psbt.txid} has more than {MAX_INPUTS} inputs"
+    if len(outpoints) > (most := min(MAX_INPUTS, trust.max_checkpoints)):
+        message = f"transaction {psbt.txid} has more than {most} inputs (max_checkpoints)"
         raise VerificationError(message, "ancestry_too_large")
     txs = {at.txid: _parent_tx(at.txid, parents, commitments) for at in outpoints}
     real = {

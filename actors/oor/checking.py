@@ -25,6 +25,7 @@ def check(env: Environment, effect: Check, _: Emit) -> Checked:
     firsts = [Outpoint.of(vtxo.ark_txid, 0) for vtxo in effect.vtxos if vtxo.ark_txid]
     finalized = {output.outpoint.txid for output in env.operator.vtxos_at(firsts)}
     tracer, verdicts, size = Tracer(env), [], 0
+    tracer.prefetch([vtxo for vtxo in effect.vtxos if not vtxo.spent])
     for vtxo in effect.vtxos:
         verdict = _judge(env, tracer, vtxo, vtxo.outpoint in effect.past, finalized)
         verdicts.append(verdict)

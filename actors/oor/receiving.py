@@ -61,16 +61,19 @@ class _Calls:
             stream = self._stream  # One that opens later reads the scripts from the store.
         if stream:
             stream.add(effect.scripts)
-        self._hint(self._env.operator.vtxos_on(effect.scripts), emit)
+        self._hint(effect.scripts, 0, emit)
 
     def list_changes(self, effect: ListChanges, emit: Emit) -> Listed:
-        self._hint(self._env.operator.vtxos_on(self._scripts(), effect.since), emit)
+        self._hint(self._scripts(), effect.since, emit)
         return Listed(effect.since, effect.started_at)
 
-    def _hint(self, listed: Sequence[IndexedVtxo], emit: Emit) -> None:
+    def _is_news(self, vtxo: IndexedVtxo) -> bool:
         with self._env.store.read() as view:
-            news = [vtxo for vtxo in listed if is_news(view, vtxo)]
-        news.sort(key=lambda vtxo: vtxo.created_at)
+            return is_news(view, vtxo)
+
+    def _hint(self, scripts: Sequence[bytes], since: int, emit: Emit) -> None:
+        listed = self._env.operator.vtxos_on(scripts, since, self._is_news)
+        news = sorted(listed, key=lambda vtxo: vtxo.created_at)
         for start in range(0, len(news), HINTS_PER_MESSAGE):
             emit(Hints(tuple(news[start : start + HINTS_PER_MESSAGE])))
 

@@ -49,14 +49,10 @@ def _find(env: Environment, ask: AskStanding, txid: str) -> tuple[Attempt, Prove
     if mined_before or (known and known.started_at < ask.opened_at and not wanted):
         raise VerificationError(f"commitment {txid} is an old one", "commitment_replayed")
     scripts = list({output.script: None for output in wanted})
-    listed = env.operator.vtxos_on(scripts) if scripts else ()
+    listed = env.operator.vtxos_on(scripts, keep=lambda vtxo: vtxo.commitments == (txid,))
     with env.store.read() as view:
         free = [
-            vtxo
-            for vtxo in listed
-            if vtxo.commitments == (txid,)
-            and not vtxo.preconfirmed
-            and not is_known(view, vtxo.outpoint)
+            vtxo for vtxo in listed if not vtxo.preconfirmed and not is_known(view, vtxo.outpoint)
         ]
     ancestors: dict[str, Ancestor] = {}
     outpoints: list[Outpoint] = []

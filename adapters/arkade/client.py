@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from arknode.actors.ports import IndexerPrivate, Proof, Stream
+from arknode.actors.ports import IndexerPrivate, Keep, Proof, Stream
 from arknode.adapters.arkade import offboard, parse
 from arknode.adapters.arkade.indexer import Indexer
 from arknode.adapters.arkade.session import INFO, Session, intent_json
@@ -86,8 +86,10 @@ class ArkadeClient:
     def vtxos_at(self, outpoints: Sequence[Outpoint]) -> tuple[IndexedVtxo, ...]:
         return self._indexer.vtxos_at(outpoints)
 
-    def vtxos_on(self, scripts: Sequence[bytes], changed_since: int = 0) -> tuple[IndexedVtxo, ...]:
-        return self._indexer.vtxos_on(scripts, changed_since)
+    def vtxos_on(
+        self, scripts: Sequence[bytes], changed_since: int = 0, keep: Keep | None = None
+    ) -> tuple[IndexedVtxo, ...]:
+        return self._indexer.vtxos_on(scripts, changed_since, keep)
 
     def ancestors(
         self, outpoint: Outpoint, proof: Proof | None, limit: int

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from arknode.actors.ports import Proof
+from arknode.actors.ports import Keep, Proof
 from arknode.adapters.arkade import errors, parse
 from arknode.adapters.arkade.session import Session, intent_json
 from arknode.adapters.fields import MAX_ITEMS, Value
@@ -15,10 +15,13 @@ from arknode.messages.operator import IndexedVtxo
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 PAGE_SIZES = (2_000, 3_001, 4_507, 6_761, MAX_ITEMS)
 MAX_RESULTS = 1_000_000
+MAX_LISTED = 5_000_000
+"""A listing of VTXOs holds every spent one too."""
 MAX_PAGES = 10_000
 _SEPARATOR = len("&outpoints=")
 _VTXOS = "/v1/indexer/vtxos"
@@ -31,21 +34,40 @@ class Indexer:
         """False once a proof has earned no token, which is how a public indexer answers."""
 
     def vtxos_at(self, outpoints: Sequence[Outpoint]) -> tuple[IndexedVtxo, ...]:
-        found = self._vtxos("outpoints", outpoints, ())
+        found = self._vtxos("outpoints", outpoints, (), lambda _: True)
         return tuple(found[outpoint] for outpoint in dict.fromkeys(outpoints) if outpoint in found)
 
-    def vtxos_on(self, scripts: Sequence[bytes], changed_since: int = 0) -> tuple[IndexedVtxo, ...]:
+    def vtxos_on(
+        self, scripts: Sequence[bytes], changed_since: int, keep: Keep | None
+    ) -> tuple[IndexedVtxo, ...]:
+        def is_wanted(vtxo: IndexedVtxo) -> bool:
+            return vtxo.script in ours and (keep is None or keep(vtxo))
+
+        ours = set(scripts)
         # arkd's stores differ on whether the bound, in milliseconds, is itself included.
         since = (("after", str(changed_since * 1000 - 1)),) if changed_since > 0 else ()
-        found = self._vtxos("scripts", [script.hex() for script in scripts], since)
-        wanted = set(scripts)
-        return tuple(vtxo for vtxo in found.values() if vtxo.script in wanted)
+        found = self._vtxos("scripts", [script.hex() for script in scripts], since, is_wanted)
+        return tuple(found.values())
 
-    def _vtxos(self, name: str, keys: Iterable[str], more: Query) -> dict[str, IndexedVtxo]:
+    def _vtxos(
+        self, name: str, keys: Iterable[str], more: Query, keep: Keep
+    ) -> dict[str, IndexedVtxo]:
+        kept: dict[str, IndexedVtxo] = {}
+
+        def read(page: Value) -> dict[int, None]:
+            """Of a row that is not kept, only enough remains to tell if it is listed twice."""
+            rows = parse.vtxos(page)
+            kept.update((outpoint, vtxo) for outpoint, vtxo in rows.items() if keep(vtxo))
+            if len(kept) > MAX_RESULTS:
+                raise errors.unreachable("its pages do not end")
+            return dict.fromkeys(map(hash, rows))
+
         def fetch(chunk: Sequence[str]) -> dict[str, IndexedVtxo]:
-            return self._paged(_VTXOS, (*((name, key) for key in chunk), *more), parse.vtxos)
+            self._paged(_VTXOS, (*((name, key) for key in chunk), *more), read, MAX_LISTED)
+            return {}
 
-        return self._chunked(keys, fetch)
+        self._chunked(keys, fetch)
+        return kept
 
     def virtual_txs(self, txids: Sequence[str], token: str) -> dict[str, Psbt]:
         def fetch(chunk: Sequence[str]) -> dict[str, Psbt]:
@@ -110,18 +132,18 @@ class Indexer:
         return found
 
     def _paged(
-        self, path: str, query: Query, read: Callable[[Value], dict[str, T]]
-    ) -> dict[str, T]:
+        self, path: str, query: Query, read: Callable[[Value], dict[K, T]], most: int = MAX_RESULTS
+    ) -> dict[K, T]:
         """arkd cuts each page from a fresh query, and shuffles rows made in the same second.
 
         So a row can show on two pages and push another off both. Rows are never removed, which
         makes the answer whole once it holds as many as the pages listed. Until then they are read
         again, cut in other places.
         """
-        found: dict[str, T] = {}
+        found: dict[K, T] = {}
         for size in PAGE_SIZES:
-            seen, listed = self._read_pages(path, query, read, size)
-            found |= seen
+            seen, listed = self._read_pages(path, query, read, size, most=most)
+            found = found | seen if found else seen
             if len(found) >= listed:
                 return found
         raise errors.unreachable("its pages overlap, so they may leave something out")
@@ -130,12 +152,13 @@ class Indexer:
         self,
         path: str,
         query: Query,
-        read: Callable[[Value], dict[str, T]],
+        read: Callable[[Value], dict[K, T]],
         size: int,
-        is_enough: Callable[[dict[str, T]], bool] = lambda _: False,
-    ) -> tuple[dict[str, T], int]:
+        is_enough: Callable[[dict[K, T]], bool] = lambda _: False,
+        most: int = MAX_RESULTS,
+    ) -> tuple[dict[K, T], int]:
         """The distinct rows, and how many the pages listed between them."""
-        found: dict[str, T] = {}
+        found: dict[K, T] = {}
         listed = 0
         for index in range(1, MAX_PAGES + 1):
             paging = (("page.size", str(size)), ("page.index", str(index)))
@@ -146,7 +169,7 @@ class Indexer:
                 raise errors.unreachable(f"page {index} of its answer is empty")
             if last or is_enough(found):
                 return found, listed
-            if listed > MAX_RESULTS:
+            if listed > most:
                 break
         raise errors.unreachable("its pages do not end")
 
