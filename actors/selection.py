@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from arknode.actors import ledger
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.coins import Vtxo
+from arknode.messages.coins import Coin, Vtxo
 from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput, Refused
 from arknode.messages.vtxo import ReserveSpend
 from arknode.protocol.ancestry import MAX_ANCESTORS
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.balance import Shelf, expiry_time
-from arknode.storage.coins import VTXOS, coins_on
+from arknode.storage.balance import Shelf, expiry_time, read_balance
+from arknode.storage.coins import VTXOS, coins_on, largest_coins, shelved
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
 Fee = Callable[[Sequence[Vtxo], int], int]
 """The fee for spending these coins with that much change; no change is zero."""
 MAX_PASSES = 100
+SHORTLIST = 256
+"""How many of the largest coins are read when the soonest to expire do not pay."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +38,7 @@ def payable_signers(view: View, now: float) -> list[bytes]:
     return [terms.signer, *(old.key for old in terms.deprecated if not 0 < old.cutoff <= now)]
 
 
-def spendable(view: View, now: float) -> Iterator[Vtxo]:
+def spendable(view: View, now: float, among: Iterable[Coin] | None = None) -> Iterator[Vtxo]:
     """Soonest expiry first, and read only as far as needed.
 
     A coin that the operator would refuse is left out, or it would spoil every payment in turn.
@@ -43,7 +46,7 @@ def spendable(view: View, now: float) -> Iterator[Vtxo]:
     """
     time, signers = expiry_time(view, now), payable_signers(view, now)
     least_delay, doubtful = TERMS.need(view).exit_delay.approx_seconds, list[Vtxo]()
-    for vtxo in (coin.vtxo for coin in coins_on(view, Shelf.SPENDABLE)):
+    for vtxo in (coin.vtxo for coin in among or coins_on(view, Shelf.SPENDABLE)):
         usable = vtxo.lock.signer in signers and vtxo.depth + 2 <= MAX_ANCESTORS
         if not usable or 0 < vtxo.expires_at <= time:
             continue
@@ -52,6 +55,43 @@ def spendable(view: View, now: float) -> Iterator[Vtxo]:
         else:
             yield vtxo
     yield from doubtful
+
+
+def spendable_amount(view: View, now: float) -> int:
+    """In a crowded wallet the balance stands in, though the operator may refuse part of it."""
+    if _is_crowded(view):
+        return read_balance(view, now).spendable
+    return sum(vtxo.amount for vtxo in spendable(view, now))
+
+
+def choose(
+    view: View, now: float, amount: int, min_change: int, max_inputs: int, fee: Fee
+) -> Selection:
+    """`select` from the wallet, at a cost that does not grow with it."""
+    try:
+        return select(_shortlist(view, now, max_inputs), amount, min_change, max_inputs, fee)
+    except InsufficientFunds:
+        if not _is_crowded(view):
+            raise
+    held = read_balance(view, now).spendable
+    if held < amount:
+        raise InsufficientFunds(f"cannot pay {amount} sat out of {held} spendable")
+    if next(islice(spendable(view, now), max_inputs, None), None) is None:
+        raise FundsLocked(f"cannot pay {amount} sat: most of {held} must be refreshed first")
+    raise _too_many(amount, max_inputs)
+
+
+def _shortlist(view: View, now: float, max_inputs: int) -> Iterator[Vtxo]:
+    soonest = set[Outpoint]()
+    for vtxo in islice(spendable(view, now), max_inputs + 1):
+        soonest.add(vtxo.outpoint)
+        yield vtxo
+    largest = islice(spendable(view, now, largest_coins(view)), max(SHORTLIST, max_inputs))
+    yield from (vtxo for vtxo in largest if vtxo.outpoint not in soonest)
+
+
+def _is_crowded(view: View) -> bool:
+    return next(islice(shelved(view, Shelf.SPENDABLE), SHORTLIST, None), None) is not None
 
 
 def named(turn: Turn, holder: str, outpoints: Sequence[Outpoint]) -> list[Vtxo]:
@@ -116,8 +156,12 @@ def select(
             return found
     if cover(everything, amount, min_change, fee) is None:
         raise shortfall(everything, amount, min_change, fee)
+    raise _too_many(amount, max_inputs)
+
+
+def _too_many(amount: int, max_inputs: int) -> Refused:
     message = f"{amount} sat would take more than {max_inputs} coins: merge some with a refresh"
-    raise Refused(message, "too_many_inputs")
+    return Refused(message, "too_many_inputs")
 
 
 def shortfall(coins: Sequence[Vtxo], amount: int, min_change: int, fee: Fee) -> Refused:

@@ -15,6 +15,7 @@ from arknode.messages.coins import (
     Utxo,
 )
 from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import MAX_MONEY
 from arknode.storage.balance import BALANCE, SHELVES, Shelf
 from arknode.storage.txn import Index, Table, Txn, View, ordinal
 
@@ -24,6 +25,7 @@ UTXOS = Table("utxo", Utxo)
 ENDED_UTXOS = Table("utxo_ended", Utxo)
 UNCONFIRMED = Index("vtxo_unconfirmed")
 BY_KEY = Index("vtxo_by_key")  # "epoch signer outpoint", for every VTXO that is on a shelf.
+BY_SIZE = Index("vtxo_by_size")  # "shortfall outpoint" for the spendable shelf, so largest first.
 OVERDUE = Index("vtxo_overdue")  # Wake-ups that came while automatic work was switched off.
 
 
@@ -42,6 +44,14 @@ def shelved(view: View, shelf: Shelf) -> Iterator[Outpoint]:
 
 def coins_on(view: View, shelf: Shelf) -> Iterator[Coin]:
     return (VTXOS.need(view, outpoint) for outpoint in shelved(view, shelf))
+
+
+def largest_coins(view: View) -> Iterator[Coin]:
+    return (VTXOS.need(view, key.partition(" ")[2]) for key in BY_SIZE.keys(view))
+
+
+def size_key(coin: Coin) -> str:
+    return f"{ordinal(MAX_MONEY - coin.vtxo.amount)} {coin.vtxo.outpoint}"
 
 
 def shelf_of(coin: Coin) -> Shelf | None:
@@ -73,6 +83,10 @@ def reshelve(txn: Txn, old: Coin | None, new: Coin | None) -> None:
         BY_KEY.put(txn, _key_of(new))
     elif old and was and not now:
         BY_KEY.delete(txn, _key_of(old))
+    if new and now is Shelf.SPENDABLE and was is not now:
+        BY_SIZE.put(txn, size_key(new))
+    elif old and was is Shelf.SPENDABLE and now is not was:
+        BY_SIZE.delete(txn, size_key(old))
     for coin, sign in ((old, -1), (new, 1)):
         shelf = shelf_of(coin) if coin else None
         if coin is None or shelf is None:

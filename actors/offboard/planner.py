@@ -164,8 +164,7 @@ class _Start:
         named, txn = self._named(), self.turn.txn
         try:
             if not named:
-                free = selection.spendable(txn, self.turn.now)
-                return selection.select(free, amount, least, limit, fee)
+                return selection.choose(txn, self.turn.now, amount, least, limit, fee)
             if covered := selection.cover(named, amount, least, fee):
                 return covered
             raise selection.shortfall(named, amount, least, fee)

@@ -44,7 +44,7 @@ def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
         short = isinstance(refusal, InsufficientFunds) or refusal.code == "change_too_small"
         if not short or request.vtxos:
             raise
-        usable = sum(vtxo.amount for vtxo in selection.spendable(turn.txn, turn.now))
+        usable = selection.spendable_amount(turn.txn, turn.now)
         missing = max(1, amount - usable)
         if _comes_back(turn, missing):
             return _queue(turn, action, request, policy, refusal.message)
@@ -92,7 +92,7 @@ def _comes_back(turn: Turn, missing: int) -> bool:
             return True
     for id, owner in OPEN.items(turn.txn):
         other = None if owner == WALLET else ledger.get(turn.txn, id)
-        if other and other.kind is Kind.SEND and other.stage is not Stage.PREPARED:
+        if other and other.kind in (Kind.SEND, Kind.CHANNEL) and other.stage is not Stage.PREPARED:
             missing -= other.change
         elif other and (
             other.kind is Kind.FORWARD or (other.kind is Kind.REFRESH and other.automatic)
@@ -160,9 +160,7 @@ def _exact(
 
     least = composer.limits(script, onchain=False)[0]
     if named is None:
-        chosen = selection.select(
-            selection.spendable(turn.txn, turn.now), amount, least, limit, fee
-        )
+        chosen = selection.choose(turn.txn, turn.now, amount, least, limit, fee)
     elif len(named) > limit:
         raise Refused(f"one payment takes at most {limit} coins", "too_many_inputs")
     elif covered := selection.cover(named, amount, least, fee):

@@ -10,7 +10,7 @@ from arknode.messages.actions import Stage, Status
 from arknode.messages.codec import CodecError, Record, decode
 from arknode.storage import actions, coins, runtime
 from arknode.storage.ancestry import ANCESTORS, SPENDERS
-from arknode.storage.balance import BALANCE, SHELVES, Balance
+from arknode.storage.balance import BALANCE, SHELVES, Balance, Shelf
 from arknode.storage.txn import Index, View, ordinal
 from arknode.storage.wallet import SCRIPTS, SCRIPTS_FOR
 
@@ -29,7 +29,7 @@ def check_records(view: View) -> Iterator[Finding]:
 
 
 def check_coins(view: View) -> Iterator[Finding]:
-    shelves, unconfirmed, buckets = {}, {}, Counter[str]()
+    shelves, sizes, unconfirmed, buckets = {}, {}, {}, Counter[str]()
     for key, coin in coins.VTXOS.items(view):
         shelf = coins.shelf_of(coin)
         if shelf is None or key != coin.vtxo.outpoint or coins.ENDED_VTXOS.has(view, key):
@@ -37,11 +37,14 @@ def check_coins(view: View) -> Iterator[Finding]:
             continue
         shelves[coins.shelf_key(coin, shelf)] = str(coin.vtxo.amount)
         buckets[shelf.bucket] += coin.vtxo.amount
+        if shelf is Shelf.SPENDABLE:
+            sizes[coins.size_key(coin)] = ""
         if coin.vtxo.unconfirmed:
             unconfirmed[key] = ""
     for utxo in coins.UTXOS.values(view):
         buckets[coins.utxo_bucket(utxo)] += utxo.amount
     yield from _compare(view, SHELVES, shelves)
+    yield from _compare(view, coins.BY_SIZE, sizes)
     yield from _compare(view, coins.UNCONFIRMED, unconfirmed)
     for bucket in Balance._fields:
         if (stored := BALANCE.get(view, bucket)) != buckets[bucket]:
