@@ -8,11 +8,12 @@ import json
 import pkgutil
 import tempfile
 from pathlib import Path
+from types import ModuleType
 
 from rich.console import Console
 from rich.table import Column, Table
 
-from bench import groups
+from bench import groups, long
 from bench.measure import Row
 
 HERE = Path(__file__).parent
@@ -20,7 +21,8 @@ KEYS = ("name", "ours", "peer", "ratio", "target", "met")
 
 
 def main() -> None:
-    known = [module.name for module in pkgutil.iter_modules(groups.__path__)]
+    usual = _modules(groups)
+    known = usual | _modules(long)
     parser = argparse.ArgumentParser(prog="python -m bench")
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)}")
     parser.add_argument(
@@ -32,12 +34,17 @@ def main() -> None:
     if not arguments.dir.is_dir():
         parser.error(f"{arguments.dir} is not a directory")
     rows: list[Row] = []
-    for name in arguments.names or known:
+    for name in arguments.names or usual:
         with tempfile.TemporaryDirectory(prefix=".scratch-", dir=arguments.dir) as scratch:
-            rows += importlib.import_module(f"{groups.__name__}.{name}").run(Path(scratch))
+            rows += importlib.import_module(known[name]).run(Path(scratch))
     results = [{key: getattr(row, key) for key in KEYS} for row in rows]
     (HERE / "results.json").write_text(json.dumps(results, indent=2) + "\n")
     Console().print(_table(rows))
+
+
+def _modules(package: ModuleType) -> dict[str, str]:
+    found = pkgutil.iter_modules(package.__path__)
+    return {module.name: f"{package.__name__}.{module.name}" for module in found}
 
 
 def _table(rows: list[Row]) -> Table:

@@ -31,6 +31,17 @@ class Row:
         return self.ratio <= self.target if self.at_most else self.ratio >= self.target
 
 
+def note(text: str) -> None:
+    """A figure that has no peer."""
+    print(text, flush=True)
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
 def interleave(
     cases: Mapping[str, Step], rounds: int = 11, seconds: float = 0.2
 ) -> dict[str, float]:

@@ -140,12 +140,14 @@ class Operator:
         self.stop()
         self.records.close()
 
-    def grant(self, outputs: Sequence[TxOut], confirmations: int = BURIED) -> list[Vtxo]:
+    def grant(
+        self, outputs: Sequence[TxOut], confirmations: int = BURIED, per_leaf: int = 1
+    ) -> list[Vtxo]:
         """Make one real batch with a VTXO for each output, in order, and mine it this deep."""
         dust = self.settings.dust
         if not outputs or not all(is_p2tr(each.script) and each.amount >= dust for each in outputs):
             raise DevnetError(f"a grant needs taproot outputs of at least {dust} sats")
-        vtxos = grant(self._context, outputs)
+        vtxos = grant(self._context, outputs, per_leaf)
         if confirmations:
             self._context.chain.mine(confirmations)
         return vtxos

@@ -75,12 +75,13 @@ def publish_withheld(context: Context, txid: str) -> list[Vtxo]:
     return settle(context, batch)
 
 
-def grant(context: Context, outputs: Sequence[TxOut]) -> list[Vtxo]:
+def grant(context: Context, outputs: Sequence[TxOut], per_leaf: int) -> list[Vtxo]:
     """A batch without clients: the operator pays for it, and alone signs its tree."""
     keys, lifetime = context.keys, Delay.from_api(context.settings.batch_expiry)
     secret = keys.new_secret()
     cosigners = (schnorr.public_key(secret),)
-    made = plan(context, [TreeLeaf((output,), cosigners) for output in outputs], lifetime)
+    shares = (tuple(outputs[at : at + per_leaf]) for at in range(0, len(outputs), per_leaf))
+    made = plan(context, [TreeLeaf(share, cosigners) for share in shares], lifetime)
     tree = TreeSigning(made.tree, sweep_root(keys.forfeit, lifetime), secret, context.rng).signed()
     now = int(context.now())
     batch = Batch(context.new_id(), (), now, now, lifetime.value)
