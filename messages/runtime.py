@@ -63,6 +63,11 @@ class Problem(Record):
     def error(self, default: type[ArknodeError] = Refused) -> ArknodeError:
         return error_for(self.code, self.message, default)
 
+    def refusal(self) -> Refused:
+        """For raising within a turn, where any other error would be a crash."""
+        error = self.error()
+        return error if isinstance(error, Refused) else Refused(self.message, self.code)
+
 
 @record("runtime.started")
 class Started(Record):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from arknode.messages.scanner import SCANNER, LookNow
 from arknode.sim.chain_plays import see_through
 from arknode.sim.plays import fund, wake
 from arknode.sim.run import HOUR, Run, User
@@ -63,6 +64,19 @@ def drive(run: Run) -> None:
             run.attempt(user.node.sync, timeout=600)
         run.world.settle()
         if _news(run) == before:
+            return
+        follow_chain(run)
+    raise Violation("liveness", "the wallets never stop making transactions")
+
+
+def follow_chain(run: Run) -> None:
+    """What polling would do, without its waits: look at each new tip, until none comes."""
+    for _ in range(_MOST_PASSES):
+        before = run.world.chain.height
+        for user in run.users:
+            user.node.process.dispatcher.submit(SCANNER, LookNow(), wants_reply=False)
+        run.world.settle()
+        if run.world.chain.height == before:
             return
     raise Violation("liveness", "the wallets never stop making transactions")
 

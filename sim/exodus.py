@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from arknode.messages.coins import Purpose
 from arknode.protocol.outpoint import Outpoint
 from arknode.sim import thief, truth
-from arknode.sim.ending import FEE_COIN, do_own_part, drive
+from arknode.sim.ending import FEE_COIN, do_own_part, drive, follow_chain
 from arknode.sim.plays import fund
 from arknode.sim.run import BOARDING_DELAY, HOUR, Run, User
 from arknode.sim.violation import Violation
@@ -39,17 +39,17 @@ def leave_without_operator(run: Run, *, fraud: bool) -> None:
     if fraud and (bait := thief.publish_spent(run, run.rng, paid_on=True)):
         run.tally.faults["theft_attempt"] += 1
         for _ in range(9):  # Past the exit delay, in leaps that a node which is running sees.
-            drive(run)
+            follow_chain(run)
             world.advance(3 * HOUR)
             thief.try_to_take(run, bait)
     for pause in (26 * HOUR, BOARDING_DELAY, 26 * HOUR, 0):
         for user in run.users:
             _take_everything(run, user)
-        drive(run)
+        follow_chain(run)
         if all(user.node.balance().total == user.node.balance().onchain for user in run.users):
             break
         world.advance(pause)
-        drive(run)
+        follow_chain(run)
     for promise in promises:
         _check_kept(run, promise)
 

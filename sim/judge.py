@@ -8,6 +8,7 @@ from arknode.messages.errors import NotFound
 from arknode.sim import truth
 from arknode.sim.run import POLICY, Order, Run, User
 from arknode.sim.violation import Violation
+from arknode.storage.scanner import CURSORS
 from arknode.storage.store import DATA_FILE
 
 
@@ -20,6 +21,7 @@ def judge_settled(run: Run) -> None:
     for user in run.users:
         _check_holdings(run, user)
         _check_fees(run, user)
+        _check_scanner(run, user)
     _check_conservation(run)
 
 
@@ -61,6 +63,14 @@ def _check_holdings(run: Run, user: User) -> None:
     for outpoint, amount in sorted(real.items() ^ claimed.items()):
         fault = "does not know of" if outpoint in real else "counts a coin that is gone,"
         raise Violation("accounting", f"{user.name} {fault} {outpoint} ({amount} sat)")
+
+
+def _check_scanner(run: Run, user: User) -> None:
+    final = run.world.chain.height - POLICY.final_confirmations + 1
+    with user.node.process.store.read() as view:
+        stands = CURSORS.need(view).next_to_check
+    if stands <= final:
+        raise Violation("liveness", f"{user.name}: the scanner stands at {stands} of {final}")
 
 
 def _check_fees(run: Run, user: User) -> None:

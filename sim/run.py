@@ -108,6 +108,7 @@ class Run:
         )
         self.world = StormyWorld(directory, schedule.seed, settings, auto_mine=rng.random() < 0.5)
         self.tally, self.digest = Tally(), hashlib.sha256()
+        self.steps_taken = 0
         self.verified: set[bytes] = set()
         self.orders: list[Order] = []
         self.funding: dict[str, int] = {}

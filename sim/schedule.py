@@ -22,7 +22,7 @@ class Ending(enum.StrEnum):
     """The operator disappears in the middle of whatever is going on."""
 
 
-_ENDINGS = {Ending.SETTLE: 76, Ending.EXIT: 6, Ending.FRAUD: 6, Ending.SUDDEN_EXIT: 12}
+_ENDINGS = {Ending.SETTLE: 84, Ending.EXIT: 3, Ending.FRAUD: 4, Ending.SUDDEN_EXIT: 9}
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import logging
 import random
@@ -33,6 +34,7 @@ class Outcome:
     schedule: Schedule
     digest: str
     tally: Tally
+    steps_taken: int
     violation: Violation | None = None
     dumps: dict[str, Json] = field(default_factory=dict)
     """Each wallet's actors as the violation found them."""
@@ -45,7 +47,7 @@ def draw(seed: int, operations: int = OPERATIONS) -> Schedule:
 def load(path: Path) -> Schedule:
     try:
         schedule = Schedule.from_json(json.loads(path.read_text(encoding="utf-8-sig")))
-    except (OSError, ValueError, TypeError, LookupError) as error:
+    except (OSError, ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise InvalidInput(f"{path} holds no schedule: {error}") from None
     for step in schedule.steps:
         if step.kind not in WORKLOAD | FAULTS or not 0 <= step.wallet < schedule.wallets:
@@ -54,24 +56,27 @@ def load(path: Path) -> Schedule:
 
 
 def play(schedule: Schedule) -> Outcome:
-    with tempfile.TemporaryDirectory(prefix="arknode-sim-") as folder, _crashes_noticed():
-        run = Run(schedule, Path(folder))
+    scratch = tempfile.TemporaryDirectory(prefix="arknode-sim-")
+    with scratch as folder, _crashes_noticed(), _rare_collections():
+        run, violation, dumps = Run(schedule, Path(folder)), None, {}
         with run.world:
             try:
                 _live(run, schedule)
-            except (Violation, Exception) as error:
-                violation = (
-                    error if isinstance(error, Violation) else _crash("a call failed", error)
-                )
+            except Violation as found:
+                violation = found
+            except Exception as error:
+                violation = _crash("a call failed", error)
+            if violation:
                 dumps = {user.name: user.node.dump().as_json() for user in run.users}
-                return Outcome(schedule, run.digest.hexdigest(), run.tally, violation, dumps)
-        return Outcome(schedule, run.digest.hexdigest(), run.tally)
+    return Outcome(schedule, run.digest.hexdigest(), run.tally, run.steps_taken, violation, dumps)
 
 
 def shrink(failed: Outcome, budget: int = 150) -> Outcome:
-    """Drop ever smaller runs of steps, for as long as the same invariant still fails."""
+    """Drop ever smaller runs of steps while the same invariant fails, in `budget` plays."""
     invariant = failed.violation.invariant if failed.violation else None
-    size = max(1, len(failed.schedule.steps) // 2)
+    played = failed.schedule.steps[: failed.steps_taken]
+    failed = replace(failed, schedule=replace(failed.schedule, steps=played))
+    size = max(1, len(played) // 2)
     while size and budget:
         end = len(failed.schedule.steps)
         while end > 0 and budget:
@@ -88,6 +93,7 @@ def _live(run: Run, schedule: Schedule) -> None:
     run.populate()
     _endow(run)
     for step in schedule.steps:
+        run.steps_taken += 1
         _take(run, step)
     ending.heal(run)
     if schedule.ending is not Ending.SUDDEN_EXIT:
@@ -153,3 +159,14 @@ def _crashes_noticed() -> Iterator[None]:
         yield
     finally:
         logger.removeHandler(alarm)
+
+
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A run makes millions of short-lived records, and few cycles."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

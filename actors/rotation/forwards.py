@@ -170,7 +170,7 @@ def in_round(turn: Turn, action: Action, request: Request) -> None:
     with turn.atomic():
         started = turn.call_for(WALLET, StartAction(replace(action, request=request)), Action)
         if started.status is Status.FAILED and started.problem:
-            raise started.problem.error()
+            raise started.problem.refusal()
 
 
 def _put_off(turn: Turn, forward: Forward, policy: Policy) -> None:

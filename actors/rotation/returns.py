@@ -93,4 +93,4 @@ def _leave(turn: Turn, action: Action, request: ReturnDeposit) -> None:
         leave = Leave(request.destination, board.outputs, merge=True)
         in_round(turn, replace(action, owner=WALLET, max_fee=cap, parked=""), leave)
     elif board.status is not Status.PENDING:
-        raise (board.problem or Problem("cancelled", "its boarding was cancelled")).error()
+        raise (board.problem or Problem("cancelled", "its boarding was cancelled")).refusal()

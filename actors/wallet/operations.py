@@ -150,7 +150,7 @@ def refresh_asking(turn: Turn, policy: Policy) -> None:
         with turn.atomic():
             action = start(turn, replace(action, request=request), request, policy)
             if action.problem:
-                raise action.problem.error()
+                raise action.problem.refusal()
     except Refused as refusal:
         problem = Problem(refusal.code, f"cannot refresh {len(asking)} VTXO(s): {refusal.message}")
         ledger.warn(turn, problem, asking[:100])

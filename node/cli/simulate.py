@@ -12,6 +12,7 @@ import typer
 from arknode.cli import output
 from arknode.cli.devnet import needing_devnet
 from arknode.cli.options import DEVELOP
+from arknode.messages.errors import InvalidInput
 
 app = typer.Typer()
 
@@ -23,6 +24,10 @@ def simulate(
     operations: Annotated[int, typer.Option(min=1, metavar="N", help="In each run.")] = 50,
     jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Processes to use.")] = 1,
     shrink: Annotated[int, typer.Option(min=0, metavar="N", help="Failures to shrink.")] = 1,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write each failure, with its whole dumps, to SEED.json."),
+    ] = None,
     replay: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Play a saved schedule instead.")
     ] = None,
@@ -42,8 +47,20 @@ def simulate(
                 progress=lambda so_far: say(f"{so_far.runs} runs, {len(so_far.failures)} failed"),
             ).as_json()
     output.show(summary, _describe(summary))
+    if save:
+        _save(save, summary["violations"])
     if summary["violations"]:
         raise typer.Exit(1)
+
+
+def _save(folder: Path, failures: list[dict[str, Any]]) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for failure in failures:
+            text = json.dumps(failure["schedule"] | {"failure": failure})
+            (folder / f"{failure['seed']}.json").write_text(text + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InvalidInput(f"cannot write to {folder}: {error.strerror}") from None
 
 
 def _describe(summary: dict[str, Any]) -> Iterator[str]:

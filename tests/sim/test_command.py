@@ -1,0 +1,72 @@
+"""`arknode simulate`, and the promise that a seed replays."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from arknode.actors import ledger
+from arknode.dump.machines import MACHINES
+from tests.node.cli.shell import arknode, environment
+
+
+def test_a_seed_gives_one_digest_whatever_the_process_the_hash_seed_and_the_jobs():
+    def start(hash_seed, jobs):
+        command = f"-m arknode --json simulate --seed 3 --runs 2 --operations 15 --jobs {jobs}"
+        env = environment(PYTHONHASHSEED=hash_seed)
+        return subprocess.Popen([sys.executable, *command.split()], env=env, stdout=subprocess.PIPE)
+
+    processes = [start("1", 1), start("2", 2)]
+    one, other = (json.loads(each.communicate()[0]) | {"seconds": 0} for each in processes)
+    assert one == other
+    assert (one["runs"], one["violations"]) == (2, [])
+    shorter = arknode("--json", "simulate", "--seed", 3, "--runs", 2, "--operations", 2).json
+    assert shorter["digest"] != one["digest"]
+
+
+def test_the_summary_counts_final_states_and_lists_every_other_edge(tmp_path):
+    steps = [[kind, 0, 1] for kind in ("send", "sync", "refresh", "crash", "sync", "offboard")]
+    file = tmp_path / "run.json"
+    file.write_text(json.dumps({"seed": 1, "wallets": 1, "steps": steps, "ending": "exit"}))
+    summary = arknode("--json", "simulate", "--replay", file).json
+    assert summary["violations"] == []
+    assert (summary["faults"]["crash"], summary["operations"]["send"]) == (1, 1)
+    assert set(summary["transitions"]) >= {
+        "vtxo: Spending -> Spent",
+        "vtxo: Forfeiting -> Forfeited",
+        "transfer: finalizing -> completed",
+        "exit: sweep_stored -> completed",
+    }
+    edges = {f"{m.kind}: {old} -> {new}" for m in MACHINES for old, new in m.edges}
+    assert set(summary["unreached"]) == edges - set(summary["transitions"])
+
+
+def test_a_failure_gives_its_seed_a_replay_a_shrunk_schedule_and_dumps(tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger, "finish", lambda turn, action: 1 / 0)
+    failed = arknode("simulate", "--seed", 7, "--operations", 4, "--save", tmp_path)
+    assert failed.status == 1
+    for part in ("ZeroDivisionError", "simulate --seed 7 --operations 4", "wallet-0 scanner"):
+        assert part in failed.out
+    saved = json.loads((tmp_path / "7.json").read_text())
+    assert saved["steps"] == [] and saved["failure"]["dumps"]["wallet-0"]["actors"]
+    (again,) = arknode("--json", "simulate", "--replay", tmp_path / "7.json").json["violations"]
+    assert again["message"] == saved["failure"]["message"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "[]",
+        '{"seed": 1, "wallets": 0, "steps": []}',
+        '{"seed": 1e999, "wallets": 1, "steps": []}',
+        '{"seed": 1, "wallets": 1, "steps": [], "ending": "happy"}',
+        '{"seed": 1, "wallets": 1, "steps": [["dance", 0, 0]]}',
+        '{"seed": 1, "wallets": 1, "steps": [["send", 1, 0]]}',
+    ],
+)
+def test_a_bad_schedule_is_refused_by_name(tmp_path, text):
+    (file := tmp_path / "bad.json").write_text(text)
+    refused = arknode("simulate", "--replay", file)
+    assert refused.status and "bad.json" in refused.line(refused.status)

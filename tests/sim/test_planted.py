@@ -1,0 +1,169 @@
+"""The simulator can fail: each bug is planted from outside the source, and must be caught."""
+
+import itertools
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from arknode.actors import ledger
+from arknode.actors.fraud.actor import FraudWatch
+from arknode.actors.round import endings, session
+from arknode.actors.runtime.delivery import Delivery
+from arknode.actors.runtime.dispatcher import Dispatcher
+from arknode.actors.scanner import blocks
+from arknode.actors.wallet import deposits
+from arknode.adapters import signer
+from arknode.messages.errors import Unreachable
+from arknode.messages.fraud import Inspected
+from arknode.messages.round import SendForfeits
+from arknode.protocol import musig
+from arknode.protocol.branch import Branch
+from arknode.protocol.fees import FeePrograms
+from arknode.sim.faults import FAULTS
+from arknode.sim.schedule import Ending, Schedule, Step
+from arknode.sim.simulate import play, shrink
+from arknode.sim.workload import WORKLOAD
+
+
+def lie(name):
+    return lambda run, user, rng: setattr(run.world.operator.faults, name, True)
+
+
+STEADY = {
+    "wait": lambda run, user, rng: run.world.run(5),
+    "restart": lambda run, user, rng: user.node.process.restart(),
+    "withhold": lie("withhold_commitment"),
+    "spoil_tree": lie("bad_tree_signature"),
+    "charge": lambda run, *_: run.world.operator.configure(fees=FeePrograms("100.0")),
+    "refresh_all": lambda run, user, rng: user.node.refresh(all=True),
+    "pay_other": lambda run, user, rng: user.node.send(run.users[1].node.receive(), 15_000),
+}
+
+
+@pytest.fixture(autouse=True)
+def steady_steps(monkeypatch):
+    """Steps that leave nothing to chance."""
+    for name, step in STEADY.items():
+        monkeypatch.setitem(FAULTS, name, step)
+
+
+def story(text, ending=Ending.SETTLE):
+    assert set(text.split()) <= {*FAULTS, *WORKLOAD}
+    wallets = 2 if "pay_other" in text else 1
+    return Schedule(1, wallets, tuple(Step(kind, 0, 0) for kind in text.split()), ending)
+
+
+def release_after_the_point_of_no_return(patch):
+    def give_up(turn, round, problem, retry_in, heard_end=False):
+        return endings.withdraw(turn, replace(round, problem=problem, retry_in=None, attempts=()))
+
+    patch(session, "stumble", give_up)
+
+
+def no_output_dedup(patch):
+    numbers = itertools.count()
+    patch(deposits, "receipt_id", lambda outpoint: f"{next(numbers):016x}")
+    patch(deposits, "_listed", lambda turn, output, policy: deposits._arrived(turn, output))
+
+
+def effect_before_its_commit(patch):
+    commit, close, committing = Dispatcher._commit, Delivery.close, []
+
+    def note(dispatcher, *args, **options):
+        committing[:] = [dispatcher]
+        return commit(dispatcher, *args, **options)
+
+    def send_early(delivery):
+        for job in delivery.batch.jobs:
+            if isinstance(job.effect, SendForfeits):
+                committing[0].outbox._run(job)
+        close(delivery)
+
+    patch(Dispatcher, "_commit", note)
+    patch(Delivery, "close", send_early)
+
+
+def key_kept_only_in_memory(patch):
+    keys, start = {}, Dispatcher.start
+    patch(ledger, "bind", lambda turn, key, request, action: keys.update({key: action}))
+    patch(ledger, "bound_to", lambda view, key, request: keys.get(key) if key else None)
+    patch(Dispatcher, "start", lambda dispatcher: keys.clear() or start(dispatcher))
+
+
+def unchecked_tree_signatures(patch):
+    def signed(branch, signatures):
+        return tuple(s.tx.with_witnesses([(signatures[s.tx.txid],)]) for s in branch.steps)
+
+    patch(Branch, "signed", signed)
+
+
+def cursor_not_advanced(patch):
+    patch(blocks, "_check", lambda turn, block: None)
+
+
+def nonce_reuse(patch):
+    first = []
+
+    def generate(*args):
+        first.append(args)
+        return musig.Nonce.generate(*first[0])
+
+    stale = {**vars(musig), "Nonce": SimpleNamespace(generate=generate)}
+    patch(signer, "musig", SimpleNamespace(**stale))
+
+
+def secret_in_a_message(patch):
+    def sign(self, key, digest, key_path=False):
+        raise Unreachable(f"cannot sign with {self._secret(key).hex()}")
+
+    patch(signer.SeedSigner, "sign", sign)
+
+
+def fee_left_out_of_history(patch):
+    finish = ledger.finish
+    patch(ledger, "finish", lambda turn, action: finish(turn, replace(action, fee=0)))
+
+
+def blind_fraud_watch(patch):
+    receive = FraudWatch.receive
+
+    def see_nothing(actor, turn, message):
+        if isinstance(message, Inspected):
+            message = replace(message, moved=())
+        return receive(actor, turn, message)
+
+    patch(FraudWatch, "receive", see_nothing)
+
+
+BUGS = [
+    (release_after_the_point_of_no_return, "withhold refresh_all wait send", "promised_twice"),
+    (no_output_dedup, "restart", "audit"),
+    (effect_before_its_commit, "refresh_all wait", "forfeit_before_store"),
+    (key_kept_only_in_memory, "send wait restart repeat wait", "paid_once"),
+    (unchecked_tree_signatures, "spoil_tree refresh_all wait", "forfeit_before_store"),
+    (cursor_not_advanced, "deposit", "liveness"),
+    (nonce_reuse, "refresh_all wait sync refresh_all wait", "nonce_reuse"),
+    (secret_in_a_message, "send wait", "secret_leaked"),
+    (fee_left_out_of_history, "charge sync refresh_all wait", "fees"),
+    (blind_fraud_watch, "pay_other wait", "exit"),
+]
+
+
+@pytest.mark.parametrize(("bug", "steps", "invariant"), BUGS, ids=[b[0].__name__ for b in BUGS])
+def test_a_planted_bug_is_caught_where_the_real_code_passes(monkeypatch, bug, steps, invariant):
+    schedule = story(steps, Ending.FRAUD if invariant == "exit" else Ending.SETTLE)
+    assert play(schedule).violation is None
+    bug(monkeypatch.setattr)
+    caught = play(schedule).violation
+    assert caught and caught.invariant == invariant, caught
+
+
+def test_shrinking_keeps_only_the_steps_that_matter(monkeypatch):
+    unchecked_tree_signatures(monkeypatch.setattr)
+    failed = play(story("deposit spoil_tree refresh_all wait send"))
+    shrunk = shrink(failed)
+    assert shrunk.violation.invariant == failed.violation.invariant
+    kinds = [step.kind for step in shrunk.schedule.steps]
+    assert kinds in (["spoil_tree", "refresh_all"], ["spoil_tree", "refresh_all", "wait"])
+    assert play(shrunk.schedule).digest == shrunk.digest
