@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Action, Event, KeyBinding, Kind, Stage, Status
+from arknode.messages.actions import Action, Event, KeyBinding, Kind, OperationEnded, Stage, Status
 from arknode.messages.codec import encode
 from arknode.messages.errors import KeyConflict, NotFound, Refused
 from arknode.messages.runtime import Problem
@@ -31,6 +31,7 @@ from arknode.storage.actions import (
     QUEUE,
     SEQUENCES,
     WARNED,
+    WATCHERS,
 )
 from arknode.storage.txn import View, ordinal
 
@@ -242,6 +243,9 @@ def _end(turn: Turn, action: Action, event: str) -> Action:
     action = save(turn, action)
     release(turn, action, action.kind is Kind.REFRESH and action.status is Status.FAILED)
     _announce(turn, action, event)
+    for key in WATCHERS.keys(turn.txn, f"{action.id} "):
+        WATCHERS.delete(turn.txn, key)
+        turn.tell(key.partition(" ")[2], OperationEnded.of(action))
     funds_moved(turn)
     return action
 

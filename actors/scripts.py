@@ -83,6 +83,15 @@ def remember(txn: Txn, own: OwnScript) -> None:
     LAST_INDEX.put(txn, counter, max(lock.key.index, LAST_INDEX.get(txn, counter)))
 
 
+def remember_next(txn: Txn, purpose: Purpose, epoch: int) -> None:
+    """Use up a fresh script without giving it out."""
+    remember(txn, OwnScript(_next_lock(txn, purpose, epoch)))
+
+
+def _next_lock(view: View, purpose: Purpose, epoch: int) -> Lock:
+    return current_lock(view, purpose, LAST_INDEX.get(view, f"{epoch} {purpose}") + 1, epoch)
+
+
 def give_out(
     turn: Turn,
     purpose: Purpose,
@@ -98,8 +107,7 @@ def give_out(
     epoch = change_epoch(turn.txn) if epoch is None else epoch
     lock = current_lock(turn.txn, purpose, epoch=epoch)
     if fresh:
-        last = LAST_INDEX.get(turn.txn, f"{epoch} {purpose}")
-        lock = current_lock(turn.txn, purpose, last + 1, epoch)
+        lock = _next_lock(turn.txn, purpose, epoch)
     known = find_own(turn.txn, lock.script)
     if known and not fresh:
         return known

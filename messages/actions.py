@@ -119,6 +119,22 @@ class Event(Record):
     outpoints: tuple[Outpoint, ...] = ()
     code: str = ""
     message: str = ""
+    return_address: str = ""
+    """On `forward_final`, what was saved for the movement that first brought the coins."""
+
+
+@record("action.ended")
+class OperationEnded(Record):
+    """Tells a host's actor how a payment that it started has ended."""
+
+    id: str
+    key: str
+    status: Status
+    problem: Problem | None
+
+    @classmethod
+    def of(cls, action: Action) -> OperationEnded:
+        return cls(action.id, action.key, action.status, action.problem)
 
 
 @record("action.resume")

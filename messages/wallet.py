@@ -161,6 +161,11 @@ class Gathered(Record):
     """Time to refresh together the VTXOs that have asked for it."""
 
 
+@record("wallet.closing")
+class Closing(Record):
+    """The node is about to stop, so nothing more is to be started unasked."""
+
+
 @record("wallet.funds_moved")
 class FundsMoved(Record):
     """Time to look again at the payments that wait for change."""

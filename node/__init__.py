@@ -14,10 +14,31 @@ if TYPE_CHECKING:
     from arknode.actors.exit_policy import Presigned as Presigned
     from arknode.actors.exit_policy import Sweepable as Sweepable
     from arknode.actors.policy import Policy as Policy
+    from arknode.actors.runtime.actor import DurableActor as DurableActor
+    from arknode.audit import Audit as Audit
+    from arknode.awaitables import Awaitables as Awaitables
+    from arknode.backup import Backup as Backup
+    from arknode.channel_views import ChannelInfo as ChannelInfo
+    from arknode.channel_views import ChannelState as ChannelState
+    from arknode.channel_views import RecoveryInfo as RecoveryInfo
+    from arknode.core import Synced as Synced
+    from arknode.dump.model import DeadLetterInfo as DeadLetterInfo
+    from arknode.dump.model import Dump as Dump
+    from arknode.dump.model import OperationTrace as OperationTrace
     from arknode.events import EventStream as EventStream
+    from arknode.exit_views import ExitInfo as ExitInfo
+    from arknode.exit_views import ExitStep as ExitStep
+    from arknode.exit_views import ExitTx as ExitTx
+    from arknode.health import Alert as Alert
+    from arknode.health import Health as Health
+    from arknode.health import Level as Level
+    from arknode.keys import KeyInfo as KeyInfo
     from arknode.messages.actions import Event as Event
     from arknode.messages.actions import Kind as Kind
+    from arknode.messages.actions import Payment as Payment
     from arknode.messages.actions import Status as Status
+    from arknode.messages.codec import Record as Record
+    from arknode.messages.errors import ActorFailed as ActorFailed
     from arknode.messages.errors import AlreadyRunning as AlreadyRunning
     from arknode.messages.errors import ArknodeError as ArknodeError
     from arknode.messages.errors import FeeTooHigh as FeeTooHigh
@@ -34,30 +55,55 @@ if TYPE_CHECKING:
     from arknode.messages.errors import Timeout as Timeout
     from arknode.messages.errors import Unreachable as Unreachable
     from arknode.messages.errors import WrongPassphrase as WrongPassphrase
+    from arknode.messages.exit import ExitQuote as ExitQuote
+    from arknode.messages.onchain import Broadcast as Broadcast
+    from arknode.messages.rotation import KeyStage as KeyStage
+    from arknode.messages.runtime import Effect as Effect
+    from arknode.messages.runtime import Problem as Problem
     from arknode.node import Node as Node
     from arknode.operation import Operation as Operation
+    from arknode.protocol.network import Network as Network
+    from arknode.protocol.outpoint import Outpoint as Outpoint
     from arknode.reader import Reader as Reader
     from arknode.restoring import Scan as Scan
     from arknode.storage.balance import Balance as Balance
     from arknode.views import Movement as Movement
+    from arknode.views import OnchainInfo as OnchainInfo
     from arknode.views import VtxoInfo as VtxoInfo
 
 _HOMES = {
     "actors.exit_policy": "ExitResolver Presigned Sweepable",
     "actors.policy": "Policy",
+    "actors.runtime.actor": "DurableActor",
+    "audit": "Audit",
+    "awaitables": "Awaitables",
+    "backup": "Backup",
+    "channel_views": "ChannelInfo ChannelState RecoveryInfo",
+    "core": "Synced",
+    "dump.model": "DeadLetterInfo Dump OperationTrace",
     "events": "EventStream",
-    "messages.actions": "Event Kind Status",
+    "exit_views": "ExitInfo ExitStep ExitTx",
+    "health": "Alert Health Level",
+    "keys": "KeyInfo",
+    "messages.actions": "Event Kind Payment Status",
+    "messages.codec": "Record",
     "messages.errors": (
-        "AlreadyRunning ArknodeError FeeTooHigh FundsLocked InsufficientFunds InvalidInput "
-        "KeyConflict NotFound NotRunning OperationFailed Overloaded Refused StoreError Timeout "
-        "Unreachable WrongPassphrase"
+        "ActorFailed AlreadyRunning ArknodeError FeeTooHigh FundsLocked InsufficientFunds "
+        "InvalidInput KeyConflict NotFound NotRunning OperationFailed Overloaded Refused "
+        "StoreError Timeout Unreachable WrongPassphrase"
     ),
+    "messages.exit": "ExitQuote",
+    "messages.onchain": "Broadcast",
+    "messages.rotation": "KeyStage",
+    "messages.runtime": "Effect Problem",
     "node": "Node",
     "operation": "Operation",
+    "protocol.network": "Network",
+    "protocol.outpoint": "Outpoint",
     "reader": "Reader",
     "restoring": "Scan",
     "storage.balance": "Balance",
-    "views": "Movement VtxoInfo",
+    "views": "Movement OnchainInfo VtxoInfo",
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_MODULES)

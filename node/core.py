@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
@@ -25,6 +26,7 @@ from arknode.messages.wallet import (
     WALLET,
     Cancel,
     CheckTerms,
+    Closing,
     NewAddress,
     Request,
     Submit,
@@ -36,6 +38,7 @@ from arknode.protocol.uri import Destination, parse_destination
 from arknode.reader import Reader
 from arknode.storage import runtime as tables
 from arknode.storage.actions import ACTIONS, INCOMING, OPEN, OPEN_ROUNDS
+from arknode.storage.backup import is_reconciling, stale_problem
 from arknode.storage.balance import SCAN, SHELVES, Shelf, scan_problem
 from arknode.storage.scanner import halt_problem
 from arknode.storage.txn import View
@@ -78,7 +81,7 @@ class Core(Reader):
         """Accept the operator's new key, given in hex, although it did not retire the old one."""
         try:
             raw = bytes.fromhex(key)
-        except ValueError:
+        except (TypeError, ValueError):
             raise InvalidInput("an operator's key is 64 or 66 hex digits") from None
         self._catch_up(WALLET, CheckTerms())
         self._link.ask(WALLET, TrustSigner(raw[-32:]))
@@ -115,8 +118,10 @@ class Core(Reader):
     def close(self, *, wait: bool = True) -> None:
         """Stop, after any batch that we are in. What is unfinished resumes at the next start."""
         try:
-            if wait and self._link.runs_node and not self._closed:
+            if wait and not self._closed and (inside := self._link.inside()):
                 with contextlib.suppress(ArknodeError):
+                    if inside[1].automatic:
+                        self._link.ask(WALLET, Closing())
                     self._link.wait(_all_parked, CLOSE_SECONDS)
                     self._link.wait(_out_of_batches, BATCH_SECONDS)
         finally:
@@ -136,10 +141,9 @@ class Core(Reader):
         dry_run: bool,
         label: str | None = None,
     ) -> Operation:
-        if key == "":
-            raise InvalidInput("an idempotency key cannot be empty; leave it out to use none")
         cap = None if max_fee is None else inputs.sats(max_fee, "a fee cap", least=0)
-        key, label = inputs.text(key, "an idempotency key"), inputs.text(label, "a label")
+        key, label = inputs.key(key), inputs.text(label, "a label")
+        self._await_reconciling()
         return self._operation(Submit(request, key, cap, bool(dry_run), label))
 
     def _operation(self, message: Record) -> Operation:
@@ -153,8 +157,18 @@ class Core(Reader):
             self._need_keys_scanned()
         return address_of(self._ask(WALLET, request, OwnScript).lock, self.network)
 
+    def _await_reconciling(self) -> None:
+        """An event loop is not held up for it: the call is refused, and says why."""
+        asyncio = sys.modules.get("asyncio")
+        if not (asyncio and asyncio._get_running_loop()):
+            self._link.wait(lambda view: not is_reconciling(view), None)
+
     def _need_keys_scanned(self) -> None:
         """A wallet made from given words cannot tell a fresh address before it has looked."""
+        self._await_reconciling()
+        with self._link.store.read() as view:
+            if problem := stale_problem(view):
+                raise problem.error()
 
         def is_settled(view: View) -> bool:
             return not _unscanned(view) or bool(SCAN.get(view, ""))

@@ -19,6 +19,7 @@ from arknode.actors.root import NodeRoot
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.outbox import Executor, Handler
+from arknode.actors.runtime.turn import is_address
 from arknode.messages.errors import InvalidInput
 from arknode.messages.runtime import Effect
 from arknode.outside import Outside
@@ -43,6 +44,11 @@ def environment(store: Store, outside: Outside, signer: Signer, policy: Policy) 
 
 def own_actors(policy: Policy) -> list[DurableActor]:
     return [NodeRoot(), *(actor for wiring in _wirings() for actor in wiring.actors(policy))]
+
+
+@functools.cache
+def own_kinds() -> frozenset[str]:
+    return frozenset(actor.kind for actor in own_actors(Policy()))
 
 
 def own_handlers(env: Environment) -> dict[type[Effect], Handler]:
@@ -73,12 +79,30 @@ def assemble(
     batch_size: int = 256,
 ) -> Dispatcher:
     extensions = extensions or Extensions()
-    actors = own_actors(env.policy)
-    for actor in extensions.actors:
-        if any(actor.kind == known.kind for known in actors):
-            raise InvalidInput(f"the actor kind {actor.kind!r} is taken")
-        actors.append(actor)
+    actors, handlers = own_actors(env.policy), own_handlers(env)
+    actors += _guests(extensions.actors).values()
+    for effect, handler in extensions.handlers.items():
+        if not (isinstance(effect, type) and issubclass(effect, Effect) and callable(handler)):
+            raise InvalidInput("handlers maps each Effect class to a function")
+        if effect in handlers:
+            raise InvalidInput(f"the effect {effect.__name__} is the node's own")
+        handlers[effect] = handler
     exiter = next(actor for actor in actors if isinstance(actor, Exiter))
     exiter.resolvers.add([*own_exit_resolvers(), *extensions.exit_resolvers])
-    handlers = {**extensions.handlers, **own_handlers(env)}
     return Dispatcher(env.store, actors, handlers, executor, env.clock, outside.rng, batch_size)
+
+
+def _guests(actors: Iterable[DurableActor]) -> dict[str, DurableActor]:
+    guests: dict[str, DurableActor] = {}
+    for actor in actors:
+        kind = getattr(actor, "kind", None) if isinstance(actor, DurableActor) else None
+        if not (isinstance(kind, str) and kind and is_address(kind) and "/" not in kind):
+            raise InvalidInput("each actor is a DurableActor object whose kind is one ASCII word")
+        if kind in guests or kind in own_kinds():
+            raise InvalidInput(f"the actor kind {kind!r} is taken")
+        guests[kind] = actor
+    kinds = {*guests, *own_kinds()} if guests else ()
+    for kind, actor in guests.items():
+        if actor.supervisor.partition("/")[0] not in kinds:
+            raise InvalidInput(f"the supervisor of {kind!r}, {actor.supervisor!r}, is no actor")
+    return guests

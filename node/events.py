@@ -8,6 +8,7 @@ from typing import Self
 
 from arknode.link import Link
 from arknode.messages.actions import Event
+from arknode.messages.errors import InvalidInput
 from arknode.storage.actions import EVENTS
 from arknode.storage.txn import View, ordinal
 
@@ -19,6 +20,8 @@ class EventStream:
     """An iterator and an async iterator. Store `cursor` with your records, and resume from it."""
 
     def __init__(self, link: Link, after: int, follow: bool, timeout: float | None) -> None:
+        if after < 0:
+            raise InvalidInput("a cursor cannot be negative")
         self._link, self._follow, self._timeout = link, follow, timeout
         self._page: deque[Event] = deque()
         self.cursor = after
@@ -38,6 +41,7 @@ class EventStream:
         import asyncio
 
         waited = 0.0
+        await asyncio.sleep(0)  # A long backlog must not keep the event loop to itself.
         while not self._page and not self._link.wait(self._fill, 0):
             if not self._follow or (self._timeout is not None and waited >= self._timeout):
                 raise StopAsyncIteration

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import secrets
 import time
 from collections.abc import Callable
@@ -51,17 +52,16 @@ class Link:
         """The node itself, where this process runs it."""
         return None
 
+    def tell(self, to: str, message: Record) -> None:
+        """Returns once the message is on disk."""
+        if inside := self.inside():
+            inside[0].wait(inside[0].submit(to, message, wants_reply=False))
+        else:
+            self._post(to, message)
+
     def ask(self, to: str, message: Record) -> Record | None:
         """Returns once the message is handled and its outcome is on disk."""
-        self._need_node("")
-        id = secrets.token_hex(16)
-        while True:
-            try:
-                with self.store.write() as txn:
-                    tables.leave_post(txn, id, to, message)
-                break
-            except MapGrown:
-                continue
+        id = self._post(to, message)
         while not self.wait(lambda view: tables.answer_to(view, id) is not None, 1.0):
             self._need_node("; the request is stored, and runs at its next start")
         with self.store.read() as view:
@@ -87,6 +87,15 @@ class Link:
 
     def close(self) -> None:
         self.store.close()
+
+    def _post(self, to: str, message: Record) -> str:
+        self._need_node("")
+        id = secrets.token_hex(16)
+        while True:
+            with contextlib.suppress(MapGrown):
+                with self.store.write() as txn:
+                    tables.leave_post(txn, id, to, message)
+                return id
 
     def _need_node(self, note: str) -> None:
         if not self.is_running():

@@ -46,7 +46,7 @@ class LocalLink(Link):
             lock.acquire()
             stack.callback(lock.release)
             settings, seed = config.load(directory), home.read_seed(directory, passphrase)
-            policy = policy or settings.policy
+            policy = settings.policy if policy is None else config.checked(policy)
             policy = policy if automatic is None else replace(policy, automatic=automatic)
             store.migrate()
             workers, outside = Workers(), network.connect(settings)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
-from arknode import home, outside
+from arknode import home, outside, shutdown
 from arknode.actors.exit_policy import ExitResolver
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
@@ -17,6 +17,7 @@ from arknode.channels import Channels
 from arknode.config import Config
 from arknode.engine import Extensions
 from arknode.exits import Exits
+from arknode.hosting import Hosting
 from arknode.layout import Directory
 from arknode.link import Link
 from arknode.local import LocalLink
@@ -33,7 +34,17 @@ from arknode.upkeep import Upkeep
 
 
 class Node(
-    Settling, Payments, Exits, Offboarding, Onchain, Rotation, Restoring, Channels, Packages, Upkeep
+    Channels,
+    Settling,
+    Payments,
+    Exits,
+    Offboarding,
+    Onchain,
+    Rotation,
+    Restoring,
+    Packages,
+    Hosting,
+    Upkeep,
 ):
     """Safe to use from any thread. Each call that moves money is on disk before it returns."""
 
@@ -55,6 +66,9 @@ class Node(
         package: bytes | None = None,
         automatic: bool | None = None,
         policy: Policy | None = None,
+        actors: Iterable[DurableActor] = (),
+        handlers: Mapping[type[Effect], Handler] | None = None,
+        exit_resolvers: Iterable[ExitResolver] = (),
     ) -> Self:
         """Make a wallet, from new words or the given ones, and open it.
 
@@ -69,7 +83,15 @@ class Node(
             home.create(
                 path, config, world, mnemonic, bip39_passphrase, passphrase, allow_mainnet, package
             )
-        return cls.open(path, passphrase=passphrase, automatic=automatic, policy=policy)
+        return cls.open(
+            path,
+            passphrase=passphrase,
+            automatic=automatic,
+            policy=policy,
+            actors=actors,
+            handlers=handlers,
+            exit_resolvers=exit_resolvers,
+        )
 
     @classmethod
     def open(
@@ -89,7 +111,9 @@ class Node(
         """
         path = Path(directory).expanduser()
         extensions = Extensions(actors, handlers or {}, exit_resolvers)
-        return cls(LocalLink(path, passphrase, automatic, policy, extensions))
+        node = cls(LocalLink(path, passphrase, automatic, policy, extensions))
+        shutdown.close_at_exit(node)
+        return node
 
     @classmethod
     def connect(cls, directory: Directory) -> Self:
@@ -99,6 +123,13 @@ class Node(
             link.close()
             raise NotRunning(f"no node is running in {directory}: start one with `arknode run`")
         return cls(link)
+
+    def run_until_signalled(self) -> None:
+        """For a main thread with nothing else to do: wait for SIGINT or SIGTERM, then close."""
+        try:
+            shutdown.await_signal(lambda: not self._closed and self._link.is_running())
+        finally:
+            self.close()
 
     def mnemonic(self, passphrase: str | None = None) -> str:
         """The words to write down. Read from the seed file, which may need its passphrase."""

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
+from arknode.guard import guarded
 from arknode.link import Link
 from arknode.messages.actions import Action, Status
+from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.errors import NotRunning, OperationFailed, Timeout
 from arknode.storage.actions import ACTIONS, with_parts
 from arknode.storage.txn import View
@@ -52,6 +54,7 @@ class Operation:
         """For a payment: one outpoint for each recipient in order, then the change."""
         return self.movement.outputs
 
+    @guarded
     def result(self, timeout: float | None = None) -> Movement:
         """Wait for success. Raises `OperationFailed`, or `Timeout`, which cancels nothing."""
         if not self._link.wait(self._has_ended, timeout):
@@ -61,6 +64,7 @@ class Operation:
             raise Timeout(f"operation {self.id} is still pending{waits}{trouble}")
         return self._outcome()
 
+    @guarded
     def wait(self, timeout: float | None = None) -> Movement:
         """Wait until it ends, or waits for something slow such as a block. Never raises for it."""
         self._link.wait(lambda view: self._has_ended(view) or bool(self._last.parked), timeout)
@@ -80,9 +84,9 @@ class Operation:
 
     def _outcome(self) -> Movement:
         action = self._last
-        if action.status is Status.CANCELLED:
+        if action.status is Status.CANCELLED and action.problem != OUTCOME_UNKNOWN:
             raise OperationFailed(f"operation {self.id} was cancelled", "cancelled")
-        if action.status is Status.FAILED and action.problem:
+        if action.status in (Status.FAILED, Status.CANCELLED) and action.problem:
             raise OperationFailed(action.problem.message, action.problem.code)
         return Movement.of(action)
 

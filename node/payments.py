@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-from arknode import inputs
-from arknode.actors.provenance import trusted_signers
-from arknode.actors.selection import payable_signers
+from arknode import inputs, payees
 from arknode.core import Core
 from arknode.inputs import Amount
 from arknode.layout import Directory
@@ -17,11 +16,8 @@ from arknode.messages.coins import Purpose
 from arknode.messages.errors import InvalidInput
 from arknode.messages.wallet import Commit, NewAddress, Route, Send
 from arknode.operation import Operation
-from arknode.protocol.errors import ProtocolError
 from arknode.protocol.recipients import MAX_FILE_SIZE, parse_recipients
-from arknode.protocol.uri import parse_destination
 
-T = TypeVar("T")
 Recipients = Iterable[tuple[str, Amount | None] | tuple[str, Amount | None, str]]
 """Each an address or URI, an amount, and perhaps a label."""
 
@@ -80,45 +76,20 @@ class Payments(Core):
                 data = file.read(MAX_FILE_SIZE + 1)
         except OSError as error:
             raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
-        rows = self._parsed(lambda keys: parse_recipients(data, self.network, keys))
-        return [(row.destination.text, row.amount, row.label) for row in rows]
-
-    def _parsed(self, parse: Callable[[Collection[bytes]], T]) -> T:
-        """An address under a lapsed signer is read too, so that a retry still finds its key.
-
-        The wallet refuses to start a payment to it.
-        """
         with self._link.store.read() as view:
-            payable, ever = payable_signers(view, self._link.now(view)), trusted_signers(view)
-        with inputs.parsing():
-            try:
-                return parse(payable)
-            except ProtocolError:
-                return parse(sorted(ever))
+            rows = payees.parsed(view, self._link.now(view), partial(parse_recipients, data))
+        return [(row.destination.text, row.amount, row.label) for row in rows]
 
     def _payments(
         self, to: str | Recipients, amount: Amount | None, everything: bool
     ) -> tuple[Payment, ...]:
-        if isinstance(to, str):
-            return (self._payment(to, amount, "", everything),)
-        if amount is not None or everything:
-            raise InvalidInput("with several recipients, each has its own amount")
-        rows = list(to) if isinstance(to, Iterable) else [to]
+        rows: list[Any] = [(to, amount)]
+        if not isinstance(to, str):
+            if amount is not None or everything:
+                raise InvalidInput("with several recipients, each has its own amount")
+            rows = list(to) if isinstance(to, Iterable) else [to]
         if not all(isinstance(row, tuple | list) and len(row) in (2, 3) for row in rows):
             raise InvalidInput("each recipient is an (address, amount) pair")
-        return tuple(self._payment(row[0], row[1], (*row[2:], "")[0], False) for row in rows)
-
-    def _payment(self, to: str, amount: Amount | None, label: str, everything: bool) -> Payment:
-        if not isinstance(to, str):
-            raise InvalidInput(f"an address is text, not {type(to).__name__}", "invalid_address")
-        destination = self._parsed(lambda keys: parse_destination(to, self.network, keys))
-        if not destination.is_ark:
-            message = f"{destination.text} is an on-chain address: pay it with send-onchain"
-            raise InvalidInput(message, "invalid_address")
-        given = {inputs.sats(sats) for sats in (destination.amount, amount) if sats is not None}
-        if len(given) > 1:
-            raise InvalidInput(f"the URI asks for {destination.amount} sat, not {amount}")
-        if bool(given) == everything:
-            raise InvalidInput("give either an amount or all", "invalid_amount")
-        label = inputs.text(label or destination.label, "a label")
-        return Payment(destination.text, destination.script, next(iter(given), 0), label)
+        with self._link.store.read() as view:
+            to_payee = partial(payees.payment_to, view, self._link.now(view), everything=everything)
+            return tuple(to_payee(*row) for row in rows)

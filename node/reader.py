@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from arknode.awaitables import Awaitables
 from arknode.events import EventStream
 from arknode.exit_views import ExitInfo, ExitTx, export, list_exits
+from arknode.guard import guard_methods
 from arknode.keys import KeyInfo, read_keys
 from arknode.layout import Directory
 from arknode.link import Link
 from arknode.messages import catalog
 from arknode.messages.actions import Kind, Status
+from arknode.messages.backup import SPARE_ADDRESSES
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.operation import Operation
 from arknode.protocol.network import Network
@@ -27,8 +31,10 @@ from arknode.views import Movement, OnchainInfo, VtxoInfo
 
 if TYPE_CHECKING:
     from arknode.audit import Audit
+    from arknode.backup import Backup
     from arknode.dump.model import DeadLetterInfo, Dump, OperationTrace
     from arknode.dump.snapshot import Snapshot
+    from arknode.health import Health
 
 MAX_NAME_BYTES = 256
 
@@ -40,6 +46,11 @@ class Reader:
         catalog.load_all()
         self._link = link
         self._closed = False
+        self._closing = threading.RLock()
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("arknode."):
+            guard_methods(cls)
 
     @staticmethod
     def of(directory: Directory) -> Reader:
@@ -51,10 +62,23 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aio.close()
+
     def close(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self._link.close()
+        """Safe to repeat, from any thread."""
+        with self._closing:
+            if not self._closed:
+                self._closed = True
+                self._link.close()
+
+    @property
+    def aio(self) -> Awaitables:
+        """The same methods for asyncio: `await node.aio.sync()` never holds up the event loop."""
+        return Awaitables(self)
 
     @property
     def directory(self) -> Path:
@@ -186,6 +210,21 @@ class Reader:
         with self._link.store.read() as view:
             return audit(view)
 
+    def health(self) -> Health:
+        """What needs attention. It asks no server, so it is cheap enough to poll."""
+        from arknode.health import examine
+
+        return examine(self._link)
+
+    def backup(self, path: Directory, *, spare_addresses: int = SPARE_ADDRESSES) -> Backup:
+        """Copy the wallet to a new directory, which catches up before it spends once it is opened.
+
+        The copy passes over `spare_addresses` fresh addresses, which this wallet may yet give out.
+        """
+        from arknode.backup import take
+
+        return take(self._link, Path(path).expanduser(), spare_addresses)
+
     def dead_letters(self) -> list[DeadLetterInfo]:
         """Messages that their actor could not handle, oldest first."""
         with self._snapshot(False) as snapshot:
@@ -198,3 +237,6 @@ class Reader:
         running = self._link.is_running()
         with self._link.store.read() as view:
             yield Snapshot(self._link, view, running, redact)
+
+
+guard_methods(Reader)

@@ -15,6 +15,7 @@ HISTORY = Index("history")  # Sequence number to action id.
 OPEN = Index("action_open")  # Action id to its owner.
 QUEUE = Index("action_queue")  # Sequence number to the id of a payment that waits for change.
 KEYS = Table("action_key", KeyBinding)
+WATCHERS = Index("action_watcher")  # "action address", for host actors that await its end.
 EVENTS = Table("event", Event)
 WARNED = Counters("warned")  # When each standing warning was last raised.
 SEQUENCES = Counters("sequence")

@@ -13,5 +13,6 @@ SIGNERS = Index("signer")  # Every operator key that we have trusted, in hex.
 SCRIPTS = Table("script", OwnScript)  # By script, in hex.
 SCRIPTS_FOR = Index("script_for")  # "purpose script".
 LAST_INDEX = Counters("key_index")  # "epoch purpose" to the highest index given out.
+CLOSING = Index("closing")  # One row from when a node begins to close until the next start.
 TIP = Table("tip", Tip)
 EVENTUALITIES = Table("eventuality", Eventuality)  # By "txid owner".

@@ -10,7 +10,9 @@ from arknode.actors.ports import ArkCode
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Abandon, Resume, Stage
+from arknode.messages.actions import Abandon, Kind, Resume, Stage
+from arknode.messages.backup import OUTCOME_UNKNOWN
+from arknode.messages.channels import channel_address
 from arknode.messages.codec import Record
 from arknode.messages.errors import KeyConflict
 from arknode.messages.operator import Terms
@@ -35,6 +37,7 @@ from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ENDED_TRANSFERS
 from arknode.storage.ancestry import put_provenance
+from arknode.storage.backup import INHERITED
 from arknode.storage.coins import VTXOS
 from arknode.storage.wallet import TERMS
 
@@ -113,6 +116,8 @@ def _advance(turn: Turn, session: Session, message: Record) -> Session:
             problem = Problem("vtxo_already_spent", f"{spent[0].outpoint} was spent elsewhere")
             return _fail(turn, session, problem)
         case Step.SUBMITTING, NotTaken():
+            if INHERITED.has(turn.txn, session.action):
+                return _fail(turn, session, OUTCOME_UNKNOWN)
             if session.refusals >= BELIEF and session.problem:
                 return _fail(turn, session, session.problem)
             return _submit(turn, session)
@@ -219,4 +224,6 @@ def _complete(turn: Turn, session: Session) -> Session:
         turn.call(session.parent, TransferEnded(turn.key))
     else:
         ledger.finish(turn, replace(action, amount=kept - given))
+    if action.kind is Kind.CHANNEL:
+        turn.call(channel_address(turn.key), TransferEnded(turn.key))
     return replace(session, step=Step.COMPLETED, problem=None)

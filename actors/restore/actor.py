@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from arknode.actors import ledger, scripts
 from arknode.actors.progress import progress_of
+from arknode.actors.restore import copies
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
@@ -28,6 +29,7 @@ from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import Ticket
 from arknode.protocol.keys import RECEIVE
 from arknode.storage.actions import INCOMING
+from arknode.storage.backup import stale_copy
 from arknode.storage.balance import SCAN
 from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import IDENTITY, TERMS
@@ -52,7 +54,10 @@ class Restorer(DurableActor):
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         before = turn.state_as(Restoration)
-        if isinstance(message, Restore):
+        if (copy := stale_copy(turn.txn)) and not copy.opened_at:
+            state = _go_on(turn, copies.open_copy(turn, copy, before))
+            before = None  # Even if the plan is that of a scan in the backup, it is published.
+        elif isinstance(message, Restore):
             state = _start(turn, before, message)
         elif before is None and SCAN.has(turn.txn, ""):  # The wallet was made from given words.
             state = _go_on(turn, Restoration(Restore()))
@@ -116,6 +121,8 @@ def _go_on(turn: Turn, state: Restoration) -> Restoration:
     if state.phase is Phase.KEYS:
         for purpose in Purpose:
             scripts.give_out(turn, purpose)
+        if not state.keys_known:
+            copies.set_addresses_aside(turn)
         turn.tell(RECEIVER, Resubscribe())
     listing = turn.call_for(RECEIVER, CatchUp(full=True, retry=True), Ticket).number
     look = turn.call_for(SCANNER, LookNow(), Ticket).number
@@ -181,10 +188,13 @@ def _review(turn: Turn, state: Restoration) -> Restoration:
             return _put_off(turn, state, progress.problem)
     # From here on the receiver calls for a review after each of its verdicts.
     state, stuck = replace(state, listing=0, look=0, failures=0), None
-    for claim in (claim for claim in INCOMING.values(turn.txn) if claim.past):
+    stale = stale_copy(turn.txn) is not None
+    for claim in (claim for claim in INCOMING.values(turn.txn) if claim.past or stale):
         if not claim.is_stuck:
             return replace(state, problem=None)
-        stuck = stuck or claim
+        # One bad claim must not keep a backup from spending, but an outage says nothing of it.
+        if not stale or (claim.problem and claim.problem.code.endswith("unreachable")):
+            stuck = stuck or claim
     if stuck and stuck.problem:
         message = f"{stuck.vtxo.outpoint} is not verified: {stuck.problem.message}"
         return replace(state, problem=Problem(stuck.problem.code, message))
@@ -200,9 +210,11 @@ def _put_off(turn: Turn, state: Restoration, problem: Problem) -> Restoration:
 def _publish(turn: Turn, state: Restoration) -> None:
     if state.phase is Phase.COMPLETE:
         SCAN.delete(turn.txn, "")
+        copies.reconciled(turn)
         return
     SCAN.put(turn.txn, "", state.problem.message if state.problem else "")
     if state.phase is Phase.COINS or state.problem:
         turn.tell(RECEIVER, CheckDue())  # It has held back what it found so far.
     if state.problem:
+        copies.let_refreshes_go(turn)
         ledger.warn(turn, Problem("scan_incomplete", f"scan incomplete: {state.problem.message}"))

@@ -20,13 +20,16 @@ from arknode.messages.rotation import (
     QueuePayout,
     ReturnDeposit,
     Rotate,
+    SaveReturnAddress,
     Schedule,
     Scheduling,
 )
 from arknode.messages.runtime import EffectFailed
 from arknode.messages.wallet import Begin
+from arknode.storage.backup import stale_copy
 from arknode.storage.rotation import FEE_RATE, RETURNS
 from arknode.storage.scanner import halt_problem
+from arknode.storage.wallet import CLOSING
 
 
 class Scheduler(DurableActor):
@@ -53,6 +56,8 @@ class Scheduler(DurableActor):
                 return payouts.queue(turn, action, payment)
             case Begin(Action(request=ReturnDeposit() as request) as action):
                 return returns.begin(turn, action, request)
+            case SaveReturnAddress(movement, address):
+                returns.save_address(turn, movement, address)
             case Abandon(id):
                 payouts.withdraw(turn, ledger.get(turn.txn, id))
                 RETURNS.delete(turn.txn, id)
@@ -81,7 +86,8 @@ class Scheduler(DurableActor):
         policy, stored = self._policy, FEE_RATE.get(turn.txn, "")
         rate = None if stored is None else float(stored)
         returns.go_on(turn)
-        if rate is not None and (asked or policy.automatic):
+        automatic = policy.automatic and not (CLOSING.has(turn.txn, "") or stale_copy(turn.txn))
+        if rate is not None and (asked or automatic):
             payouts.drain(turn, rate, policy)
-        if policy.automatic:
+        if automatic:
             forwards.start_due(turn, rate, policy)

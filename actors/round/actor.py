@@ -10,6 +10,7 @@ from arknode.actors.round import adoption, attempts, endings, session, settlemen
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Resume
+from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.codec import Record
 from arknode.messages.errors import Refused
 from arknode.messages.round import (
@@ -33,6 +34,7 @@ from arknode.messages.runtime import EffectFailed, Problem
 from arknode.messages.scanner import Fate, TxNews
 from arknode.protocol.errors import ProtocolError
 from arknode.storage.actions import ENDED_ROUNDS
+from arknode.storage.backup import INHERITED
 from arknode.storage.wallet import TIP
 
 
@@ -134,6 +136,10 @@ class RoundActor(DurableActor):
 
     def _resume(self, turn: Turn, round: Round) -> Round:
         """The stream and the secret nonces died with the process."""
+        inherited = any(INHERITED.has(turn.txn, package.action) for package in round.packages)
+        if inherited and round.phase.in_session and not round.attempts:
+            # The wallet that this is a backup of may have seen the batch through: ask first.
+            return endings.wait(turn, replace(round, problem=OUTCOME_UNKNOWN, retry_in=0))
         match round.phase:
             case Phase.REGISTERING | Phase.REGISTERED:
                 return session.begin(turn, round)  # Our intent may still be queued.

@@ -36,12 +36,12 @@ class ChildCrashed(ActorFailed):
 
 def actor_at(actors: Mapping[str, DurableActor], address: str) -> DurableActor:
     actor = actors.get(address.partition("/")[0])
-    if actor is None or not _is_address(address):
+    if actor is None or not is_address(address):
         raise NotFound(f"no actor answers at {address[:MAX_ADDRESS]!a}")
     return actor
 
 
-def _is_address(text: str) -> bool:
+def is_address(text: str) -> bool:
     """An address begins keys in the store, where a space ends it."""
     return text.isascii() and " " not in text and len(text) <= MAX_ADDRESS
 
@@ -286,7 +286,7 @@ class Turn:
                 del self.notes[notes:]
 
     def _send(self, to: str, message: Record) -> Mail:
-        if not _is_address(to):
+        if not is_address(to):
             raise ValueError(f"{to[:MAX_ADDRESS]!a} is not an address")
         if not isinstance(self.cause, str):
             raise TypeError(f"a cause is text, not {type(self.cause).__name__}")

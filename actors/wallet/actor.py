@@ -11,7 +11,7 @@ from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.wallet import deposits, operations, paying, terms
 from arknode.messages.actions import Action, Kind, Resume
 from arknode.messages.codec import Record
-from arknode.messages.errors import InvalidInput
+from arknode.messages.errors import InvalidInput, NotFound
 from arknode.messages.operator import Terms
 from arknode.messages.rotation import SCHEDULER, Schedule, StartAction
 from arknode.messages.runtime import ChildFailed, EffectFailed, Problem, Started
@@ -21,6 +21,7 @@ from arknode.messages.wallet import (
     WALLET,
     Cancel,
     CheckTerms,
+    Closing,
     Commit,
     FetchTerms,
     FundsMoved,
@@ -36,10 +37,11 @@ from arknode.messages.wallet import (
     WalletState,
 )
 from arknode.storage.actions import OPEN, QUEUE
+from arknode.storage.backup import is_reconciling, stale_problem
 from arknode.storage.balance import SHELVES, Shelf
 from arknode.storage.rotation import epoch_count, has_work
 from arknode.storage.scanner import halt_problem
-from arknode.storage.wallet import TERMS
+from arknode.storage.wallet import CLOSING, TERMS
 
 _SAFE_IN_HALT = (Kind.EXIT, Kind.REFRESH, Kind.IMPORT)
 """They pay nobody else, and coins could expire for want of them."""
@@ -61,17 +63,22 @@ class Wallet(DurableActor):
         policy = self._policy
         match message:
             case Submit(request, key):
-                if not (request.KIND in _SAFE_IN_HALT or ledger.bound_to(turn.txn, key, request)):
-                    _refuse_in_halt(turn)
+                if (problem := _hold(turn, request)) and not ledger.bound_to(
+                    turn.txn, key, request
+                ):
+                    raise problem.error()
                 return operations.submit(turn, message, policy)
             case StartAction(Action(request=Request() as request) as action):
                 return operations.start(turn, action, request, policy)
             case Commit(id):
-                _refuse_in_halt(turn)
+                if problem := halt_problem(turn.txn):
+                    raise problem.error()
                 return operations.commit(turn, id)
             case Cancel(id):
                 return operations.cancel(turn, id)
             case NewAddress(purpose, fresh, label, amount):
+                if fresh and (problem := stale_problem(turn.txn)):
+                    raise problem.error()
                 newest = epoch_count(turn.txn) - 1
                 return scripts.give_out(turn, purpose, fresh, label, amount, newest)
             case Returned(terms=offered):
@@ -88,6 +95,10 @@ class Wallet(DurableActor):
             case RefreshWanted():
                 if not turn.has_timer("gather"):
                     turn.set_timer("gather", policy.gather_seconds, Gathered())
+            case Closing():
+                CLOSING.put(turn.txn, "")
+            case Gathered() if CLOSING.has(turn.txn, "") or is_reconciling(turn.txn):
+                pass  # The next start, or the restorer, sends it again.
             case Gathered():
                 operations.refresh_asking(turn, policy)
                 ledger.funds_moved(turn)
@@ -121,6 +132,7 @@ class Wallet(DurableActor):
         return None
 
     def _resume(self, turn: Turn) -> None:
+        CLOSING.delete(turn.txn, "")
         terms.adopt(turn, TERMS.need(turn.txn))
         _check_terms(turn, _state(turn).terms_check.restarted(), start=True)
         _resume_owners(turn, Resume())
@@ -130,9 +142,11 @@ class Wallet(DurableActor):
             turn.set_timer("gather", self._policy.gather_seconds, Gathered())
 
 
-def _refuse_in_halt(turn: Turn) -> None:
-    if problem := halt_problem(turn.txn):
-        raise problem.error()
+def _hold(turn: Turn, request: Request) -> Problem | None:
+    """A backup that cannot catch up may have lost its operator, so it can still exit."""
+    if request.KIND not in _SAFE_IN_HALT:
+        return halt_problem(turn.txn) or stale_problem(turn.txn)
+    return stale_problem(turn.txn) if is_reconciling(turn.txn) else None
 
 
 def _resume_owners(turn: Turn, resume: Resume) -> None:
@@ -141,7 +155,7 @@ def _resume_owners(turn: Turn, resume: Resume) -> None:
         if owner != WALLET:
             try:
                 turn.call(owner, resume)  # Before any mail that the last process left it.
-            except ChildCrashed:
+            except (ChildCrashed, NotFound):  # Or a host's actor that this start lacks.
                 turn.tell(owner, resume)
     turn.cause = ""
 

@@ -10,6 +10,7 @@ from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import paying, settling
 from arknode.messages.actions import Abandon, Action, Event, Kind, Stage, Status
+from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.coins import AUTO
 from arknode.messages.errors import InvalidInput, Refused
 from arknode.messages.runtime import Problem
@@ -31,6 +32,7 @@ from arknode.messages.wallet import (
 )
 from arknode.storage import coins
 from arknode.storage.actions import QUEUE, with_parts
+from arknode.storage.backup import INHERITED
 from arknode.storage.balance import Shelf
 
 MAX_KEY_BYTES = 256
@@ -69,7 +71,10 @@ def start(turn: Turn, action: Action, request: Request, policy: Policy) -> Actio
         answer = turn.call(request.PLANNER, Begin(action))
         if isinstance(answer, Instead):
             action = replace(action, request=answer.request, note=answer.note)
-            return start(turn, action, answer.request, policy)
+            action = start(turn, action, answer.request, policy)
+            if action.status is Status.FAILED and action.problem:
+                raise action.problem.refusal()  # As its planner would have, leaving nothing.
+            return action
         assert isinstance(answer, Action), "a planner answers with its action or another request"
         return answer
 
@@ -87,6 +92,8 @@ def commit(turn: Turn, id: str) -> Action:
 def cancel(turn: Turn, id: str) -> Action:
     action = ledger.get(turn.txn, id)
     turn.cause = action.id
+    if INHERITED.has(turn.txn, id):
+        action = replace(action, problem=OUTCOME_UNKNOWN)
     cancelled = ledger.cancel(turn, action)
     if action.status is Status.PENDING and action.owner != WALLET:
         turn.call(action.owner, Abandon(id))
@@ -100,7 +107,9 @@ def take_back(turn: Turn, returned: Returned, policy: Policy) -> None:
         return
     turn.cause, problem = action.id, returned.problem
     tries = action.tries + (problem is not None)
-    if problem and (returned.retry_in is None or tries >= policy.round_tries):
+    if INHERITED.has(turn.txn, action.id):  # Another try could take other coins, and pay twice.
+        ledger.fail(turn, action, OUTCOME_UNKNOWN)
+    elif problem and (returned.retry_in is None or tries >= policy.round_tries):
         ledger.fail(turn, action, problem)
     else:
         _try_again(turn, replace(action, tries=tries), policy)

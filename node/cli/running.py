@@ -54,11 +54,22 @@ def sync(
 
 
 @app.command(rich_help_panel=WALLET)
-def run() -> None:
+def run(
+    metrics_port: Annotated[
+        int | None,
+        typer.Option(
+            "--metrics-port", metavar="PORT", help="Serve Prometheus metrics on loopback."
+        ),
+    ] = None,
+) -> None:
     """Stay up: receive, refresh in time, and serve the other commands."""
     stopping = threading.Event()
     with session.reader() as wallet, contextlib.ExitStack() as stack:
         cursor = wallet.events().skip_to_end().cursor
+        if metrics_port is not None:
+            from arknode.metrics import MetricsServer
+
+            output.note(f"Metrics: {stack.enter_context(MetricsServer(wallet, metrics_port)).url}")
         node = _start()
         stack.callback(session.close, node)
         # Signals are caught only until closing begins, so a second need not wait for a round.

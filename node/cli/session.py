@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from arknode.cli import invocation, output, secret
 from arknode.messages.errors import AlreadyRunning, NotFound, Timeout, Unreachable
+from arknode.shutdown import on_stop as on_stop
 
 if TYPE_CHECKING:
     from arknode.messages.runtime import Problem
@@ -91,19 +90,6 @@ def is_running() -> bool:
     from arknode.storage.lock import DirectoryLock
 
     return DirectoryLock(invocation.directory()).is_held_elsewhere()
-
-
-@contextlib.contextmanager
-def on_stop(action: Callable[[], None]) -> Iterator[None]:
-    """Act on SIGINT and SIGTERM, so that the node is closed in good order."""
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    before = [signal.signal(number, lambda *_: action()) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
 
 
 def interrupt() -> None:

@@ -1,0 +1,83 @@
+"""A backup's first start. The original lived on, so nothing in it may be taken for the latest."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+
+from arknode.actors import ledger, scripts
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Action, Kind, Status
+from arknode.messages.backup import Copy
+from arknode.messages.coins import Purpose
+from arknode.messages.errors import Refused
+from arknode.messages.restore import DEFAULT_GAP, Restoration, Restore
+from arknode.messages.wallet import WALLET, Cancel, Gathered
+from arknode.storage.actions import OPEN, SEQUENCES
+from arknode.storage.backup import COPY, INHERITED, blind_spots, stale_copy
+from arknode.storage.rotation import epoch_count
+from arknode.storage.wallet import LAST_INDEX
+
+_PAYS_NOBODY = (
+    Kind.DEPOSIT,
+    Kind.RECEIVE,
+    Kind.SPENT_ELSEWHERE,
+    Kind.BOARD,
+    Kind.REFRESH,
+    Kind.FORWARD,
+    Kind.IMPORT,
+    Kind.EXIT,
+)
+"""A repeat of these costs a fee at worst. An exit may be a defence, and names its coins."""
+_EVENTS_PER_SECOND = 100_000
+"""More than any node emits."""
+_ONCHAIN_SHARE = 4
+"""Each on-chain address costs a request at every look, and far fewer are given out."""
+
+
+def open_copy(turn: Turn, copy: Copy, earlier: Restoration | None) -> Restoration:
+    """Stop what the original may have finished, and plan the scan for what it did."""
+    txn = turn.txn
+    COPY.put(txn, "", replace(copy, opened_at=int(turn.now)))
+    # The host holds a cursor from the original, and must still hear all that follows.
+    SEQUENCES.add(txn, "event", max(1, int(turn.now) - copy.taken_at) * _EVENTS_PER_SECOND)
+    for id in list(OPEN.keys(txn)):
+        _disown(turn, ledger.get(txn, id))
+    scope = Restore(DEFAULT_GAP + copy.spare, earlier.scope.delays if earlier else ())
+    if earlier and not earlier.keys_known:
+        return Restoration(replace(scope, gap=max(scope.gap, earlier.scope.gap)))
+    newest = epoch_count(txn) - 1
+    given = max(LAST_INDEX.get(txn, f"{newest} {purpose}") for purpose in Purpose)
+    return Restoration(scope, epoch=newest, last_used=given)
+
+
+def set_addresses_aside(turn: Turn) -> None:
+    """Nothing shows an address that was given out and not paid. These are watched, never given."""
+    if copy := stale_copy(turn.txn):
+        newest = epoch_count(turn.txn) - 1
+        for purpose in Purpose:
+            for _ in range(copy.spare // (1 if purpose is Purpose.VTXO else _ONCHAIN_SHARE)):
+                scripts.remember_next(turn.txn, purpose, newest)
+
+
+def reconciled(turn: Turn) -> None:
+    if copy := stale_copy(turn.txn):
+        COPY.put(turn.txn, "", replace(copy, reconciled_at=int(turn.now)))
+        ledger.warn(turn, blind_spots(copy))
+        let_refreshes_go(turn)
+
+
+def let_refreshes_go(turn: Turn) -> None:
+    """They waited, lest they offer a coin that is spent. A stuck scan must not let coins expire."""
+    if COPY.has(turn.txn, ""):
+        turn.tell(WALLET, Gathered())
+
+
+def _disown(turn: Turn, action: Action) -> None:
+    if action.status is not Status.PENDING or action.kind in _PAYS_NOBODY:
+        return
+    INHERITED.put(turn.txn, action.id)
+    if action.stage in ledger.UNSUBMITTED:
+        # Cancelled and not failed, since a failure at this stage would free its key for a repeat.
+        with contextlib.suppress(Refused):
+            turn.call(WALLET, Cancel(action.id))

@@ -1,0 +1,26 @@
+"""What a copy of a wallet knows of being one."""
+
+from __future__ import annotations
+
+from arknode.messages.codec import Record, record
+from arknode.messages.runtime import Problem
+
+SPARE_ADDRESSES = 40
+"""Under the gap of a restore from the words, which could not see past them otherwise."""
+
+OUTCOME_UNKNOWN = Problem(
+    "outcome_unknown",
+    "it was unfinished in the backup that this wallet was restored from, and may have been "
+    "carried out since; look for it in history before you pay again",
+)
+
+
+@record("backup.copy")
+class Copy(Record):
+    """Written into a backup, and never into the wallet that it was taken from."""
+
+    taken_at: int
+    spare: int
+    """How many addresses the original may have given out past the last that was paid."""
+    opened_at: int = 0
+    reconciled_at: int = 0

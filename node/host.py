@@ -1,0 +1,73 @@
+"""All that a host program needs to write durable actors of its own."""
+
+from __future__ import annotations
+
+from arknode import inputs
+from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.outbox import Emit, Handler
+from arknode.actors.runtime.turn import Turn
+from arknode.actors.scripts import address_of
+from arknode.inputs import Amount
+from arknode.messages.actions import Action, OperationEnded, Status
+from arknode.messages.codec import Record, record
+from arknode.messages.coins import OwnScript, Purpose
+from arknode.messages.errors import InvalidInput
+from arknode.messages.runtime import (
+    Answer,
+    ChildFailed,
+    Effect,
+    EffectFailed,
+    Retry,
+    Started,
+)
+from arknode.messages.wallet import WALLET, NewAddress, Send, Submit
+from arknode.payees import payment_to
+from arknode.storage.actions import WATCHERS
+from arknode.storage.wallet import IDENTITY
+from arknode.views import Movement
+
+__all__ = [
+    "Answer",
+    "ChildFailed",
+    "DurableActor",
+    "Effect",
+    "EffectFailed",
+    "Emit",
+    "Handler",
+    "OperationEnded",
+    "Record",
+    "Retry",
+    "Started",
+    "Turn",
+    "Unexpected",
+    "pay",
+    "receive",
+    "record",
+]
+
+
+def pay(
+    turn: Turn, to: str, amount: Amount | None = None, *, key: str, label: str = ""
+) -> Movement:
+    """Start an Ark payment that commits with this turn, or not at all. Raises `Refused`.
+
+    The actor is told `OperationEnded` when it ends; at once, if the key's payment already has.
+    """
+    if not (key := inputs.text(key, "an idempotency key")):
+        raise InvalidInput("a payment from a turn needs an idempotency key")
+    request = Send((payment_to(turn.txn, turn.now, to, amount),))
+    submit = Submit(request, key, label=inputs.text(label, "a label"))
+    action = turn.call_for(WALLET, submit, Action)
+    if action.status is Status.PENDING:
+        WATCHERS.put(turn.txn, f"{action.id} {turn.address}")
+    else:
+        turn.tell(turn.address, OperationEnded.of(action))
+    return Movement.of(action)
+
+
+def receive(turn: Turn, label: str = "", amount: Amount | None = None) -> str:
+    """A fresh address, as from `Node.receive`, that is given out only if this turn commits."""
+    asked = None if amount is None else inputs.sats(amount)
+    request = NewAddress(Purpose.VTXO, True, inputs.text(label, "a label"), asked)
+    own = turn.call_for(WALLET, request, OwnScript)
+    return address_of(own.lock, IDENTITY.need(turn.txn).network)
