@@ -16,6 +16,7 @@ from arknode.messages.rotation import (
     QueuePayout,
     ReturnDeposit,
     Rotate,
+    SaveReturnAddress,
     Scheduling,
 )
 from arknode.messages.scanner import SCANNER, AcceptReorg, LookNow
@@ -71,6 +72,14 @@ class Rotation(Core):
         request = ReturnDeposit(inputs.outpoints(deposit)[0], self._whole_payout(address))
         self._catch_up(SCANNER, LookNow())
         return self._submit(request, key, max_fee, False)
+
+    def save_return_address(self, movement: Operation | str, address: str) -> None:
+        """Note where a deposit or a received payment would be refunded. It pays nothing.
+
+        The `forward_final` event of its coins repeats the address.
+        """
+        saved = SaveReturnAddress(self._id(movement), self._destination(address).text)
+        self._link.ask(SCHEDULER, saved)
 
     def accept_reorg(self, *, force: bool = False) -> None:
         """Spend again after a deep reorg, once all that was final before it is final again.

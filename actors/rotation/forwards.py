@@ -25,6 +25,7 @@ from arknode.storage.onchain import is_mature
 from arknode.storage.rotation import (
     DEPRECATED_AT,
     FORWARDS,
+    RETURN_ADDRESSES,
     cutoff_of,
     epoch_count,
     held_under,
@@ -66,7 +67,9 @@ def report(turn: Turn, height: int, policy: Policy) -> None:
             FORWARDS.delete(txn, forward.source)
             message = f"the coins of movement {forward.origin} are under the new key"
             event = Event(0, "forward_final", 0, action.id, action.amount, action.label)
-            ledger.emit(turn, replace(event, outpoints=action.outputs, message=message))
+            saved = RETURN_ADDRESSES.get(txn, forward.origin) or ""
+            event = replace(event, outpoints=action.outputs, message=message, return_address=saved)
+            ledger.emit(turn, event)
 
 
 def _review(turn: Turn, policy: Policy) -> int:

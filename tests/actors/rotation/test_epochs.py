@@ -332,3 +332,20 @@ def test_rotation_cut_off_at_any_commit_opens_one_key(world):
         node.close(wait=False)
 
     assert crash_at_every_commit(lambda: world.wallet(f"w{next(names)}", batch_size=1), flow, check)
+
+
+@pytest.mark.rule("E9")
+def test_forward_is_reported_with_the_return_address_saved_for_its_origin(world):
+    alice = world.wallet("alice", policy=QUICK)
+    alice.deposit(60_000, onchain=True)
+    alice.deposit(30_000, onchain=True)
+    mine(world, alice, 6)
+    arrivals = {movement.amount: movement.id for movement in alice.history(kind="deposit")}
+    alice.save_return_address(arrivals[60_000], outside_address().upper())
+    alice.process.restart()
+    until_retired(world, alice, rotate(alice))
+    origins = {movement.id: movement.origin for movement in alice.history(kind="forward")}
+    reported = {origins[e.operation]: e.return_address for e in events(alice, "forward_final")}
+    assert reported == {arrivals[60_000]: outside_address(), arrivals[30_000]: ""}
+    with pytest.raises(Refused, match="neither a deposit nor a received payment"):
+        alice.save_return_address(next(iter(origins)), outside_address())
