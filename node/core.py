@@ -122,6 +122,7 @@ class Core(Reader):
                 with contextlib.suppress(ArknodeError):
                     if inside[1].automatic:
                         self._link.ask(WALLET, Closing())
+                with contextlib.suppress(ArknodeError):  # Even if the node was too busy for that.
                     self._link.wait(_all_parked, CLOSE_SECONDS)
                     self._link.wait(_out_of_batches, BATCH_SECONDS)
         finally:

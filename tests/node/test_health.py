@@ -1,0 +1,89 @@
+import shutil
+from unittest import mock
+
+import pytest
+
+from arknode import OperationFailed, Policy, Reader, StoreError, health
+from arknode.storage.balance import SHELVES, Shelf
+from arknode.storage.coins import VTXOS
+from arknode.storage.txn import ordinal
+from tests.books import DAY
+
+
+def alerts(node):
+    return {alert.code: alert.level for alert in node.health().alerts}
+
+
+def test_it_warns_until_a_fee_coin_could_fund_an_exit(alice):
+    assert alice.health().level == "ok"
+    alice.grant(50_000)
+    (alert,) = alice.health().alerts
+    assert (alert.code, alert.level) == ("no_fee_coin", "warning")
+    assert alice.address(onchain=True) in alert.message
+    needed = alice.exit_quote(all=True).fee_coins_needed
+    alice.deposit(needed - 1, onchain=True)
+    assert "no_fee_coin" in alerts(alice)
+    alice.deposit(1_000, onchain=True)
+    assert alerts(alice) == {}
+
+
+def test_an_outage_is_told_while_it_lasts_with_what_it_holds_up(world, alice, bob):
+    alice.grant(50_000)
+    alice.deposit(20_000, onchain=True)
+    world.operator.stop()
+    alice.send(bob.address(), 1_000)
+    world.run(90)
+    assert alerts(alice) == {"operator_unreachable": "critical", "operation_stuck": "warning"}
+    assert not alice.health().ok
+    world.operator.start()
+    world.run(200)
+    assert alerts(alice) == {}
+
+
+def test_expiry_is_a_warning_then_critical(world):
+    node = world.wallet("idle", policy=Policy(automatic=False))
+    node.grant(50_000)
+    expiry = node.health().next_expiry
+    for left, level in ((2 * DAY, None), (DAY / 2, "warning"), (3600, "critical"), (-60, None)):
+        world.advance(expiry - left - world.now)
+        assert alerts(node).get("near_expiry") == level
+    assert alerts(node) == {"recoverable": "warning"}
+
+
+def test_dead_letters_a_failing_disk_and_an_unfinished_restore_are_told(world, alice):
+    alice.process.tell("root", alice.process.env.operator.terms())
+    world.run(60)
+    assert alerts(alice) == {"dead_letters": "warning"}
+    alice.process.dispatcher.problem = StoreError("no room", "disk_full")
+    full = shutil.disk_usage(world.directory)._replace(free=5 << 20)
+    with mock.patch.object(shutil, "disk_usage", return_value=full):
+        assert list(alerts(alice)) == ["disk_failing", "disk_low", "dead_letters"]
+
+    words = alice.mnemonic()
+    again = world.wallet("again", mnemonic=words)
+    again.sync()
+    world.operator.stop()
+    with pytest.raises(OperationFailed, match="scan incomplete"):
+        again.restore()
+    assert alerts(again)["scan_incomplete"] == "warning"
+
+
+def test_it_reads_no_more_coins_however_many_there_are(alice):
+    (outpoint,) = alice.grant(50_000)
+    with alice.process.store.write() as txn:
+        expiry = VTXOS.need(txn, outpoint).vtxo.expires_at
+        for later in range(1, 2_000):
+            SHELVES.put(txn, f"{Shelf.SPENDABLE} {ordinal(expiry + later)} {outpoint}", "0")
+    with mock.patch.object(health, "urgency", wraps=health.urgency) as judged:
+        assert alice.health().next_expiry == expiry
+    assert 0 < judged.call_count <= 300
+
+
+def test_the_command_fails_only_for_what_is_critical(carol):
+    assert [alert["code"] for alert in carol.json("health")["alerts"]] == ["not_running"]
+    assert carol("health", "--strict").status == 1
+    (carol.directory / "arknode.toml").write_text("typo = 1")
+    result = carol("health")
+    assert result.status == 1 and result.out.startswith("critical: ") and "typo" in result.out
+    with Reader.of(carol.directory) as wallet:
+        assert not wallet.health().ok
