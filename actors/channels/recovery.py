@@ -32,7 +32,7 @@ from arknode.protocol.vtxo_script import closures
 from arknode.storage.ancestry import ANCESTORS, ancestor, put_provenance
 from arknode.storage.channels import RECOVERY_VTXOS, channel_at, spender_of
 from arknode.storage.coins import is_known
-from arknode.storage.exits import is_confirmed
+from arknode.storage.exits import JOBS, is_confirmed
 from arknode.storage.txn import View
 
 
@@ -136,7 +136,8 @@ def _endangered(turn: Turn, news: Endangered) -> None:
     else:
         message = f"{news.txid}, an ancestor of {outpoint}, is on chain, so the coin must exit"
         problem = Problem("fraud", message)
-    ledger.warn(turn, problem, (outpoint,))
+    if not JOBS.has(turn.txn, outpoint):  # Our own exit publishes its ancestors too.
+        ledger.warn(turn, problem, (outpoint,))
     _tell_channel(turn, outpoint, AtRisk(news.lost))
 
 

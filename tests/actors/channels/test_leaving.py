@@ -74,7 +74,7 @@ def test_refund_is_answered_with_the_final_spend_unasked(world, alice, bob):
         node.deposit(FEE_COIN, onchain=True)
     refund = alice.refund_channel(id)
     world.run(60)
-    assert warnings(bob, "fraud")
+    assert warnings(bob, "fraud") and not warnings(alice, "fraud")
     finish(world, bob)
     alice.sync()
 
