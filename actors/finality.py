@@ -1,4 +1,4 @@
-"""When a block is deep enough to act on what cannot be taken back."""
+"""Whether a block is deep, for what we only observe. Our own transactions wait for the scanner."""
 
 from __future__ import annotations
 

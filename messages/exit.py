@@ -206,6 +206,13 @@ class Recheck(Record):
     """Time has passed, or something has happened to a coin that is exiting."""
 
 
+@record("exit.doubt")
+class Doubt(Record):
+    """From the scanner: blocks that were final, from that height on, may have been replaced."""
+
+    since: int
+
+
 class ChainWork(Effect):
     """Every pass starts from what the chain shows, so none of its effects is worth replaying."""
 

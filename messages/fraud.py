@@ -30,6 +30,11 @@ class Patrol(Record):
     """Look at the paths that have not been looked at since the last block. Gives a `Ticket`."""
 
 
+@record("fraud.follow")
+class Follow(Record):
+    """Go on with a patrol that had more changed coins than one turn takes."""
+
+
 @record("fraud.guard")
 class Guard(Record):
     """Watch a coin that has no VTXO actor, and tell `owner` of danger. With no owner, stop."""

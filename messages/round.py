@@ -142,6 +142,8 @@ class Round(Record):
     opened_at: int = 0
     opened_height: int = 0
     """A commitment from before then paid for something else."""
+    deposit_left_at: int = 0
+    """The tip when one of its deposits was first found to be in no block any more."""
 
     @property
     def deposits(self) -> tuple[Input, ...]:
@@ -246,7 +248,7 @@ class SignTree(SessionEffect):
 class CheckUnseen(SessionEffect):
     """Answered with `wanted`, if the chain has never heard of the commitment."""
 
-    RETRY = Retry.BRIEFLY
+    RETRY = Retry.FOREVER  # For as long as its session lasts.
 
     round: str
     session: int

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from arknode.messages.exit import ExitJob, Step
+from arknode.messages.coins import Purpose, Utxo
+from arknode.messages.exit import ExitJob, Phase, Step
 from arknode.protocol.outpoint import Outpoint
+from arknode.storage.coins import UTXOS
 from arknode.storage.txn import Index, Table, View
 
 JOBS = Table("exit_job", ExitJob)
@@ -24,6 +26,21 @@ def find_step(view: View, txid: str) -> Step | None:
 def is_confirmed(view: View, txid: str) -> bool:
     step = find_step(view, txid)
     return bool(step and step.standing.block)
+
+
+def fee_coins(view: View) -> list[Utxo]:
+    """What exits can pay with, now or once the change of a child has confirmed."""
+    return [
+        utxo
+        for utxo in UTXOS.values(view)
+        if utxo.lock.purpose is Purpose.ONCHAIN
+        and (not utxo.holder or FEE_COINS.has(view, utxo.outpoint))
+    ]
+
+
+def has_exited(view: View, outpoint: str) -> bool:
+    job = ENDED_JOBS.get(view, outpoint)
+    return job is not None and job.phase is Phase.COMPLETED
 
 
 def has_work(view: View) -> bool:

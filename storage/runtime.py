@@ -32,6 +32,8 @@ HEALTH = Table("health", Health)  # By address; only actors that have crashed.
 POSTS = Table("post", Post)
 TIMERS = Table("timer", Timer)  # By "address name".
 DUE = Index("due")  # "<u if urgent, else n><time> address name", for timers yet to fire.
+MAIL_ASIDE = Table("mail_aside", Mail)  # Rows of MAIL and DUE whose actor this start lacks.
+DUE_ASIDE = Index("due_aside")
 SEEN = Table("seen", Seen)
 SEEN_SINCE = Index("seen_since")  # "<seconds><id>", for ids that have their answer.
 

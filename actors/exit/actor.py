@@ -23,6 +23,7 @@ from arknode.messages.exit import (
     Appraise,
     AskQuote,
     Broadcast,
+    Doubt,
     Exit,
     Exiting,
     Phase,
@@ -35,7 +36,7 @@ from arknode.messages.exit import (
     Surveyed,
 )
 from arknode.messages.runtime import EffectFailed, Problem, Started
-from arknode.messages.scanner import SCANNER, LookNow
+from arknode.messages.scanner import SCANNER, Forget, LookNow, TxNews
 from arknode.messages.vtxo import ExitWanted
 from arknode.messages.wallet import Begin, Progress, Ticket
 from arknode.storage.exits import JOBS, STEPS, has_work
@@ -85,6 +86,14 @@ class Exiter(DurableActor):
                 if isinstance(message, Resume):
                     _unpark(turn)
                 _want_pass(turn)
+            case TxNews(txid, block=None):  # If it comes back, a pass files it again.
+                turn.call(SCANNER, Forget(txid, EXIT))
+            case TxNews() | Doubt():
+                if isinstance(message, Doubt):
+                    steps.doubt(turn, message.since)
+                if has_work(turn.txn):
+                    _unpark(turn)
+                    _want_pass(turn)
             case Surveyed():
                 self._take_in(turn, message)
                 self._drive(turn)
@@ -113,7 +122,7 @@ class Exiter(DurableActor):
         txn, rate = turn.txn, min(surveyed.fee_rate, self._policy.max_fee_rate)
         turn.become(replace(_state(turn), tip=surveyed.tip, fee_rate=surveyed.fee_rate))
         end_overtaken(turn, self.resolvers)
-        steps.take_in(turn, surveyed.standings, surveyed.tip, self._policy)
+        steps.take_in(turn, surveyed.standings, surveyed.tip)
         jobs = [job for outpoint in surveyed.spenders if (job := JOBS.get(txn, outpoint))]
         unvetted = []
         for job in jobs:

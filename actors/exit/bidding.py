@@ -19,7 +19,7 @@ from arknode.protocol.exit import Paid, fee_child
 from arknode.protocol.onchain import Coin, Draft
 from arknode.protocol.tx import TxOut
 from arknode.storage.actions import OPEN
-from arknode.storage.exits import FEE_COINS, STEPS
+from arknode.storage.exits import FEE_COINS, STEPS, fee_coins
 
 PATIENCE = 3
 """Blocks after which an urgent package that pays the estimate is taken to pay too little."""
@@ -80,7 +80,7 @@ def _make_child(
     turn: Turn, due: Due, step: Step, rate: float, height: int, out: Draft | Paid | None
 ) -> Child:
     txn, txid = turn.txn, due.tx.txid
-    every = fees.fee_coins(txn)
+    every = fee_coins(txn)
     usable = {utxo.outpoint: utxo for utxo in every if fees.is_usable(txn, utxo.outpoint, txid)}
     own = [utxo for utxo in usable.values() if FEE_COINS.has(txn, utxo.outpoint)]
     change = give_out(turn, Purpose.ONCHAIN).lock

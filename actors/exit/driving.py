@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from arknode.actors import ledger
 from arknode.actors.exit import bidding, endings, fees, steps
+from arknode.actors.exit.finality import declared_final
 from arknode.actors.exit.schedule import NEVER, Due, due_for, seconds_until, unpublished
 from arknode.actors.exit_policy import Presigned, Resolvers, Sweepable, delay_of
-from arknode.actors.finality import is_final
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import give_out
@@ -23,6 +23,7 @@ from arknode.protocol.exit import INCREMENTAL_RATE, MAX_SWEEP_RATE, sweep
 from arknode.protocol.tx import ANCHOR, TRUC_VERSION, Tx
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
+from arknode.storage.channels import RECOVERY_VTXOS
 from arknode.storage.exits import JOBS, STEPS, find_step
 
 
@@ -73,7 +74,7 @@ class Drive:
         standings = [step.standing for txid in path if (step := STEPS.get(turn.txn, txid))]
         for standing in standings:
             if (rival := standing.rival) and rival.block:
-                if self._is_final(rival):
+                if declared_final(turn, rival):
                     endings.lose_ancestor(turn, job, standing, rival.txid, self._resolvers)
                 else:
                     self._wait_out(job, rival, f"an input of the ancestor {standing.txid}")
@@ -117,9 +118,10 @@ class Drive:
         resolution = self._resolvers.resolve(turn.txn, job.target)
         ours = next((tx for tx in endings.finals(job) if spender and tx.txid == spender.txid), None)
         if spender and spender.block:
-            if ours and self._is_final(spender):
+            final = declared_final(turn, spender)
+            if ours and final:
                 endings.complete(turn, job, ours, spender.block, self._resolvers)
-            elif self._is_final(spender):
+            elif final:
                 endings.lose_coin(turn, job, spender.txid, self._resolvers)
             elif ours:
                 depth = self._policy.final_confirmations
@@ -128,6 +130,8 @@ class Drive:
                 self._wait_out(job, spender, job.outpoint)
             return
         delay = delay_of(resolution, job.target)
+        if (kept := RECOVERY_VTXOS.get(turn.txn, job.outpoint)) and kept.delay:
+            delay = max(delay, kept.delay, key=lambda each: each.approx_seconds)
         if seconds_until(delay, made, self._tip, self._tip.median_time) > 0:
             self._wait(self._enter(job, Phase.DELAY), f"the exit delay of {delay} to pass")
             return
@@ -186,9 +190,6 @@ class Drive:
             if phase is not Phase.PUBLISHING:
                 ledger.advance(self._turn, job.action, Stage.SUBMITTED)
         return job
-
-    def _is_final(self, sighting: Sighting) -> bool:
-        return is_final(sighting.block, self._tip.block, self._policy)
 
     def _wait(self, job: ExitJob, reason: str, problem: Problem | None = None) -> None:
         self.waits[job.action] = (reason, problem)

@@ -13,7 +13,7 @@ from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.chain import Block
 from arknode.messages.channels import RECOVERY, MarkSpent
-from arknode.messages.coins import Lock, Purpose, Utxo
+from arknode.messages.coins import Coin, Forfeiting, Lock, Purpose, Spending, UnilateralExit, Utxo
 from arknode.messages.errors import Refused
 from arknode.messages.exit import ExitJob, Phase, Standing
 from arknode.messages.runtime import Problem
@@ -88,7 +88,7 @@ def lose_coin(turn: Turn, job: ExitJob, by: str, resolvers: Resolvers) -> None:
     """Every way to spend a wallet VTXO needs our key. A holder that lent it books the outcome."""
     _fail(turn, job, Problem("rival_spend", f"{by} has spent {job.outpoint}"), resolvers)
     _end_recovery(turn, job, by)
-    if job.in_balance and not coins.VTXOS.need(turn.txn, job.outpoint).holder:
+    if job.in_balance and not _was_lent(coins.VTXOS.need(turn.txn, job.outpoint), by):
         ledger.relay(turn, [job.outpoint], SpentElsewhere(by))
         spent = Action(turn.fresh_id(), Kind.SPENT_ELSEWHERE, int(turn.now), stage=Stage.COMMITTED)
         ledger.finish(turn, replace(spent, amount=-job.amount, inputs=(job.outpoint,), txid=by))
@@ -98,6 +98,13 @@ def _end_recovery(turn: Turn, job: ExitJob, by: str) -> None:
     """The standard policy takes only wallet VTXOs, so this job's policy is an application's."""
     if RECOVERY_VTXOS.has(turn.txn, job.outpoint):
         turn.call(RECOVERY, MarkSpent(job.outpoint, by))
+
+
+def _was_lent(coin: Coin, spender: str) -> bool:
+    claim = coin.state.earlier if isinstance(coin.state, UnilateralExit) else None
+    if isinstance(claim, Forfeiting):
+        return spender in claim.forfeits
+    return isinstance(claim, Spending) and claim.engaged
 
 
 def _fail(turn: Turn, job: ExitJob, problem: Problem, resolvers: Resolvers) -> None:

@@ -10,23 +10,13 @@ from arknode.actors import ledger
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage, Status
 from arknode.messages.chain import Block
-from arknode.messages.coins import Purpose, Utxo
+from arknode.messages.coins import Utxo
 from arknode.messages.exit import EXIT, Child, Step
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.exits import FEE_COINS, JOBS, STEPS
 from arknode.storage.txn import View
-
-
-def fee_coins(view: View) -> list[Utxo]:
-    """What exits can pay with, now or once the change of a child has confirmed."""
-    return [
-        utxo
-        for utxo in coins.UTXOS.values(view)
-        if utxo.lock.purpose is Purpose.ONCHAIN
-        and (not utxo.holder or FEE_COINS.has(view, utxo.outpoint))
-    ]
 
 
 def is_usable(view: View, outpoint: Outpoint, txid: str) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from arknode.actors import ledger
-from arknode.actors.exit.fees import fee_coins
 from arknode.actors.exit.schedule import unpublished
 from arknode.actors.exit_policy import Presigned, Resolution, Resolvers, delay_of, output_of
 from arknode.actors.policy import BLOCK
@@ -21,7 +20,7 @@ from arknode.protocol.exit import estimate_exit, publishing_fee
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import ANCHOR, Tx
 from arknode.storage import coins
-from arknode.storage.exits import JOBS, STEPS
+from arknode.storage.exits import JOBS, STEPS, fee_coins
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
 

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from arknode.actors import ledger
 from arknode.actors.exit import fees
-from arknode.actors.finality import is_final
-from arknode.actors.policy import Policy
+from arknode.actors.exit.finality import declared_final
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.chain import Block, Header
 from arknode.messages.exit import Standing, Step
@@ -16,7 +15,7 @@ from arknode.storage import coins
 from arknode.storage.exits import FINAL_STEPS, STEPS
 
 
-def take_in(turn: Turn, standings: Sequence[Standing], tip: Header, policy: Policy) -> None:
+def take_in(turn: Turn, standings: Sequence[Standing], tip: Header) -> None:
     txn, known = turn.txn, dict(STEPS.items(turn.txn))
     steps = [_updated(known.get(new.txid) or Step(new), new, tip) for new in standings]
     # One child spends the change of another, so they are undone newest first, and booked oldest.
@@ -24,9 +23,9 @@ def take_in(turn: Turn, standings: Sequence[Standing], tip: Header, policy: Poli
     steps = [_undo(turn, step) for step in steps]
     steps.sort(key=lambda step: _age(step, step.standing.child.txid if step.standing.child else ""))
     for step in (_book(turn, step) for step in steps):
-        standing, child = step.standing, step.standing.child
-        settled = not step.own_child or (child and is_final(child.block, tip.block, policy))
-        if is_final(standing.block, tip.block, policy) and settled:
+        standing = step.standing
+        # A child is never in an earlier block than its parent.
+        if declared_final(turn, standing.child if step.own_child else standing.sighting):
             _drop(turn, step)
             kept = (step.own_child,) if step.own_child else ()
             FINAL_STEPS.put(txn, standing.txid, replace(step, children=kept, refusal=None))
@@ -36,6 +35,15 @@ def take_in(turn: Turn, standings: Sequence[Standing], tip: Header, policy: Poli
     for txid, step in known.items():
         if txid not in seen:
             _drop(turn, step)
+
+
+def doubt(turn: Turn, since: int) -> None:
+    """After a deep reorg, follow again the ancestors that were final from that height on."""
+    for txid, step in FINAL_STEPS.items(turn.txn):
+        if step.standing.block and step.standing.block.height >= since:
+            FINAL_STEPS.delete(turn.txn, txid)
+            STEPS.put(turn.txn, txid, step)
+            ledger.claim(turn, map(fees.change_of, step.children))
 
 
 def forget_unwanted(turn: Turn, needed: set[str]) -> None:

@@ -16,11 +16,12 @@ from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
-from arknode.messages.coins import ExitTrigger, Purpose, UnilateralExit
+from arknode.messages.coins import ExitTrigger, UnilateralExit
 from arknode.messages.errors import NotFound
 from arknode.messages.fraud import (
     FRAUD,
     Endangered,
+    Follow,
     Guard,
     Inspect,
     Inspected,
@@ -33,12 +34,14 @@ from arknode.messages.vtxo import Amend
 from arknode.messages.wallet import Progress
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ANCESTORS
-from arknode.storage.coins import UTXOS, VTXOS
+from arknode.storage.coins import VTXOS
+from arknode.storage.exits import fee_coins
 from arknode.storage.fraud import ALARMS, ANSWERED, CHANGED, GUARDED, TOPS, TURNS, is_watching
 from arknode.storage.txn import ordinal
 from arknode.storage.wallet import TIP
 
 TOPS_PER_BLOCK = 50
+COINS_PER_TURN = 500
 
 
 class FraudWatch(DurableActor):
@@ -66,6 +69,8 @@ class FraudWatch(DurableActor):
                 if not state.progress.busy:
                     self._patrol(turn)
                 return ticket
+            case Follow():
+                self._patrol(turn)
             case Guard(outpoint, owner):
                 _guard(turn, outpoint, owner)
             case Inspected():
@@ -81,6 +86,10 @@ class FraudWatch(DurableActor):
 
     def _patrol(self, turn: Turn) -> None:
         _follow_coins(turn)
+        if not CHANGED.is_empty(turn.txn):
+            turn.set_timer("follow", 0, Follow())
+            return
+        turn.cancel_timer("follow")
         _answer_alarms(turn)
         state = _top_up(turn)
         due = takewhile(lambda row: row[0] < ordinal(state.round), TURNS.items(turn.txn))
@@ -140,7 +149,7 @@ def _guard(turn: Turn, outpoint: Outpoint, owner: str) -> None:
 def _follow_coins(turn: Turn) -> None:
     """New coins first, so that a payment's change keeps the ancestors that its inputs let go."""
     txn, gone = turn.txn, []
-    for outpoint in map(Outpoint, CHANGED.keys(txn)):
+    for outpoint in map(Outpoint, islice(CHANGED.keys(txn), COINS_PER_TURN)):
         CHANGED.delete(txn, outpoint)
         coin = VTXOS.get(txn, outpoint)
         if GUARDED.has(txn, outpoint) or (coin and coin.vtxo.preconfirmed and not coin.vtxo.swept):
@@ -156,8 +165,7 @@ def _answer_alarms(turn: Turn) -> None:
     txn = turn.txn
     if ALARMS.is_empty(txn):
         return
-    utxos = (utxo for utxo in UTXOS.values(txn) if utxo.lock.purpose is Purpose.ONCHAIN)
-    funds = 1 + sum(utxo.amount for utxo in utxos)
+    funds = 1 + sum(utxo.amount for utxo in fee_coins(txn))
     for leaf in ALARMS.keys(txn):
         for outpoint in forest.dependants(txn, leaf):
             had, coin = ANSWERED.get(txn, outpoint), VTXOS.get(txn, outpoint)

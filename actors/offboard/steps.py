@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from arknode.actors import ledger
 from arknode.actors.offboard import books
+from arknode.actors.pacing import next_attempt_at
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Stage
@@ -25,9 +26,11 @@ from arknode.messages.offboard import (
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, Eventuality, Fate, LookNow, TxNews
 from arknode.messages.vtxo import Release, ReserveForfeit
+from arknode.messages.wallet import WALLET, Cancel
 from arknode.protocol import offboard
 from arknode.protocol.errors import ProtocolError, VerificationError
 from arknode.protocol.tx import Tx
+from arknode.storage.backup import INHERITED
 from arknode.storage.offboards import OFFBOARD_TXS
 from arknode.storage.wallet import TERMS, TIP
 
@@ -68,6 +71,9 @@ class Steps:
                 return self._without_inputs(state)
             case Phase.REGISTERING:
                 turn.effect(Register((*state.order.inputs, *state.change)))
+            case Phase.READY if turn.now < self._next_attempt_at(state):
+                message = f"{len(state.attempts)} attempts failed after we had signed; {_EXIT}"
+                return self.park(state, Problem("offboard_stalled", message), MAX_PAUSE_SECONDS)
             case Phase.READY:
                 turn.effect(Prepare(state.order, state.coins, state.remembered))
             case Phase.PREPARED:
@@ -99,6 +105,8 @@ class Steps:
         ledger.relay(turn, action.outputs, ReserveForfeit(action.id), whole=False)
         # The split paid nobody and is over, so until a forfeit is signed this can be cancelled.
         ledger.save(turn, replace(action, stage=Stage.LOCKED))
+        if INHERITED.has(turn.txn, action.id):
+            turn.tell(WALLET, Cancel(action.id))
         return self._enter(state, Phase.REGISTERING)
 
     def registered(self, state: Checkpoint) -> Checkpoint:
@@ -237,6 +245,10 @@ class Steps:
             return state
         problem = Problem("inputs_gone", "its coins have left the wallet another way")
         return books.fail(self.turn, state, problem)
+
+    def _next_attempt_at(self, state: Checkpoint) -> int:
+        began = ledger.get(self.turn.txn, state.action).created_at
+        return next_attempt_at(began, len(state.attempts))
 
     def _needed(self) -> int:
         return self.policy.offboard_depth(TERMS.need(self.turn.txn).network)

@@ -10,6 +10,7 @@ from arknode.actors.scripts import give_out, tree_of
 from arknode.messages.actions import Action
 from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.errors import FeeTooHigh, FundsLocked, InsufficientFunds, InvalidInput
+from arknode.messages.exit import Phase as ExitPhase
 from arknode.messages.onchain import Broadcast, Order, Phase
 from arknode.messages.runtime import Problem
 from arknode.protocol import onchain
@@ -17,7 +18,9 @@ from arknode.protocol.exit import exit_coin
 from arknode.protocol.onchain import Coin, Draft, fee_at
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import TxOut
+from arknode.storage.actions import ACTIONS
 from arknode.storage.coins import UTXOS
+from arknode.storage.exits import JOBS, fee_coins
 from arknode.storage.onchain import is_mature, spend_with
 from arknode.storage.txn import View
 
@@ -125,6 +128,19 @@ def check_fee(action: Action, order: Order, fee: int, paid: int, policy: Policy)
         cap = policy.fee_cap(paid)
     if cap is not None and fee > cap:
         raise FeeTooHigh(f"the fee of {fee} sat is over the cap of {cap} sat")
+
+
+def spare_exits(view: View, taken: Sequence[Utxo]) -> None:
+    """An exit has deadlines and pays only with confirmed coins, so our change is no use to it."""
+    early = (ExitPhase.PENDING, ExitPhase.PUBLISHING)
+    jobs = [job for job in JOBS.values(view) if job.phase in early]
+    if not jobs:
+        return
+    needed = sum(max(1, ACTIONS.need(view, job.action).fee - job.paid) for job in jobs)
+    gone = {utxo.outpoint for utxo in taken}
+    left = sum(utxo.amount for utxo in fee_coins(view) if utxo.block and utxo.outpoint not in gone)
+    if left < needed:
+        raise FundsLocked(f"exit {jobs[0].action} needs the on-chain coins for its fees")
 
 
 def _input_vsize(utxo: Utxo) -> int:

@@ -72,6 +72,8 @@ def build(turn: Turn, action: Action, spend: Spend, rate: float, policy: Policy)
     order = spend.order
     planning.check_rate(rate, policy)
     draft, utxos = planning.draft(turn, order, action.id, rate)
+    if action.automatic and any(utxo.lock.purpose is Purpose.ONCHAIN for utxo in utxos):
+        planning.spare_exits(turn.txn, utxos)
     tx = draft.tx
     rest = (replace(order.rest, amount=total(tx.outputs)),) if order.rest else ()
     payments = rest or order.payments

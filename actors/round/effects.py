@@ -40,6 +40,7 @@ from arknode.protocol.intent import IntentKind, IntentMessage
 from arknode.protocol.outpoint import Outpoint
 
 _DUPLICATE = (ArkCode.INTERNAL_ERROR, ArkCode.VTXO_ALREADY_REGISTERED)
+_LINES_KEPT = 4096
 _STALE_TERMS = (ArkCode.DIGEST_MISMATCH, ArkCode.INTENT_INSUFFICIENT_FEE)
 
 
@@ -55,6 +56,16 @@ class _Session:
             self.stream.close()
         if self.signer:
             self.signer.wipe()
+
+
+@dataclass(slots=True)
+class _Line:
+    """Workers run a round's effects in any order, and this keeps an overtaken one from acting."""
+
+    newest: int = 0
+    """The highest session that has been opened or hung up."""
+    intent: threading.Lock = field(default_factory=threading.Lock)
+    """Held while the round registers or deletes an intent."""
 
 
 def handlers(env: Environment) -> dict[type[Effect], Handler]:
@@ -76,6 +87,7 @@ class _Calls:
     def __init__(self, env: Environment) -> None:
         self._env, self._operator = env, env.operator
         self._sessions: dict[str, _Session] = {}
+        self._lines: dict[str, _Line] = {}
         self._lock = threading.Lock()
 
     def listen(self, effect: Listen, emit: Emit) -> None:
@@ -88,15 +100,30 @@ class _Calls:
 
         topics = [*effect.inputs, *([cosigner.hex()] if effect.cosigns else [])]
         with self._lock:
+            if self._line(effect).newest >= effect.session:
+                return
             self._close(effect)
             self._sessions[effect.round] = session
             session.stream = self._operator.batch_events(topics, listener)
 
     def register(self, effect: Register, _: Emit) -> Heard:
+        with self._lock:
+            line = self._line(effect)
+        with line.intent:
+            self._session(effect)
+            return self._register(effect)
+
+    def _register(self, effect: Register) -> Heard:
         if swept := self._swept(effect.unswept):
             return Heard(effect.session, Repriced(swept))
         onchain = tuple(index for index, output in enumerate(effect.outputs) if output.onchain)
         cosigns = len(onchain) < len(effect.outputs)
+        if not cosigns:  # Its batch will need the chain source, and leaving a batch earns a ban.
+            try:
+                self._env.chain.tip()
+            except Unreachable as error:
+                passing = ArkCode.INTERNAL_ERROR.value  # Tried again until the round's deadline.
+                return Heard(effect.session, Rejected(Problem.of(error), passing))
         cosigners = (self._env.signer.cosigner(effect.round),) if cosigns else ()
         message = IntentMessage(IntentKind.REGISTER, 0, 0, onchain, cosigners)
         proof = self._env.prove(message, effect.inputs, [out.txout for out in effect.outputs])
@@ -136,6 +163,7 @@ class _Calls:
         _deliver(partial(self._operator.submit_tree_signatures, effect.batch, cosigner, partials))
 
     def check_unseen(self, effect: CheckUnseen, _: Emit) -> Heard:
+        self._session(effect)
         if self._env.chain.sighting(effect.txid):
             raise Refused(f"commitment {effect.txid} is an old one", "commitment_replayed")
         return Heard(effect.session, effect.wanted)
@@ -157,8 +185,11 @@ class _Calls:
     def hang_up(self, effect: HangUp, _: Emit) -> Heard:
         with self._lock:
             self._close(effect)
-        if effect.withdraw:
-            self._delete(effect.withdraw)
+            line = self._line(effect)
+        with line.intent:
+            # A later session deletes the old intent itself, and this could hit its new one.
+            if effect.withdraw and line.newest == effect.session:
+                self._delete(effect.withdraw)
         return Heard(effect.session, HungUp())
 
     def _swept(self, outpoints: tuple[Outpoint, ...]) -> tuple[Outpoint, ...]:
@@ -181,7 +212,16 @@ class _Calls:
             raise Refused("the signing session is gone", "interrupted")
         return session
 
+    def _line(self, effect: SessionEffect) -> _Line:
+        line = self._lines.pop(effect.round, _Line())
+        self._lines[effect.round] = line  # Last, so that the one unused for longest goes first.
+        if len(self._lines) > _LINES_KEPT:
+            del self._lines[next(iter(self._lines))]
+        return line
+
     def _close(self, effect: SessionEffect) -> None:
+        line = self._line(effect)
+        line.newest = max(line.newest, effect.session)
         session = self._sessions.get(effect.round)
         if session and session.number <= effect.session:
             self._sessions.pop(effect.round).close()

@@ -114,7 +114,10 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
             problem = Problem("batch_failed", f"the operator's batch failed: {reason[:300]}")
             if phase is Phase.ACKED and round.retries < policy.round_tries and not round.attempts:
                 # A batch that lacked other people's acknowledgements leaves our intent queued.
-                return begin(turn, replace(round, retries=round.retries + 1))
+                # The stream is kept, since the next batch may start before another could open.
+                _allow(turn, policy.registration_seconds)
+                again = replace(round, phase=Phase.REGISTERING, batch="", registering=False)
+                return register(turn, replace(again, retries=round.retries + 1, unanswered=0))
             return stumble(turn, round, problem, retry_in=0, heard_end=True)
         case StreamEnded(reason) if phase.in_session and phase is not Phase.WITHDRAWING:
             problem = Problem("operator_unreachable", f"lost the operator's events: {reason}")

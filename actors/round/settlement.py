@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from arknode.actors import ledger
 from arknode.actors.expiry import Urgency, urgency
+from arknode.actors.pacing import next_attempt_at
 from arknode.actors.policy import Policy
 from arknode.actors.round import attempts, endings, session
 from arknode.actors.runtime.turn import Turn
@@ -16,7 +17,9 @@ from arknode.messages.round import Alarm, AskStanding, Round, Standing
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.storage import coins
+from arknode.storage.actions import OPEN
 from arknode.storage.balance import expiry_time
+from arknode.storage.rotation import tip_height
 
 _SLOWEST = 12
 """Retries after which the backoff has all but reached its cap."""
@@ -28,7 +31,8 @@ def ask(turn: Turn, round: Round, policy: Policy) -> None:
         ledger.park(turn, package.action, "", round.problem)
     _warn_of_expiry(turn, round, policy)
     _free_lapsed_deposits(turn, round)
-    vtxos = tuple(coin.outpoint for coin in round.forfeits)
+    # Once every coin has gone another way, the operator has nothing to add, and may be gone too.
+    vtxos = tuple(coin.outpoint for coin in round.forfeits) if _held(turn, round) else ()
     live = tuple(attempt.txid for attempt in round.attempts if not attempt.dead)
     opened = round.opened_at, round.opened_height
     turn.effect(AskStanding(turn.address, vtxos, round.outputs, live, _dead(round), *opened))
@@ -58,9 +62,40 @@ def consider(turn: Turn, round: Round, standing: Standing, policy: Policy) -> Ro
     if not (held or round.deposits):
         problem = Problem("inputs_gone", "its coins were spent in another way")
         return endings.fail(turn, replace(round, problem=problem, retry_in=None))
+    round = _follow_deposits(turn, round, policy)
+    if not any(OPEN.has(turn.txn, package.action) for package in round.packages):
+        return round  # Only news of a commitment can wake it.
     if obstacle := _obstacle(turn, round, held, standing.spent):
         return endings.stumble(turn, round, Problem("inputs_gone", obstacle), retry_in=None)
+    if turn.now < next_attempt_at(round.opened_at, len(round.attempts)):
+        message = f"{len(round.attempts)} batches failed after we had signed: consider an exit"
+        return endings.stumble(turn, round, Problem("batch_failed", message), round.retry_in)
     return session.begin(turn, round)
+
+
+def _follow_deposits(turn: Turn, round: Round, policy: Policy) -> Round:
+    """Give up a deposit that stays out of the chain, so that the wallet stops counting it.
+
+    It could still return, and a commitment with it, so the attempts stay stored and watched.
+    """
+    unconfirmed = [
+        utxo
+        for package in round.packages
+        for deposit in package.deposits
+        if (utxo := coins.UTXOS.get(turn.txn, deposit.outpoint))
+        and (utxo.holder, utxo.block) == (package.action, None)
+    ]
+    tip = tip_height(turn.txn)
+    round = replace(round, deposit_left_at=(round.deposit_left_at or tip) if unconfirmed else 0)
+    if not unconfirmed or tip < round.deposit_left_at + policy.final_confirmations:
+        return round
+    for utxo in unconfirmed:
+        coins.put_utxo(turn.txn, replace(utxo, holder=""))
+    problem = Problem("dropped", f"deposit {unconfirmed[0].outpoint} has left the chain")
+    for package in () if round.forfeits else round.packages:
+        ledger.fail(turn, ledger.get(turn.txn, package.action), problem, signatures_void=True)
+    turn.tell(SCANNER, LookNow())
+    return replace(round, deposit_left_at=0)
 
 
 def _await_block(turn: Turn, round: Round) -> Round:
@@ -100,7 +135,9 @@ def _obstacle(turn: Turn, round: Round, held: list[Coin], spent: tuple[IndexedVt
     for package in round.packages:
         for deposit in package.deposits:
             utxo = coins.UTXOS.get(turn.txn, deposit.outpoint)
-            if utxo is None or utxo.holder != package.action:
+            if utxo is None:
+                return f"deposit {deposit.outpoint} is spent, or has left the chain"
+            if utxo.holder != package.action and utxo.block:
                 return f"deposit {deposit.outpoint} is past its timelock: sweep it back on chain"
             if utxo.block is None:
                 return f"deposit {deposit.outpoint} is no longer in a block"

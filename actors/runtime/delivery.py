@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 
 from arknode.actors.runtime import retry, timers
+from arknode.actors.runtime.absent import is_absent
 from arknode.actors.runtime.mailboxes import Mailboxes
 from arknode.actors.runtime.supervision import count_crash
 from arknode.actors.runtime.turn import Batch, actor_at
@@ -19,6 +20,8 @@ log = logging.getLogger("arknode.runtime")
 
 Outcome = Record | ArknodeError | None
 _MAIL = tables.MAIL.prefix
+MAX_WRITES = 2_048
+"""Once its turns have written this many rows, a batch takes only urgent mail."""
 
 
 class Delivery:
@@ -43,15 +46,17 @@ class Delivery:
                 self._collect()
 
     def run(self, turns: int) -> None:
-        """Handle that much mail at most."""
+        """Handle that much mail at most; less if it is heavy, since urgent mail may be arriving."""
         mailboxes = self._mailboxes
         mailboxes.release_due(self.batch.now)
         self._collect()
+        writes, undo = 0, self.batch.txn.undo
         for _ in range(turns):
-            letter = mailboxes.take()
+            letter = mailboxes.take(urgent_only=writes >= MAX_WRITES)
             if letter is None:
                 break
             self._handle(*letter)
+            writes += len(undo)
             self._collect()
 
     def close(self) -> None:
@@ -74,6 +79,10 @@ class Delivery:
         batch.txn.undo.clear()
 
     def _handle(self, mail: Mail, message: Record | None) -> None:
+        if is_absent(self.batch, mail.to):
+            tables.MAIL_ASIDE.put(self.batch.txn, ordinal(mail.seq), mail)
+            self._remove(mail)
+            return
         try:
             if message is None:
                 message = decode(mail.body, Record)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pykka
 
-from arknode.actors.runtime import retry, timers
+from arknode.actors.runtime import absent, retry, timers
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.delivery import Delivery
 from arknode.actors.runtime.intake import Future, Intake, Request, admit_posts
@@ -153,6 +153,8 @@ class Dispatcher:
         stale, self._stale = self._stale, True  # Memory is trusted again only after the sync.
         with self.store.write() as txn:
             batch = self._open_batch(txn, starting)
+            if starting:
+                absent.put_back(txn)
             if stale:
                 self._mailboxes = Mailboxes(self._urgent_kinds)
                 self._mailboxes.load(txn, batch.now)

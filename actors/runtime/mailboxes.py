@@ -74,8 +74,10 @@ class Mailboxes:
     def add(self, letter: Letter) -> None:
         self._queue_for(letter[0]).append(letter)
 
-    def take(self) -> Letter | None:
-        queue = self._urgent or next(self._shares) or self._inner or self._outer or self._timers
+    def take(self, urgent_only: bool = False) -> Letter | None:
+        queue = self._urgent
+        if not (queue or urgent_only):
+            queue = next(self._shares) or self._inner or self._outer or self._timers
         return queue.popleft() if queue else None
 
     def back_off(self, letter: Letter, key: str) -> None:

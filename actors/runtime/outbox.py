@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from arknode.actors.runtime import retry
+from arknode.actors.runtime.absent import is_absent
 from arknode.actors.runtime.turn import Batch
 from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, decode, encode
 from arknode.messages.errors import Unreachable
@@ -53,14 +54,18 @@ class Outbox:
         return self._waiting[0][0] if self._waiting else None
 
     def recover(self, batch: Batch) -> None:
-        """Run every stored effect again, at once."""
+        """Run every stored effect again, at once. One of an absent actor stays where it is."""
         for key in tables.FLIGHTS.keys(batch.txn):
             tables.FLIGHTS.delete(batch.txn, key)
         for key, data in tables.OUTBOX.raw(batch.txn):
             try:
-                batch.jobs.append(replace(decode(data, Job), not_before=0.0))
+                job = decode(data, Job)
             except CodecError as error:
-                log.error("effect %s stays in the outbox: %s", key, error)
+                level = logging.INFO if "unknown tag" in error.message else logging.ERROR
+                log.log(level, "effect %s stays in the outbox: %s", key, error)
+                continue
+            if not is_absent(batch, job.origin):
+                batch.jobs.append(replace(job, not_before=0.0))
 
     def release(self, batch: Batch, settled: list[Report]) -> None:
         """Call after the sync."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from arknode.actors.runtime.absent import is_absent
 from arknode.actors.runtime.turn import Batch
 from arknode.messages.codec import encode
 from arknode.messages.runtime import Mail, Timer
@@ -22,6 +23,9 @@ def fire(batch: Batch, urgent: bool, limit: int) -> None:
             return
         tables.DUE.delete(txn, earliest[1])
         _, address, name = earliest[1].split(" ", 2)
+        if is_absent(batch, address):
+            tables.DUE_ASIDE.put(txn, earliest[1])
+            continue
         key = f"{address} {name}"
         timer = tables.readable_timer(txn, key)
         if timer is None:

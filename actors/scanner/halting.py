@@ -9,6 +9,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.actors.scanner import blocks, eventualities
 from arknode.messages.chain import Block
 from arknode.messages.errors import Refused
+from arknode.messages.exit import EXIT, Doubt
 from arknode.messages.scanner import SCANNER, Eventuality, Fate, Halt, TxNews
 from arknode.messages.vtxo import MANAGER
 from arknode.storage.actions import WARNED
@@ -30,6 +31,7 @@ def halt(turn: Turn, replaced: Block) -> None:
     for txid in doubted:
         eventualities.file(turn, Eventuality(txid, SCANNER))
     blocks.distrust(txn)
+    turn.tell(EXIT, Doubt(replaced.height - eventualities.REMEMBERED_BLOCKS))
     HALT.put(txn, "", Halt(replaced, tuple(doubted)))
     problem = halt_problem(txn)
     assert problem

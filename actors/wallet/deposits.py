@@ -13,6 +13,7 @@ from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Stage, Status
 from arknode.messages.chain import Block, Sighting, Unspent
 from arknode.messages.coins import Purpose, Utxo
+from arknode.messages.exit import EXIT
 from arknode.messages.rotation import SCHEDULER
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import CHECKER, Acknowledged, Departure, Notable, OutputsSeen
@@ -21,6 +22,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
 from arknode.storage.balance import expiry_time
+from arknode.storage.exits import FEE_COINS
 from arknode.storage.rotation import cutoff_of, epoch, tip_height
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
@@ -143,6 +145,10 @@ def _move(turn: Turn, utxo: Utxo, block: Block | None, policy: Policy) -> Utxo:
 
 
 def _departed(turn: Turn, utxo: Utxo, departure: Departure) -> None:
+    by = departure.spender
+    is_fee_child = by and CLAIMS.get(turn.txn, Outpoint.of(by.txid, 0)) == EXIT
+    if not is_fee_child and FEE_COINS.delete(turn.txn, utxo.outpoint):
+        coins.put_utxo(turn.txn, utxo := replace(utxo, holder=""))  # The exit takes another.
     holder = ACTIONS.get(turn.txn, utxo.holder) if utxo.holder else None
     spend = _spend_elsewhere(turn.txn, utxo)
     if utxo.holder and not spend and not (holder and _only_waits(holder)):

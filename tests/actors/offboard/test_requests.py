@@ -257,3 +257,25 @@ def test_senseless_advertisement_counts_as_none(alice, terms):
     wire = Wire(alice)
     wire.set(info=wire.editing(lambda _: {"serviceStatus": {"/ext/offboard/v1": terms}}))
     assert "round" in alice.offboard(TO, all=True).result().note
+
+
+@pytest.mark.rule("F2")
+def test_dust_is_refused_on_the_round_route_before_anything_is_stored(world, alice):
+    alice.grant(400)
+    world.operator.configure(offboard=False, fees=FeePrograms(onchain_output="100.0"))
+    alice.sync()
+    before = alice.history()
+    with pytest.raises(Refused, match="below the smallest output"):
+        alice.offboard(TO, all=True, key="dust")
+    assert alice.history() == before
+    assert_at_rest(alice)
+
+
+def test_attempts_thin_out_against_an_operator_that_denies_each(world, alice, monkeypatch):
+    monkeypatch.setattr("arknode.actors.pacing.PROMPT_ATTEMPTS", 1)
+    alice.grant(50_000)
+    world.operator.faults.withhold_offboard = True
+    operation = alice.offboard(TO, all=True)
+    world.run(100)
+    assert len(checkpoint(alice, operation).attempts) == 1
+    assert operation.movement.problem.code == "offboard_stalled"

@@ -28,6 +28,15 @@ def confirmed_once(world, node, start):
     return operation, world.chain.transaction(operation.txid).tx
 
 
+def boarded_then_reorged(world, node):
+    world.chain.auto_mine = False
+    deposit = world.chain.transaction(node.deposit(AMOUNT).txid).tx
+    world.chain.mine()
+    operation, commitment = confirmed_once(world, node, node.board)
+    world.chain.reorg(2, [deposit.txid, commitment.txid])
+    return operation, deposit, commitment
+
+
 def spend_its_inputs(world, commitment):
     """The operator's next batch takes the coin that funded the lost one."""
     world.operator.grant([TxOut(AMOUNT, b"\x51\x20" + world.operator.keys.signer[-32:])])
@@ -109,11 +118,7 @@ def test_earlier_attempt_that_wins_a_reorg_is_adopted_in_its_place(world, alice)
 
 @pytest.mark.parametrize("returns", [True, False])
 def test_deposit_reorged_with_its_commitment_is_pending_until_it_returns(world, alice, returns):
-    world.chain.auto_mine = False
-    deposit = world.chain.transaction(alice.deposit(AMOUNT).txid).tx
-    world.chain.mine()
-    operation, commitment = confirmed_once(world, alice, alice.board)
-    world.chain.reorg(2, [deposit.txid, commitment.txid])
+    operation, deposit, _ = boarded_then_reorged(world, alice)
     world.run(200)
     assert (operation.status, alice.vtxos()) == ("pending", [])
     assert alice.history(status="successful") == []
