@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from arknode.audit import books, indexes, owners, paths
+from arknode.audit import books, indexes, owners, paths, work
 from arknode.audit.findings import Finding, Owned
 from arknode.messages.codec import CodecError
 from arknode.storage.txn import View
@@ -34,6 +34,7 @@ def audit(view: View, verified: set[bytes] | None = None) -> Audit:
     checks: list[Callable[[View], Iterable[Owned | Finding]]] = [
         owners.check_owners,
         *indexes.CHECKS,
+        *work.CHECKS,
         books.check_history,
         lambda view: paths.check_exit_paths(view, set() if verified is None else verified),
     ]

@@ -43,9 +43,9 @@ def check_coins(view: View) -> Iterator[Finding]:
             unconfirmed[key] = ""
     for utxo in coins.UTXOS.values(view):
         buckets[coins.utxo_bucket(utxo)] += utxo.amount
-    yield from _compare(view, SHELVES, shelves)
-    yield from _compare(view, coins.BY_SIZE, sizes)
-    yield from _compare(view, coins.UNCONFIRMED, unconfirmed)
+    yield from compare(view, SHELVES, shelves)
+    yield from compare(view, coins.BY_SIZE, sizes)
+    yield from compare(view, coins.UNCONFIRMED, unconfirmed)
     for bucket in Balance._fields:
         if (stored := BALANCE.get(view, bucket)) != buckets[bucket]:
             message = f"it says {stored} sat, and its coins hold {buckets[bucket]}"
@@ -60,9 +60,9 @@ def check_actions(view: View) -> Iterator[Finding]:
             open_[id] = action.owner
             if action.stage is Stage.QUEUED:
                 queue[ordinal(action.seq)] = id
-    yield from _compare(view, actions.HISTORY, history)
-    yield from _compare(view, actions.OPEN, open_)
-    yield from _compare(view, actions.QUEUE, queue)
+    yield from compare(view, actions.HISTORY, history)
+    yield from compare(view, actions.OPEN, open_)
+    yield from compare(view, actions.QUEUE, queue)
     for key, binding in actions.KEYS.items(view):
         if not actions.ACTIONS.has(view, binding.action):
             yield Finding("index_mismatch", f"key {key!r}", "its operation is missing")
@@ -70,7 +70,7 @@ def check_actions(view: View) -> Iterator[Finding]:
 
 def check_scripts(view: View) -> Iterable[Finding]:
     expected = {f"{own.lock.purpose} {key}": "" for key, own in SCRIPTS.items(view)}
-    return _compare(view, SCRIPTS_FOR, expected)
+    return compare(view, SCRIPTS_FOR, expected)
 
 
 def check_ancestors(view: View) -> Iterable[Finding]:
@@ -79,13 +79,15 @@ def check_ancestors(view: View) -> Iterable[Finding]:
         for txid, row in ANCESTORS.items(view)
         for txin in row.ancestor.tx.inputs
     }
-    return _compare(view, SPENDERS, expected)
+    return compare(view, SPENDERS, expected)
 
 
 def check_timers(view: View) -> Iterator[Finding]:
     """A timer is either yet to fire, or its firing is in the mail."""
-    due = {key.split(" ", 1)[1] for key in runtime.DUE.keys(view)}
-    fired = {f"{mail.to} {mail.timer}" for mail in runtime.MAIL.values(view) if mail.timer}
+    keys = (*runtime.DUE.keys(view), *runtime.DUE_ASIDE.keys(view))
+    letters = (*runtime.MAIL.values(view), *runtime.MAIL_ASIDE.values(view))
+    due = {key.split(" ", 1)[1] for key in keys}
+    fired = {f"{mail.to} {mail.timer}" for mail in letters if mail.timer}
     timers = set(runtime.TIMERS.keys(view))
     for key in sorted(timers - due - fired):
         yield Finding("index_mismatch", f"timer {key}", "it will never fire")
@@ -93,7 +95,7 @@ def check_timers(view: View) -> Iterator[Finding]:
         yield Finding("index_mismatch", f"timer {key}", "it is due, but does not exist")
 
 
-def _compare(view: View, index: Index, expected: Mapping[str, str]) -> Iterator[Finding]:
+def compare(view: View, index: Index, expected: Mapping[str, str]) -> Iterator[Finding]:
     stored = dict(index.items(view))
     for key in sorted(stored.keys() | expected.keys()) if stored != expected else ():
         if stored.get(key) != expected.get(key):

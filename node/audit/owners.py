@@ -9,7 +9,7 @@ from arknode.actors.holdings import awaits_commitment
 from arknode.actors.policy import Policy
 from arknode.audit.findings import Finding, Owned
 from arknode.engine import own_actors
-from arknode.messages.actions import Action, Stage, Status
+from arknode.messages.actions import Action, Kind, Stage, Status
 from arknode.messages.coins import AUTO, Coin, Expired, Live, UnilateralExit
 from arknode.messages.exit import EXIT
 from arknode.messages.onchain import ONCHAIN
@@ -32,6 +32,7 @@ class Owners:
     def __init__(self, view: View) -> None:
         self._view = view
         self._singletons = {actor.kind for actor in own_actors(Policy()) if actor.singleton}
+        self._singletons |= {kind for kind, row in runtime.KINDS.items(view) if row.singleton}
         self._mail: dict[str, list[bytes]] = {}
         for mail in runtime.MAIL.values(view):
             self._mail.setdefault(mail.to, []).append(mail.body)
@@ -58,6 +59,9 @@ class Owners:
         if owner == SCHEDULER:
             queued = PAYOUTS.has(view, f"{ordinal(action.seq)} {action.id}")
             return queued or RETURNS.has(view, action.id)
+        if owner == EXIT and action.kind is Kind.EXIT:
+            jobs = (find_job(view, outpoint) for outpoint in action.inputs)
+            return any(job and job.action == action.id for job in jobs)
         if owner in self._singletons:
             return True
         state = view.get(runtime.STATES.prefix + owner.encode())
@@ -78,6 +82,8 @@ def check_owners(view: View) -> Verdicts:
         owner = action.owner if owners.knows(action) else None
         why = f"{action.owner or 'no actor'} is named for it, but knows nothing of it"
         yield _verdict(f"operation {id}", f"{action.kind} {action.stage}", owner, why)
+    for mail in runtime.MAIL_ASIDE.values(view):
+        yield Owned(f"mail {mail.seq}", "waiting for a start that has its actor", mail.to)
     for coin in VTXOS.values(view):
         yield from _check_vtxo(view, owners, coin)
     for key, utxo in UTXOS.items(view):

@@ -1,0 +1,173 @@
+"""Every flow, a turn to a commit, audited at each one: the owners found are those in the docs.
+
+A crash leaves exactly what the last commit stored. Each flow's own tests restart there.
+"""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from arknode.audit import audit
+from tests.actors.onchain.scenes import WORDS, fund_key, paper_key
+from tests.books import DAY, outside_address
+
+PAGE = Path(__file__).parents[3] / "docs" / "ownership.md"
+TO = outside_address()
+FLOWS = {}
+
+
+def flow(function):
+    FLOWS[function.__name__.replace("_", "-")] = function
+
+
+def simple(name, start):
+    def run(world, node):
+        node.grant(50_000)
+        if name in ("spend-onchain", "payout"):
+            node.deposit(50_000, onchain=True)
+        yield
+        start(node).result()
+
+    FLOWS[name] = run
+
+
+simple("refresh", lambda node: node.refresh(all=True))
+simple("leave", lambda node: node.leave(TO, all=True))
+simple("send", lambda node: node.send(node.address(), 1_000))
+simple("send-in-round", lambda node: node.send(node.address(), 1_000, in_round=True))
+simple("prepare-commit", lambda node: node.commit(node.prepare(node.address(), 1_000)))
+simple("offboard", lambda node: node.offboard(TO, all=True))
+simple("send-onchain", lambda node: node.send_onchain(TO, 9_000))
+simple("spend-onchain", lambda node: node.spend_onchain(TO, 9_000))
+simple("payout", lambda node: node.queue_payment(TO, 9_000))
+
+
+@flow
+def board(world, node):
+    yield
+    node.deposit(50_000)
+    node.board().result()
+
+
+@flow
+def prepare_abort(world, node):
+    node.grant(50_000)
+    yield
+    assert node.abort(node.prepare(node.address(), 1_000)).status == "cancelled"
+
+
+@flow
+def receive(world, node):
+    payer = world.wallet("bob")
+    payer.grant(50_000)
+    yield
+    payer.send(node.address(), 1_000).result()
+    node.sync()
+    assert node.balance().total == 1_000
+
+
+@flow
+def exit(world, node):
+    node.grant(50_000)
+    node.deposit(50_000, onchain=True)
+    yield
+    operation = node.exit(all=True)
+    world.run(5)
+    world.advance(DAY + 600)
+    operation.result()
+
+
+@flow
+def sweep(world, node):
+    node.deposit(50_000)
+    world.advance(91 * DAY)
+    node.sync()
+    yield
+    node.sweep().result()
+
+
+@flow
+def return_deposit(world, node):
+    deposit = node.deposit(50_000)
+    yield
+    node.return_deposit(deposit, TO).result()
+
+
+@flow
+def rotate(world, node):
+    node.grant(50_000)
+    node.deposit(50_000, onchain=True)
+    yield
+    node.rotate()
+    world.chain.mine(20)
+    node.sync()
+    world.run(5)
+    assert len(node.history(kind="forward", status="successful")) == 2
+
+
+@flow
+def import_key(world, node):
+    fund_key(node, paper_key(), 20_000)
+    yield
+    node.import_key(paper_key()).result()
+
+
+def twin(world):
+    other = world.wallet("twin", mnemonic=WORDS)
+    other.restore()
+    other.grant(50_000)
+    return other
+
+
+@flow
+def import_vtxos(world, node):
+    node.process.kill()
+    package = twin(world).export_vtxos()
+    world.operator.stop()
+    node.process.start()
+    yield
+    node.import_vtxos(package).result()
+
+
+@flow
+def restore(world, node):
+    node.process.kill()
+    other = twin(world)
+    other.send(other.receive(), 1_000).result()
+    node.process.start()
+    yield
+    node.restore()
+    assert node.balance().total == 50_000
+
+
+def documented():
+    rows = re.findall(r"^\| `([a-z-]+)` \| (.+) \|$", PAGE.read_text().split("| Stage |")[0], re.M)
+    return {name: set(cell.split("; ")) - {"none"} for name, cell in rows}
+
+
+def test_page_lists_every_flow():
+    assert documented().keys() == FLOWS.keys()
+
+
+@pytest.mark.rule("G2")
+@pytest.mark.parametrize("name", FLOWS)
+def test_every_gap_has_the_owner_that_the_docs_name(world, name):
+    words = WORDS if name in ("import-vtxos", "restore") else None
+    node = world.wallet("alice", mnemonic=words, batch_size=1)
+    steps, gaps, verified, audits = FLOWS[name](world, node), set(), set(), []
+    next(steps)
+
+    def inspect():
+        with node.process.store.read() as view:
+            report = audit(view, verified)
+        audits.append(report.unowned + report.problems)
+        for owned in report.owners:
+            if owned.subject.startswith("operation"):
+                gaps.add(f"{owned.state}: {owned.owner.partition('/')[0]}")
+
+    node.process.dispatcher.on_commit = inspect
+    next(steps, None)
+    world.run(1)
+    assert set(audits) == {()}
+    assert gaps == documented().get(name), f"| `{name}` | {'; '.join(sorted(gaps)) or 'none'} |"
