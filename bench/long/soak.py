@@ -62,8 +62,8 @@ def run(scratch: Path) -> list[Row]:
         for node in (a, b):
             audit = node.audit()
             check(not audit.problems and not audit.unowned, f"the audit found {audit}")
-    fifth = len(samples) // 5
-    early, late = samples[fifth : 2 * fifth], samples[-fifth:]
+    fifth = len(samples) // 5  # The traces, which have a cap, take the first three to reach it.
+    early, late = samples[-2 * fifth : -fifth], samples[-fifth:]
     for name, size in samples[-1].tables.most_common():
         note(f"{name}: {early[-1].tables[name]:,} bytes, then {size:,}")
     figures = {
@@ -73,7 +73,7 @@ def run(scratch: Path) -> list[Row]:
     }
     return [
         Row(
-            f"soak, last fifth vs second: {name}",
+            f"soak, last fifth vs the one before: {name}",
             statistics.mean(map(figure, late)),
             statistics.mean(map(figure, early)),
             1.05,

@@ -193,3 +193,16 @@ def test_shuffled_pages_give_every_coin_or_an_error_and_never_a_part(world, alic
         except Unreachable as error:
             outcomes.add(error.message.rpartition(": ")[2])
     assert outcomes == {frozenset(coins), "its pages overlap, so they may leave something out"}
+
+
+def test_rows_that_are_sifted_out_still_count_towards_a_whole_answer(server, client, monkeypatch):
+    monkeypatch.setattr(indexer, "MAX_RESULTS", 2)
+    rows = [vtxo(n, on=script(0)) for n in range(1, 10)]
+    server.answers[VTXOS] = lambda request: page_of("vtxos", rows, request)
+    (kept,) = client.vtxos_on([script(0)], keep=lambda coin: coin.outpoint == COIN)
+    assert kept.outpoint == COIN
+    with pytest.raises(Unreachable, match="do not end"):
+        client.vtxos_on([script(0)])
+    server.answers[VTXOS] = lambda request: page_of("vtxos", rows[:8] + rows[1:2], request)
+    with pytest.raises(Unreachable, match="may leave something out"):
+        client.vtxos_on([script(0)], keep=lambda coin: False)
