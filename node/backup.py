@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from arknode import config
+from arknode import config, files
 from arknode.layout import SEED, STORE
 from arknode.link import Link
 from arknode.messages.backup import Copy
@@ -52,7 +52,7 @@ def take(link: Link, path: Path, spare: int) -> Backup:
             cleanup.callback(shutil.rmtree, draft, ignore_errors=True)
             pending = _copy_store(link.store, draft / STORE, copy)
             for name in (config.FILE, SEED):  # The seed last: no node starts without it.
-                _copy_file(link.directory / name, draft / name)
+                files.create_private(draft / name, (link.directory / name).read_bytes())
             sync_directory(draft)
             draft.rename(path)
         sync_directory(path.parent)
@@ -71,10 +71,3 @@ def _copy_store(source: Store, path: Path, copy: Copy) -> int:
         pending = OPEN.count(txn)
     sync_directory(path)
     return pending
-
-
-def _copy_file(source: Path, target: Path) -> None:
-    with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(source.read_bytes())
-        file.flush()
-        os.fsync(file.fileno())

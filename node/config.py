@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from arknode import files
 from arknode.actors.policy import Policy
 from arknode.adapters.url import BaseUrl
 from arknode.messages.errors import InvalidInput
@@ -92,15 +93,11 @@ def checked(policy: Policy) -> Policy:
 def _read(path: Path) -> dict[str, Any]:
     """Whatever the editor's encoding and line ends, and with the spaces that web pages paste."""
     try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_FILE_SIZE + 1)
-        if len(data) > _MAX_FILE_SIZE:
-            raise _invalid(f"{path} is larger than {_MAX_FILE_SIZE} bytes")
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except OSError as error:
-        raise _invalid(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError:
-        raise _invalid(f"{path} is not UTF-8 text") from None
+        if len(data := files.read(path, _MAX_FILE_SIZE)) > _MAX_FILE_SIZE:
+            raise InvalidInput(f"{path} is larger than {_MAX_FILE_SIZE} bytes")
+        text = files.decode(data, str(path))
+    except InvalidInput as error:
+        raise _invalid(error.message) from None
     lines = [_ASSIGNMENT.sub(r"\1 = ", line.strip()) for line in re.split(r"\r\n?|\n", text)]
     for number, line in enumerate(lines, 1):
         if len(line) > _MAX_LINE:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from arknode import config as settings
-from arknode import inputs
+from arknode import files, inputs
 from arknode.actors.wallet.terms import store_terms
 from arknode.adapters import keyfile
 from arknode.adapters.keyfile import KeyFileError, Seed
@@ -23,7 +23,6 @@ from arknode.messages.operator import Terms
 from arknode.messages.packages import SEAL_KEY
 from arknode.messages.scanner import Tip
 from arknode.outside import Outside
-from arknode.protocol.errors import ProtocolError
 from arknode.protocol.keys import derive_key, generate_mnemonic, normalize_mnemonic
 from arknode.protocol.network import Network
 from arknode.protocol.package import parse_package
@@ -62,12 +61,7 @@ def create(
     tip = outside.chain.tip()
     network = terms.network
     _check_network(network, outside, passphrase, allow_mainnet)
-    published = outside.chain.clock() if network is Network.REGTEST else None
-    offset = (
-        0.0
-        if published is None or abs(published - outside.time()) < 1
-        else published - outside.time()
-    )
+    offset = _devnet_offset(outside) if network is Network.REGTEST else 0.0
     identity = Identity(
         network,
         (SeedSigner(seed, network).xpub(0),),
@@ -88,7 +82,8 @@ def create(
                     SCAN.put(txn, "")
                 TIP.put(txn, "", Tip(tip, offset))
                 TIMES.put(txn, "offset", round(offset * 1000))
-            _write_private(directory / settings.FILE, config.as_toml())
+            (directory / settings.FILE).unlink(missing_ok=True)
+            files.create_private(directory / settings.FILE, config.as_toml().encode())
             keyfile.write_seed(directory / SEED, seed, passphrase)
         finally:
             lock.release()
@@ -135,6 +130,13 @@ def _terms_in(data: bytes, seed: Seed) -> Terms:
     return decode(package.terms, Terms)
 
 
+def _devnet_offset(outside: Outside) -> float:
+    """How far the clock that a development network publishes is from ours."""
+    published = outside.chain.clock()
+    offset = 0.0 if published is None else published - outside.time()
+    return offset if abs(offset) >= 1 else 0.0
+
+
 def _check_network(
     network: Network, outside: Outside, passphrase: str | None, allow_mainnet: bool
 ) -> None:
@@ -149,21 +151,13 @@ def _check_network(
         raise WrongPassphrase("a mainnet wallet needs a passphrase", "passphrase_required")
 
 
-def _write_private(path: Path, text: str) -> None:
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(text.encode())
-        file.flush()
-        os.fsync(file.fileno())
-
-
 @contextlib.contextmanager
 def _as_arknode_errors() -> Iterator[None]:
     try:
-        yield
+        with inputs.parsing():
+            yield
     except KeyFileError as error:
         raise error_for(error.code, str(error), StoreError) from None
-    except ProtocolError as error:
-        raise InvalidInput(str(error), error.code) from None
     except OSError as error:
         raise StoreError(
             f"cannot write {error.filename or 'the wallet'}: {error.strerror}"

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from arknode import inputs, payees
+from arknode import files, inputs, payees
 from arknode.core import Core
 from arknode.inputs import Amount
 from arknode.layout import Directory
@@ -71,11 +70,7 @@ class Payments(Core):
 
     def read_recipients(self, path: Directory) -> list[tuple[str, int, str]]:
         """The rows of a CSV file, for `send`. One bad row refuses the whole file."""
-        try:
-            with Path(path).open("rb") as file:
-                data = file.read(MAX_FILE_SIZE + 1)
-        except OSError as error:
-            raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+        data = files.read(path, MAX_FILE_SIZE)
         with self._link.store.read() as view:
             rows = payees.parsed(view, self._link.now(view), partial(parse_recipients, data))
         return [(row.destination.text, row.amount, row.label) for row in rows]

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from arknode.cli import invocation, operations, output, session
+from arknode.cli import files, invocation, operations, output, session
 from arknode.cli.options import INSPECT, MONEY, All, DryRun, Key, MaxFee, Vtxos
+from arknode.messages.errors import NotFound
 
 if TYPE_CHECKING:
     from arknode.exit_views import ExitInfo
@@ -87,20 +89,12 @@ def _lines(infos: Iterable[ExitInfo]) -> Iterator[str]:
 
 
 def _export(vtxos: list[str] | None, path: Path) -> None:
-    import json
-
-    from arknode.messages.errors import InvalidInput, NotFound
-
     with session.reader() as wallet:
         txs, network = wallet.export_exit(vtxos), wallet.network
     if not txs:
         raise NotFound("the wallet has no VTXO to export")
     content = {"network": network.value, "transactions": [tx.as_json() for tx in txs]}
-    try:
-        with path.expanduser().open("x") as file:
-            file.write(json.dumps(content, indent=1) + "\n")
-    except OSError as error:
-        raise InvalidInput(f"cannot write {path}: {error.strerror}") from None
+    files.create(path, json.dumps(content, indent=1).encode() + b"\n")
     output.show(
         {"file": str(path), "transactions": len(txs)},
         f"Wrote {len(txs)} signed transactions to {path}, in the order of their broadcast.",

@@ -1,4 +1,4 @@
-"""Files that commands read and write whole."""
+"""The files that commands are given by name."""
 
 from __future__ import annotations
 
@@ -6,32 +6,27 @@ import os
 import sys
 from pathlib import Path
 
+from arknode import files
 from arknode.messages.errors import InvalidInput
 
 
 def read(path: Path, limit: int) -> bytes:
-    """`-` is stdin. One byte over the limit is read, so that the parser can name the cause."""
+    """Up to one byte over the limit. `-` is stdin, which is empty if it is closed."""
+    if str(path) != "-":
+        return files.read(path, limit)
     try:
-        if str(path) == "-":
-            return sys.stdin.buffer.read(limit + 1)
-        with open(os.path.expanduser(path), "rb") as stream:
-            return stream.read(limit + 1)
+        return sys.stdin.buffer.read(limit + 1) if sys.stdin else b""
     except OSError as error:
-        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+        raise InvalidInput(f"cannot read stdin: {error.strerror}") from None
+
+
+def read_stdin(limit: int) -> str:
+    return files.decode(read(Path("-"), limit), "stdin")
 
 
 def create(path: Path, data: bytes) -> None:
-    """Never over another file, which may be the only backup; and never left half written."""
-    name = os.path.expanduser(path)
+    """Never over another file, which may be the only backup."""
     try:
-        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        try:
-            with open(descriptor, "wb") as stream:
-                stream.write(data)
-                stream.flush()
-                os.fsync(descriptor)
-        except OSError:
-            os.unlink(name)
-            raise
+        files.create_private(Path(os.path.expanduser(path)), data)
     except OSError as error:
         raise InvalidInput(f"cannot write {path}: {error.strerror}") from None

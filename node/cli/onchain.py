@@ -135,7 +135,7 @@ def import_key(fee_rate: FeeRate = None, label: Label = None, max_fee: MaxFee = 
     if secret.can_prompt():
         wif = secret.ask("Private key (WIF)")
     else:
-        wif = secret.decode(files.read(Path("-"), _MAX_KEY_BYTES), "the key")
+        wif = files.read_stdin(_MAX_KEY_BYTES)
     with session.node() as node:
         operations.report(node.import_key(wif, fee_rate=fee_rate, label=label, max_fee=max_fee))
 

@@ -7,6 +7,7 @@ import os
 import sys
 from pathlib import Path
 
+from arknode import files
 from arknode.cli import invocation
 from arknode.layout import SEED, open_store
 from arknode.messages.errors import InvalidInput, WrongPassphrase
@@ -50,22 +51,11 @@ def given(file: Path | None, variable: str) -> str | None:
     """A file's one line, without the line ending that an editor adds; or else the variable."""
     if file is None:
         return os.environ.get(variable) or None
-    try:
-        with open(os.path.expanduser(file), "rb") as stream:
-            data = stream.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
-    text = decode(data, str(file)).rstrip("\r\n")
+    data = files.read(file, _MAX_BYTES)
+    text = files.decode(data, str(file)).rstrip("\r\n")
     if not text or "\n" in text or len(data) > _MAX_BYTES:
         raise InvalidInput(f"{file} must hold one line, of at most {_MAX_BYTES} bytes")
     return text
-
-
-def decode(data: bytes, source: str) -> str:
-    try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{source} is not UTF-8 text") from None
 
 
 def _given_passphrase() -> str | None:

@@ -164,8 +164,7 @@ def _restore(
 def _read_words() -> str:
     if secret.can_prompt():
         return secret.ask("Words (not shown)")
-    silent = sys.stdin is None or sys.stdin.isatty()
-    words = "" if silent else secret.decode(sys.stdin.buffer.read(_MAX_WORDS_BYTES), "stdin")
+    words = "" if sys.stdin and sys.stdin.isatty() else files.read_stdin(_MAX_WORDS_BYTES)
     if not words.strip():
         raise InvalidInput("--restore reads the words from stdin, and got none", "invalid_mnemonic")
     return words

@@ -26,6 +26,7 @@ def test_a_wallet_exits_alone(carol, server, tmp_path):
     assert carol.json("exit", "--all", "--export", file)["transactions"] == 1
     (exported,) = json.loads(file.read_text())["transactions"]
     assert Tx.from_hex(exported["hex"]).txid == exported["txid"]
+    assert file.stat().st_mode & 0o777 == 0o600
     assert "exists" in carol("exit", "--all", "--export", file).line()
     assert carol.balance() == {"spendable": 100_000}
 

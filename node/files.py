@@ -1,0 +1,38 @@
+"""Files that are read and written whole."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from arknode.messages.errors import InvalidInput
+
+
+def read(path: str | os.PathLike[str], limit: int) -> bytes:
+    """One byte over the limit is read, so that the parser can name the cause."""
+    try:
+        with open(os.path.expanduser(path), "rb") as stream:
+            return stream.read(limit + 1)
+    except OSError as error:
+        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def decode(data: bytes, source: str) -> str:
+    """UTF-8, or the UTF-16 that Windows tools write."""
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{source} is not UTF-8 text") from None
+
+
+def create_private(path: Path, data: bytes) -> None:
+    """Synced, and for its owner alone. An `OSError` replaces nothing and leaves no part of it."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        with open(descriptor, "wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(descriptor)
+    except OSError:
+        path.unlink()
+        raise
