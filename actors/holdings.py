@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import hashlib
-
 from arknode.actors import ledger
+from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Stage
-from arknode.messages.coins import Lock, Vtxo
+from arknode.messages.coins import Lock, Provenance, Vtxo
 from arknode.messages.round import Output
 from arknode.messages.scanner import SCANNER, Eventuality, Fate
 from arknode.messages.vtxo import MANAGER, Admit
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.ancestry import ANCESTORS, COMMITMENTS
+from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, put_provenance
 from arknode.storage.coins import find_coin, is_known
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS, TIP
@@ -70,8 +69,8 @@ def take(turn: Turn, outpoint: Outpoint, output: Output) -> Vtxo | None:
 
 
 def receipt_id(outpoint: Outpoint) -> str:
-    """The same for the same coin, so that hearing of it twice books it once."""
-    return hashlib.sha256(outpoint.encode()).hexdigest()[:16]
+    """Of the movement that brought a coin in from outside."""
+    return ledger.derived_id(outpoint)
 
 
 def awaits_commitment(view: View, receipt: Action) -> bool:
@@ -79,6 +78,13 @@ def awaits_commitment(view: View, receipt: Action) -> bool:
     coin = find_coin(view, receipt.outputs[0])
     under = (COMMITMENTS.get(view, txid) for txid in (coin.vtxo.commitments if coin else ()))
     return any(commitment and commitment.block is None for commitment in under)
+
+
+def keep_provenance(turn: Turn, provenance: Provenance, policy: Policy) -> None:
+    """Store verified ancestry, and follow the commitments that it hangs from."""
+    put_provenance(turn.txn, provenance)
+    for txid in provenance.commitments:
+        watch_commitment(turn, txid, policy.final_confirmations)
 
 
 def watch_commitment(turn: Turn, txid: str, final_depth: int) -> None:

@@ -66,6 +66,11 @@ def get(view: View, id: str) -> Action:
     return action
 
 
+def derived_id(subject: str) -> str:
+    """The same for the same subject, so that hearing of it twice books it once."""
+    return hashlib.sha256(subject.encode()).hexdigest()[:16]
+
+
 def save(turn: Turn, action: Action) -> Action:
     txn = turn.txn
     seq = action.seq or (old.seq if (old := ACTIONS.get(txn, action.id)) else 0)
@@ -237,6 +242,14 @@ def warn(turn: Turn, problem: Problem, outpoints: tuple[Outpoint, ...] = ()) -> 
         log.warning("%s", problem.message)
         event = Event(0, "warning", 0, "", 0, "", "", outpoints, problem.code, problem.message)
         emit(turn, event)
+
+
+def warn_of_crashes(
+    turn: Turn, address: str, reason: str, outpoints: tuple[Outpoint, ...] = ()
+) -> Problem:
+    problem = Problem("actor_failed", f"{address} keeps crashing: {reason}")
+    warn(turn, problem, outpoints)
+    return problem
 
 
 def _end(turn: Turn, action: Action, event: str) -> Action:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from arknode.protocol.delay import SECONDS_PER_BLOCK
 from arknode.protocol.network import Network
 
-BLOCK = 600
+BLOCK = SECONDS_PER_BLOCK
 """Seconds that we allow for a block wherever a rule counts blocks and the wire counts time."""
 
 

@@ -16,6 +16,7 @@ from arknode.protocol.ancestry import MAX_ANCESTORS, Ancestor, Role, Trust, veri
 from arknode.protocol.errors import ProtocolError, VerificationError
 from arknode.protocol.intent import IntentKind
 from arknode.protocol.psbt import Psbt
+from arknode.protocol.script import subdust_script
 from arknode.protocol.tx import Tx, TxOut
 from arknode.storage.ancestry import COMMITMENTS, ancestor
 from arknode.storage.balance import expiry_time
@@ -121,10 +122,11 @@ class Tracer:
         ancestors = verify_ancestry(txid, fetched, txs, self._known, self._trust)
         made_by = ancestors.get(txid) or self._known(txid)
         is_vtxo = made_by is not None and made_by.role is not Role.CHECKPOINT
-        subdust = b"\x6a" + vtxo.script[1:]
-        claimed = (TxOut(vtxo.amount, vtxo.script), TxOut(vtxo.amount, subdust))
+        claimed = [TxOut(vtxo.amount, vtxo.script)]
+        if self._is_subdust(vtxo):
+            claimed.append(TxOut(vtxo.amount, subdust_script(vtxo.script)))
         output = made_by.tx.output(vtxo.outpoint.vout) if made_by and is_vtxo else None
-        if output not in claimed[: 2 if self._is_subdust(vtxo) else 1]:
+        if output not in claimed:
             message = f"{vtxo.outpoint} does not pay {vtxo.amount} sat to our script"
             raise VerificationError(message, "amount_mismatch")
         return Provenance(ancestors, new)

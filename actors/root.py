@@ -5,9 +5,8 @@ from __future__ import annotations
 from arknode.actors import ledger
 from arknode.actors.runtime.supervision import Root
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.runtime import Problem
 
 
 class NodeRoot(Root):
     def escalated(self, turn: Turn, address: str, reason: str) -> None:
-        ledger.warn(turn, Problem("actor_failed", f"{address} keeps crashing: {reason}"))
+        ledger.warn_of_crashes(turn, address, reason)

@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import Protocol
 
 from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Payment
 from arknode.messages.coins import Identity, KeyRef, Lock, OwnScript, Purpose
 from arknode.messages.operator import Terms
 from arknode.messages.receiver import RECEIVER, Resubscribe
+from arknode.messages.round import Input
 from arknode.protocol.address import ArkAddress, onchain_address
 from arknode.protocol.keys import RECEIVE, derive_key
 from arknode.protocol.network import Network
@@ -51,6 +53,10 @@ def tree_of(lock: Lock) -> TapTree:
 def spend_of(coin: Held) -> Spend:
     """Its spend together with the operator."""
     return Spend.collaborative(coin.outpoint, coin.amount, tree_of(coin.lock))
+
+
+def input_of(coin: Held) -> Input:
+    return Input(coin.outpoint, coin.amount, coin.lock)
 
 
 def address_of(lock: Lock, network: Network) -> str:
@@ -116,3 +122,9 @@ def give_out(
     if purpose is Purpose.VTXO:
         turn.tell(RECEIVER, Resubscribe((lock.script,)))
     return own
+
+
+def to_onchain_wallet(turn: Turn) -> Payment:
+    """Our own on-chain key as the payee of whatever a spend leaves after its fee."""
+    lock = give_out(turn, Purpose.ONCHAIN).lock
+    return Payment(address_of(lock, IDENTITY.need(turn.txn).network), lock.script, 0)

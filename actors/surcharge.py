@@ -14,7 +14,7 @@ from arknode.protocol.address import dust_limit
 def least_output(terms: Terms, script: bytes, onchain: bool) -> int:
     if onchain:
         return max(dust_limit(script), terms.dust, terms.min_utxo)
-    return max(terms.dust, terms.min_vtxo)
+    return terms.least_vtxo
 
 
 def surcharged(outputs: Sequence[Output], extra: int, terms: Terms) -> tuple[Output, ...]:

@@ -9,10 +9,10 @@ from functools import lru_cache
 from arknode.actors import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import Held, spend_of
+from arknode.actors.scripts import Held, input_of, spend_of
 from arknode.messages.actions import Action, Stage
 from arknode.messages.errors import Refused
-from arknode.messages.round import Input, Output
+from arknode.messages.round import Output
 from arknode.messages.transfer import Plan, Session, Step, transfer_address
 from arknode.messages.vtxo import ReserveSpend
 from arknode.protocol.ancestry import MAX_ANCESTORS
@@ -44,8 +44,7 @@ def plan_for(view: View, coins: Sequence[Held], outputs: Sequence[Output], polic
     if not is_within(view, {coin.outpoint.txid for coin in coins}, MAX_ANCESTORS - len(coins) - 1):
         message = f"the payment would have over {MAX_ANCESTORS} ancestors: refresh its coins first"
         raise Refused(message, "ancestry_too_large")
-    inputs = tuple(Input(coin.outpoint, coin.amount, coin.lock) for coin in coins)
-    return Plan(inputs, tuple(outputs), script)
+    return Plan(tuple(map(input_of, coins)), tuple(outputs), script)
 
 
 def open_transfer(turn: Turn, action: Action, session: Session) -> Action:

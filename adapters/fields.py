@@ -11,6 +11,7 @@ from arknode.protocol.encoding import from_hex
 from arknode.protocol.errors import DecodeError
 from arknode.protocol.outpoint import Outpoint, parse_txid
 from arknode.protocol.tx import MAX_MONEY
+from arknode.protocol.uri import tidy_label
 
 MAX_ITEMS = 10_000
 MAX_SCRIPT = 10_000
@@ -22,7 +23,7 @@ _WORD = re.compile(r"[!-~]*")
 
 def one_line(text: str, limit: int = 300) -> str:
     """Another party's words, made safe for a terminal, a log and the store."""
-    shown = " ".join("".join(c if c.isprintable() else " " for c in text[:limit]).split())
+    shown = tidy_label(text[:limit])
     return shown + "..." if len(text) > limit else shown
 
 

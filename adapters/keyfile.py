@@ -20,6 +20,8 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
+from arknode.storage.files import sync_directory
+
 FORMAT = "arknode-seed"
 VERSION = 1
 # The cost is log2 of scrypt's N, with r = 8 and p = 1: 17 takes 128 MiB and 20 takes 1 GiB.
@@ -181,9 +183,4 @@ def _create(path: Path, content: bytes) -> None:
         raise KeyFileExists(f"there is already a seed file at {path}") from None
     finally:
         os.unlink(draft)
-    if os.name == "posix":  # Windows cannot open a directory.
-        directory = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
+    sync_directory(path.parent)

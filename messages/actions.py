@@ -54,6 +54,10 @@ class Payment:
     amount: int
     label: str = ""
 
+    def bare(self) -> Payment:
+        """Less what does not tell two requests apart: the address's spelling, and the label."""
+        return Payment("", self.script, self.amount)
+
 
 @record("action")
 class Action(Record):

@@ -10,7 +10,7 @@ from arknode.messages.codec import Record, record
 from arknode.messages.coins import KeyRef, Provenance
 from arknode.messages.errands import Query
 from arknode.messages.operator import IndexedVtxo
-from arknode.messages.runtime import Effect, Lane, Retry
+from arknode.messages.runtime import Lane, LiveEffect
 from arknode.messages.transfer import Signed
 from arknode.messages.wallet import Send
 from arknode.protocol.channel import ChannelPolicy
@@ -315,10 +315,8 @@ class SubmitClose(Query):
     channel: str
 
 
-class Look(Effect):
+class Look(LiveEffect):
     __slots__ = ()
-    RETRY = Retry.ONCE
-    LIVE = True
 
 
 @record("channel.ask_outcome")

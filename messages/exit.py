@@ -9,7 +9,7 @@ from arknode.messages.actions import Kind, Payment
 from arknode.messages.chain import Block, Header, Sighting
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import ExitTrigger, KeyRef, Lock, Utxo
-from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.messages.wallet import Progress, Request
 from arknode.protocol.exit import Paid
 from arknode.protocol.onchain import Draft
@@ -213,13 +213,11 @@ class Doubt(Record):
     since: int
 
 
-class ChainWork(Effect):
+class ChainWork(LiveEffect):
     """Every pass starts from what the chain shows, so none of its effects is worth replaying."""
 
     __slots__ = ()
     LANE = Lane.CHAIN
-    RETRY = Retry.ONCE
-    LIVE = True
 
 
 @record("exit.survey")

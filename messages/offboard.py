@@ -9,7 +9,7 @@ from arknode.messages.actions import Kind, Payment
 from arknode.messages.chain import Block
 from arknode.messages.codec import Record, record
 from arknode.messages.round import Input
-from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.messages.scanner import Fate
 from arknode.messages.wallet import Request
 from arknode.protocol.offboard import Order
@@ -50,8 +50,7 @@ class SendOnchain(Request):
     """With none named, the wallet selects."""
 
     def canonical(self) -> Request:
-        bare = Payment("", self.destination.script, self.destination.amount)
-        return SendOnchain(bare, tuple(sorted(self.vtxos)))
+        return SendOnchain(self.destination.bare(), tuple(sorted(self.vtxos)))
 
 
 class Phase(enum.StrEnum):
@@ -115,13 +114,11 @@ class Wake(Record):
     """Time to run the phase's step again."""
 
 
-class StepEffect(Effect):
+class StepEffect(LiveEffect):
     """Never stored: the checkpoint says what to run again, and running it twice is harmless."""
 
     __slots__ = ()
     LANE = Lane.OPERATOR
-    RETRY = Retry.ONCE
-    LIVE = True
 
 
 @record("offboard.register")

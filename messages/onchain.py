@@ -10,7 +10,7 @@ from arknode.messages.chain import Unspent
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import KeyRef, Utxo
 from arknode.messages.errands import Query
-from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.messages.runtime import Effect, Lane, LiveEffect, Problem, Retry
 from arknode.messages.wallet import Request
 from arknode.protocol.outpoint import Outpoint
 
@@ -207,13 +207,11 @@ class Staged(Record):
     psbt: bytes
 
 
-class ChainEffect(Effect):
+class ChainEffect(LiveEffect):
     """Never replayed, so that each send is counted before it is made."""
 
     __slots__ = ()
     LANE = Lane.CHAIN
-    RETRY = Retry.ONCE
-    LIVE = True
 
 
 @record("onchain.send")

@@ -42,6 +42,15 @@ class Terms(Record):
     offboard: Offer | None = None
     """None if the operator pays on chain only through rounds."""
 
+    @property
+    def signers(self) -> tuple[bytes, ...]:
+        """The operator's key and all its deprecated ones, past their cutoff or not."""
+        return (self.signer, *(old.key for old in self.deprecated))
+
+    @property
+    def least_vtxo(self) -> int:
+        return max(self.dust, self.min_vtxo)
+
 
 @dataclass(frozen=True, slots=True)
 class IndexedVtxo:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import Provenance
 from arknode.messages.operator import IndexedVtxo
-from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.messages.transfer import Plan
 from arknode.messages.wallet import Progress
 from arknode.protocol.outpoint import Outpoint
@@ -71,11 +71,9 @@ class CheckDue(Record):
     pass
 
 
-class IndexerEffect(Effect):
+class IndexerEffect(LiveEffect):
     __slots__ = ()
     LANE = Lane.INDEXER
-    RETRY = Retry.ONCE
-    LIVE = True
 
 
 @record("receiver.subscribe")

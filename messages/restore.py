@@ -6,7 +6,7 @@ import enum
 
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import Lock
-from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.protocol.delay import Delay
 
 RESTORER = "restorer"
@@ -48,12 +48,10 @@ class Restoration(Record):
 
 
 @record("restore.survey")
-class Survey(Effect):
+class Survey(LiveEffect):
     """Answered with `Surveyed`."""
 
     LANE = Lane.INDEXER
-    RETRY = Retry.ONCE
-    LIVE = True
 
     epoch: int
     start: int

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import replace
 
 from arknode.messages.actions import Action, Kind, Payment
 from arknode.messages.codec import Record, record
@@ -133,7 +132,7 @@ class QueuePayout(Request):
     payment: Payment
 
     def canonical(self) -> Request:
-        return QueuePayout(replace(self.payment, address="", label=""))
+        return QueuePayout(self.payment.bare())
 
 
 @record("rotation.return_deposit")

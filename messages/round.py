@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import Lock, Provenance
 from arknode.messages.operator import BatchStarted, IndexedVtxo, Terms
-from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.messages.runtime import Lane, LiveEffect, Problem, Retry
 from arknode.protocol.branch import Branch
 from arknode.protocol.delay import Delay
 from arknode.protocol.outpoint import Outpoint
@@ -188,13 +188,11 @@ class Crashing(Record):
     problem: Problem
 
 
-class SessionEffect(Effect):
+class SessionEffect(LiveEffect):
     """A step of one connection to the operator. Each answers with `Heard`, if at all."""
 
     __slots__ = ()
     LANE = Lane.BATCH
-    RETRY = Retry.ONCE
-    LIVE = True
 
     round: str
     session: int
@@ -339,12 +337,10 @@ class HungUp(Record):
 
 
 @record("round.ask_standing")
-class AskStanding(Effect):
+class AskStanding(LiveEffect):
     """What became of the inputs? Answered with `Standing`."""
 
     LANE = Lane.INDEXER
-    RETRY = Retry.ONCE
-    LIVE = True
 
     round: str
     vtxos: tuple[Outpoint, ...]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from arknode.messages.codec import Record, record, register
-from arknode.messages.errors import ArknodeError, Refused, error_for
+from arknode.messages.errors import ArknodeError, Refused, Unreachable, error_for
 
 ROOT = "root"
 MAX_PROBLEM = 4000
@@ -41,6 +41,14 @@ class Effect(Record):
     """A live effect is never stored, so it dies with the process and cannot be replayed."""
 
 
+class LiveEffect(Effect):
+    """Tried once and never stored: its actor's own state says what to run again, and when."""
+
+    __slots__ = ()
+    RETRY = Retry.ONCE
+    LIVE = True
+
+
 def _storable(text: str) -> str:
     """An error may quote any input, however long and whether or not it is valid Unicode."""
     return text[:MAX_PROBLEM].encode(errors="backslashreplace").decode()
@@ -59,6 +67,11 @@ class Problem(Record):
         if isinstance(code, str):
             return cls(_storable(code), _storable(str(error)))
         return cls("internal", _storable(f"{type(error).__name__}: {error}"))
+
+    @property
+    def is_outage(self) -> bool:
+        """No usable answer came, so it says nothing of the request itself."""
+        return self.code in Unreachable.codes
 
     def error(self, default: type[ArknodeError] = Refused) -> ArknodeError:
         return error_for(self.code, self.message, default)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from arknode.messages.chain import Block, Header, Sighting, Unspent
 from arknode.messages.codec import Record, record
-from arknode.messages.runtime import Effect, Lane, Retry
+from arknode.messages.runtime import Lane, LiveEffect
 from arknode.messages.wallet import Progress
 from arknode.protocol.outpoint import Outpoint
 
@@ -71,10 +71,8 @@ class Poll(Record):
 
 
 @record("scanner.look")
-class Look(Effect):
+class Look(LiveEffect):
     LANE = Lane.CHAIN
-    RETRY = Retry.ONCE
-    LIVE = True
 
     scripts: tuple[bytes, ...]
     held: tuple[Outpoint, ...]

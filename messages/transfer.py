@@ -7,7 +7,7 @@ import enum
 from arknode.messages.codec import Record, record
 from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.round import Input, Output
-from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.messages.runtime import Lane, LiveEffect, Problem
 
 
 def transfer_address(txid: str) -> str:
@@ -72,13 +72,11 @@ class RetryNow(Record):
     pass
 
 
-class TransferEffect(Effect):
+class TransferEffect(LiveEffect):
     """Never replayed: after a restart the operator is first asked what it has."""
 
     __slots__ = ()
     LANE = Lane.OPERATOR
-    RETRY = Retry.ONCE
-    LIVE = True
 
 
 @record("transfer.submit")

@@ -10,7 +10,7 @@ from arknode.messages.actions import Action, Kind, Payment
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import Purpose
 from arknode.messages.operator import Terms
-from arknode.messages.runtime import Effect, Lane, Problem, Retry
+from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.protocol.outpoint import Outpoint
 
 WALLET = "wallet"
@@ -66,12 +66,8 @@ class Leave(Request):
 
     def canonical(self) -> Request:
         pairs = sorted(self.overrides, key=lambda pair: pair[0])
-        overrides = tuple((outpoint, _bare(payment)) for outpoint, payment in pairs)
-        return Leave(_bare(self.destination), tuple(sorted(self.vtxos)), overrides, self.merge)
-
-
-def _bare(payment: Payment) -> Payment:
-    return Payment("", payment.script, payment.amount)
+        overrides = tuple((outpoint, payment.bare()) for outpoint, payment in pairs)
+        return Leave(self.destination.bare(), tuple(sorted(self.vtxos)), overrides, self.merge)
 
 
 class Route(enum.StrEnum):
@@ -94,7 +90,9 @@ class Send(Request):
     """The payments are on-chain outputs, which only a round can make."""
 
     def canonical(self) -> Request:
-        bare = tuple(sorted(map(_bare, self.payments), key=lambda paid: (paid.script, paid.amount)))
+        bare = tuple(
+            sorted(map(Payment.bare, self.payments), key=lambda paid: (paid.script, paid.amount))
+        )
         return Send(bare, self.route, tuple(sorted(self.vtxos)), self.everything, self.onchain)
 
 
@@ -182,10 +180,8 @@ class CheckTerms(Record):
 
 
 @record("wallet.fetch_terms")
-class FetchTerms(Effect):
+class FetchTerms(LiveEffect):
     LANE = Lane.OPERATOR
-    RETRY = Retry.ONCE
-    LIVE = True
 
 
 @record("wallet.terms_fetched")

@@ -92,7 +92,7 @@ def is_p2tr(script: bytes) -> bool:
 
 
 def is_op_return(script: bytes) -> bool:
-    return script.startswith(b"\x6a")
+    return script[:1] == bytes([OP_RETURN])
 
 
 def taproot_key(script: bytes) -> bytes:

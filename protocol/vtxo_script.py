@@ -38,21 +38,12 @@ def collaborative_closure(tree: TapTree) -> Closure:
     raise ScriptError("the script has no leaf to spend with the operator", "no_collaborative_leaf")
 
 
-def exit_closure(tree: TapTree) -> Closure:
-    """The exit leaf with the shortest delay."""
-    return _shortest_exit(tree)[1]
-
-
 def exit_delay(tree: TapTree) -> Delay:
     """The shortest delay of any exit leaf."""
-    return _shortest_exit(tree)[0]
-
-
-def _shortest_exit(tree: TapTree) -> tuple[Delay, Closure]:
-    exits = [(closure.delay, closure) for closure in closures(tree) if closure.delay is not None]
-    if not exits:
+    delays = [closure.delay for closure in closures(tree) if closure.delay is not None]
+    if not delays:
         raise ScriptError("the script has no exit leaf", "no_exit_leaf")
-    return min(exits, key=lambda entry: entry[0].value)  # Operators count a block as a second.
+    return min(delays, key=lambda delay: delay.value)  # Operators count a block as a second.
 
 
 def check_accepted(

@@ -29,6 +29,11 @@ INCOMING_DUE = Index("incoming_due")  # "second outpoint".
 INCOMING_SETTLED = Index("incoming_settled")  # "commitment outpoint", for claims of a forfeit.
 
 
+def owned_by(view: View, owner: str) -> list[Action]:
+    """The open actions that this actor must finish."""
+    return [ACTIONS.need(view, id) for id, its in OPEN.items(view) if its == owner]
+
+
 def with_parts(view: View, action: Action) -> Action:
     """An action and the parts that its call started, as the one operation that the caller sees."""
     parts = [with_parts(view, ACTIONS.need(view, id)) for id in action.parts]

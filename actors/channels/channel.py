@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
+from arknode.actors.base import PolicyActor
 from arknode.actors.channels import closing, spends
-from arknode.actors.policy import Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Resume, Status
 from arknode.messages.channels import (
@@ -49,12 +49,8 @@ from arknode.storage.exits import JOBS
 _WATCH = "watch"
 
 
-class ChannelActor(DurableActor):
+class ChannelActor(PolicyActor):
     kind = CHANNEL
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         before = turn.state_as(Channel)

@@ -63,7 +63,7 @@ def agree(turn: Turn, channel: Channel, message: Agree, policy: Policy) -> Close
     if not RECOVERY_VTXOS.has(turn.txn, channel.outpoint):
         raise Refused(f"channel {channel.id} is not funded, or not verified", "channel_not_open")
     terms = TERMS.need(turn.txn)
-    least, most = max(terms.dust, terms.min_vtxo), terms.max_vtxo or channel.amount
+    least, most = terms.least_vtxo, terms.max_vtxo or channel.amount
     if wrong := [out.amount for out in message.outputs if not least <= out.amount <= most]:
         reason = f"a payout of {wrong[0]} sat is outside the limits of {least} to {most} sat"
         raise InvalidInput(reason, "invalid_amount")

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import holdings, ledger
+from arknode.actors.base import PolicyActor
 from arknode.actors.expiry import thresholds
-from arknode.actors.policy import BLOCK, Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.policy import BLOCK
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.channels import (
@@ -29,19 +30,15 @@ from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.taproot import TapTree
 from arknode.protocol.vtxo_script import closures
-from arknode.storage.ancestry import ANCESTORS, ancestor, put_provenance
+from arknode.storage.ancestry import ANCESTORS, ancestor
 from arknode.storage.channels import RECOVERY_VTXOS, channel_at, spender_of
 from arknode.storage.coins import is_known
 from arknode.storage.exits import JOBS, is_confirmed
 from arknode.storage.txn import View
 
 
-class Keeper(DurableActor):
+class Keeper(PolicyActor):
     kind = RECOVERY
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         match message:
@@ -72,9 +69,7 @@ class Keeper(DurableActor):
                 raise Refused(f"{outpoint} is saved with other leaves", "vtxo_conflict")
             return known
         if keep.provenance:
-            put_provenance(txn, keep.provenance)
-            for txid in keep.provenance.commitments:
-                holdings.watch_commitment(turn, txid, self._policy.final_confirmations)
+            holdings.keep_provenance(turn, keep.provenance, self._policy)
         made_by = ancestor(txn, outpoint.txid)
         if made_by is None or made_by.role is Role.CHECKPOINT:
             raise NotFound(f"the ancestry of {outpoint} is not stored")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ from arknode.messages.coins import Utxo
 from arknode.messages.exit import EXIT, Child, Step
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
-from arknode.storage.actions import ACTIONS, OPEN
+from arknode.storage.actions import ACTIONS, OPEN, owned_by
 from arknode.storage.exits import FEE_COINS, JOBS, STEPS
 from arknode.storage.txn import View
 
@@ -98,19 +97,18 @@ def close_leftovers(turn: Turn) -> None:
     """End each movement of left-over fees that has no child out any more."""
     txn = turn.txn
     holders = {coins.UTXOS.need(txn, outpoint).holder for outpoint in FEE_COINS.keys(txn)}
-    for id, owner in OPEN.items(txn):
-        if owner == EXIT and id not in holders:
-            action = ledger.get(txn, id)
-            if action.kind is not Kind.EXIT and action.amount:
+    for action in owned_by(txn, EXIT):
+        if action.kind is not Kind.EXIT and action.id not in holders:
+            if action.amount:
                 ledger.finish(turn, action)
-            elif action.kind is not Kind.EXIT:
+            else:
                 ledger.cancel(turn, replace(action, stage=Stage.LOCKED))
 
 
 def _open_payer(turn: Turn, payer: str) -> str:
     if OPEN.has(turn.txn, payer):
         return payer
-    id = hashlib.sha256(f"fees of {payer}".encode()).hexdigest()[:16]
+    id = ledger.derived_id(f"fees of {payer}")
     if not OPEN.has(turn.txn, id):
         blank = Action(id, Kind.SPEND_ONCHAIN, int(turn.now), EXIT, automatic=True, origin=payer)
         action = replace(

@@ -9,11 +9,11 @@ from dataclasses import replace
 from itertools import islice, takewhile
 
 from arknode.actors import ledger
+from arknode.actors.base import PolicyActor
 from arknode.actors.finality import is_final
 from arknode.actors.forcing import force_exit
 from arknode.actors.fraud import forest
-from arknode.actors.policy import Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.coins import ExitTrigger, UnilateralExit
@@ -44,13 +44,9 @@ TOPS_PER_BLOCK = 50
 COINS_PER_TURN = 500
 
 
-class FraudWatch(DurableActor):
+class FraudWatch(PolicyActor):
     kind = FRAUD
     singleton = True
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     @classmethod
     def label(cls, state: Record | None) -> str:

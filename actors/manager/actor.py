@@ -6,10 +6,11 @@ from dataclasses import replace
 from itertools import islice
 
 from arknode.actors import ledger
+from arknode.actors.base import PolicyActor
 from arknode.actors.expiry import deadlines, is_short_lived
 from arknode.actors.holdings import awaits_commitment, receipt_id
-from arknode.actors.policy import BLOCK, Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.policy import BLOCK
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.messages.actions import Resume
 from arknode.messages.codec import Record
@@ -40,7 +41,7 @@ from arknode.messages.vtxo import (
 from arknode.messages.wallet import WALLET
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
-from arknode.storage.actions import ACTIONS, OPEN
+from arknode.storage.actions import ACTIONS, OPEN, owned_by
 from arknode.storage.ancestry import COMMITMENTS, next_review
 from arknode.storage.balance import Shelf
 from arknode.storage.exits import JOBS, has_work
@@ -50,13 +51,9 @@ from arknode.storage.runtime import DUE, readable_timer
 POKES_PER_BLOCK = 1_000
 
 
-class Manager(DurableActor):
+class Manager(PolicyActor):
     kind = MANAGER
     singleton = True
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         match message:
@@ -83,8 +80,7 @@ class Manager(DurableActor):
             case ChildFailed(address, reason):
                 # The coin is still ours, so it is never marked failed: it is woken again later.
                 outpoint = Outpoint(address.partition("/")[2])
-                problem = Problem("actor_failed", f"{address} keeps crashing: {reason}")
-                ledger.warn(turn, problem, (outpoint,))
+                ledger.warn_of_crashes(turn, address, reason, (outpoint,))
                 turn.set_timer(f"nudge:{outpoint}", BLOCK, Nudge(outpoint))
             case Nudge(outpoint):
                 turn.tell(vtxo_address(outpoint), Tick())
@@ -162,8 +158,7 @@ class Manager(DurableActor):
 
 def _finish_receipts(turn: Turn) -> None:
     """Found from the receipts, since an operation that already held a coin may have spent it."""
-    for id in [id for id, owner in OPEN.items(turn.txn) if owner == MANAGER]:
-        receipt = ledger.get(turn.txn, id)
+    for receipt in owned_by(turn.txn, MANAGER):
         if not awaits_commitment(turn.txn, receipt):
             ledger.finish(turn, receipt)
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from arknode.actors import ledger
+from arknode.actors.base import PolicyActor
 from arknode.actors.offboard import books
 from arknode.actors.offboard.steps import TIMER, Steps
-from arknode.actors.policy import Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Resume
 from arknode.messages.codec import Record
@@ -32,13 +32,9 @@ from arknode.messages.wallet import WALLET
 _REPEATABLE = (TransferEnded, Registered, Prepared, Finished, Visible, Rejected, EffectFailed)
 
 
-class OffboardActor(DurableActor):
+class OffboardActor(PolicyActor):
     kind = "offboard"
     supervisor = WALLET
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     @classmethod
     def label(cls, state: Record | None) -> str:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from itertools import islice
 
 from arknode.actors import ledger, scripts, selection, transfers, weights
+from arknode.actors.base import PolicyActor
 from arknode.actors.policy import Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action
 from arknode.messages.codec import Record
@@ -54,13 +55,9 @@ _NOT_FREE = {
 }
 
 
-class Planner(DurableActor):
+class Planner(PolicyActor):
     kind = OFFBOARDS
     supervisor = WALLET
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     def receive(self, turn: Turn, message: Record) -> Action | Instead:
         request = message.action.request if isinstance(message, Begin) else None
@@ -120,7 +117,7 @@ class _Start:
         script = scripts.give_out(self.turn, Purpose.VTXO).lock.script
         lock = scripts.give_out(self.turn, Purpose.VTXO, fresh=True).lock
         paying = self._pieces(amount + chosen.fee)
-        change = offboard.change_pieces(chosen.change, amount, chosen.fee, self._least_vtxo)
+        change = offboard.change_pieces(chosen.change, amount, chosen.fee, self.terms.least_vtxo)
         outputs = (
             *(Output(part, lock.script) for part in paying),
             *(Output(part, script) for piece in change for part in self._pieces(piece)),
@@ -137,7 +134,7 @@ class _Start:
         inputs = offboard.sort_inputs(vtxo.outpoint for vtxo in vtxos)
         ledger.relay(self.turn, inputs, ReserveForfeit(action.id))
         action = replace(action, owner=offboard_address(action.id), inputs=inputs)
-        return self._open(action, Phase.READY, [_input(vtxo) for vtxo in vtxos], ())
+        return self._open(action, Phase.READY, [*map(scripts.input_of, vtxos)], ())
 
     def _open(
         self, action: Action, phase: Phase, inputs: Sequence[Input], change: tuple[Outpoint, ...]
@@ -159,7 +156,7 @@ class _Start:
         def fee(vtxos: Sequence[Vtxo], change: int) -> int:
             return self._fee(vtxos, min(amount, sum(vtxo.amount for vtxo in vtxos)))
 
-        least, limit = self._least_vtxo, min(self.limit, MAX_CHECKPOINTS)
+        least, limit = self.terms.least_vtxo, min(self.limit, MAX_CHECKPOINTS)
         self._check_count(len(self.named), limit)
         named, txn = self._named(), self.turn.txn
         try:
@@ -202,10 +199,6 @@ class _Start:
         payment = replace(self.destination, amount=amount)
         return replace(action, amount=-amount - fee, fee=fee, payments=(payment,))
 
-    @property
-    def _least_vtxo(self) -> int:
-        return max(self.terms.dust, self.terms.min_vtxo)
-
     def _pieces(self, amount: int) -> list[int]:
         """The fewest near-equal VTXOs that the operator's maximum allows."""
         count = -(-amount // (self.terms.max_vtxo or amount))
@@ -228,15 +221,11 @@ class _Start:
 
     def _check_split(self, inputs: int, outputs: Sequence[Output]) -> None:
         terms, smallest = self.terms, min(output.amount for output in outputs)
-        if smallest < self._least_vtxo:
-            message = f"it needs a VTXO of {smallest} sat, and the least is {self._least_vtxo}"
+        if smallest < terms.least_vtxo:
+            message = f"it needs a VTXO of {smallest} sat, and the least is {terms.least_vtxo}"
             raise InvalidInput(message, "amount_too_low")
         if not weights.fits(inputs, outputs, terms.max_weight):
             raise Refused(f"splitting {inputs} coins is too much at once: pay less", "too_large")
-
-
-def _input(vtxo: Vtxo) -> Input:
-    return Input(vtxo.outpoint, vtxo.amount, vtxo.lock)
 
 
 def _left_behind(turn: Turn) -> dict[Outpoint, Problem]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
+from arknode.actors.base import PolicyActor
 from arknode.actors.onchain import books, importing, planning, sending, starting
-from arknode.actors.policy import Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Action, Resume, Stage
 from arknode.messages.codec import Record
@@ -42,15 +42,11 @@ from arknode.protocol.tx import Tx
 from arknode.storage.onchain import SPENDS, spend_with, spends_in
 
 
-class Onchain(DurableActor):
+class Onchain(PolicyActor):
     """One address serves every spend, since rejecting one may have to undo many in one turn."""
 
     kind = ONCHAIN
     singleton = True
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         with ledger.refusing():

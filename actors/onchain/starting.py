@@ -9,7 +9,7 @@ from arknode.actors import ledger, scripts
 from arknode.actors.onchain import books, planning
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Action, Kind, Payment, Stage, Status
+from arknode.messages.actions import Action, Kind, Stage, Status
 from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.errors import Refused
 from arknode.messages.onchain import (
@@ -27,7 +27,6 @@ from arknode.protocol.tx import Tx, total
 from arknode.storage import coins
 from arknode.storage.actions import ACTIONS
 from arknode.storage.onchain import put_spend, spend_with
-from arknode.storage.wallet import IDENTITY
 
 
 def begin(turn: Turn, action: Action, request: SpendOnchain, policy: Policy) -> Action:
@@ -44,9 +43,7 @@ def begin(turn: Turn, action: Action, request: SpendOnchain, policy: Policy) -> 
         order = replace(order, coins=tuple(utxo.outpoint for utxo in taken))
         action = replace(action, skipped=left)
     if sweeps and not order.rest:
-        lock = scripts.give_out(turn, Purpose.ONCHAIN).lock
-        address = scripts.address_of(lock, IDENTITY.need(turn.txn).network)
-        order = replace(order, rest=Payment(address, lock.script, 0))
+        order = replace(order, rest=scripts.to_onchain_wallet(turn))
     return build(turn, action, Spend(action.id, order, Phase.PRICING), rate, policy)
 
 

@@ -29,8 +29,6 @@ from arknode.storage.wallet import IDENTITY
 
 BATCH = 128
 ATTEMPTS = backoff(0.5, 3600, attempts=20)
-_PATIENT = ("operator_unreachable", "chain_unreachable", "unreachable", "busy")
-"""Trouble that says nothing about the coin, and so never uses up its attempts."""
 
 
 def is_news(view: View, vtxo: IndexedVtxo) -> bool:
@@ -115,7 +113,8 @@ def conclude(turn: Turn, judged: Iterable[Verdict], policy: Policy) -> None:
 
 def _put_off(turn: Turn, incoming: Incoming, problem: Problem) -> None:
     outpoint, attempts = incoming.vtxo.outpoint, incoming.attempts + 1
-    patient = problem.code in _PATIENT
+    # Trouble that says nothing about the coin never uses up its attempts.
+    patient = problem.is_outage or problem.code == "busy"
     delay = min(ATTEMPTS.delay(attempts), 60 if patient else 3600)
     due = None if ATTEMPTS.gives_up(attempts) and not patient else math.ceil(turn.now + delay)
     incoming = replace(incoming, due=due, attempts=attempts, problem=problem)

@@ -6,7 +6,6 @@ Its coins may be booked in any order, and history adds up to the balance after e
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import replace
 
 from arknode.actors import ledger
@@ -62,7 +61,7 @@ def announce(turn: Turn, since: int) -> None:
 
 
 def _id(txid: str) -> str:
-    return hashlib.sha256(f"elsewhere {txid}".encode()).hexdigest()[:16]
+    return ledger.derived_id(f"elsewhere {txid}")
 
 
 def _open(turn: Turn, txid: str, past: bool) -> Action:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
+from arknode.actors.base import PolicyActor
 from arknode.actors.oor import inbox
-from arknode.actors.policy import Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
@@ -45,13 +45,9 @@ TERMS_SECONDS = 3600
 """Coins must leave a retiring signer before its cutoff, which may come at short notice."""
 
 
-class Receiver(DurableActor):
+class Receiver(PolicyActor):
     kind = RECEIVER
     singleton = True
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     @classmethod
     def label(cls, state: Record | None) -> str:

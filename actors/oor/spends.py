@@ -10,7 +10,7 @@ from arknode.actors.expiry import Urgency, urgency
 from arknode.actors.oor.sending import find_pending
 from arknode.actors.ports import IndexerPrivate
 from arknode.actors.provenance import Tracer
-from arknode.actors.scripts import find_own, spend_of
+from arknode.actors.scripts import find_own, input_of, spend_of
 from arknode.messages.errors import Refused
 from arknode.messages.operator import Cosigned, IndexedVtxo
 from arknode.messages.round import Input, Output
@@ -120,7 +120,7 @@ def _plan_of(env: Environment, pending: Cosigned, spent: Outpoint) -> Plan:
 
 def _input(view: View, outpoint: Outpoint, amount: int, script: bytes) -> Input:
     if held := VTXOS.get(view, outpoint):
-        return Input(outpoint, held.vtxo.amount, held.vtxo.lock)
+        return input_of(held.vtxo)
     own = find_own(view, script)
     if own is None:
         raise VerificationError(f"{outpoint} is not on a script of ours", "transfer_mismatch")

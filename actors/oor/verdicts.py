@@ -21,7 +21,7 @@ from arknode.messages.vtxo import Amend, ForceExit, Release, SpentElsewhere
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS, CLAIMS, ENDED_TRANSFERS, INCOMING, INCOMING_SETTLED
-from arknode.storage.ancestry import ANCESTORS, BYGONE, ark_spender, put_provenance
+from arknode.storage.ancestry import ANCESTORS, BYGONE, ark_spender
 from arknode.storage.coins import VTXOS, is_known
 from arknode.storage.offboards import OFFBOARD_TXS
 from arknode.storage.txn import View
@@ -62,9 +62,7 @@ def apply(turn: Turn, verdict: Verdict, past: bool, policy: Policy) -> None:
 
 def _store(turn: Turn, provenance: Provenance, past: bool, policy: Policy) -> None:
     """An ancestry that passes through a coin that we hold proves that coin spent."""
-    put_provenance(turn.txn, provenance)
-    for txid in provenance.commitments:
-        holdings.watch_commitment(turn, txid, policy.final_confirmations)
+    holdings.keep_provenance(turn, provenance, policy)
     for txid in provenance.ancestors:
         for outpoint, _ in _inputs(turn.txn, txid):
             if coin := VTXOS.get(turn.txn, outpoint):

@@ -6,9 +6,9 @@ round must know an old one when it is offered again.
 
 from __future__ import annotations
 
-from arknode.actors.policy import Policy
+from arknode.actors.base import PolicyActor
 from arknode.actors.pruner.needs import Needs
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.pruner import PRUNER, Prune
@@ -22,13 +22,9 @@ STEP = 200
 """Transactions looked at in one turn."""
 
 
-class Pruner(DurableActor):
+class Pruner(PolicyActor):
     kind = PRUNER
     singleton = True
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     def receive(self, turn: Turn, message: Record) -> None:
         match message:

@@ -193,7 +193,7 @@ def _review(turn: Turn, state: Restoration) -> Restoration:
         if not claim.is_stuck:
             return replace(state, problem=None)
         # One bad claim must not keep a backup from spending, but an outage says nothing of it.
-        if not stale or (claim.problem and claim.problem.code.endswith("unreachable")):
+        if not stale or (claim.problem and claim.problem.is_outage):
             stuck = stuck or claim
     if stuck and stuck.problem:
         message = f"{stuck.vtxo.outpoint} is not verified: {stuck.problem.message}"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
-from arknode.actors.policy import Policy
+from arknode.actors.base import PolicyActor
 from arknode.actors.rotation import epochs, forwards, payouts, returns
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Action, Resume
 from arknode.messages.codec import Record
@@ -32,12 +32,8 @@ from arknode.storage.scanner import halt_problem
 from arknode.storage.wallet import CLOSING
 
 
-class Scheduler(DurableActor):
+class Scheduler(PolicyActor):
     kind = SCHEDULER
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     @classmethod
     def label(cls, state: Record | None) -> str:

@@ -11,7 +11,7 @@ from arknode.actors.holdings import receipt_id
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rotation.origins import origins
 from arknode.actors.runtime.turn import ChildCrashed, Turn
-from arknode.messages.actions import Action, Event, Kind, Payment, Status
+from arknode.messages.actions import Action, Event, Kind, Status
 from arknode.messages.coins import Live, Purpose, Utxo, Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.onchain import ONCHAIN, Order, Transact
@@ -34,7 +34,7 @@ from arknode.storage.rotation import (
 )
 from arknode.storage.scanner import CURSORS, note_block
 from arknode.storage.txn import View
-from arknode.storage.wallet import EVENTUALITIES, IDENTITY, TERMS
+from arknode.storage.wallet import EVENTUALITIES, TERMS
 
 AT_ONCE = 100
 _SLOWEST_RETRY = 144 * BLOCK
@@ -161,8 +161,7 @@ def _move(turn: Turn, coin: Vtxo | Utxo, action: Action, rate: float | None) -> 
     if isinstance(coin, Vtxo):
         in_round(turn, action, Refresh((coin.outpoint,)))
     elif _goes_on_chain(turn.txn, coin):
-        lock = scripts.give_out(turn, Purpose.ONCHAIN).lock
-        home = Payment(scripts.address_of(lock, IDENTITY.need(turn.txn).network), lock.script, 0)
+        home = scripts.to_onchain_wallet(turn)
         turn.call(ONCHAIN, Transact(action, Order((), (coin.outpoint,), home, rate)))
     else:
         in_round(turn, action, Board((coin.outpoint,)))

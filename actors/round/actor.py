@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
-from arknode.actors.policy import Policy
+from arknode.actors.base import PolicyActor
 from arknode.actors.round import adoption, attempts, endings, session, settlement
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Resume
 from arknode.messages.backup import OUTCOME_UNKNOWN
@@ -38,14 +38,10 @@ from arknode.storage.backup import INHERITED
 from arknode.storage.wallet import TIP
 
 
-class RoundActor(DurableActor):
+class RoundActor(PolicyActor):
     kind = "round"
     supervisor = ROUNDS
     urgent = True
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     @classmethod
     def label(cls, state: Record | None) -> str:

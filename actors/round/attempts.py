@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from arknode.actors import ledger
-from arknode.actors.holdings import watch_commitment
+from arknode.actors.holdings import keep_provenance
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Stage
@@ -22,15 +22,13 @@ from arknode.storage.ancestry import (
     COMMITMENTS,
     SPENDERS,
     drop_ancestors,
-    put_provenance,
 )
 from arknode.storage.coins import UNCONFIRMED, VTXOS
 from arknode.storage.txn import View
 
 
 def add(turn: Turn, round: Round, attempt: Attempt, path: Provenance, policy: Policy) -> Round:
-    put_provenance(turn.txn, path)
-    watch_commitment(turn, attempt.txid, policy.final_confirmations)
+    keep_provenance(turn, path, policy)
     watch(turn, attempt.txid)
     for package in round.packages:
         ledger.advance(turn, package.action, Stage.COMMITTED, attempt.txid)

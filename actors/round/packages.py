@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from arknode.actors import ledger, weights
 from arknode.actors.runtime.turn import Turn
+from arknode.actors.scripts import input_of
 from arknode.messages.errors import FeeTooHigh, FundsLocked, NotFound, Refused
 from arknode.messages.operator import Terms
-from arknode.messages.round import Input, Output, Package, Phase, Round
+from arknode.messages.round import Output, Package, Phase, Round
 from arknode.messages.vtxo import ReserveForfeit
 from arknode.storage.coins import UTXOS, VTXOS
 from arknode.storage.txn import View
@@ -26,12 +27,12 @@ def validated(view: View, package: Package) -> Package:
             raise NotFound(f"the wallet has no deposit {outpoint}")
         if utxo.holder != package.action:
             raise FundsLocked(f"deposit {outpoint} is not reserved for this operation")
-        deposits.append(Input(outpoint, utxo.amount, utxo.lock))
+        deposits.append(input_of(utxo))
     for outpoint in dict.fromkeys(coin.outpoint for coin in package.forfeits):
         coin = VTXOS.get(view, outpoint)
         if coin is None:
             raise NotFound(f"the wallet has no VTXO {outpoint}")
-        forfeits.append(Input(outpoint, coin.vtxo.amount, coin.vtxo.lock))
+        forfeits.append(input_of(coin.vtxo))
     outputs: dict[object, Output] = {}
     for output in package.outputs:
         outputs.setdefault((tuple(sorted(output.replaces)) or output.script, output.piece), output)

@@ -8,7 +8,7 @@ from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.round import ROUNDS, Accepted, Crashing, Package, Rounds
-from arknode.messages.runtime import ChildFailed, Problem, Started
+from arknode.messages.runtime import ChildFailed, Started
 from arknode.storage.actions import OPEN_ROUNDS
 from arknode.storage.wallet import TERMS
 
@@ -31,8 +31,7 @@ class RoundRegistry(DurableActor):
             case Started():
                 pass  # Each round is resumed as the owner of its actions.
             case ChildFailed(address, reason):
-                problem = Problem("actor_failed", f"{address} keeps crashing: {reason}")
-                ledger.warn(turn, problem)
+                problem = ledger.warn_of_crashes(turn, address, reason)
                 if not turn.has_timer(address):  # Slowly, since it may crash on this too.
                     turn.set_timer(address, RESCUE_SECONDS, Crashing(address, problem))
             case Crashing(address):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
-from arknode.actors.policy import Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.base import PolicyActor
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.scanner import blocks, eventualities, halting
 from arknode.actors.scripts import scripts_for
@@ -42,13 +42,9 @@ from arknode.storage.wallet import EVENTUALITIES, TIP
 EAGER_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 
 
-class Scanner(DurableActor):
+class Scanner(PolicyActor):
     kind = SCANNER
     singleton = True
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     @classmethod
     def label(cls, state: Record | None) -> str:

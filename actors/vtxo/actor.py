@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from arknode.actors.base import PolicyActor
 from arknode.actors.expiry import Urgency, urgency
-from arknode.actors.policy import BLOCK, Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.policy import BLOCK
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.vtxo.machine import advance, refusal
 from arknode.actors.vtxo.timing import next_wake
@@ -18,13 +19,9 @@ from arknode.storage.balance import expiry_time
 from arknode.storage.coins import ENDED_VTXOS, OVERDUE, reshelve
 
 
-class VtxoActor(DurableActor):
+class VtxoActor(PolicyActor):
     kind = "vtxo"
     supervisor = MANAGER
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     @classmethod
     def label(cls, state: Record | None) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger, scripts
-from arknode.actors.policy import Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.base import PolicyActor
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.wallet import deposits, operations, paying, terms
 from arknode.messages.actions import Action, Kind, Resume
@@ -47,13 +47,9 @@ _SAFE_IN_HALT = (Kind.EXIT, Kind.REFRESH, Kind.IMPORT)
 """They pay nobody else, and coins could expire for want of them."""
 
 
-class Wallet(DurableActor):
+class Wallet(PolicyActor):
     kind = WALLET
     singleton = True
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     @classmethod
     def label(cls, state: Record | None) -> str:
@@ -126,7 +122,7 @@ class Wallet(DurableActor):
             case Started():
                 self._resume(turn)
             case ChildFailed(address, reason):
-                ledger.warn(turn, Problem("actor_failed", f"{address} keeps crashing: {reason}"))
+                ledger.warn_of_crashes(turn, address, reason)
             case _:
                 raise Unexpected(message)
         return None

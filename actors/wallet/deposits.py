@@ -20,7 +20,7 @@ from arknode.messages.scanner import CHECKER, Acknowledged, Departure, Notable, 
 from arknode.messages.wallet import WALLET, Board, Returned
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
-from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
+from arknode.storage.actions import ACTIONS, CLAIMS, owned_by
 from arknode.storage.balance import expiry_time
 from arknode.storage.exits import FEE_COINS
 from arknode.storage.rotation import cutoff_of, epoch, tip_height
@@ -37,8 +37,8 @@ def take_in(turn: Turn, seen: OutputsSeen, policy: Policy) -> None:
     for departure in seen.departed:
         if utxo := coins.UTXOS.get(turn.txn, departure.outpoint):
             _departed(turn, _move(turn, utxo, departure.block, policy), departure)
-    for id in [id for id, owner in OPEN.items(turn.txn) if owner == WALLET]:
-        _go_on(turn, ledger.get(turn.txn, id), policy)
+    for action in owned_by(turn.txn, WALLET):
+        _go_on(turn, action, policy)
 
 
 def acknowledge(turn: Turn, block: Notable, policy: Policy) -> None:

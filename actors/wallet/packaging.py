@@ -8,6 +8,7 @@ from dataclasses import replace
 from arknode.actors import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
+from arknode.actors.scripts import input_of
 from arknode.actors.surcharge import surcharged
 from arknode.actors.wallet.compose import Composer, Source, Swap
 from arknode.messages.actions import Action, Payment, Stage
@@ -119,7 +120,7 @@ def _register(turn: Turn, action: Action, swaps: Sequence[Swap], slack: int) -> 
 
 
 def _inputs(sources: Sequence[Source]) -> tuple[Input, ...]:
-    return tuple(Input(coin.outpoint, coin.amount, coin.lock) for coin in sources)
+    return tuple(map(input_of, sources))
 
 
 def _payments(action: Action, outputs: Sequence[Output]) -> tuple[Payment, ...]:

@@ -16,7 +16,7 @@ def objection(known: Terms, offered: Terms) -> Problem | None:
     if offered.network is not known.network:
         message = f"the operator now says {offered.network}, and this wallet is on {known.network}"
         return Problem("wrong_network", message)
-    if known.signer not in (offered.signer, *(old.key for old in offered.deprecated)):
+    if known.signer not in offered.signers:
         return Problem(
             "operator_key_changed",
             f"the operator's key changed to {offered.signer.hex()} without retiring the old one; "
@@ -27,7 +27,7 @@ def objection(known: Terms, offered: Terms) -> Problem | None:
 
 def store_terms(txn: Txn, terms: Terms) -> None:
     TERMS.put(txn, "", terms)
-    for key in (terms.signer, *(old.key for old in terms.deprecated)):
+    for key in terms.signers:
         SIGNERS.put(txn, key.hex())
 
 

@@ -124,8 +124,7 @@ class ArkadeClient:
                 absent |= set(entry.leaf.keys) - signed
         if not absent:
             return False
-        terms = self.terms()
-        return not absent.isdisjoint([terms.signer, *(old.key for old in terms.deprecated)])
+        return not absent.isdisjoint(self.terms().signers)
 
     def _tell(self, path: str, **body: object) -> None:
         self._session.post(path, body, Value.mapping)
