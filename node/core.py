@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
 
-from arknode import inputs
+from arknode import inputs, payees
 from arknode.actors.progress import progress_of
 from arknode.actors.scripts import address_of
-from arknode.actors.selection import payable_signers
 from arknode.inputs import Amount
 from arknode.messages.actions import Action, Payment, Resume
 from arknode.messages.codec import Record
 from arknode.messages.coins import OwnScript, Purpose
-from arknode.messages.errors import ArknodeError, InvalidInput, Refused, Timeout
+from arknode.messages.errors import ArknodeError, InvalidInput, Refused, Timeout, Unreachable
 from arknode.messages.fraud import FRAUD, Patrol
 from arknode.messages.receiver import RECEIVER, CatchUp, Receiving
 from arknode.messages.restore import RESTORER, Restoration, Review
@@ -34,7 +34,6 @@ from arknode.messages.wallet import (
     TrustSigner,
 )
 from arknode.operation import Operation
-from arknode.protocol.uri import Destination, parse_destination
 from arknode.reader import Reader
 from arknode.storage import runtime as tables
 from arknode.storage.actions import ACTIONS, INCOMING, OPEN, OPEN_ROUNDS
@@ -42,7 +41,6 @@ from arknode.storage.backup import is_reconciling, stale_problem
 from arknode.storage.balance import SCAN, SHELVES, Shelf, scan_problem
 from arknode.storage.scanner import halt_problem
 from arknode.storage.txn import View
-from arknode.storage.wallet import IDENTITY
 
 R = TypeVar("R", bound=Record)
 
@@ -50,6 +48,7 @@ CLOSE_SECONDS = 10
 """How long closing waits for work that could also resume later."""
 BATCH_SECONDS = 300
 """How long it waits for a batch, which would fail for everybody and earn us a ban."""
+_UNVERIFIED_SHOWN = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,18 +101,9 @@ class Core(Reader):
         if not self._link.wait(self._is_quiet, timeout):
             raise Timeout("the node is still at work")
         with self._link.store.read() as view:
-            problems += [
-                Problem(
-                    problem.code, f"{incoming.vtxo.outpoint} is not verified: {problem.message}"
-                )
-                for incoming in islice(INCOMING.values(view), 20)
-                if (problem := incoming.problem)
-            ]
-            if incomplete := scan_problem(view):
-                problems.append(Problem("scan_incomplete", incomplete))
-            problems.append(halt_problem(view))
+            problems += _standing_problems(view)
             distinct = {(p.code if p.code.endswith("unreachable") else p): p for p in problems if p}
-            return Synced(sum(1 for _ in OPEN.keys(view)), tuple(distinct.values()))
+            return Synced(OPEN.count(view), tuple(distinct.values()))
 
     def close(self, *, wait: bool = True) -> None:
         """Stop, after any batch that we are in. What is unfinished resumes at the next start."""
@@ -180,20 +170,20 @@ class Core(Reader):
                 message = f"no address is known to be fresh yet; {scan_problem(view)}"
                 raise Refused(message, "scan_incomplete")
 
-    def _destination(self, text: str, onchain: bool = False) -> Destination:
-        if not isinstance(text, str):
-            raise InvalidInput(f"an address is text, not {type(text).__name__}", "invalid_address")
+    def _onchain_payee(self, address: str) -> Payment:
         with self._link.store.read() as view:
-            network, keys = IDENTITY.need(view).network, payable_signers(view, self._link.now(view))
-        with inputs.parsing():
-            return parse_destination(text, network, keys, onchain=onchain)
+            return payees.onchain_payee(view, self._link.now(view), address)
 
-    def _whole_payout(self, address: str) -> Payment:
-        destination = self._destination(address, onchain=True)
-        if destination.amount is not None:
-            message = f"the URI asks for {destination.amount} sat, but this pays whole coins"
-            raise InvalidInput(f"{message}: use send-onchain, or give the bare address")
-        return Payment(destination.text, destination.script, 0, destination.label)
+    def _whole_payout(self, address: str, instead: str = "send-onchain") -> Payment:
+        if (payee := self._onchain_payee(address)).amount:
+            message = f"the URI asks for {payee.amount} sat, but this pays whole coins"
+            raise InvalidInput(f"{message}: use {instead}, or give the bare address")
+        return payee
+
+    def _need_fresh(self, to: str, message: Record) -> None:
+        """Catch up, for a command that cannot go on with old news."""
+        if problem := self._catch_up(to, message):
+            raise problem.error(Unreachable)
 
     def _catch_up(self, to: str, message: Record, timeout: float | None = None) -> Problem | None:
         """Have a background reader make a fresh pass, and say what went wrong in it."""
@@ -216,6 +206,17 @@ class Core(Reader):
             and _all_parked(view)
             and _out_of_batches(view)
         )
+
+
+def _standing_problems(view: View) -> Iterator[Problem]:
+    for incoming in islice(INCOMING.values(view), _UNVERIFIED_SHOWN):
+        if problem := incoming.problem:
+            message = f"{incoming.vtxo.outpoint} is not verified: {problem.message}"
+            yield Problem(problem.code, message)
+    if incomplete := scan_problem(view):
+        yield Problem("scan_incomplete", incomplete)
+    if halt := halt_problem(view):
+        yield halt
 
 
 def _unscanned(view: View) -> bool:

@@ -75,9 +75,8 @@ class Exits(Core):
 
     def _appraise(self, request: Exit) -> None:
         """Fresh news of the fee coins, the fee rate, and what of the paths is on chain."""
-        problem = self._catch_up(SCANNER, LookNow()) or self._catch_up(EXIT, Appraise(request))
-        if problem:
-            raise problem.error(Unreachable)
+        self._need_fresh(SCANNER, LookNow())
+        self._need_fresh(EXIT, Appraise(request))
 
 
 def _named(vtxos: Iterable[str] | None, all: bool) -> tuple[Target, ...]:

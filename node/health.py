@@ -176,7 +176,7 @@ def _expiry(coins: list[Vtxo], balance: Balance, now: int, policy: Policy) -> It
         level = Level.CRITICAL if critical else Level.WARNING
         yield Alert(level, "near_expiry", f"{text}: run `arknode refresh`")
     if balance.recoverable:
-        text = f"{balance.recoverable} sat are expired, swept or below dust, and cannot be exited"
+        text = f"{balance.recoverable} sat are expired, swept or below dust"
         yield Alert(Level.WARNING, "recoverable", f"{text}: `arknode refresh` recovers them")
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from arknode import inputs
+from arknode import inputs, payees
 from arknode.errands import Errands
 from arknode.inputs import Amount
-from arknode.messages.actions import Action, Payment
+from arknode.messages.actions import Action
 from arknode.messages.coins import OwnScript, Purpose
 from arknode.messages.errors import InvalidInput, Refused, Unreachable
 from arknode.messages.onchain import (
@@ -56,11 +56,10 @@ class Onchain(Errands):
         dry_run: bool = False,
     ) -> Operation:
         """Pay from the on-chain wallet. It succeeds at the transaction's first confirmation."""
-        to = self._destination(address, onchain=True)
-        given = {inputs.sats(sats) for sats in (to.amount, amount) if sats is not None}
-        if len(given) + bool(all) != 1:
-            raise InvalidInput("give one amount, here or in the URI, or all", "invalid_amount")
-        payment = Payment(to.text, to.script, next(iter(given), 0), to.label)
+        payee = self._onchain_payee(address)
+        if all and (payee.amount or amount is not None):
+            raise InvalidInput("give an amount, here or in the URI, or all", "invalid_amount")
+        payment = payee if all else payees.with_amount(payee, amount)
         order = _order(coins, fee_rate, broadcast, external_signer)
         order = replace(order, rest=payment) if all else replace(order, payments=(payment,))
         return self._submit(
@@ -86,10 +85,7 @@ class Onchain(Errands):
         """
         order = _order(coins, fee_rate, broadcast, external_signer)
         if address is not None:
-            to = self._destination(address, onchain=True)
-            if to.amount is not None:
-                raise InvalidInput("a sweep pays everything, but the URI asks for an amount")
-            order = replace(order, rest=Payment(to.text, to.script, 0, to.label))
+            order = replace(order, rest=self._whole_payout(address, "spend-onchain"))
         return self._submit(Sweep(order, self._estimate(order)), key, max_fee, dry_run, label)
 
     def psbt(self, operation: Operation | str) -> str:

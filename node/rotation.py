@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 
-from arknode import inputs
+from arknode import inputs, payees
 from arknode.core import Core
 from arknode.inputs import Amount
 from arknode.keys import KeyInfo, read_keys
-from arknode.messages.actions import Payment
-from arknode.messages.errors import InsufficientFunds, InvalidInput, Unreachable
+from arknode.messages.errors import InsufficientFunds
 from arknode.messages.rotation import (
     SCHEDULER,
     Epoch,
@@ -29,7 +28,7 @@ class Rotation(Core):
     def rotate(self) -> KeyInfo:
         """Open a new key epoch. New addresses use it at once, and the old key's coins follow."""
         self._need_keys_scanned()
-        self._look_at_chain()
+        self._need_fresh(SCANNER, LookNow())
         number = self._ask(SCHEDULER, Rotate(), Epoch).number
         self._link.wait(lambda view: not _scheduling(view).deriving, None)
         with self._link.store.read() as view:
@@ -46,14 +45,10 @@ class Rotation(Core):
         label: str | None = None,
     ) -> Operation:
         """Pay from the on-chain wallet, in one transaction with all else that is queued by then."""
-        to = self._destination(address, onchain=True)
-        sats = to.amount if amount is None else inputs.sats(amount)
-        if sats is None:
-            raise InvalidInput("say how much to pay", "invalid_amount")
-        if to.amount not in (None, sats):
-            raise InvalidInput(f"the URI asks for {to.amount} sat, not {sats}", "invalid_amount")
-        payout = QueuePayout(Payment(to.text, to.script, sats, to.label))
-        submit = partial(self._submit, payout, key, None, False, label or to.label)
+        payment = payees.with_amount(self._onchain_payee(address), amount)
+        submit = partial(
+            self._submit, QueuePayout(payment), key, None, False, label or payment.label
+        )
         try:
             return submit()
         except InsufficientFunds:  # Only now, as every look also sends off what is queued.
@@ -78,21 +73,19 @@ class Rotation(Core):
 
         The `forward_final` event of its coins repeats the address.
         """
-        saved = SaveReturnAddress(self._id(movement), self._destination(address).text)
-        self._link.ask(SCHEDULER, saved)
+        id = self._id(movement)
+        with self._link.store.read() as view:
+            destination = payees.destination_of(view, self._link.now(view), address)
+        self._link.ask(SCHEDULER, SaveReturnAddress(id, destination.text))
 
     def accept_reorg(self, *, force: bool = False) -> None:
         """Spend again after a deep reorg, once all that was final before it is final again.
 
         With `force`, go on without the transactions that are not.
         """
-        self._look_at_chain()
+        self._need_fresh(SCANNER, LookNow())
         self._link.wait(self._is_quiet, None)
         self._link.ask(SCANNER, AcceptReorg(force))
-
-    def _look_at_chain(self) -> None:
-        if problem := self._catch_up(SCANNER, LookNow()):
-            raise problem.error(Unreachable)
 
 
 def _scheduling(view: View) -> Scheduling:

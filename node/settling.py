@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from arknode import inputs
 from arknode.core import Core
 from arknode.inputs import Amount
-from arknode.messages.errors import InvalidInput, Unreachable
+from arknode.messages.errors import InvalidInput
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import Board, Leave, Refresh
 from arknode.operation import Operation
@@ -26,8 +26,7 @@ class Settling(Core):
     ) -> Operation:
         """Turn deposits to the boarding address into VTXOs. Unconfirmed ones follow later."""
         request = Board(inputs.outpoints(deposits))
-        if problem := self._catch_up(SCANNER, LookNow()):
-            raise problem.error(Unreachable)
+        self._need_fresh(SCANNER, LookNow())
         return self._submit(request, key, max_fee, dry_run)
 
     def refresh(

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from arknode import InvalidInput
@@ -108,3 +110,18 @@ def test_history_pages_miss_nothing_while_payments_go_on(rich, bob):
         rich.send(bob.address(), 5_000).result()
     assert seen == list(range(1_006, 999, -1))
     assert [-movement.amount for movement in rich.history(label="odd")] == [1_005, 1_003, 1_001]
+
+
+def test_every_onchain_payment_reads_a_uri_alike(alice):
+    uri = f"bitcoin:{outside_address()}"
+    for pay in (alice.send_onchain, alice.spend_onchain, alice.queue_payment):
+        for to, amount, why in [
+            (uri, None, "how much"),
+            (f"{uri}?amount=0.0001", 9_999, "asks for 10000 sat, not 9999"),
+            (f"{uri}?label={'x' * 257}", 9_999, "a label is"),
+        ]:
+            with pytest.raises(InvalidInput, match=why):
+                pay(to, amount)
+    for pay_all in (partial(alice.offboard, all=True), partial(alice.leave, all=True), alice.sweep):
+        with pytest.raises(InvalidInput, match="pays whole coins"):
+            pay_all(f"{uri}?amount=0.0001")

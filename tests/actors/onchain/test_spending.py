@@ -47,7 +47,7 @@ def test_bad_request_is_refused_before_anything_is_locked(world, alice):
         (InvalidInput, "duplicate_input", 1_000, {"coins": [coin, coin]}),
         (FeeTooHigh, "fee_too_high", 1_000, {"max_fee": 10}),
         (FeeTooHigh, "fee_too_high", 1_000, {"fee_rate": 501}),
-        (InvalidInput, "invalid_fee_rate", 1_000, {"fee_rate": float("nan")}),
+        (InvalidInput, "invalid_input", 1_000, {"fee_rate": float("nan")}),
         (InvalidInput, "invalid_fee_rate", 1_000, {"fee_rate": 0}),
         (InvalidInput, "invalid_input", 1_000, {"broadcast": "soon"}),
         (InvalidInput, "invalid_amount", 1_000, {"all": True}),
