@@ -35,12 +35,13 @@ from arknode.messages.wallet import Progress
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ANCESTORS
 from arknode.storage.coins import VTXOS
-from arknode.storage.exits import fee_coins
+from arknode.storage.exits import ENDED_JOBS, fee_coins
 from arknode.storage.fraud import ALARMS, ANSWERED, CHANGED, GUARDED, TOPS, TURNS, is_watching
 from arknode.storage.txn import ordinal
 from arknode.storage.wallet import TIP
 
 TOPS_PER_BLOCK = 50
+RETRY_SECONDS = 3600
 COINS_PER_TURN = 500
 
 
@@ -157,7 +158,7 @@ def _follow_coins(turn: Turn) -> None:
 
 
 def _answer_alarms(turn: Turn) -> None:
-    """An exit that could not start is tried again only once there is more to pay its fees with."""
+    """An exit that could not start is tried again once its fees may be within reach."""
     txn = turn.txn
     if ALARMS.is_empty(txn):
         return
@@ -170,10 +171,19 @@ def _answer_alarms(turn: Turn) -> None:
             if owner := GUARDED.get(txn, outpoint):
                 if not had:
                     turn.tell(owner, Endangered(outpoint, leaf))
-            elif coin and not isinstance(coin.state, UnilateralExit) and funds > had:
+            elif coin is None or isinstance(coin.state, UnilateralExit):
+                continue
+            elif funds > had or (funds > 1 and _fees_may_have_fallen(turn, outpoint)):
                 message = f"{leaf}, an ancestor of {outpoint}, is on chain, so the coin must exit"
                 ledger.warn(turn, Problem("fraud", message), (outpoint,))
                 force_exit(turn, outpoint, ExitTrigger.FRAUD)
+
+
+def _fees_may_have_fallen(turn: Turn, outpoint: Outpoint) -> bool:
+    job = ENDED_JOBS.get(turn.txn, outpoint)
+    if not (job and job.problem and job.problem.code == "insufficient_funds"):
+        return False
+    return turn.now >= ledger.get(turn.txn, job.action).updated_at + RETRY_SECONDS
 
 
 def _cut_off(turn: Turn, moved: Moved) -> None:

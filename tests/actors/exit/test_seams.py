@@ -99,3 +99,17 @@ def test_prepared_payment_does_not_keep_a_coin_that_another_wallet_has_swept(wor
     alice.abort(prepared)
     assert alice.balance().total == 0
     finish(world, alice, delay=0)
+
+
+@pytest.mark.rule("X7", "FF22")
+def test_fraud_is_answered_once_fees_fall_within_reach_of_the_fee_coin(world, alice, bob):
+    state, _ = cheat(world, alice, bob)
+    strand(world, bob, fee_coins=[3_000])
+    world.chain.fee_rate = 30
+    publish(world, state)
+    bob.sync()
+    assert bob.balance().exiting == 0
+    world.chain.fee_rate = 1
+    world.advance(3_700)
+    bob.sync()
+    assert bob.balance().exiting == 100_000
