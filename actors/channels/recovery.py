@@ -31,6 +31,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.taproot import TapTree
 from arknode.protocol.vtxo_script import closures
 from arknode.storage.ancestry import ANCESTORS, ancestor
+from arknode.storage.balance import expiry_time
 from arknode.storage.channels import RECOVERY_VTXOS, channel_at, spender_of
 from arknode.storage.coins import is_known
 from arknode.storage.exits import JOBS, is_confirmed
@@ -86,7 +87,7 @@ class Keeper(PolicyActor):
 
     def _mind_expiry(self, turn: Turn, coin: RecoveryVtxo) -> None:
         """Warn twice as early as a wallet VTXO falls due, since two parties have to act."""
-        txid, left = coin.outpoint.txid, coin.expires_at - turn.now
+        txid, left = coin.outpoint.txid, coin.expires_at - expiry_time(turn.txn, turn.now)
         lifetime = holdings.expiry_of(turn.txn, txid)[1]
         critical, due = thresholds(ANCESTORS.need(turn.txn, txid).ancestor.depth, self._policy)
         critical, due = min(critical * BLOCK, lifetime // 4), min(2 * due * BLOCK, lifetime // 2)

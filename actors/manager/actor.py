@@ -13,6 +13,7 @@ from arknode.actors.policy import BLOCK
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.messages.actions import Resume
+from arknode.messages.channels import Expiring
 from arknode.messages.codec import Record
 from arknode.messages.coins import AUTO, UnilateralExit, Vtxo
 from arknode.messages.errors import Refused
@@ -198,3 +199,5 @@ def _poke_overtaken(turn: Turn, median_time: int) -> None:
             break
         if name == WAKE and address.startswith("vtxo/"):
             turn.tell(address, Tick())
+        elif timer and isinstance(timer.message, Expiring):
+            turn.tell(address, timer.message)

@@ -128,6 +128,20 @@ def test_expiry_is_announced_days_ahead_and_forces_the_close_at_last(world, alic
     assert bob.channel(id).closed_by == channel.final_txid
 
 
+def test_a_slow_clock_does_not_hide_a_channels_expiry(world, alice, bob):
+    id = opened(alice, bob, grant=AMOUNT)
+    alice.close(wait=False)
+    bob.deposit(FEE_COIN, onchain=True)
+    bob.process.skew = -3 * DAY
+
+    world.advance(bob.channel(id).expires_at - world.now - 5 * 3600)
+    world.chain.mine(11)
+    bob.sync()
+
+    assert warnings(bob, "recovery_expiring")
+    assert bob.channel(id).state == "exiting"
+
+
 def test_no_exit_starts_unasked_where_they_are_switched_off(world, alice):
     bob = world.wallet("bob", policy=Policy(automatic_exit=False))
     id = opened(alice, bob, grant=AMOUNT)
