@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from arknode.cli import files, invocation, operations, output, session
-from arknode.cli.options import INSPECT, MONEY, All, DryRun, Key, MaxFee, Vtxos
+from arknode.cli.options import INSPECT, MONEY, All, DryRun, Key, MaxFee, Vtxos, need_coins
 from arknode.messages.errors import NotFound
 
 if TYPE_CHECKING:
@@ -37,8 +37,7 @@ def exit_(
     ] = None,
 ) -> None:
     """Take coins on chain with no help from the operator. The on-chain wallet pays the fees."""
-    if bool(vtxos) == all:
-        raise invocation.usage("say which coins exit: either --all or --vtxo OUTPOINT")
+    need_coins(vtxos, all)
     if export is not None:
         if dry_run or any(option is not None for option in (to, key, max_fee)):
             raise invocation.usage("--export starts nothing, so it goes only with --all or --vtxo")

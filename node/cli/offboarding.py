@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Annotated
-
 import typer
 
 from arknode.cli import invocation, operations, session
-from arknode.cli.options import MONEY, All, DryRun, Key, Label, MaxFee, Vtxos
+from arknode.cli.options import (
+    MONEY,
+    All,
+    Amount,
+    DryRun,
+    Key,
+    Label,
+    MaxFee,
+    OnchainAddress,
+    Vtxos,
+    need_coins,
+)
 
 app = typer.Typer()
-
-Address = Annotated[
-    str, typer.Argument(metavar="ADDRESS", help="An on-chain address, or a bitcoin: URI.")
-]
 
 
 @app.command(rich_help_panel=MONEY)
 def offboard(
-    address: Address,
+    address: OnchainAddress,
     all: All = False,
     vtxos: Vtxos = None,
     key: Key = None,
@@ -27,8 +32,7 @@ def offboard(
     dry_run: DryRun = False,
 ) -> None:
     """Pay whole coins to an on-chain address, less the fee."""
-    if bool(vtxos) == all:
-        raise invocation.usage("say which coins to offboard: either --all or --vtxo OUTPOINT")
+    need_coins(vtxos, all)
     with session.online(key) as node:
         operation = node.offboard(
             address, vtxos, all=all, key=key, label=label, max_fee=max_fee, dry_run=dry_run
@@ -38,11 +42,8 @@ def offboard(
 
 @app.command("send-onchain", rich_help_panel=MONEY)
 def send_onchain(
-    address: Address,
-    amount: Annotated[
-        str | None,
-        typer.Argument(metavar="AMOUNT", help="Sats, or such as '0.29 BTC'; a URI may hold it."),
-    ] = None,
+    address: OnchainAddress,
+    amount: Amount = None,
     vtxos: Vtxos = None,
     key: Key = None,
     label: Label = None,

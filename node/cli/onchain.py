@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from arknode.cli import files, operations, output, secret, session
-from arknode.cli.options import MONEY, All, DryRun, Key, Label, MaxFee, OperationId
+from arknode.cli.options import (
+    MONEY,
+    All,
+    Amount,
+    DryRun,
+    Key,
+    Label,
+    MaxFee,
+    OnchainAddress,
+    OperationId,
+)
 
 if TYPE_CHECKING:
     from arknode.node import Node
@@ -41,8 +51,8 @@ External = Annotated[
 
 @app.command(rich_help_panel=MONEY)
 def spend_onchain(
-    address: Annotated[str, typer.Argument(metavar="ADDRESS", help="An address or BIP21 URI.")],
-    amount: Annotated[str | None, typer.Argument(metavar="AMOUNT", help="Such as 21000.")] = None,
+    address: OnchainAddress,
+    amount: Amount = None,
     all: All = False,
     coins: Coins = None,
     fee_rate: FeeRate = None,

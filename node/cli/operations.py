@@ -22,18 +22,23 @@ _STAGES = {
 }
 
 
-def report(operation: Operation, extra: Mapping[str, object] | None = None, *lines: str) -> None:
+def report(
+    operation: Operation,
+    extra: Mapping[str, object] | None = None,
+    *lines: str,
+    cancelling: bool = False,
+) -> None:
     """Wait until it ends or waits for something slow, and print it. A failure exits with 1.
 
     Call it last, while the node is open. `extra` joins the JSON, and `lines` follow the text.
+    Unless the command is `cancelling`, a cancelled operation is a failure too: a script that
+    repeats a payment under its key must not take it for paid.
     """
     movement = wait(operation)
     previewed = not movement.id and not _is_idle(movement)
     data = {**movement.as_json(), "dry_run": previewed, **(extra or {})}
-    if movement.status == "failed":
-        problem = movement.problem
-        message = f"{name_of(movement)} failed: {problem.message if problem else 'no reason given'}"
-        output.failure(problem.code if problem else "operation_failed", message, data)
+    if movement.status == "failed" or (movement.status == "cancelled" and not cancelling):
+        output.failure(*_failure(movement), data)
         raise typer.Exit(1)
     output.show(data, describe(movement), lines)
 
@@ -78,6 +83,16 @@ def describe(movement: Movement) -> Iterator[str]:
         "note": movement.note,
     }
     yield from (f"  {line}" for line in output.fields(rows))
+
+
+def _failure(movement: Movement) -> tuple[str, str]:
+    """Its code and message."""
+    name, problem = name_of(movement), movement.problem
+    if movement.status == "cancelled" and not (problem and problem.code == "outcome_unknown"):
+        return "cancelled", f"{name} {movement.id} was cancelled"
+    if problem is None:
+        return "operation_failed", f"{name} failed: no reason given"
+    return problem.code, f"{name} failed: {problem.message}"
 
 
 def _is_idle(movement: Movement) -> bool:

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from arknode.cli import invocation
+
 WALLET, MONEY, INSPECT, DEVELOP = "Wallet", "Moving money", "Looking inside", "Development"
 """The panels of `arknode --help`; give one to a command as `rich_help_panel`."""
 
@@ -23,3 +25,15 @@ Key = Annotated[
 Label = Annotated[str | None, typer.Option("--label", metavar="TEXT", help="A note for history.")]
 All = Annotated[bool, typer.Option("--all", help="Take every coin.")]
 OperationId = Annotated[str, typer.Argument(metavar="ID", help="As `arknode history` shows it.")]
+OnchainAddress = Annotated[
+    str, typer.Argument(metavar="ADDRESS", help="An on-chain address, or a BIP21 URI.")
+]
+Amount = Annotated[
+    str | None,
+    typer.Argument(metavar="AMOUNT", help="Such as 21000 or '0.001 BTC'; a URI may hold it."),
+]
+
+
+def need_coins(vtxos: list[str] | None, all: bool) -> None:
+    if bool(vtxos) == all:
+        raise invocation.usage("say which coins: either --all or --vtxo OUTPOINT")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from arknode.cli import invocation, operations, session
-from arknode.cli.options import MONEY, All, DryRun, Key, Label, MaxFee, OperationId, Vtxos
+from arknode.cli.options import MONEY, All, Amount, DryRun, Key, Label, MaxFee, OperationId, Vtxos
 
 if TYPE_CHECKING:
     from arknode.payments import Recipients
@@ -20,9 +20,7 @@ app = typer.Typer()
 @app.command(rich_help_panel=MONEY)
 def send(
     to: Annotated[str, typer.Argument(metavar="TO", help="An Ark address or BIP21 URI.")] = "",
-    amount: Annotated[
-        str | None, typer.Argument(metavar="AMOUNT", help="Such as 21000 or '0.001 BTC'.")
-    ] = None,
+    amount: Amount = None,
     file: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Pay every row: address, amount, label.")
     ] = None,
@@ -68,11 +66,11 @@ def commit(id: OperationId) -> None:
 def abort(id: OperationId) -> None:
     """Drop a prepared payment, and free its coins."""
     with session.node() as node:
-        operations.report(node.abort(id))
+        operations.report(node.abort(id), cancelling=True)
 
 
 @app.command(rich_help_panel=MONEY)
 def cancel(id: OperationId) -> None:
     """Drop any operation that no other party has heard of yet."""
     with session.node() as node:
-        operations.report(node.cancel(id))
+        operations.report(node.cancel(id), cancelling=True)

@@ -7,12 +7,10 @@ from typing import Annotated
 import typer
 
 from arknode.cli import operations, output, session
-from arknode.cli.options import INSPECT, MONEY, WALLET, Key, Label, MaxFee
+from arknode.cli.options import INSPECT, MONEY, WALLET, Amount, Key, Label, MaxFee, OnchainAddress
 from arknode.cli.output import sats
 
 app = typer.Typer()
-
-Address = Annotated[str, typer.Argument(metavar="ADDRESS", help="On chain, or a BIP21 URI.")]
 
 
 @app.command(rich_help_panel=WALLET)
@@ -41,10 +39,8 @@ def keys() -> None:
 
 @app.command(rich_help_panel=MONEY)
 def queue_payment(
-    address: Address,
-    amount: Annotated[
-        str | None, typer.Argument(metavar="AMOUNT", help="Such as 21000 or '0.001 BTC'.")
-    ] = None,
+    address: OnchainAddress,
+    amount: Amount = None,
     label: Label = None,
     key: Key = None,
 ) -> None:
@@ -56,7 +52,7 @@ def queue_payment(
 @app.command(rich_help_panel=MONEY)
 def return_deposit(
     deposit: Annotated[str, typer.Argument(metavar="OUTPOINT", help="The deposit.")],
-    address: Address,
+    address: OnchainAddress,
     key: Key = None,
     max_fee: MaxFee = None,
 ) -> None:

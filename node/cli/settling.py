@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from arknode.cli import invocation, operations, session
-from arknode.cli.options import MONEY, All, DryRun, Key, MaxFee, Vtxos
+from arknode.cli import operations, session
+from arknode.cli.options import MONEY, All, DryRun, Key, MaxFee, OnchainAddress, Vtxos, need_coins
 
 app = typer.Typer()
 
@@ -47,7 +47,7 @@ def refresh(
 
 @app.command(rich_help_panel=MONEY)
 def leave(
-    address: Annotated[str, typer.Argument(metavar="ADDRESS", help="An on-chain address.")],
+    address: OnchainAddress,
     all: All = False,
     vtxos: Vtxos = None,
     merge: Merge = False,
@@ -56,8 +56,7 @@ def leave(
     dry_run: DryRun = False,
 ) -> None:
     """Pay whole coins to an on-chain address, through a round."""
-    if bool(vtxos) == all:
-        raise invocation.usage("say which coins leave: either --all or --vtxo OUTPOINT")
+    need_coins(vtxos, all)
     with session.online(key) as node:
         operations.report(
             node.leave(

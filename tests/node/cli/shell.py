@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 from arknode.cli import main
+from tests.books import paid_onchain
 
 
 @dataclass
@@ -72,6 +73,10 @@ def until(condition, seconds=60):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.01)
     return value
+
+
+def paid_to(server, address):
+    return server.call(lambda devnet: paid_onchain(devnet, address))
 
 
 class User:

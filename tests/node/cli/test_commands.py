@@ -5,15 +5,10 @@ import io
 
 import pytest
 
-from arknode.protocol.address import ArkAddress, onchain_script
+from arknode.protocol.address import ArkAddress
 from arknode.protocol.fees import FeePrograms
-from arknode.protocol.network import Network
 from tests.books import DAY, outside_address
-
-
-def paid_to(server, address):
-    script = onchain_script(address, Network.REGTEST)
-    return sum(coin.output.amount for coin in server.call(lambda net: net.chain.utxos(script)))
+from tests.node.cli.shell import paid_to
 
 
 def test_money_boards_refreshes_and_leaves(carol, server):
@@ -100,6 +95,17 @@ def test_a_prepared_payment_waits_for_commit_or_abort(carol, dave):
     prepared = carol.json("send", to, 5000, "--prepare")
     assert carol.json("commit", prepared["id"])["outputs"] == prepared["outputs"]
     assert carol.balance() == {"spendable": 95_000}
+
+
+def test_a_repeat_of_a_cancelled_payment_is_no_success(carol, dave):
+    carol.fund()
+    command = ("send", dave.address(), 5000, "--prepare", "--key", "order-1")
+    id = carol.json(*command)["id"]
+    carol.json("abort", id)
+    repeat = carol("--json", *command)
+    assert (repeat.status, repeat.json["error"]["code"]) == (1, "cancelled")
+    assert (repeat.json["id"], repeat.json["status"]) == (id, "cancelled")
+    assert carol.json("status", id)["status"] == "cancelled"
 
 
 def test_history_pages_and_its_csv_holds_no_formula(carol, dave, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from arknode.protocol.tx import Tx
 from tests.books import DAY, outside_address
-from tests.node.cli.test_commands import paid_to
+from tests.node.cli.shell import paid_to
 
 
 @pytest.mark.rule("FF20", "FF21", "X2")

@@ -4,7 +4,7 @@ import pytest
 
 from arknode import Node
 from tests.books import outside_address
-from tests.node.cli.test_commands import paid_to
+from tests.node.cli.shell import paid_to
 
 
 @pytest.fixture
