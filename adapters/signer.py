@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hmac
+import logging
 import os
 from collections.abc import Callable, Mapping
 
@@ -10,9 +11,12 @@ from arknode.adapters.keyfile import Seed
 from arknode.messages.coins import KeyRef
 from arknode.protocol import musig, schnorr
 from arknode.protocol.branch import Branch
+from arknode.protocol.embit_bridge import has_native_secp256k1
 from arknode.protocol.errors import SignatureError
 from arknode.protocol.keys import RECEIVE, Account
 from arknode.protocol.network import Network
+
+log = logging.getLogger("arknode")
 
 Randomness = Callable[[int], bytes]
 _CACHED_KEYS = 1024
@@ -58,6 +62,11 @@ class SeedSigner:
 
     def _account(self, epoch: int) -> Account:
         if epoch not in self._accounts:
+            if not self._accounts and not has_native_secp256k1():
+                log.warning(
+                    "embit could not load its secp256k1 library, so keys are derived in pure "
+                    "Python, which is slow and not constant-time"
+                )
             words, passphrase = self._seed.mnemonic, self._seed.bip39_passphrase
             self._accounts[epoch] = Account.from_mnemonic(words, self._network, passphrase, epoch)
         return self._accounts[epoch]

@@ -36,6 +36,10 @@ class CodecError(ArknodeError):
     codes = ("undecodable",)
 
 
+class UnknownTag(CodecError):
+    """No class in this process has the tag, so the record may be a host program's and sound."""
+
+
 class Record:
     """Base of everything with a tag: messages, effects, states and table rows."""
 
@@ -107,6 +111,8 @@ def decode(data: bytes, expected: type[T]) -> T:
         if len(data) > _HARMLESS:
             _check_lengths(data)
         value = _read_record(msgpack.unpackb(data, strict_map_key=False))
+    except UnknownTag:
+        raise
     except Exception as error:  # A field's own constructor may raise anything.
         raise CodecError(f"cannot read record: {error}") from error
     if not isinstance(value, expected):
@@ -153,7 +159,7 @@ def _read_record(raw: Any) -> Any:
         raise TypeError("not a tagged record")
     cls = RECORDS.get(raw[0])
     if cls is None:
-        raise ValueError(f"unknown tag {raw[0][:60]!r}")
+        raise UnknownTag(f"cannot read record: unknown tag {raw[0][:60]!r}")
     if raw[1] != cls.VERSION:
         if raw[1] > cls.VERSION:
             raise ValueError(f"{cls.TAG} version {raw[1]} is from a newer release")

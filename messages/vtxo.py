@@ -46,7 +46,7 @@ class Tick(VtxoEvent):
 class ReserveForfeit(VtxoEvent):
     holder: str
     adopt: bool = False
-    """The holder is a refresh, and so answers the VTXO's own request for one."""
+    """The holder takes it into a round, which answers the VTXO's own request for a refresh."""
 
 
 @record("vtxo.reserve_spend")

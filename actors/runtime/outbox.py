@@ -12,7 +12,7 @@ from typing import Any
 from arknode.actors.runtime import retry
 from arknode.actors.runtime.absent import is_absent
 from arknode.actors.runtime.turn import Batch
-from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, decode, encode
+from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, UnknownTag, decode, encode
 from arknode.messages.errors import Unreachable
 from arknode.messages.runtime import Effect, EffectFailed, Flight, Job, Lane, Problem
 from arknode.storage import runtime as tables
@@ -61,7 +61,7 @@ class Outbox:
             try:
                 job = decode(data, Job)
             except CodecError as error:
-                level = logging.INFO if "unknown tag" in error.message else logging.ERROR
+                level = logging.INFO if isinstance(error, UnknownTag) else logging.ERROR
                 log.log(level, "effect %s stays in the outbox: %s", key, error)
                 continue
             if not is_absent(batch, job.origin):

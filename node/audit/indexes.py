@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from arknode.audit.findings import Finding
 from arknode.messages.actions import Stage, Status
-from arknode.messages.codec import CodecError, Record, decode
+from arknode.messages.codec import CodecError, Record, UnknownTag, decode
 from arknode.storage import actions, coins, runtime
 from arknode.storage.ancestry import ANCESTORS, SPENDERS
 from arknode.storage.balance import BALANCE, SHELVES, Balance, Shelf
@@ -20,9 +20,10 @@ def check_records(view: View) -> Iterator[Finding]:
         for key, data in table.raw(view):
             try:
                 decode(data, Record)
+            except UnknownTag:
+                pass  # A host program's own record.
             except CodecError as error:
-                if "unknown tag" not in error.message:  # A host program's own record.
-                    yield Finding("unreadable", f"{table.name} {key}", error.message)
+                yield Finding("unreadable", f"{table.name} {key}", error.message)
     for key, letter in runtime.DEAD.items(view):
         message = f"mail to {letter.mail.to} was never handled: {letter.reason}"
         yield Finding("dead_letter", f"dead letter {int(key, 16)}", message)

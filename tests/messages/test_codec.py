@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from arknode.messages import errors
-from arknode.messages.codec import MAX_BYTES, CodecError, Record, decode, encode, record
+from arknode.messages.codec import MAX_BYTES, CodecError, Record, UnknownTag, decode, encode, record
 from arknode.messages.runtime import Problem
 
 pytestmark = pytest.mark.rule("A11")
@@ -131,8 +131,9 @@ def test_older_records_are_read():
     ids=range(11),
 )
 def test_unreadable_bytes_are_refused_with_the_reason(data, reason):
-    with pytest.raises(CodecError, match=reason):
+    with pytest.raises(CodecError, match=reason) as caught:
         decode(data, Leaf)
+    assert isinstance(caught.value, UnknownTag) == (reason == "unknown tag")
 
 
 class Untagged(Leaf):
