@@ -56,3 +56,8 @@ def crash_at_every_commit(scene, flow, check):
         if not crashed:
             return count
     raise AssertionError("unreachable")
+
+
+def assert_audited(node):
+    audit = node.audit()
+    assert audit.ok, audit.unowned + audit.problems

@@ -30,8 +30,8 @@ from tests.fuzz.harness import Sample, Target
 from tests.fuzz.mutation import edit_json, edit_packed, edit_text, json_bytes, packed, to_bytes
 from tests.fuzz.replies import body_floods
 from tests.messages import schema
+from tests.protocol.channels import BLOCKS
 from tests.protocol.spending import OWNER, outpoint, vtxo_tree
-from tests.protocol.test_channel import BLOCKS
 
 PLAIN = {int: 1, float: 1.5, bool: False, str: "text", bytes: OWNER, Outpoint: outpoint(1)}
 PLAIN |= {Leaf: vtxo_tree().leaf(vtxo_tree().scripts[0]), Psbt: psbt(1), ChannelPolicy: BLOCKS}

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from arknode import Node
-from arknode.devnet.server import serve_in_background
 from arknode.protocol.address import ArkAddress
 from arknode.protocol.tx import TxOut
 from tests.books import assert_at_rest
@@ -21,12 +20,6 @@ with Node.connect(directory) as node:
     for payment in [node.send(to, 1_000, key=key) for key in keys]:
         payment.result(120)
 """
-
-
-@pytest.fixture(scope="module")
-def server():
-    with serve_in_background() as running:
-        yield running
 
 
 def from_threads(node, to, keys):

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from arknode.sim.transport import Fault
-from tests.payments import losing
+from tests.probes import losing
 
 
 async def drained(stream):

@@ -5,7 +5,7 @@ from arknode.devnet.server import serve_in_background
 from arknode.protocol.address import ArkAddress
 from arknode.protocol.tx import TxOut
 from tests.books import DAY, assert_at_rest
-from tests.payments import restored
+from tests.scenes import restored
 
 
 def test_node_made_from_words_scans_before_it_gives_a_fresh_address(tmp_path):

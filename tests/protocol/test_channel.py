@@ -11,9 +11,9 @@ from arknode.protocol.script import p2tr
 from arknode.protocol.taproot import UNSPENDABLE_KEY, TapTree, branch_hash, leaf_hash
 from arknode.protocol.vtxo_script import check_accepted
 from tests.protocol.batches import signed_by_all, transfer
+from tests.protocol.channels import BLOCKS, KEYS, SECONDS
 from tests.protocol.spending import (
     HUB,
-    HUB_CHANNEL,
     OPERATOR,
     OWNER,
     OWNER_CHANNEL,
@@ -26,9 +26,6 @@ from tests.protocol.spending import (
     vtxo_tree,
 )
 
-KEYS = (OWNER, HUB, OPERATOR, OWNER_CHANNEL, HUB_CHANNEL, OWNER)
-BLOCKS = ChannelPolicy(*KEYS, Delay.blocks(144), Delay.blocks(576))
-SECONDS = ChannelPolicy(*KEYS, Delay.seconds(1_024), Delay.seconds(260_608))
 BOTH = pytest.mark.parametrize("policy", [BLOCKS, SECONDS])
 
 

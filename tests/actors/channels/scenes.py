@@ -6,7 +6,7 @@ import pytest
 
 from arknode import Refused
 from arknode.audit import audit
-from tests.books import assert_at_rest, retried
+from tests.books import assert_at_rest, assert_audited, retried
 
 AMOUNT = 50_000
 
@@ -57,8 +57,8 @@ def close(proposer, acceptor, id, payouts):
 
 def assert_sound(*nodes):
     for node in nodes:
-        audit = node.audit()
-        assert (audit.unowned, audit.problems, node.dead_letters()) == ((), (), [])
+        assert_audited(node)
+        assert node.dead_letters() == []
         assert_at_rest(node)
 
 

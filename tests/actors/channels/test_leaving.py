@@ -17,8 +17,9 @@ from tests.actors.channels.scenes import (
     settle_on,
     split,
 )
-from tests.actors.exit.scenes import FEE_COIN, finish, pay, publish, warnings
+from tests.actors.exit.scenes import FEE_COIN, finish, pay, publish
 from tests.books import DAY, outside_address, paid_onchain, retried
+from tests.probes import warned
 
 PASS_COMMITS = 16
 """More than a start and one pass of the exit take."""
@@ -74,7 +75,7 @@ def test_refund_is_answered_with_the_final_spend_unasked(world, alice, bob):
         node.deposit(FEE_COIN, onchain=True)
     refund = alice.refund_channel(id)
     world.run(60)
-    assert warnings(bob, "fraud") and not warnings(alice, "fraud")
+    assert warned(bob, "fraud") and not warned(alice, "fraud")
     finish(world, bob)
     alice.sync()
 
@@ -99,7 +100,7 @@ def test_former_owners_old_coin_starts_the_exit_once_there_is_a_fee_coin(world, 
 
     publish(world, old)
     bob.sync()
-    assert warnings(bob, "fraud") and warnings(bob, "exit_declined")
+    assert warned(bob, "fraud") and warned(bob, "exit_declined")
     bob.deposit(FEE_COIN, onchain=True)
     world.run(60)
     finish(world, bob)
@@ -116,10 +117,10 @@ def test_expiry_is_announced_days_ahead_and_forces_the_close_at_last(world, alic
     channel = bob.channel(id)
 
     world.advance(channel.expires_at - world.now - 2 * DAY - 3600)
-    assert not warnings(bob, "recovery_expiring")
+    assert not warned(bob, "recovery_expiring")
     bob.process.restart()
     world.advance(7200)
-    assert [w.outpoints for w in warnings(bob, "recovery_expiring")] == [(channel.outpoint,)]
+    assert [w.outpoints for w in warned(bob, "recovery_expiring")] == [(channel.outpoint,)]
     assert bob.channel(id).state == "open"
 
     world.advance(channel.expires_at - world.now - 5 * 3600)
@@ -138,7 +139,7 @@ def test_a_slow_clock_does_not_hide_a_channels_expiry(world, alice, bob):
     world.chain.mine(11)
     bob.sync()
 
-    assert warnings(bob, "recovery_expiring")
+    assert warned(bob, "recovery_expiring")
     assert bob.channel(id).state == "exiting"
 
 
@@ -148,7 +149,7 @@ def test_no_exit_starts_unasked_where_they_are_switched_off(world, alice):
     bob.deposit(FEE_COIN, onchain=True)
     publish(world, bob.channel_lineage(id))
     bob.sync()
-    assert warnings(bob, "exit_declined")
+    assert warned(bob, "exit_declined")
     assert bob.channel(id).state == "open"
 
 

@@ -1,10 +1,12 @@
 """Scenes and checks that the tests of exits and of the fraud watch share."""
 
+from arknode.actors.scripts import current_lock, tree_of
+from arknode.messages.coins import Purpose
 from arknode.protocol import schnorr
-from arknode.protocol.exit import fee_child
+from arknode.protocol.exit import exit_coin, fee_child, sweep
 from arknode.protocol.onchain import Coin, key_path_script
 from arknode.protocol.tx import Tx
-from tests.books import DAY, assert_at_rest
+from tests.books import DAY, assert_at_rest, assert_audited
 
 FEE_COIN = 50_000
 STRANGER = (7).to_bytes(32, "big")
@@ -52,11 +54,6 @@ def finish(world, node, delay=DAY):
     assert_books_match_chain(world, node)
 
 
-def assert_audited(node):
-    audit = node.audit()
-    assert (audit.unowned, audit.problems) == ((), ()), audit.unowned + audit.problems
-
-
 def assert_books_match_chain(world, node):
     assert_at_rest(node)
     assert_audited(node)
@@ -68,10 +65,6 @@ def assert_books_match_chain(world, node):
 def mempool_rate(world):
     records = world.chain.mempool()
     return sum(record.fee for record in records) / sum(record.tx.vsize for record in records)
-
-
-def warnings(node, code):
-    return [event for event in node.events() if (event.kind, event.code) == ("warning", code)]
 
 
 def publish(world, exported):
@@ -98,3 +91,17 @@ def push(world, tx, coin, rate):
 
 def signed(draft, secret):
     return draft.finalize([schnorr.sign(secret, each.digest) for each in draft.sign_requests()])
+
+
+def cheat(world, thief, victim):
+    """It pays its coin away, keeps the old state, and signs the sweep that would take it back."""
+    old, _ = thief.grant(100_000, 1_000)
+    state = thief.export_exit([old])
+    with thief.process.store.read() as view:
+        lock = current_lock(view, Purpose.VTXO)
+    draft = sweep([exit_coin(old, 100_000, tree_of(lock), [lock.owner])], lock.script, 5)
+    sign = thief.process.env.signer.sign
+    theft = draft.finalize([sign(lock.key, each.digest) for each in draft.sign_requests()])
+    pay(thief, victim, 100_000, [old])
+    thief.close()
+    return state, theft

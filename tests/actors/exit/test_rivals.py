@@ -16,9 +16,9 @@ from tests.actors.exit.scenes import (
     pay,
     publish,
     strand,
-    warnings,
 )
 from tests.books import DAY, assert_at_rest, outside_address
+from tests.probes import warned
 
 QUIET = Policy(chain_poll_seconds=600, indexer_poll_seconds=3_600)
 
@@ -63,7 +63,7 @@ def test_an_automatic_exit_that_cannot_start_warns_once_and_leaves_the_coin_to_b
     alice = world.wallet("alice", policy=policy)
     strand(world, alice, amount, fee_coins=fee_coins)
     expiry = live_until_critical(world, alice)
-    (warning,) = warnings(alice, "exit_declined")
+    (warning,) = warned(alice, "exit_declined")
     assert reason in warning.message
     assert [exit.status for exit in alice.history(kind="exit")] == ["failed"] * allowed
     assert (alice.balance().exiting, world.chain.mempool()) == (0, [])

@@ -2,21 +2,19 @@ import pytest
 
 from arknode import Policy
 from arknode.actors.runtime.actor import DurableActor
-from arknode.actors.scripts import current_lock, tree_of
 from arknode.devnet.chain import BlockRefused
 from arknode.engine import Extensions
-from arknode.messages.coins import Purpose
 from arknode.messages.fraud import FRAUD, Endangered, Guard
-from arknode.protocol.exit import exit_coin, sweep
 from arknode.storage.coins import VTXOS
 from arknode.storage.fraud import BELOW, CHANGED, TOPS, TURNS, WATCHED
-from tests.actors.exit.scenes import FEE_COIN, finish, mine, pay, publish, strand, warnings
+from tests.actors.exit.scenes import FEE_COIN, cheat, finish, mine, pay, publish, strand
 from tests.books import DAY
+from tests.probes import warned
 
 HOUR = 3_600
 
 
-def rows(node, table):
+def keys_in(node, table):
     with node.process.store.read() as view:
         return list(table.keys(view))
 
@@ -24,20 +22,6 @@ def rows(node, table):
 def spend_requests(node):
     requests = node.process.transports[1].requests
     return sum(count for path, count in requests.items() if "/outspend/" in path)
-
-
-def cheat(world, thief, victim):
-    """It pays its coin away, keeps the old state, and signs the sweep that would take it back."""
-    old, _ = thief.grant(100_000, 1_000)
-    state = thief.export_exit([old])
-    with thief.process.store.read() as view:
-        lock = current_lock(view, Purpose.VTXO)
-    draft = sweep([exit_coin(old, 100_000, tree_of(lock), [lock.owner])], lock.script, 5)
-    sign = thief.process.env.signer.sign
-    theft = draft.finalize([sign(lock.key, each.digest) for each in draft.sign_requests()])
-    pay(thief, victim, 100_000, [old])
-    thief.close()
-    return state, theft
 
 
 def assert_theft_fails(world, victim, theft):
@@ -58,7 +42,7 @@ def test_an_old_state_is_answered_by_the_operators_checkpoint_and_our_payment(wo
     publish(world, state)
     world.run(60)
     assert [info.phase for info in bob.exits()] == ["waiting_for_delay"]
-    assert len(warnings(bob, "fraud")) == 1
+    assert len(warned(bob, "fraud")) == 1
     fees = assert_theft_fails(world, bob, theft)
     assert (fees["tree"], fees["checkpoint"]) == (0, 0) and fees["ark"] > 0
 
@@ -86,7 +70,7 @@ def test_with_no_fee_coin_it_warns_and_tries_again_only_when_one_comes(world, al
     state, theft = cheat(world, alice, bob)
     publish(world, state)
     mine(world, bob, blocks=4)
-    assert len(warnings(bob, "exit_declined")) == len(bob.history(kind="exit")) == 1
+    assert len(warned(bob, "exit_declined")) == len(bob.history(kind="exit")) == 1
     assert bob.balance().exiting == 0
     bob.deposit(FEE_COIN, onchain=True)
     assert_theft_fails(world, bob, theft)
@@ -114,7 +98,7 @@ def test_a_stranger_publishing_shared_tree_nodes_is_no_fraud(world, alice, bob):
     publish(world, alice.export_exit(others))
     mine(world, bob, blocks=2)
     assert (bob.exits(ended=True), bob.balance().spendable) == ([], 100_000)
-    assert rows(bob, TOPS) == [paid.txid]
+    assert keys_in(bob, TOPS) == [paid.txid]
 
 
 @pytest.mark.rule("X7")
@@ -135,21 +119,21 @@ def test_the_operators_sweep_is_no_fraud_and_is_the_only_proof_of_a_swept_coin(w
     world.operator.start()
     world.advance(600)
     assert is_swept()
-    assert (bob.exits(ended=True), warnings(bob, "fraud")) == ([], [])
-    assert (bob.balance().recoverable, rows(bob, WATCHED)) == (100_000, [])
+    assert (bob.exits(ended=True), warned(bob, "fraud")) == ([], [])
+    assert (bob.balance().recoverable, keys_in(bob, WATCHED)) == (100_000, [])
 
 
 @pytest.mark.rule("X7")
 def test_ancestors_are_shared_and_go_with_the_last_coin_that_needs_them(world, alice, bob):
     alice.grant(100_000, 1_000)
     first, second = (pay(alice, bob, 30_000) for _ in "12")
-    assert len(rows(bob, WATCHED)) == len(bob.export_exit())
+    assert len(keys_in(bob, WATCHED)) == len(bob.export_exit())
     bob.refresh([second]).result()
     bob.sync()
-    assert sorted(rows(bob, WATCHED)) == sorted(tx.txid for tx in bob.export_exit([first]))
+    assert sorted(keys_in(bob, WATCHED)) == sorted(tx.txid for tx in bob.export_exit([first]))
     bob.refresh([first]).result()
     bob.sync()
-    assert [rows(bob, table) for table in (WATCHED, BELOW, TOPS, TURNS, CHANGED)] == [[]] * 5
+    assert [keys_in(bob, table) for table in (WATCHED, BELOW, TOPS, TURNS, CHANGED)] == [[]] * 5
 
 
 @pytest.mark.rule("X7")
@@ -227,4 +211,4 @@ def test_the_owner_of_a_guarded_coin_is_told_once(world, bob):
     assert application.heard == [Endangered(coin, state[0].txid)]
     host.process.ask(FRAUD, Guard(coin))
     host.sync()
-    assert rows(host, WATCHED) == []
+    assert keys_in(host, WATCHED) == []

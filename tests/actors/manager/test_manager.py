@@ -7,18 +7,10 @@ from arknode.messages.errors import FundsLocked, InsufficientFunds
 from arknode.messages.vtxo import MANAGER, Admit, Relay, ReserveSpend, Tick, vtxo_address
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
 from arknode.storage.runtime import HEALTH, TIMERS
-from tests.actors.round.scenes import (
-    AMOUNT,
-    REGISTER,
-    assert_settled,
-    calls,
-    expire,
-    relay,
-    rows,
-    warnings,
-)
+from tests.actors.round.scenes import AMOUNT, REGISTER, assert_settled, calls, expire, relay
 from tests.actors.vtxo.coins import vtxo
 from tests.books import DAY
+from tests.probes import rows, warnings
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from arknode.protocol.network import Network
 from arknode.protocol.onchain import Coin, send_all
 from arknode.sim.transport import Fault
 from arknode.sim.world import World
-from tests.actors.offboard.scene import (
+from tests.actors.offboard.scenes import (
     TO,
     Wire,
     assert_locked,

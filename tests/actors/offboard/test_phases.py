@@ -12,7 +12,7 @@ from arknode.messages.offboard import Phase
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx
 from arknode.sim.transport import Fault
-from tests.actors.offboard.scene import (
+from tests.actors.offboard.scenes import (
     TO,
     Wire,
     assert_locked,

@@ -15,7 +15,7 @@ from arknode.protocol.network import Network
 from arknode.protocol.offboard import FeeSchedule
 from arknode.protocol.tx import Tx
 from arknode.sim.transport import Fault
-from tests.actors.offboard.scene import (
+from tests.actors.offboard.scenes import (
     BYTES_FEE,
     TO,
     Wire,

@@ -8,7 +8,7 @@ from arknode.actors.policy import Policy
 from arknode.devnet.operator.errors import Code
 from arknode.messages.offboard import Phase, Wake, offboard_address
 from arknode.sim.world import World
-from tests.actors.offboard.scene import (
+from tests.actors.offboard.scenes import (
     TO,
     Wire,
     assert_paid_once,

@@ -1,9 +1,1 @@
-import pytest
-
-from arknode.sim.world import World
-
-
-@pytest.fixture
-def world(tmp_path):
-    with World(tmp_path, auto_mine=False) as made:
-        yield made
+from tests.scenes import still_world  # noqa: F401

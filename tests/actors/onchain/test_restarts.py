@@ -20,6 +20,7 @@ from tests.actors.onchain.scenes import (
 )
 from tests.books import (
     assert_at_rest,
+    assert_audited,
     crash_at_every_commit,
     outside_address,
     paid_onchain,
@@ -36,8 +37,7 @@ def node(world):
     start = node.process.start
 
     def audited_start():
-        report = node.audit()
-        assert (report.unowned, report.problems) == ((), ())
+        assert_audited(node)
         start()
 
     node.process.start = audited_start

@@ -12,7 +12,7 @@ from arknode.messages.receiver import RECEIVER, Hints
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import INCOMING
 from tests.adapters.arkade.samples import psbt, txid
-from tests.payments import warnings
+from tests.probes import warnings
 
 pytestmark = pytest.mark.rule("O9")
 

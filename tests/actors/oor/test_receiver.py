@@ -15,7 +15,8 @@ from arknode.sim.transport import Delivery, Fault
 from arknode.storage.ancestry import ANCESTORS, exit_path
 from arknode.storage.runtime import STATES
 from tests.books import DAY, assert_at_rest, crash_at_every_commit, outside_address
-from tests.payments import kinds, losing, requests, twin_of, warnings
+from tests.probes import kinds, losing, requests, warnings
+from tests.scenes import twin_of
 
 
 def codes(node):

@@ -8,7 +8,8 @@ from arknode.messages.transfer import Finalized, NotTaken, Session, Step, transf
 from arknode.sim.transport import Delivery, Fault
 from arknode.storage.actions import ENDED_TRANSFERS, OPEN_TRANSFERS
 from tests.books import DAY, assert_at_rest, crash_at_every_commit, retried
-from tests.payments import kinds, losing, requests, twin_of
+from tests.probes import kinds, losing, requests
+from tests.scenes import twin_of
 
 SUBMIT, FINALIZE = "/v1/tx/submit", "/v1/tx/finalize"
 VAGUE = b'{"code": 3, "message": "no"}'

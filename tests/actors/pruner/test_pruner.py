@@ -9,7 +9,7 @@ from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, PRUNABLE, SPENDERS,
 from arknode.storage.coins import ENDED_VTXOS
 from arknode.storage.scanner import HALT
 from arknode.storage.wallet import TIP
-from tests.books import DAY, assert_at_rest
+from tests.books import DAY, assert_at_rest, assert_audited
 
 QUIET = Policy(automatic=False)
 
@@ -36,11 +36,6 @@ def pay_back_and_forth(alice, bob, times):
         payee.sync()
 
 
-def assert_sound(node):
-    audit = node.audit()
-    assert (list(audit.problems), list(audit.unowned)) == ([], [])
-
-
 def test_spent_ancestry_stays_until_its_batch_expires_and_then_goes(world, alice, bob):
     alice.grant(50_000, 30_000, 20_000)
     pay_back_and_forth(alice, bob, 2)
@@ -59,7 +54,7 @@ def test_spent_ancestry_stays_until_its_batch_expires_and_then_goes(world, alice
     for node in (alice, bob):
         assert not node.sync(full=True).problems
         assert_at_rest(node)
-        assert_sound(node)
+        assert_audited(node)
     assert (alice.balance().total, bob.balance().total) == (100_000, 0)
 
 
@@ -70,7 +65,7 @@ def test_expired_coin_keeps_its_path_until_it_is_reclaimed(world, bob):
     wait(world, 9, alice)
     assert stored(alice) == needed(alice)
     assert spent.txid not in stored(alice)
-    assert_sound(alice)
+    assert_audited(alice)
     old = stored(alice)
 
     alice.refresh(all=True).result()
@@ -125,7 +120,7 @@ def test_pruning_goes_in_steps_and_survives_a_restart_after_each(world, bob, mon
     while alice.process.commit() or alice.process.work():
         if (size := len(stored(alice))) != sizes[-1]:
             sizes.append(size)
-            assert_sound(alice)
+            assert_audited(alice)
             alice.process.restart()
 
     assert sizes[0] == 11

@@ -10,10 +10,10 @@ from arknode.engine import Extensions
 from arknode.messages.actions import Abandon, Action, Kind, Stage
 from arknode.messages.onchain import ONCHAIN, Sign
 from arknode.messages.reaper import REAPER, Reap, Scan
-from arknode.sim.world import World
 from arknode.storage.onchain import SPENDS
 from tests.actors.onchain.scenes import PAYEE, fund, mine, timers
 from tests.books import assert_at_rest, crash_at_every_commit, paid_onchain
+from tests.scenes import still_world  # noqa: F401
 
 pytestmark = pytest.mark.rule("G3", "G4")
 HOUR = 3_600
@@ -35,12 +35,6 @@ class Idler(DurableActor):
             self.abandoned.append(message.action)
             if message.action == "poison":
                 raise RuntimeError("this owner is broken")
-
-
-@pytest.fixture
-def world(tmp_path):
-    with World(tmp_path, auto_mine=False) as made:
-        yield made
 
 
 @pytest.fixture

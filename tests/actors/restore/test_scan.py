@@ -8,7 +8,8 @@ from arknode.sim.transport import Fault
 from arknode.storage.balance import scan_problem
 from arknode.storage.wallet import IDENTITY, TERMS
 from tests.books import DAY, assert_at_rest, outside_address
-from tests.payments import kinds, losing, requests, restored, warnings
+from tests.probes import kinds, losing, requests, warnings
+from tests.scenes import restored
 
 
 def script_at(node, index, purpose=Purpose.VTXO, epoch=0):

@@ -10,8 +10,9 @@ from arknode.protocol.keys import Account
 from arknode.protocol.network import Network
 from arknode.protocol.tx import Tx, TxOut
 from arknode.storage.rotation import epoch
-from tests.actors.scanner.scene import cursors, events, mine, mine_to, spy, stored
+from tests.actors.scanner.scenes import cursors, mine, mine_to
 from tests.books import DAY, assert_at_rest, crash_at_every_commit, outside_address, retried
+from tests.probes import events, spy, stored
 
 QUICK = Policy(forwarding_blocks=2)
 

@@ -16,7 +16,7 @@ from arknode.messages.scanner import Notable
 from arknode.messages.wallet import WALLET
 from arknode.storage.rotation import PAYOUTS
 from arknode.storage.wallet import EVENTUALITIES
-from tests.actors.scanner.scene import mine, spy
+from tests.actors.scanner.scenes import mine
 from tests.books import (
     DAY,
     assert_at_rest,
@@ -25,6 +25,7 @@ from tests.books import (
     paid_onchain,
     retried,
 )
+from tests.probes import spy
 
 SHOP = outside_address(7)
 

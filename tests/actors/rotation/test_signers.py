@@ -3,9 +3,9 @@
 import pytest
 
 from arknode.storage.coins import VTXOS
-from tests.actors.scanner.scene import events, mine, stored
+from tests.actors.scanner.scenes import mine
 from tests.books import DAY, assert_at_rest
-from tests.payments import requests
+from tests.probes import events, requests, stored
 
 pytestmark = pytest.mark.rule("FF15")
 

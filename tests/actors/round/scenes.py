@@ -12,15 +12,11 @@ from arknode.sim.transport import Delivery
 from arknode.storage.actions import CLAIMS, ENDED_ROUNDS, OPEN_ROUNDS
 from arknode.storage.ancestry import COMMITMENTS
 from tests.books import DAY, assert_at_rest, outside_address
+from tests.probes import rows
 
 FORFEITS = "/v1/batch/submitForfeitTxs"
 REGISTER = "/v1/batch/registerIntent"
 AMOUNT = 50_000
-
-
-def rows(node, table):
-    with node.process.store.read() as view:
-        return dict(table.items(view))
 
 
 def phases(node):
@@ -42,10 +38,6 @@ def failed_rounds(node):
 
 def relay(node, outpoint, event):
     return node.process.ask(MANAGER, Relay(((outpoint, event),)))
-
-
-def warnings(node):
-    return [event.code for event in node.events() if event.kind == "warning"]
 
 
 def amounts(node):
@@ -126,3 +118,33 @@ def prepare(node, flow):
     if flow == "refresh":
         return lambda **options: node.refresh(coins, **options)
     return lambda **options: node.leave(outside_address(), coins, **options)
+
+
+def withheld(world, node, flow, attempts=1, **options):
+    """An operation whose batches failed after it had signed everything."""
+    start = prepare(node, flow)
+    world.operator.faults.withhold_commitment = True
+    operation = start(**options)
+    assert world.run_until(lambda: len(world.operator.withheld) == attempts)
+    world.settle()
+    return operation
+
+
+def confirmed_once(world, node, start):
+    world.chain.auto_mine = False
+    world.operator.configure(rebroadcast=False)
+    operation = start()
+    operation.wait()
+    assert operation.status == "pending"
+    world.chain.mine()
+    operation.result()
+    return operation, world.chain.transaction(operation.txid).tx
+
+
+def boarded_then_reorged(world, node):
+    world.chain.auto_mine = False
+    deposit = world.chain.transaction(node.deposit(AMOUNT).txid).tx
+    world.chain.mine()
+    operation, commitment = confirmed_once(world, node, node.board)
+    world.chain.reorg(2, [deposit.txid, commitment.txid])
+    return operation, deposit, commitment

@@ -24,26 +24,16 @@ from tests.actors.round.scenes import (
     failed_rounds,
     prepare,
     relay,
-    rows,
     run_to,
     spoil,
-    warnings,
     watch_total,
+    withheld,
 )
 from tests.books import DAY, outside_address, paid_onchain
+from tests.probes import rows, warnings
 
 pytestmark = pytest.mark.rule("R10")
 FLOWS = ["board", "refresh", "leave"]
-
-
-def withheld(world, node, flow, attempts=1, **options):
-    """An operation whose batches failed after it had signed everything."""
-    start = prepare(node, flow)
-    world.operator.faults.withhold_commitment = True
-    operation = start(**options)
-    assert world.run_until(lambda: len(world.operator.withheld) == attempts)
-    world.settle()
-    return operation
 
 
 @pytest.mark.rule("R11", "G11", "FF16")

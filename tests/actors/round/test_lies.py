@@ -25,11 +25,10 @@ from tests.actors.round.scenes import (
     failure,
     prepare,
     relay,
-    rows,
     run_to,
-    warnings,
 )
 from tests.books import outside_address, paid_onchain
+from tests.probes import rows, warnings
 
 pytestmark = pytest.mark.rule("R8")
 TREE_LIES = {

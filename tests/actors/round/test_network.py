@@ -16,10 +16,10 @@ from tests.actors.round.scenes import (
     prepare,
     run_to,
     spoil,
-    warnings,
     watch_total,
 )
 from tests.books import outside_address, paid_onchain
+from tests.probes import warnings
 
 FLOWS = ["board", "refresh", "leave"]
 

@@ -22,10 +22,10 @@ from tests.actors.round.scenes import (
     calls,
     phases,
     relay,
-    rows,
     run_to,
 )
 from tests.books import outside_address, paid_onchain
+from tests.probes import rows
 
 
 @pytest.fixture

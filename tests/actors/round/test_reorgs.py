@@ -6,35 +6,16 @@ from tests.actors.round.scenes import (
     AMOUNT,
     amounts,
     assert_settled,
+    boarded_then_reorged,
+    confirmed_once,
     prepare,
-    rows,
-    warnings,
     watch_total,
 )
 from tests.books import outside_address, paid_onchain
+from tests.probes import rows, warnings
 
 pytestmark = pytest.mark.rule("FF19")
 FLOWS = ["board", "refresh", "leave"]
-
-
-def confirmed_once(world, node, start):
-    world.chain.auto_mine = False
-    world.operator.configure(rebroadcast=False)
-    operation = start()
-    operation.wait()
-    assert operation.status == "pending"
-    world.chain.mine()
-    operation.result()
-    return operation, world.chain.transaction(operation.txid).tx
-
-
-def boarded_then_reorged(world, node):
-    world.chain.auto_mine = False
-    deposit = world.chain.transaction(node.deposit(AMOUNT).txid).tx
-    world.chain.mine()
-    operation, commitment = confirmed_once(world, node, node.board)
-    world.chain.reorg(2, [deposit.txid, commitment.txid])
-    return operation, deposit, commitment
 
 
 def spend_its_inputs(world, commitment):

@@ -18,11 +18,10 @@ from tests.actors.round.scenes import (
     expire,
     failure,
     prepare,
-    rows,
     run_to,
-    warnings,
 )
 from tests.books import DAY, outside_address, paid_onchain
+from tests.probes import rows, warnings
 
 FEES = FeePrograms("amount * 0.002", "70.0", "11.0", "200.0")
 PRICES = {"board": 70 + 11, "refresh": 100 + 11, "leave": 100 + 11 + 200}

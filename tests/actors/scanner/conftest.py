@@ -1,1 +1,1 @@
-from tests.actors.scanner.scene import still_world  # noqa: F401
+from tests.scenes import still_world  # noqa: F401

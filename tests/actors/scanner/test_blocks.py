@@ -10,8 +10,9 @@ from arknode.messages.scanner import CHECKER, SCANNER, Eventuality, Fate, Notabl
 from arknode.messages.wallet import WALLET
 from arknode.sim.transport import Fault
 from arknode.storage.scanner import NOTABLE
-from tests.actors.scanner.scene import STRANGER, Owner, cursors, expect, mine, spy, stored, watched
+from tests.actors.scanner.scenes import STRANGER, Owner, cursors, expect, mine, watched
 from tests.books import assert_at_rest, crash_at_every_commit
+from tests.probes import spy, stored
 
 
 def one_in_each_block(world, node, blocks):

@@ -8,18 +8,9 @@ from arknode import Refused
 from arknode.adapters.transport import Reply
 from arknode.messages.scanner import SCANNER, Eventuality, Fate, LookNow
 from arknode.storage.coins import VTXOS
-from tests.actors.scanner.scene import (
-    STRANGER,
-    Owner,
-    cursors,
-    events,
-    expect,
-    mine,
-    rivals,
-    stored,
-    watched,
-)
+from tests.actors.scanner.scenes import STRANGER, Owner, cursors, expect, mine, rivals, watched
 from tests.books import assert_at_rest, outside_address
+from tests.probes import events, stored
 
 
 def codes(synced):

@@ -3,8 +3,10 @@
 import pytest
 
 from arknode import OperationFailed, Policy
-from tests.actors.scanner.scene import events, mine, spend_elsewhere, still_world  # noqa: F401
+from tests.actors.scanner.scenes import mine, spend_elsewhere
 from tests.books import assert_at_rest
+from tests.probes import events
+from tests.scenes import still_world  # noqa: F401
 
 
 def entries(node):

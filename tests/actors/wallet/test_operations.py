@@ -3,7 +3,7 @@ import pytest
 from arknode import InvalidInput, KeyConflict, Policy, Timeout
 from arknode.sim.transport import Fault
 from tests.books import DAY, assert_at_rest, outside_address
-from tests.payments import losing
+from tests.probes import losing
 
 # Each takes a variant: 0 and 1 spell the same request, and 2 is another one.
 CALLS = {

@@ -4,7 +4,7 @@ from arknode import FundsLocked, InsufficientFunds, InvalidInput, OperationFaile
 from arknode.protocol.fees import FeePrograms
 from arknode.sim.transport import Fault
 from tests.books import DAY, assert_at_rest
-from tests.payments import losing
+from tests.probes import losing
 
 
 @pytest.mark.rule("W7", "FF14")

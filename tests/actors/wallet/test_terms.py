@@ -5,7 +5,7 @@ import pytest
 from arknode import FundsLocked, InvalidInput, OperationFailed, Policy
 from arknode.protocol.address import ArkAddress
 from tests.books import assert_at_rest
-from tests.payments import warnings
+from tests.probes import warnings
 
 
 def signer(node):

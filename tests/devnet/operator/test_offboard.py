@@ -21,7 +21,7 @@ from arknode.protocol.tx import Tx, TxOut
 from arknode.protocol.vtxo_script import default_tree
 from tests.devnet.client import Client, Refused, refused
 from tests.devnet.coins import MINE, THEIRS
-from tests.devnet.operator.test_watcher import path_of, publish, spender
+from tests.devnet.operator.scenes import path_of, publish, spender
 
 FEE = 1_000
 

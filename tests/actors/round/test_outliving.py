@@ -8,11 +8,19 @@ from arknode.messages.errors import Refused
 from arknode.messages.round import HangUp, Listen, Phase, Register
 from arknode.sim.transport import Fault
 from arknode.storage.actions import OPEN_ROUNDS
-from tests.actors.exit.scenes import assert_audited, finish, strand
-from tests.actors.round.scenes import AMOUNT, REGISTER, calls, prepare, rows, run_to, spoil
-from tests.actors.round.test_attempts import withheld
-from tests.actors.round.test_reorgs import boarded_then_reorged
-from tests.books import DAY, assert_at_rest, outside_address
+from tests.actors.exit.scenes import finish, strand
+from tests.actors.round.scenes import (
+    AMOUNT,
+    REGISTER,
+    boarded_then_reorged,
+    calls,
+    prepare,
+    run_to,
+    spoil,
+    withheld,
+)
+from tests.books import DAY, assert_at_rest, assert_audited, outside_address
+from tests.probes import rows
 
 EVENTS = "/v1/batch/events"
 

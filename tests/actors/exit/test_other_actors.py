@@ -4,8 +4,7 @@ import pytest
 
 from arknode.actors.scanner import eventualities
 from arknode.protocol.outpoint import Outpoint
-from tests.actors.exit.scenes import FEE_COIN, finish, mine, mine_until, publish, strand
-from tests.actors.fraud.test_watch import cheat
+from tests.actors.exit.scenes import FEE_COIN, cheat, finish, mine, mine_until, publish, strand
 from tests.actors.onchain.scenes import rival_spend
 from tests.books import DAY, outside_address, paid_onchain
 

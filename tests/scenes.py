@@ -1,37 +1,13 @@
-"""Scenes and probes that the tests of paying, receiving and restoring share."""
+"""Worlds and wallets that tests of several flows start from."""
+
+import pytest
 
 from arknode import home
 from arknode.actors.policy import Policy
 from arknode.config import load
 from arknode.engine import Extensions
-from arknode.sim.transport import Delivery
 from arknode.sim.wallet import Process, SimNode, plug_in
-
-
-def kinds(node):
-    return [event.kind for event in node.events() if event.kind != "warning"]
-
-
-def warnings(node):
-    return [event.code for event in node.events() if event.kind == "warning"]
-
-
-def requests(node):
-    """To the operator since the last start, by path."""
-    return node.process.transports[0].requests
-
-
-def losing(path, fault, times=None):
-    """An intercept that spoils requests to a path: all of them, or the first few."""
-
-    def intercept(request):
-        if isinstance(request, Delivery) or path not in request.path or intercept.hits == times:
-            return None
-        intercept.hits += 1
-        return fault
-
-    intercept.hits = 0
-    return intercept
+from arknode.sim.world import World
 
 
 def twin_of(world, node):
@@ -49,3 +25,9 @@ def restored(world, node, scan=True, batch_size=256):
     if scan:
         again.restore()
     return again
+
+
+@pytest.fixture(name="world")
+def still_world(tmp_path):
+    with World(tmp_path, auto_mine=False) as made:
+        yield made

@@ -1,25 +1,17 @@
 """A chain that moves only when told, and ways to watch a scanner at work."""
 
-import pytest
-
 from arknode.actors.runtime.actor import DurableActor
 from arknode.engine import Extensions
 from arknode.messages.coins import Purpose
 from arknode.messages.scanner import SCANNER, Eventuality
 from arknode.protocol import onchain, schnorr
 from arknode.protocol.tx import TxOut
-from arknode.sim.world import World
 from arknode.storage.scanner import CURSORS
 from arknode.storage.wallet import SCRIPTS
+from tests.probes import stored
 
 STRANGER = b"\x00\x14" + bytes(range(20))
 _SECRET = bytes(range(1, 33))
-
-
-@pytest.fixture(name="world")
-def still_world(tmp_path):
-    with World(tmp_path, auto_mine=False) as made:
-        yield made
 
 
 class Owner(DurableActor):
@@ -57,24 +49,8 @@ def mine_to(world, node, height):
     return mine(world, node, height - world.chain.height)
 
 
-def stored(node, read):
-    with node.process.store.read() as view:
-        return read(view)
-
-
 def cursors(node):
     return stored(node, CURSORS.need)
-
-
-def events(node, *kinds):
-    return [event for event in node.events() if event.kind in kinds]
-
-
-def spy(node, kind, before):
-    """Call `before(turn, message)` at each turn of that actor, which is skipped on True."""
-    actor = node.process.dispatcher.actors[kind]
-    receive = actor.receive
-    actor.receive = lambda turn, message: None if before(turn, message) else receive(turn, message)
 
 
 def rivals(world):
