@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from arknode.messages.exit import Exiting
 from arknode.messages.fraud import Watching
+from arknode.messages.progress import Progress
 from arknode.messages.receiver import Receiving
 from arknode.messages.scanner import Scanning
-from arknode.messages.wallet import Progress, WalletState
+from arknode.messages.wallet import WalletState
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import View
 

@@ -1,4 +1,4 @@
-"""Channel VTXOs and other recovery-only ones: what is stored, and what peers tell each other."""
+"""Channel VTXOs: what is stored, and what peers tell each other."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from arknode.messages.chain import Sighting
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import KeyRef, Provenance
 from arknode.messages.errands import Query
-from arknode.messages.operator import IndexedVtxo
 from arknode.messages.runtime import Lane, LiveEffect
 from arknode.messages.transfer import Signed
 from arknode.messages.wallet import Send
@@ -21,71 +20,12 @@ from arknode.protocol.tx import TxOut
 
 CHANNELS = "channels"
 CHANNEL = "channel"
-RECOVERY = "recovery"
 FINAL_SPEND, REFUND = "channel_final_spend", "channel_refund"
 """Exit policy kinds. The reference of each is the channel's id."""
 
 
 def channel_address(id: str) -> str:
     return f"{CHANNEL}/{id}"
-
-
-# Recovery-only VTXOs
-
-
-@record("recovery.vtxo")
-class RecoveryVtxo(Record):
-    """A VTXO under an application's own script. It has no actor and is in no balance."""
-
-    outpoint: Outpoint
-    amount: int
-    leaves: tuple[bytes, ...]
-    expires_at: int
-    delay: Delay | None
-    """The least that an exit waits, once the coin is on chain, before its final spend."""
-    spent_by: str = ""
-
-
-@record("recovery.keep")
-class Keep(Record):
-    """Save a recovery-only VTXO, with what is new of its ancestry. Answered with the record."""
-
-    outpoint: Outpoint
-    leaves: tuple[bytes, ...]
-    provenance: Provenance | None = None
-
-
-@record("recovery.set_delay")
-class SetDelay(Record):
-    outpoint: Outpoint
-    delay: Delay
-
-
-@record("recovery.mark_spent")
-class MarkSpent(Record):
-    outpoint: Outpoint
-    by: str
-
-
-@record("recovery.expiring")
-class Expiring(Record):
-    outpoint: Outpoint
-
-
-@record("recovery.trace")
-class TraceCoin(Query):
-    """Fetch and verify the ancestry of an output. Answered with `Traced`."""
-
-    LANE = Lane.OPERATOR
-
-    outpoint: Outpoint
-    script: bytes
-
-
-@record("recovery.traced")
-class Traced(Record):
-    listed: IndexedVtxo
-    provenance: Provenance
 
 
 # Between the peers. The host program carries these, as text.
@@ -218,7 +158,7 @@ class Delays:
 
 @record("channels.open")
 class Open(Record):
-    """Answered, like the next two, with the `Channel`."""
+    """Answered, like `Accept`, with the `Channel`."""
 
     peer: ChannelKeys
     amount: int

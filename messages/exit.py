@@ -9,8 +9,9 @@ from arknode.messages.actions import Kind, Payment
 from arknode.messages.chain import Block, Header, Sighting
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import ExitTrigger, KeyRef, Lock, Utxo
+from arknode.messages.progress import Progress
 from arknode.messages.runtime import Lane, LiveEffect, Problem
-from arknode.messages.wallet import Progress, Request
+from arknode.messages.wallet import Request
 from arknode.protocol.exit import Paid
 from arknode.protocol.onchain import Draft
 from arknode.protocol.outpoint import Outpoint

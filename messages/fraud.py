@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from arknode.messages.chain import Block, Sighting
 from arknode.messages.codec import Record, record
 from arknode.messages.exit import ChainWork
-from arknode.messages.wallet import Progress
+from arknode.messages.progress import Progress
 from arknode.protocol.delay import Delay
 from arknode.protocol.outpoint import Outpoint
 

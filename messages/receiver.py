@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import Provenance
 from arknode.messages.operator import IndexedVtxo
+from arknode.messages.progress import Progress
 from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.messages.transfer import Plan
-from arknode.messages.wallet import Progress
 from arknode.protocol.outpoint import Outpoint
 
 RECEIVER = "receiver"

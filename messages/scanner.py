@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from arknode.messages.chain import Block, Header, Sighting, Unspent
 from arknode.messages.codec import Record, record
+from arknode.messages.progress import Progress
 from arknode.messages.runtime import Lane, LiveEffect
-from arknode.messages.wallet import Progress
 from arknode.protocol.outpoint import Outpoint
 
 SCANNER = "scanner"

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Self, TypeVar
 
 from arknode.messages.actions import Stage, Status
-from arknode.messages.channels import Channel, RecoveryVtxo
+from arknode.messages.channels import Channel
 from arknode.messages.codec import CodecError, Record, decode, encode
 from arknode.messages.errors import InvalidInput
+from arknode.messages.recovery import RecoveryVtxo
 from arknode.protocol.tx import Tx
 from arknode.storage.actions import ACTIONS
 from arknode.storage.channels import RECOVERY_VTXOS, spender_of

@@ -17,6 +17,7 @@ from arknode.messages.actions import Payment
 from arknode.messages.channels import CHANNELS, Channel, Signatures, channel_address
 from arknode.messages.codec import Record
 from arknode.messages.errors import InvalidInput, Refused
+from arknode.messages.recovery import TraceCoin, Traced
 from arknode.messages.wallet import WALLET, CheckTerms
 from arknode.operation import Operation
 from arknode.payments import Payments
@@ -116,8 +117,8 @@ class Channels(Payments, Exits, Recovery):
         with self._link.store.read() as view:
             is_stored = RECOVERY_VTXOS.has(view, channel.outpoint)
         if not (is_stored or channel.funding):
-            trace = wire.TraceCoin(channel.outpoint, channel.policy.tree.output_script)
-            self._tell_channel(id, self._query(trace, wire.Traced))
+            trace = TraceCoin(channel.outpoint, channel.policy.tree.output_script)
+            self._tell_channel(id, self._query(trace, Traced))
         return self.channel(id)
 
     def propose_close(self, id: str, payouts: Payouts) -> str:

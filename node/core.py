@@ -18,6 +18,7 @@ from arknode.messages.codec import Record
 from arknode.messages.coins import OwnScript, Purpose
 from arknode.messages.errors import ArknodeError, InvalidInput, Refused, Timeout, Unreachable
 from arknode.messages.fraud import FRAUD, Patrol
+from arknode.messages.progress import Ticket
 from arknode.messages.receiver import RECEIVER, CatchUp, Receiving
 from arknode.messages.restore import RESTORER, Restoration, Review
 from arknode.messages.runtime import Problem
@@ -30,7 +31,6 @@ from arknode.messages.wallet import (
     NewAddress,
     Request,
     Submit,
-    Ticket,
     TrustSigner,
 )
 from arknode.operation import Operation

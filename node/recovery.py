@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from arknode import inputs
 from arknode.channel_views import RecoveryInfo
 from arknode.errands import Errands
-from arknode.messages.channels import (
+from arknode.messages.codec import Record
+from arknode.messages.errors import InvalidInput, Refused
+from arknode.messages.recovery import (
     RECOVERY,
     Keep,
     MarkSpent,
@@ -17,8 +19,6 @@ from arknode.messages.channels import (
     TraceCoin,
     Traced,
 )
-from arknode.messages.codec import Record
-from arknode.messages.errors import InvalidInput, Refused
 from arknode.protocol.delay import Delay
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.taproot import TapTree

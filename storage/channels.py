@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from arknode.messages.channels import Channel, OwnKeys, RecoveryVtxo, channel_address
+from arknode.messages.channels import Channel, OwnKeys, channel_address
 from arknode.messages.errors import NotFound
+from arknode.messages.recovery import RecoveryVtxo
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ark_spender
 from arknode.storage.runtime import STATES

@@ -9,7 +9,7 @@ from arknode.messages.operator import Terms
 from arknode.messages.rotation import Epoch, Forward, KeyStage
 from arknode.storage.coins import BY_KEY, UTXOS, VTXOS
 from arknode.storage.txn import Counters, Index, Table, View, ordinal
-from arknode.storage.wallet import IDENTITY, TERMS, TIP
+from arknode.storage.wallet import IDENTITY, TERMS, tip_height
 
 EPOCHS = Table("epoch", Epoch)  # By ordinal.
 FORWARDS = Table("forward", Forward)  # By source outpoint.
@@ -26,10 +26,6 @@ def epoch_count(view: View) -> int:
 
 def epoch(view: View, number: int) -> Epoch:
     return EPOCHS.get(view, ordinal(number)) or Epoch(number)
-
-
-def tip_height(view: View) -> int:
-    return TIP.need(view).header.block.height
 
 
 def stage_of(view: View, number: int, height: int | None = None) -> KeyStage:

@@ -13,7 +13,6 @@ from arknode.messages.actions import Action, Resume, Status
 from arknode.messages.channels import (
     CHANNEL,
     FINAL_SPEND,
-    RECOVERY,
     REFUND,
     Acceptance,
     Agree,
@@ -23,19 +22,17 @@ from arknode.messages.channels import (
     Close,
     Cosigned,
     FindSpender,
-    Keep,
-    MarkSpent,
     Outcome,
     Pursue,
     Signatures,
     Spender,
     StoreFinal,
-    Traced,
 )
 from arknode.messages.codec import Record
 from arknode.messages.coins import Provenance
 from arknode.messages.errors import NotFound, Refused
 from arknode.messages.exit import Exit, Target
+from arknode.messages.recovery import RECOVERY, Keep, MarkSpent, Traced
 from arknode.messages.runtime import EffectFailed, Problem
 from arknode.messages.transfer import Finalized, TransferEnded
 from arknode.messages.wallet import WALLET, Submit

@@ -17,19 +17,18 @@ from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.channels import (
-    RECOVERY,
     Agree,
     AskOutcome,
     Channel,
     Close,
     Cosigned,
-    MarkSpent,
     Pursue,
     Signatures,
     SignCheckpoint,
 )
 from arknode.messages.coins import Provenance
 from arknode.messages.errors import InvalidInput, Refused
+from arknode.messages.recovery import RECOVERY, MarkSpent
 from arknode.messages.round import Output
 from arknode.messages.runtime import Problem
 from arknode.messages.transfer import FinalizeTransfer, Signed

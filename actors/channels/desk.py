@@ -9,13 +9,11 @@ from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Payment
 from arknode.messages.channels import (
     CHANNELS,
-    RECOVERY,
     Accept,
     Channel,
     ChannelKeys,
     Delays,
     Fund,
-    Keep,
     NewKeys,
     Offer,
     Open,
@@ -26,6 +24,7 @@ from arknode.messages.channels import (
 from arknode.messages.codec import Record, decode
 from arknode.messages.coins import KeyRef
 from arknode.messages.errors import Refused
+from arknode.messages.recovery import RECOVERY, Keep
 from arknode.messages.wallet import WALLET, Route, Submit
 from arknode.protocol.address import ArkAddress
 from arknode.protocol.channel import ChannelPolicy, earliest_refund

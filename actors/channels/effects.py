@@ -29,11 +29,10 @@ from arknode.messages.channels import (
     SignProposal,
     Spender,
     SubmitClose,
-    TraceCoin,
-    Traced,
 )
 from arknode.messages.coins import Provenance
 from arknode.messages.errors import Refused
+from arknode.messages.recovery import TraceCoin, Traced
 from arknode.messages.runtime import Effect
 from arknode.protocol.ancestry import MAX_ANCESTORS
 from arknode.protocol.offchain import accept_cosigned

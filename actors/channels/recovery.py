@@ -11,20 +11,11 @@ from arknode.actors.policy import BLOCK
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
-from arknode.messages.channels import (
-    RECOVERY,
-    AtRisk,
-    Attend,
-    Expiring,
-    Keep,
-    MarkSpent,
-    RecoveryVtxo,
-    SetDelay,
-    channel_address,
-)
+from arknode.messages.channels import AtRisk, Attend, channel_address
 from arknode.messages.codec import Record
 from arknode.messages.errors import NotFound, Refused
 from arknode.messages.fraud import FRAUD, Endangered, Guard
+from arknode.messages.recovery import RECOVERY, Expiring, Keep, MarkSpent, RecoveryVtxo, SetDelay
 from arknode.messages.runtime import Problem
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint

@@ -35,10 +35,11 @@ from arknode.messages.exit import (
     Survey,
     Surveyed,
 )
+from arknode.messages.progress import Progress, Ticket
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import SCANNER, Forget, LookNow, TxNews
 from arknode.messages.vtxo import ExitWanted
-from arknode.messages.wallet import Begin, Progress, Ticket
+from arknode.messages.wallet import Begin
 from arknode.storage.exits import JOBS, STEPS, has_work
 
 _FIRST_POLL = 0.1

@@ -12,10 +12,10 @@ from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.chain import Block
-from arknode.messages.channels import RECOVERY, MarkSpent
 from arknode.messages.coins import Coin, Forfeiting, Lock, Purpose, Spending, UnilateralExit, Utxo
 from arknode.messages.errors import Refused
 from arknode.messages.exit import ExitJob, Phase, Standing
+from arknode.messages.recovery import RECOVERY, MarkSpent
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Amend, ExitConfirmed, ExitFailed, SpentElsewhere
 from arknode.protocol.outpoint import Outpoint

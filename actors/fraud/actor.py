@@ -29,9 +29,9 @@ from arknode.messages.fraud import (
     Patrol,
     Watching,
 )
+from arknode.messages.progress import Progress
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.vtxo import Amend
-from arknode.messages.wallet import Progress
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ANCESTORS
 from arknode.storage.coins import VTXOS

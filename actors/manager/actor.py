@@ -13,13 +13,13 @@ from arknode.actors.policy import BLOCK
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.messages.actions import Resume
-from arknode.messages.channels import Expiring
 from arknode.messages.codec import Record
 from arknode.messages.coins import AUTO, UnilateralExit, Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.exit import EXIT, Recheck
 from arknode.messages.fraud import FRAUD, Patrol
 from arknode.messages.pruner import PRUNER, Prune
+from arknode.messages.recovery import Expiring
 from arknode.messages.runtime import ChildFailed, Problem, Started
 from arknode.messages.scanner import Tip, TxNews
 from arknode.messages.vtxo import (

@@ -12,6 +12,7 @@ from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.operator import ScriptActivity, StreamEnded, StreamOpened
+from arknode.messages.progress import Progress, Ticket
 from arknode.messages.receiver import (
     RECEIVER,
     CatchUp,
@@ -31,7 +32,7 @@ from arknode.messages.receiver import (
 from arknode.messages.restore import RESTORER, Restoration
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import Poll
-from arknode.messages.wallet import WALLET, CheckTerms, Progress, Ticket
+from arknode.messages.wallet import WALLET, CheckTerms
 from arknode.storage.balance import SCAN
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import View

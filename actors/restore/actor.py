@@ -12,6 +12,7 @@ from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.coins import KeyRef, OwnScript, Purpose
+from arknode.messages.progress import Ticket
 from arknode.messages.receiver import RECEIVER, CatchUp, CheckDue, Resubscribe
 from arknode.messages.restore import (
     RESTORER,
@@ -26,7 +27,6 @@ from arknode.messages.restore import (
 from arknode.messages.rotation import UNUSED_KEYS
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import SCANNER, LookNow
-from arknode.messages.wallet import Ticket
 from arknode.protocol.keys import RECEIVE
 from arknode.storage.actions import INCOMING
 from arknode.storage.backup import stale_copy

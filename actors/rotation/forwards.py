@@ -30,11 +30,10 @@ from arknode.storage.rotation import (
     epoch_count,
     held_under,
     stage_of,
-    tip_height,
 )
 from arknode.storage.scanner import CURSORS, note_block
 from arknode.storage.txn import View
-from arknode.storage.wallet import EVENTUALITIES, TERMS
+from arknode.storage.wallet import EVENTUALITIES, TERMS, tip_height
 
 AT_ONCE = 100
 _SLOWEST_RETRY = 144 * BLOCK

@@ -19,7 +19,7 @@ from arknode.messages.scanner import SCANNER, LookNow
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
 from arknode.storage.balance import expiry_time
-from arknode.storage.rotation import tip_height
+from arknode.storage.wallet import tip_height
 
 _SLOWEST = 12
 """Retries after which the backoff has all but reached its cap."""

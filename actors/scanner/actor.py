@@ -12,6 +12,7 @@ from arknode.actors.scanner import blocks, eventualities, halting
 from arknode.actors.scripts import scripts_for
 from arknode.messages.codec import Record
 from arknode.messages.coins import Purpose
+from arknode.messages.progress import Progress, Ticket
 from arknode.messages.rotation import SCHEDULER, Schedule
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import (
@@ -31,7 +32,7 @@ from arknode.messages.scanner import (
     TxNews,
 )
 from arknode.messages.vtxo import MANAGER
-from arknode.messages.wallet import WALLET, Progress, Ticket
+from arknode.messages.wallet import WALLET
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import TIMES
 from arknode.storage.coins import UTXOS

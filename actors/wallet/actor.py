@@ -13,6 +13,7 @@ from arknode.messages.actions import Action, Kind, Resume
 from arknode.messages.codec import Record
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.messages.operator import Terms
+from arknode.messages.progress import Progress
 from arknode.messages.rotation import SCHEDULER, Schedule, StartAction
 from arknode.messages.runtime import ChildFailed, EffectFailed, Problem, Started
 from arknode.messages.scanner import Notable, OutputsSeen
@@ -27,7 +28,6 @@ from arknode.messages.wallet import (
     FundsMoved,
     Gathered,
     NewAddress,
-    Progress,
     QueueStalled,
     Request,
     Returned,

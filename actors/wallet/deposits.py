@@ -23,9 +23,9 @@ from arknode.storage import coins
 from arknode.storage.actions import ACTIONS, CLAIMS, owned_by
 from arknode.storage.balance import expiry_time
 from arknode.storage.exits import FEE_COINS
-from arknode.storage.rotation import cutoff_of, epoch, tip_height
+from arknode.storage.rotation import cutoff_of, epoch
 from arknode.storage.txn import View
-from arknode.storage.wallet import TERMS
+from arknode.storage.wallet import TERMS, tip_height
 
 _CONFIRMATION = "the deposit to confirm"
 
