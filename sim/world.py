@@ -10,7 +10,7 @@ from typing import Self
 from arknode import home
 from arknode.actors.policy import Policy
 from arknode.config import Config
-from arknode.devnet.clock import ManualClock
+from arknode.devnet.clock import START, ManualClock
 from arknode.devnet.network import Devnet
 from arknode.devnet.operator import Settings
 from arknode.engine import Extensions
@@ -30,10 +30,15 @@ class World:
         seed: int = 0,
         settings: Settings | None = None,
         auto_mine: bool = True,
+        *,
+        start: float = START,
+        keep_devnet: bool = False,
     ) -> None:
-        self.directory, self.rng, self.clock = directory, random.Random(seed), ManualClock()
+        """With `keep_devnet`, a later world can go on in the same directory, under a new seed."""
+        self.directory, self.rng, self.clock = directory, random.Random(seed), ManualClock(start)
         rng = random.Random(self.rng.getrandbits(128))
-        self.devnet = Devnet(None, self.clock, rng, settings, auto_mine=auto_mine)
+        home_of_devnet = directory / "devnet" if keep_devnet else None
+        self.devnet = Devnet(home_of_devnet, self.clock, rng, settings, auto_mine=auto_mine)
         self.chain, self.operator = self.devnet.chain, self.devnet.operator
         self.processes: list[Process] = []
 
