@@ -6,10 +6,16 @@ import random
 from collections.abc import Callable
 from functools import partial
 
-from arknode.messages.coins import Purpose
 from arknode.operation import Operation
-from arknode.protocol.address import ArkAddress
-from arknode.sim.plays import Plays, fund, new_key, pay_stranger, place, some_amount, some_coins
+from arknode.sim.plays import (
+    Plays,
+    fresh_address,
+    fund,
+    pay_stranger,
+    place,
+    some_amount,
+    some_coins,
+)
 from arknode.sim.run import Run, User
 
 PLAYS = Plays()
@@ -17,11 +23,7 @@ PLAYS = Plays()
 
 def _payee(run: Run, user: User, rng: random.Random) -> tuple[str, bytes]:
     payee = rng.choice([other for other in run.users if other.node.process.alive] or [user])
-    while True:  # A restored wallet hands out again what it had given and was never paid at.
-        address = payee.node.receive(new_key(run))
-        script = ArkAddress.decode(address).script
-        if script not in payee.earlier_scripts.get(Purpose.VTXO, ()):
-            return address, script
+    return fresh_address(run, payee)
 
 
 def _pay(run: Run, user: User, rng: random.Random, method: Callable[..., Operation]) -> object:

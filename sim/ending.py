@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 
+from arknode.messages.errors import Refused
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.sim.chain_plays import see_through
+from arknode.sim.channel_plays import close_together
 from arknode.sim.plays import fund, wake
 from arknode.sim.run import HOUR, Run, User
 from arknode.sim.violation import Violation
@@ -30,7 +32,10 @@ def heal(run: Run) -> None:
 def settle(run: Run) -> None:
     for pause in PAUSES:
         for user in run.users:
-            do_own_part(run, user)
+            do_own_part(run, user, exit_disputed=pause > HOUR)
+        for channel in run.channels:
+            if channel.payouts and channel.users[0].node.channel(channel.id).state == "closing":
+                run.attempt(close_together, run, channel)
         drive(run)
         if not any(user.node.pending() or user.node.balance().pending for user in run.users):
             return
@@ -42,7 +47,7 @@ def settle(run: Run) -> None:
     raise Violation("liveness", "funds are still pending, with no operation to show for it")
 
 
-def do_own_part(run: Run, user: User) -> None:
+def do_own_part(run: Run, user: User, *, exit_disputed: bool = False) -> None:
     """Give each operation what it waits for from its user."""
     lacks_coins = False
     for movement in user.node.pending():
@@ -52,6 +57,9 @@ def do_own_part(run: Run, user: User) -> None:
             run.attempt(user.node.commit, movement.id)
             run.attempt(user.node.cancel, movement.id)
         lacks_coins |= movement.kind in ("exit", "payout") and bool(movement.problem)
+    disputed = [coin.outpoint for coin in user.node.vtxos() if coin.dispute]
+    if disputed and exit_disputed:
+        lacks_coins |= isinstance(run.attempt(user.node.exit, disputed), Refused)
     if lacks_coins:
         fund(run, user, FEE_COIN, onchain=True)
 

@@ -94,6 +94,6 @@ def _check_kept(run: Run, promise: Promise) -> None:
 
 def _outgoings(run: Run, movement: Movement) -> int:
     """What an operation that was still pending turned out to pay."""
-    onchain = movement.kind != "send"
+    onchain = movement.kind not in ("send", "channel")
     scripts = (payment.script for payment in movement.payments)
     return sum(sum(truth.payments_to(run, script, onchain=onchain)) for script in scripts)

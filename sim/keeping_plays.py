@@ -54,16 +54,25 @@ def inspect(run: Run, user: User, rng: random.Random) -> object:
     return user
 
 
-@PLAYS.weight(0.4)
+@PLAYS.weight(1)
+def back_up(run: Run, user: User, rng: random.Random) -> object:
+    name = f"{user.name}-backup-{run.steps_taken}"
+    backup = user.node.backup(run.world.directory / name)
+    user.backup = name
+    return backup
+
+
+@PLAYS.weight(0.8)
 def restore(run: Run, user: User, rng: random.Random) -> object:
-    """The disk is lost, and the words make a new wallet."""
+    """The disk is lost. The last backup takes its place, or else the words make a new wallet."""
     lost = user.node
-    if user.restores or any(m.kind not in ("send", "receive", "exit") for m in lost.pending()):
+    in_flight = any(m.kind not in ("send", "receive", "exit") for m in lost.pending())
+    if user.restores or in_flight or any(user in channel.users for channel in run.channels):
         return None
     words, scripts = lost.mnemonic(), {purpose: user.scripts(purpose) for purpose in Purpose}
     lost.process.kill()
     try:
-        found = run.world.wallet(f"{user.name}-restored", mnemonic=words, policy=POLICY)
+        found = run.world.wallet(user.backup or f"{user.name}-new", mnemonic=words, policy=POLICY)
     except ArknodeError:
         wake(user)
         raise

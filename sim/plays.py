@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from arknode.messages.coins import Purpose
 from arknode.operation import Operation
-from arknode.protocol.address import onchain_address, onchain_script
+from arknode.protocol.address import ArkAddress, onchain_address, onchain_script
 from arknode.protocol.network import Network
 from arknode.sim.run import Order, Run, User
 
@@ -37,6 +38,14 @@ def fund(run: Run, user: User, sats: int, *, onchain: bool = False) -> str:
 
 def new_key(run: Run) -> str:
     return f"order-{len(run.orders)}"
+
+
+def fresh_address(run: Run, payee: User) -> tuple[str, bytes]:
+    while True:  # A restored wallet hands out again what it had given and was never paid at.
+        address = payee.node.receive(new_key(run))
+        script = ArkAddress.decode(address).script
+        if script not in payee.earlier_scripts.get(Purpose.VTXO, ()):
+            return address, script
 
 
 def place(

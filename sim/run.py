@@ -44,7 +44,7 @@ FEES = (
 POLICY = Policy(chain_poll_seconds=120, indexer_poll_seconds=300)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class User:
     name: str
     node: SimNode
@@ -52,6 +52,8 @@ class User:
     secrets: Secrets
     package: bytes = b""
     """The last export of their VTXOs."""
+    backup: str = ""
+    """The name of the last copy of their wallet."""
     restores: int = 0
     earlier_scripts: dict[Purpose, list[bytes]] = field(default_factory=dict)
     """Those of the disk that they lost."""
@@ -80,6 +82,17 @@ class Order:
     @property
     def forgotten(self) -> bool:
         return self.restores != self.user.restores
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    id: str
+    outpoint: Outpoint
+    amount: int
+    users: tuple[User, User]
+    """The funder first."""
+    payouts: dict[str, int] = field(default_factory=dict)
+    """Of its cooperative close, once that has been tried."""
 
 
 @dataclass(slots=True)
@@ -111,6 +124,7 @@ class Run:
         self.steps_taken = 0
         self.verified: set[bytes] = set()
         self.orders: list[Order] = []
+        self.channels: list[Channel] = []
         self.funding: dict[str, int] = {}
         """Each outpoint that the faucet or the operator gave a user, and its amount."""
         self.once_mined: set[str] = set()

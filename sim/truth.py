@@ -16,14 +16,18 @@ def coins_on_chain(run: Run, user: User, *purposes: Purpose) -> dict[str, int]:
     return {coin.outpoint: coin.output.amount for coin in utxos}
 
 
+def is_unspent(run: Run, outpoint: Outpoint) -> bool:
+    """A payment that was never finalized has made no outputs, so its inputs keep the value."""
+    records = run.world.operator.records
+    vtxo = records.vtxos.get(outpoint)
+    given = vtxo is None or (vtxo.spent and vtxo.ark_txid not in records.unfinished)
+    return not (given or run.world.chain.outspend(outpoint))
+
+
 def coins(run: Run, user: User) -> dict[str, int]:
-    records, chain = run.world.operator.records, run.world.chain
+    records = run.world.operator.records
     vtxos = (vtxo for script in user.scripts(Purpose.VTXO) for vtxo in records.vtxos_of(script))
-    held: dict[str, int] = {
-        vtxo.outpoint: vtxo.amount
-        for vtxo in vtxos
-        if not vtxo.spent and not chain.outspend(vtxo.outpoint)
-    }
+    held: dict[str, int] = {v.outpoint: v.amount for v in vtxos if is_unspent(run, v.outpoint)}
     return held | coins_on_chain(run, user, Purpose.BOARDING, Purpose.ONCHAIN)
 
 

@@ -39,6 +39,7 @@ from arknode.storage.actions import ENDED_TRANSFERS
 from arknode.storage.ancestry import put_provenance
 from arknode.storage.backup import INHERITED
 from arknode.storage.coins import VTXOS
+from arknode.storage.exits import has_exited
 from arknode.storage.wallet import TERMS
 
 RETRY = backoff(0.1, 60)
@@ -194,7 +195,20 @@ def _terms_changed(turn: Turn, session: Session, offered: Terms, problem: Proble
     return _fail(turn, session, Problem(problem.code, message))
 
 
+def _overtaken(turn: Turn, session: Session, exited: Outpoint) -> Session:
+    """It can never be published now. The operator may still hold its other inputs as spent."""
+    others = [coin.outpoint for coin in session.plan.inputs if VTXOS.has(turn.txn, coin.outpoint)]
+    held = Amend(dispute="it is an input of a payment that cannot finish: exit it")
+    ledger.relay(turn, others, held, whole=False)
+    problem = Problem("exit_overtaken", f"its input {exited} has exited")
+    return _fail(turn, session, problem, signatures_void=True)
+
+
 def _retry_later(turn: Turn, session: Session, problem: Problem) -> Session:
+    exited = [coin.outpoint for coin in session.plan.inputs if has_exited(turn.txn, coin.outpoint)]
+    # An operator that is silent may have finalized it, and may go on honouring its outputs.
+    if exited and not (session.signed and problem.code.endswith("unreachable")):
+        return _overtaken(turn, session, exited[0])
     turn.set_timer("retry", RETRY.delay(session.retries + 1), RetryNow())
     if session.retries >= QUIET_RETRIES:
         what = "finalize" if session.signed else "say whether it took"
@@ -202,11 +216,12 @@ def _retry_later(turn: Turn, session: Session, problem: Problem) -> Session:
     return replace(session, problem=problem)
 
 
-def _fail(turn: Turn, session: Session, problem: Problem) -> Session:
+def _fail(turn: Turn, session: Session, problem: Problem, signatures_void: bool = False) -> Session:
     if session.parent:
         turn.call(session.parent, TransferEnded(turn.key, problem))
     else:
-        ledger.fail(turn, ledger.get(turn.txn, session.action), problem)
+        action = ledger.get(turn.txn, session.action)
+        ledger.fail(turn, action, problem, signatures_void=signatures_void)
     return replace(session, step=Step.FAILED, problem=problem)
 
 
