@@ -12,8 +12,9 @@ from arknode.actors.scripts import Held, spend_of
 from arknode.messages.coins import KeyRef
 from arknode.protocol.branch import Branch
 from arknode.protocol.intent import IntentKind, IntentMessage, build_proof
-from arknode.protocol.psbt import Psbt
-from arknode.protocol.tx import TxOut
+from arknode.protocol.onchain import Draft
+from arknode.protocol.psbt import Psbt, SignRequest
+from arknode.protocol.tx import Tx, TxOut
 from arknode.storage.store import Store
 
 
@@ -77,6 +78,11 @@ class Environment:
         """Add the signatures that the owners of these coins owe."""
         keys = {coin.lock.owner: coin.lock.key for coin in coins}
         return psbt.signed(keys, lambda key, digest: self.signer.sign(keys[key], digest), indexes)
+
+    def finalized(self, draft: Draft, key_for: Callable[[SignRequest], KeyRef]) -> Tx:
+        """An on-chain transaction of which every signature is ours to make."""
+        sign, requests = self.signer.sign, draft.sign_requests()
+        return draft.finalize([sign(key_for(r), r.digest, r.leaf_hash is None) for r in requests])
 
     def prove(
         self,

@@ -7,4 +7,4 @@ from arknode.messages.chain import Block
 
 
 def is_final(block: Block | None, tip: Block, policy: Policy) -> bool:
-    return block is not None and tip.height - block.height + 1 >= policy.final_confirmations
+    return block is not None and block.confirmations(tip.height) >= policy.final_confirmations

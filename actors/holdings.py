@@ -90,6 +90,6 @@ def keep_provenance(turn: Turn, provenance: Provenance, policy: Policy) -> None:
 def watch_commitment(turn: Turn, txid: str, final_depth: int) -> None:
     """Have the manager told if a commitment enters or leaves the chain, until it is final."""
     block, tip = COMMITMENTS.need(turn.txn, txid).block, TIP.get(turn.txn)
-    if not (block and tip and tip.header.block.height - block.height + 1 >= final_depth):
+    if not (block and tip and block.confirmations(tip.header.block.height) >= final_depth):
         fate = Fate.CONFIRMED if block else Fate.UNSEEN
         turn.call(SCANNER, Eventuality(txid, MANAGER, fate=fate, block=block))

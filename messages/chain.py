@@ -13,6 +13,9 @@ class Block:
     hash: str
     time: int
 
+    def confirmations(self, tip_height: int) -> int:
+        return tip_height - self.height + 1
+
 
 @dataclass(frozen=True, slots=True)
 class Header:
@@ -26,6 +29,10 @@ class Sighting:
 
     txid: str
     block: Block | None = None
+
+    def seniority(self) -> tuple[bool, int]:
+        """Sorts the earliest block first, and the mempool last."""
+        return self.block is None, self.block.height if self.block else 0
 
 
 @dataclass(frozen=True, slots=True)

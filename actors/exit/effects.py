@@ -121,7 +121,7 @@ def _with_rival(chain: Chain, standing: Standing, ancestor: Ancestor) -> Standin
     rivals = [(at, spender) for at, spender in spends if spender and spender.txid != standing.txid]
     if not rivals:
         return standing
-    at, rival = min(rivals, key=lambda pair: pair[1].block.height if pair[1].block else 1 << 62)
+    at, rival = min(rivals, key=lambda pair: pair[1].seniority())
     tx = chain.transaction(rival.txid) if ancestor.role is Role.TREE else None
     swept = tx is not None and is_operator_sweep(tx, at, ancestor.delay)
     return replace(standing, rival=rival, swept=swept)
@@ -133,11 +133,7 @@ def _sign(env: Environment, sign: Sign, _: Emit) -> Signed:
 
 def _signed(env: Environment, spend: Spend) -> Tx:
     keys = dict(spend.keys)
-    signatures = [
-        env.signer.sign(keys[request.key], request.digest, key_path=request.leaf_hash is None)
-        for request in spend.draft.sign_requests()
-    ]
-    return spend.draft.finalize(signatures)
+    return env.finalized(spend.draft, lambda request: keys[request.key])
 
 
 def _broadcast(env: Environment, broadcast: Broadcast, _: Emit) -> Sent:

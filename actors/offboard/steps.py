@@ -258,7 +258,7 @@ class Steps:
         tip = TIP.get(self.turn.txn)
         if attempt.block is None or tip is None:
             return 0 if attempt.fate in _VISIBLE else -1
-        depth = max(1, tip.header.block.height - attempt.block.height + 1)
+        depth = max(1, attempt.block.confirmations(tip.header.block.height))
         return max(depth, self._needed()) if attempt.fate is Fate.FINAL else depth
 
 

@@ -56,11 +56,8 @@ def _sign(env: Environment, effect: Sign, _: Emit) -> Signed | Staged:
             if utxo.lock.purpose is Purpose.ONCHAIN
         }
         return Staged(spend.action, describe(draft.psbt, inputs, outputs).serialize())
-    signatures = [
-        env.signer.sign(spend.coins[wanted.index].lock.key, wanted.digest, not wanted.leaf_hash)
-        for wanted in draft.sign_requests()
-    ]
-    return Signed(spend.action, draft.finalize(signatures).serialize())
+    tx = env.finalized(draft, lambda request: spend.coins[request.index].lock.key)
+    return Signed(spend.action, tx.serialize())
 
 
 def _origin(env: Environment, lock: Lock) -> Origin:

@@ -104,9 +104,8 @@ def _plan_of(env: Environment, pending: Cosigned, spent: Outpoint) -> Plan:
     delay = checkpoint_delay(script, terms.forfeit_key)
     plan = Plan(inputs, outputs, script)
     ours = transfers.build(plan).ark_tx
-    if ours.txid != ark_tx.txid or delay.approx_seconds < env.policy.checkpoint_floor(
-        terms.network
-    ):
+    floor = env.policy.checkpoint_floor(terms.network)
+    if ours.txid != ark_tx.txid or delay.approx_seconds < floor:
         raise VerificationError("a pending payment is not one we would build", "transfer_mismatch")
     signatures = {
         index: replace(entry, leaf_signatures=ark_tx.inputs[index].leaf_signatures)

@@ -15,6 +15,9 @@ from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import is_known
 
+_NOT_OURS = ("output_missing", "onchain_output_missing", "commitment_replayed")
+"""Findings that a batch is not this round's, as against a failure to find out."""
+
 
 def ask_standing(env: Environment, ask: AskStanding, _: Emit) -> Standing:
     if any(env.chain.sighting(txid) for txid in ask.attempts):
@@ -30,11 +33,7 @@ def ask_standing(env: Environment, ask: AskStanding, _: Emit) -> Standing:
         try:
             return Standing(False, spent, *_find(env, ask, batches.pop()))
         except VerificationError as error:
-            if error.code not in (
-                "output_missing",
-                "onchain_output_missing",
-                "commitment_replayed",
-            ):
+            if error.code not in _NOT_OURS:
                 raise
     return Standing(False, spent)
 

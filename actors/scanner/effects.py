@@ -92,11 +92,7 @@ def _find(chain: Chain, txid: str, inputs: tuple[Outpoint, ...]) -> Finding:
         return Finding(txid, sighting)
     spenders = [spender for spender in map(chain.spender, inputs) if spender]
     rivals = [spender for spender in spenders if spender.txid != txid]
-    return Finding(txid, None, min(rivals, key=_age, default=None))
-
-
-def _age(rival: Sighting) -> tuple[bool, int]:
-    return rival.block is None, rival.block.height if rival.block else 0
+    return Finding(txid, None, min(rivals, key=Sighting.seniority, default=None))
 
 
 def _is_one_chain(chain: Chain, looked: Looked, final: Block) -> bool:

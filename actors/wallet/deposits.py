@@ -52,7 +52,7 @@ def acknowledge(turn: Turn, block: Notable, policy: Policy) -> None:
 def wait_reason(view: View, utxo: Utxo, policy: Policy) -> str:
     """What it waits for before it counts; nothing if it does."""
     tip = tip_height(view)
-    if utxo.block is None or max(1, tip - utxo.block.height + 1) < policy.deposit_confirmations:
+    if utxo.block is None or max(1, utxo.block.confirmations(tip)) < policy.deposit_confirmations:
         return _CONFIRMATION
     reports_at = epoch(view, utxo.lock.key.epoch).reports_at
     return f"block {reports_at}, when the new key starts to report" if tip < reports_at else ""

@@ -120,9 +120,8 @@ def serve_queue(turn: Turn, policy: Policy) -> None:
     served = False
     for _, id in QUEUE.items(turn.txn):
         turn.cause = id
-        if _try_again(turn, ledger.get(turn.txn, id), policy).stage is Stage.QUEUED and (
-            ledger.get(turn.txn, id).status is Status.PENDING
-        ):
+        tried = _try_again(turn, ledger.get(turn.txn, id), policy)
+        if tried.stage is Stage.QUEUED and tried.status is Status.PENDING:
             break
         served = True
     turn.cause = ""
