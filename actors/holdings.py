@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from arknode.actors import ledger
+from arknode.actors.finality import is_final
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
@@ -84,12 +85,12 @@ def keep_provenance(turn: Turn, provenance: Provenance, policy: Policy) -> None:
     """Store verified ancestry, and follow the commitments that it hangs from."""
     put_provenance(turn.txn, provenance)
     for txid in provenance.commitments:
-        watch_commitment(turn, txid, policy.final_confirmations)
+        _watch_commitment(turn, txid, policy)
 
 
-def watch_commitment(turn: Turn, txid: str, final_depth: int) -> None:
+def _watch_commitment(turn: Turn, txid: str, policy: Policy) -> None:
     """Have the manager told if a commitment enters or leaves the chain, until it is final."""
     block, tip = COMMITMENTS.need(turn.txn, txid).block, TIP.get(turn.txn)
-    if not (block and tip and block.confirmations(tip.header.block.height) >= final_depth):
+    if not (tip and is_final(block, tip.header.block, policy)):
         fate = Fate.CONFIRMED if block else Fate.UNSEEN
         turn.call(SCANNER, Eventuality(txid, MANAGER, fate=fate, block=block))

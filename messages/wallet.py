@@ -151,7 +151,7 @@ class Returned(Record):
     problem: Problem | None
     """None if it was only waiting, and can now go on."""
     retry_in: float | None = None
-    """None if another try would fare no better."""
+    """None if another try would fare no better. Whatever the number, the wallet sets the pause."""
     terms: Terms | None = None
 
 

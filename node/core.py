@@ -36,9 +36,11 @@ from arknode.messages.wallet import (
 from arknode.operation import Operation
 from arknode.reader import Reader
 from arknode.storage import runtime as tables
-from arknode.storage.actions import ACTIONS, INCOMING, OPEN, OPEN_ROUNDS
+from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.backup import is_reconciling, stale_problem
 from arknode.storage.balance import SCAN, SHELVES, Shelf, scan_problem
+from arknode.storage.receiver import INCOMING
+from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.scanner import halt_problem
 from arknode.storage.txn import View
 

@@ -22,10 +22,11 @@ from arknode.messages.scanner import SCANNER
 from arknode.messages.wallet import WALLET
 from arknode.protocol.address import dust_limit
 from arknode.protocol.exit import publishing_fee
-from arknode.storage.actions import ACTIONS, INCOMING, OPEN
+from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.backup import COPY, blind_spots, stale_problem
 from arknode.storage.balance import Balance, Shelf, expiry_time, read_balance, scan_problem
 from arknode.storage.coins import coins_on
+from arknode.storage.receiver import INCOMING
 from arknode.storage.rotation import FEE_RATE
 from arknode.storage.runtime import DEAD, STATES
 from arknode.storage.scanner import halt_problem

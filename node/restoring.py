@@ -12,7 +12,7 @@ from arknode.messages.restore import DEFAULT_GAP, RESTORER, Phase, Restoration, 
 from arknode.messages.runtime import Problem
 from arknode.messages.wallet import WALLET, CheckTerms
 from arknode.protocol.delay import Delay
-from arknode.storage.actions import INCOMING
+from arknode.storage.receiver import INCOMING
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import View
 from arknode.views import Json, as_json

@@ -13,10 +13,10 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx
 from arknode.sim.violation import Violation
-from arknode.storage.actions import ENDED_ROUNDS, OPEN_ROUNDS
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import find_coin
 from arknode.storage.offboards import OPEN_OFFBOARDS
+from arknode.storage.rounds import ENDED_ROUNDS, OPEN_ROUNDS
 from arknode.storage.txn import View
 
 if TYPE_CHECKING:

@@ -5,9 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.messages.actions import Action, Event, KeyBinding, Status
-from arknode.messages.receiver import Incoming
-from arknode.messages.round import Round
-from arknode.messages.transfer import Session
 from arknode.storage.txn import Counters, Index, Table, View
 
 ACTIONS = Table("action", Action)
@@ -20,13 +17,6 @@ EVENTS = Table("event", Event)
 WARNED = Counters("warned")  # When each standing warning was last raised.
 SEQUENCES = Counters("sequence")
 CLAIMS = Index("claim")  # An output that we expect, to the actor that will account for it.
-OPEN_ROUNDS = Table("state/round", Round)  # The round actors' own states.
-ENDED_ROUNDS = Table("round_ended", Round)
-OPEN_TRANSFERS = Table("state/transfer", Session)
-ENDED_TRANSFERS = Table("transfer_ended", Session)
-INCOMING = Table("incoming", Incoming)  # What the indexer says of our coins, until it is verified.
-INCOMING_DUE = Index("incoming_due")  # "second outpoint".
-INCOMING_SETTLED = Index("incoming_settled")  # "commitment outpoint", for claims of a forfeit.
 
 
 def owned_by(view: View, owner: str) -> list[Action]:

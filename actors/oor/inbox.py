@@ -20,10 +20,10 @@ from arknode.messages.restore import RESTORER, Review
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Amend
 from arknode.protocol.errors import ProtocolError
-from arknode.storage.actions import INCOMING, INCOMING_DUE, INCOMING_SETTLED
 from arknode.storage.ancestry import BYGONE
 from arknode.storage.balance import SCAN
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
+from arknode.storage.receiver import INCOMING, INCOMING_DUE, INCOMING_SETTLED
 from arknode.storage.txn import Txn, View, ordinal
 from arknode.storage.wallet import IDENTITY
 

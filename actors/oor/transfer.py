@@ -35,11 +35,11 @@ from arknode.messages.vtxo import Amend, Engage, SpendCompleted
 from arknode.messages.wallet import WALLET, Commit, Returned
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.actions import ENDED_TRANSFERS
 from arknode.storage.ancestry import put_provenance
 from arknode.storage.backup import INHERITED
 from arknode.storage.coins import VTXOS
 from arknode.storage.exits import has_exited
+from arknode.storage.transfers import ENDED_TRANSFERS
 from arknode.storage.wallet import TERMS
 
 RETRY = backoff(0.1, 60)
@@ -207,7 +207,7 @@ def _overtaken(turn: Turn, session: Session, exited: Outpoint) -> Session:
 def _retry_later(turn: Turn, session: Session, problem: Problem) -> Session:
     exited = [coin.outpoint for coin in session.plan.inputs if has_exited(turn.txn, coin.outpoint)]
     # An operator that is silent may have finalized it, and may go on honouring its outputs.
-    if exited and not (session.signed and problem.code.endswith("unreachable")):
+    if exited and not (session.signed and problem.is_outage):
         return _overtaken(turn, session, exited[0])
     turn.set_timer("retry", RETRY.delay(session.retries + 1), RetryNow())
     if session.retries >= QUIET_RETRIES:

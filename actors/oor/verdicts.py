@@ -20,10 +20,11 @@ from arknode.messages.transfer import Plan, Session, Step
 from arknode.messages.vtxo import Amend, ForceExit, Release, SpentElsewhere
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.actions import ACTIONS, CLAIMS, ENDED_TRANSFERS, INCOMING, INCOMING_SETTLED
+from arknode.storage.actions import ACTIONS, CLAIMS, ENDED_TRANSFERS
 from arknode.storage.ancestry import ANCESTORS, BYGONE, ark_spender
 from arknode.storage.coins import VTXOS, is_known
 from arknode.storage.offboards import OFFBOARD_TXS
+from arknode.storage.receiver import INCOMING, INCOMING_SETTLED
 from arknode.storage.txn import View
 
 

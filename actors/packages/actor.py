@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import holdings, ledger, scripts
-from arknode.actors.policy import Policy
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.base import PolicyActor
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Stage
 from arknode.messages.channels import CHANNELS, Reinstate
@@ -20,18 +20,14 @@ from arknode.messages.vtxo import Admit
 from arknode.messages.wallet import Begin
 from arknode.protocol.package import Entry
 from arknode.storage.actions import CLAIMS
-from arknode.storage.ancestry import BYGONE, SPENDERS, put_provenance
+from arknode.storage.ancestry import BYGONE, SPENDERS
 from arknode.storage.channels import RECOVERY_VTXOS
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
 from arknode.storage.txn import View
 
 
-class Importer(DurableActor):
+class Importer(PolicyActor):
     kind = PACKAGES
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         match message:
@@ -47,9 +43,7 @@ class Importer(DurableActor):
         if not new:
             why = next(iter(skipped.values()), Problem("no_coins", "the package is empty"))
             raise Refused(f"nothing was imported: {why.message}", why.code)
-        put_provenance(turn.txn, request.provenance)
-        for txid in request.provenance.commitments:
-            holdings.watch_commitment(turn, txid, self._policy.final_confirmations)
+        holdings.keep_provenance(turn, request.provenance, self._policy)
         for entry, own in new:
             _take(turn, entry, own)
         # Only the operator knows what was spent off chain since the export.

@@ -8,12 +8,14 @@ from arknode.actors.finality import is_final
 from arknode.actors.policy import Policy
 from arknode.messages.coins import Forfeited
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.actions import ACTIONS, CLAIMS, INCOMING, OPEN, OPEN_ROUNDS
+from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.channels import RECOVERY_VTXOS
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
 from arknode.storage.exits import JOBS, STEPS
 from arknode.storage.fraud import GUARDED, WATCHED
+from arknode.storage.receiver import INCOMING
+from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TIP
 

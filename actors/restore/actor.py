@@ -28,9 +28,9 @@ from arknode.messages.rotation import UNUSED_KEYS
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.protocol.keys import RECEIVE
-from arknode.storage.actions import INCOMING
 from arknode.storage.backup import stale_copy
 from arknode.storage.balance import SCAN
+from arknode.storage.receiver import INCOMING
 from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import IDENTITY, TERMS
 

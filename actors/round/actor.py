@@ -33,8 +33,8 @@ from arknode.messages.round import (
 from arknode.messages.runtime import EffectFailed, Problem
 from arknode.messages.scanner import Fate, TxNews
 from arknode.protocol.errors import ProtocolError
-from arknode.storage.actions import ENDED_ROUNDS
 from arknode.storage.backup import INHERITED
+from arknode.storage.rounds import ENDED_ROUNDS
 from arknode.storage.wallet import TIP
 
 

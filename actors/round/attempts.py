@@ -16,7 +16,6 @@ from arknode.messages.scanner import SCANNER, Eventuality, Forget
 from arknode.messages.vtxo import MANAGER
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
-from arknode.storage.actions import OPEN_ROUNDS
 from arknode.storage.ancestry import (
     ANCESTORS,
     COMMITMENTS,
@@ -24,6 +23,7 @@ from arknode.storage.ancestry import (
     drop_ancestors,
 )
 from arknode.storage.coins import UNCONFIRMED, VTXOS
+from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.txn import View
 
 

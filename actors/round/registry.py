@@ -9,7 +9,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.round import ROUNDS, Accepted, Crashing, Package, Rounds
 from arknode.messages.runtime import ChildFailed, Started
-from arknode.storage.actions import OPEN_ROUNDS
+from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.wallet import TERMS
 
 RESCUE_SECONDS = 30

@@ -9,8 +9,9 @@ from arknode.audit.findings import Finding
 from arknode.audit.indexes import compare
 from arknode.messages.rotation import SCHEDULER
 from arknode.storage import coins, exits, fraud, onchain, rotation
-from arknode.storage.actions import ACTIONS, INCOMING, INCOMING_DUE, INCOMING_SETTLED, OPEN
+from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.reaper import REAPABLE
+from arknode.storage.receiver import INCOMING, INCOMING_DUE, INCOMING_SETTLED
 from arknode.storage.txn import View, ordinal
 
 

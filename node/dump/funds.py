@@ -13,9 +13,10 @@ from arknode.dump.model import Claim, Expiry, Held, OperationInfo, Setback
 from arknode.dump.records import Rows
 from arknode.messages.actions import Action
 from arknode.messages.runtime import Problem
-from arknode.storage.actions import ACTIONS, EVENTS, INCOMING, OPEN
+from arknode.storage.actions import ACTIONS, EVENTS, OPEN
 from arknode.storage.balance import SHELVES, Shelf
 from arknode.storage.coins import VTXOS, shelved
+from arknode.storage.receiver import INCOMING
 
 CHARTED = 1000
 """Coins on the timeline: those that expire first."""

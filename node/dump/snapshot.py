@@ -26,10 +26,11 @@ from arknode.messages.runtime import ROOT, Problem
 from arknode.messages.scanner import SCANNER
 from arknode.messages.wallet import WalletState
 from arknode.storage import runtime as tables
-from arknode.storage.actions import ACTIONS, HISTORY, INCOMING, OPEN
+from arknode.storage.actions import ACTIONS, HISTORY, OPEN
 from arknode.storage.balance import read_balance
 from arknode.storage.exits import JOBS
 from arknode.storage.migrations import META
+from arknode.storage.receiver import INCOMING
 from arknode.storage.scanner import HALT, halt_problem
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY, TERMS, TIP

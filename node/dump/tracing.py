@@ -14,7 +14,8 @@ from arknode.messages.errors import InvalidInput, NotFound
 from arknode.messages.runtime import Trace
 from arknode.messages.vtxo import MANAGER, Relay
 from arknode.storage import traces
-from arknode.storage.actions import ACTIONS, ENDED_ROUNDS, OPEN_ROUNDS
+from arknode.storage.actions import ACTIONS
+from arknode.storage.rounds import ENDED_ROUNDS, OPEN_ROUNDS
 
 _LONGEST_ID = 400
 

@@ -10,7 +10,7 @@ from arknode.actors.wallet import paying
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import RECEIVER, Hints
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.actions import INCOMING
+from arknode.storage.receiver import INCOMING
 from tests.adapters.arkade.samples import psbt, txid
 from tests.probes import warnings
 

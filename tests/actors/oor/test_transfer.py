@@ -6,7 +6,7 @@ from arknode import KeyConflict, OperationFailed, Refused
 from arknode.adapters.transport import Reply
 from arknode.messages.transfer import Finalized, NotTaken, Session, Step, transfer_address
 from arknode.sim.transport import Delivery, Fault
-from arknode.storage.actions import ENDED_TRANSFERS, OPEN_TRANSFERS
+from arknode.storage.transfers import ENDED_TRANSFERS, OPEN_TRANSFERS
 from tests.books import DAY, assert_at_rest, crash_at_every_commit, retried
 from tests.probes import kinds, losing, requests
 from tests.scenes import twin_of

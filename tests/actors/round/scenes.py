@@ -9,8 +9,9 @@ from arknode.adapters.transport import Request
 from arknode.messages.round import Phase
 from arknode.messages.vtxo import MANAGER, Relay
 from arknode.sim.transport import Delivery
-from arknode.storage.actions import CLAIMS, ENDED_ROUNDS, OPEN_ROUNDS
+from arknode.storage.actions import CLAIMS
 from arknode.storage.ancestry import COMMITMENTS
+from arknode.storage.rounds import ENDED_ROUNDS, OPEN_ROUNDS
 from tests.books import DAY, assert_at_rest, outside_address
 from tests.probes import rows
 

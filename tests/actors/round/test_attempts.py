@@ -9,9 +9,11 @@ from arknode.messages.round import Phase
 from arknode.messages.vtxo import Amend
 from arknode.protocol.fees import FeePrograms
 from arknode.sim.transport import Fault
-from arknode.storage.actions import CLAIMS, INCOMING, OPEN_ROUNDS
+from arknode.storage.actions import CLAIMS
 from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, SPENDERS
 from arknode.storage.coins import VTXOS
+from arknode.storage.receiver import INCOMING
+from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.wallet import EVENTUALITIES
 from tests.actors.round.scenes import (
     AMOUNT,

@@ -7,7 +7,7 @@ from arknode.actors.round.effects import handlers
 from arknode.messages.errors import Refused
 from arknode.messages.round import HangUp, Listen, Phase, Register
 from arknode.sim.transport import Fault
-from arknode.storage.actions import OPEN_ROUNDS
+from arknode.storage.rounds import OPEN_ROUNDS
 from tests.actors.exit.scenes import finish, strand
 from tests.actors.round.scenes import (
     AMOUNT,

@@ -13,8 +13,8 @@ from arknode.messages.wallet import WALLET, Board, Leave, Refresh, Submit
 from arknode.protocol.address import onchain_script
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.actions import ENDED_ROUNDS, OPEN_ROUNDS
 from arknode.storage.coins import VTXOS
+from arknode.storage.rounds import ENDED_ROUNDS, OPEN_ROUNDS
 from tests.actors.round.scenes import (
     REGISTER,
     amounts,

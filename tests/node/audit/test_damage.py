@@ -13,6 +13,8 @@ from arknode.sim.world import World
 from arknode.storage import actions, ancestry, coins, exits, fraud, onchain, rotation, runtime
 from arknode.storage.balance import BALANCE, SHELVES
 from arknode.storage.reaper import REAPABLE
+from arknode.storage.receiver import INCOMING_DUE, INCOMING_SETTLED
+from arknode.storage.transfers import OPEN_TRANSFERS
 from arknode.storage.wallet import EVENTUALITIES, SCRIPTS_FOR
 from tests.books import outside_address
 from tests.node.cli.shell import arknode
@@ -78,14 +80,14 @@ STRAY = (coins.UNCONFIRMED, actions.QUEUE, REAPABLE, rotation.PAYOUTS, rotation.
 DAMAGE = [
     *((lose(index), "index_mismatch", index.name) for index in LOST),
     *((stray(index), "index_mismatch", index.name) for index in (*STRAY, exits.FEE_COINS)),
-    (stray(actions.INCOMING_DUE), "index_mismatch", "incoming_due"),
-    (stray(actions.INCOMING_SETTLED), "index_mismatch", "incoming_settled"),
+    (stray(INCOMING_DUE), "index_mismatch", "incoming_due"),
+    (stray(INCOMING_SETTLED), "index_mismatch", "incoming_settled"),
     (lose(runtime.DUE), "index_mismatch", "never fire"),
     (alter(actions.KEYS, lambda key: replace(key, action="none")), "index_mismatch", "key 'paid'"),
     (lambda txn: BALANCE.add(txn, "spendable", 1), "balance_mismatch", "spendable"),
     (alter(actions.ACTIONS, lambda a: replace(a, amount=a.amount + 1)), "history_mismatch", "sums"),
-    (lose(actions.OPEN_TRANSFERS), "unowned", "knows nothing"),
-    (lose(actions.OPEN_TRANSFERS), "unowned", "reserved by operation"),
+    (lose(OPEN_TRANSFERS), "unowned", "knows nothing"),
+    (lose(OPEN_TRANSFERS), "unowned", "reserved by operation"),
     (lose(onchain.SPENDS), "unowned", "utxo"),
     (lose(exits.JOBS), "unowned", "no exit job"),
     (lose(exits.JOBS), "unowned", "exit is named for it"),

@@ -11,8 +11,9 @@ from arknode.protocol.fees import FeePrograms
 from arknode.protocol.outpoint import Outpoint
 from arknode.sim.transport import Fault
 from arknode.storage import runtime as tables
-from arknode.storage.actions import ACTIONS, INCOMING, OPEN
+from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.coins import VTXOS, reshelve
+from arknode.storage.receiver import INCOMING
 from arknode.storage.traces import TURNS
 from arknode.storage.wallet import IDENTITY, TIP
 from tests.books import DAY

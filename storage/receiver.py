@@ -1,0 +1,10 @@
+"""The indexer's claims that wait to be verified."""
+
+from __future__ import annotations
+
+from arknode.messages.receiver import Incoming
+from arknode.storage.txn import Index, Table
+
+INCOMING = Table("incoming", Incoming)  # What the indexer says of our coins, until it is verified.
+INCOMING_DUE = Index("incoming_due")  # "second outpoint".
+INCOMING_SETTLED = Index("incoming_settled")  # "commitment outpoint", for claims of a forfeit.
