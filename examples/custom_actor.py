@@ -5,6 +5,7 @@ It runs on a private development network: python examples/custom_actor.py
 
 from __future__ import annotations
 
+import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -82,6 +83,8 @@ def open_with_orders(directory: Path) -> Node:
 
 
 def main() -> None:
+    for name in [name for name in os.environ if name.startswith("ARKNODE_")]:
+        del os.environ[name]  # Such a setting could aim the nodes at a real operator.
     with tempfile.TemporaryDirectory() as scratch, serve_in_background() as devnet:
         home, servers = Path(scratch), {"operator": devnet.url, "esplora": devnet.esplora_url}
         with Node.create(home / "tenant", **servers) as tenant:

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import random
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from arknode.devnet.chain import faucet
@@ -15,6 +12,7 @@ from arknode.devnet.chain.blocks import Block, build_block
 from arknode.devnet.chain.errors import BlockRefused, ChainError, Rejected
 from arknode.devnet.chain.kernel import Kernel
 from arknode.devnet.chain.ledger import Coin, Ledger, Spend, TxRecord
+from arknode.devnet.chain.listeners import Listeners, Reorg
 from arknode.devnet.chain.mempool import Accepted, Mempool, PackageResult
 from arknode.devnet.chain.standard import MIN_RELAY_FEE_RATE
 from arknode.devnet.chain.store import Store
@@ -28,16 +26,7 @@ MAX_REORG = 100
 _DAY = 86_400
 
 
-@dataclass(frozen=True, slots=True)
-class Reorg:
-    """The blocks above `fork_height` were replaced; `dropped` txids are now known nowhere."""
-
-    fork_height: int
-    removed: tuple[Block, ...]
-    dropped: tuple[str, ...]
-
-
-class Chain:
+class Chain(Listeners):
     """A regtest chain, its mempool and its indexes. Use it from one thread at a time.
 
     A new chain starts at height 110, with a funded faucet. With a directory, each change is on
@@ -55,13 +44,10 @@ class Chain:
         *,
         auto_mine: bool = True,
     ) -> None:
+        super().__init__()
         self.clock = clock
         self.auto_mine = auto_mine
         self._rng = rng
-        self._block_listeners: list[Callable[[Block], None]] = []
-        self._reorg_listeners: list[Callable[[Reorg], None]] = []
-        self._notices: deque[Callable[[], None]] = deque()
-        self._notifying = False
         with ExitStack() as stack:
             self._store = Store(directory)
             stack.callback(self._store.close)
@@ -236,8 +222,7 @@ class Chain:
         gone = tuple(tx.txid for tx in mined + pool if tx.txid not in ledger.records)
         event = Reorg(fork, removed, gone)
         self._save()
-        self._notices.extend(partial(listener, event) for listener in self._reorg_listeners)
-        self._announce(branch)
+        self._announce(branch, event)
         return event
 
     def tick(self) -> None:
@@ -253,31 +238,7 @@ class Chain:
         """Now if `tick` has mining to do, otherwise None."""
         return self.clock.now() if self._wants_block() else None
 
-    # Listeners
-
-    def on_block(self, listener: Callable[[Block], None]) -> Callable[[], None]:
-        """Call `listener` with each new block, in order. Returns the call that unsubscribes.
-
-        The indexes already hold the block, and the listener may broadcast.
-        """
-        self._block_listeners.append(listener)
-        return partial(self._block_listeners.remove, listener)
-
-    def on_reorg(self, listener: Callable[[Reorg], None]) -> Callable[[], None]:
-        """Call `listener` after each reorg, before the new branch goes to the block listeners."""
-        self._reorg_listeners.append(listener)
-        return partial(self._reorg_listeners.remove, listener)
-
-    def _announce(self, blocks: Sequence[Block]) -> None:
-        self._notices.extend(partial(call, b) for b in blocks for call in self._block_listeners)
-        if self._notifying:  # A listener is mining: its blocks wait their turn.
-            return
-        self._notifying = True
-        try:
-            while self._notices:
-                self._notices.popleft()()
-        finally:
-            self._notifying = False
+    # Internals
 
     def _wants_block(self) -> bool:
         return self.auto_mine and (
