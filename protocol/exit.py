@@ -129,7 +129,7 @@ def estimate_exit(path: Sequence[Tx], coin: Coin, script: bytes, rate: float) ->
 
 
 def is_operator_sweep(spender: Tx, outpoint: Outpoint, lifetime: Delay | None) -> bool:
-    """Whether a batch or tree output was spent by its one leaf, which opens only at expiry."""
+    """Whether a batch, tree or checkpoint output was spent by the leaf that opens at expiry."""
     witness = next((txin.witness for txin in spender.inputs if txin.outpoint == outpoint), ())
     try:
         leaf = Closure.decode(witness[-2]) if len(witness) == 3 else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 
+from arknode.protocol.outpoint import Outpoint
 from arknode.sim.plays import Plays, fresh_address
 from arknode.sim.run import Channel, Run, User
 
@@ -20,7 +21,7 @@ def open_channel(run: Run, user: User, rng: random.Random) -> object:
     funder, other = user.node, peer.node
     opened = funder.open_channel(other.channel_keys(), amount, as_hub=rng.random() < 0.5)
     id = opened.id
-    run.channels.append(Channel(id, opened.outpoint, amount, (user, peer)))
+    run.channels.append(Channel(id, Outpoint(opened.outpoint), amount, (user, peer)))
     other.accept_channel(funder.channel_offer(id))
     payouts = {funder.address(onchain=True): amount - 4_000, other.address(onchain=True): 4_000}
     funder.store_final_spend(id, payouts, other.sign_final_spend(id, payouts))

@@ -167,20 +167,20 @@ def reorg(run: Run, user: User, rng: random.Random) -> None:
 
 @FAULTS.weight(1)
 def eviction(run: Run, user: User, rng: random.Random) -> None:
-    """The faucet never sends again, so its payments go only while nothing can depend on them."""
+    """The faucet never sends again, so only a deposit goes, and while nothing depends on it."""
     chain = run.world.chain
     waiting = [
         each.tx.txid
         for each in chain.mempool()
-        if each.prevouts[0].script != faucet.SCRIPT
-        or not (each.tx.txid in run.once_mined or _has_children(run, each.tx))
+        if each.prevouts[0].script != faucet.SCRIPT or _is_loose_deposit(run, each.tx)
     ]
     if waiting:
         chain.evict(rng.choice(waiting))
 
 
-def _has_children(run: Run, tx: Tx) -> bool:
-    return any(run.world.chain.outspend(tx.outpoint(vout)) for vout in range(len(tx.outputs)))
+def _is_loose_deposit(run: Run, tx: Tx) -> bool:
+    spent = any(run.world.chain.outspend(tx.outpoint(vout)) for vout in range(len(tx.outputs)))
+    return tx.outpoint(0) in run.funding and not spent and tx.txid not in run.once_mined
 
 
 @FAULTS.weight(1)

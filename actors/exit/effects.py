@@ -122,7 +122,8 @@ def _with_rival(chain: Chain, standing: Standing, ancestor: Ancestor) -> Standin
     if not rivals:
         return standing
     at, rival = min(rivals, key=lambda pair: pair[1].seniority())
-    tx = chain.transaction(rival.txid) if ancestor.role is Role.TREE else None
+    # The delayed leaf of a VTXO is a former owner's. That of any other output is the operator's.
+    tx = chain.transaction(rival.txid) if ancestor.role is not Role.CHECKPOINT else None
     swept = tx is not None and is_operator_sweep(tx, at, ancestor.delay)
     return replace(standing, rival=rival, swept=swept)
 

@@ -77,7 +77,7 @@ def lose_ancestor(turn: Turn, job: ExitJob, lost: Standing, by: str, resolvers: 
     if lost.swept:  # No exit is possible any more, and a round still recovers the value.
         if job.in_balance:
             ledger.relay(turn, [job.outpoint], Amend(swept=True))
-        message = f"the operator swept the expired batch of {job.outpoint} in {by}"
+        message = f"the operator swept an expired ancestor of {job.outpoint} in {by}"
         give_up(turn, job, Problem("swept", f"{message}; a round can recover it"), resolvers)
         return
     problem = Problem("rival_spend", f"{by} has spent an input of the ancestor {lost.txid}")

@@ -51,6 +51,10 @@ def _judge(
             if spender:  # It came and went before this store knew of it.
                 return Verdict(vtxo, spent_by=spender)
             provenance = tracer.trace(vtxo)
+        elif vtxo.unrolled and not vtxo.spent:
+            taken = env.chain.spender(vtxo.outpoint)
+            if taken and taken.block:  # Every way to spend it needs our key.
+                return Verdict(vtxo, spent_by=taken.txid)
         if not vtxo.spent:
             on_chain = vtxo.unrolled and env.chain.sighting(vtxo.outpoint.txid) is not None
             return Verdict(vtxo, provenance, on_chain=on_chain)

@@ -23,6 +23,7 @@ from arknode.protocol.errors import ProtocolError
 from arknode.storage.ancestry import BYGONE
 from arknode.storage.balance import SCAN
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
+from arknode.storage.exits import JOBS
 from arknode.storage.receiver import INCOMING, INCOMING_DUE, INCOMING_SETTLED
 from arknode.storage.txn import Txn, View, ordinal
 from arknode.storage.wallet import IDENTITY
@@ -36,8 +37,14 @@ def is_news(view: View, vtxo: IndexedVtxo) -> bool:
     if ENDED_VTXOS.has(view, outpoint) or BYGONE.has(view, outpoint):
         return False
     if VTXOS.has(view, outpoint):
-        return vtxo.spent or INCOMING.has(view, outpoint) or _is_newly_swept(view, vtxo)
+        changed = vtxo.spent or _is_newly_swept(view, vtxo) or _is_out_unasked(view, vtxo)
+        return changed or INCOMING.has(view, outpoint)
     return find_own(view, vtxo.script) is not None
+
+
+def _is_out_unasked(view: View, vtxo: IndexedVtxo) -> bool:
+    """It is on chain by no exit of this store's: a lost one's, say, or another node's."""
+    return vtxo.unrolled and not JOBS.has(view, vtxo.outpoint)
 
 
 def _is_newly_swept(view: View, vtxo: IndexedVtxo) -> bool:
@@ -60,6 +67,8 @@ def note(turn: Turn, vtxos: Iterable[IndexedVtxo]) -> None:
                 _remove(txn, vtxo.outpoint)
                 ledger.relay(turn, [vtxo.outpoint], Amend(dispute=""))
                 ledger.funds_moved(turn)
+            elif known is None and _is_out_unasked(txn, vtxo):
+                _put(txn, Incoming(vtxo, now))
         elif known is None or known.vtxo != vtxo:
             past = bool(known and known.past) or vtxo.created_at <= history_ends
             _put(txn, Incoming(vtxo, max(0, min(vtxo.created_at, now)), past=past))

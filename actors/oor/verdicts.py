@@ -20,11 +20,13 @@ from arknode.messages.transfer import Plan, Session, Step
 from arknode.messages.vtxo import Amend, ForceExit, Release, SpentElsewhere
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.actions import ACTIONS, CLAIMS, ENDED_TRANSFERS
+from arknode.storage.actions import ACTIONS, CLAIMS
 from arknode.storage.ancestry import ANCESTORS, BYGONE, ark_spender
 from arknode.storage.coins import VTXOS, is_known
+from arknode.storage.exits import find_job
 from arknode.storage.offboards import OFFBOARD_TXS
 from arknode.storage.receiver import INCOMING, INCOMING_SETTLED
+from arknode.storage.transfers import ENDED_TRANSFERS
 from arknode.storage.txn import View
 
 
@@ -53,7 +55,7 @@ def apply(turn: Turn, verdict: Verdict, past: bool, policy: Policy) -> None:
         _adopt(turn, coin, verdict.unfinished)
     elif coin and spent_by:
         _debit(turn, coin, spent_by, vtxo.ark_txid if verdict.spent_by else spent_by, past, policy)
-    elif coin and verdict.on_chain:
+    elif coin and verdict.on_chain and find_job(txn, vtxo.outpoint) is None:
         ledger.relay(turn, [vtxo.outpoint], ForceExit(ExitTrigger.MANUAL), whole=False)
     elif spent_by and not is_known(txn, vtxo.outpoint):
         BYGONE.put(txn, vtxo.outpoint)

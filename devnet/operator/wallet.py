@@ -23,6 +23,7 @@ class Wallet:
     def __init__(self, chain: Chain, keys: Keys, records: Records, holds: Holds) -> None:
         self._chain, self._keys, self._records, self._holds = chain, keys, records, holds
         self._top_ups: set[str] = set()
+        self._resends = True
         self._children: dict[str, tuple[Draft, float]] = {}
 
     def fund(
@@ -53,6 +54,7 @@ class Wallet:
 
     def rebroadcast(self, *, enabled: bool) -> None:
         """Resend what the chain has lost, and forget what no reorg can change any more."""
+        self._resends = enabled
         for txid, tx in list(self._records.published.items()):
             if self._chain.transaction(txid) is not None:
                 settled = self._chain.confirmations(txid) > MAX_REORG
@@ -85,11 +87,16 @@ class Wallet:
             self._children[parent.txid] = child, rate
 
     def _coins(self, may_be_unconfirmed: Callable[[str], bool]) -> list[Coin]:
+        """Spending an input of a transaction that waits to be sent again would kill that one."""
+        published = self._records.published.values() if self._resends else ()
+        lost = (tx for tx in published if self._chain.transaction(tx.txid) is None)
+        promised = {txin.outpoint for tx in lost for txin in tx.inputs}
         return [
             Coin(coin.outpoint, coin.output, sequence=SEQUENCE_FINAL)
             for coin in self._chain.utxos(self._keys.wallet_script)
             if (coin.block is not None or may_be_unconfirmed(coin.outpoint.txid))
             and coin.outpoint not in self._holds
+            and coin.outpoint not in promised
             and coin.outpoint not in self._records.set_aside
         ]
 

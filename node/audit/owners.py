@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from arknode.actors.expiry import deadlines
-from arknode.actors.holdings import awaits_commitment
 from arknode.actors.policy import Policy
 from arknode.audit.findings import Finding, Owned
 from arknode.engine import own_actors
@@ -18,7 +17,7 @@ from arknode.messages.vtxo import MANAGER, WAKE, vtxo_address
 from arknode.messages.wallet import WALLET
 from arknode.storage import runtime
 from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
-from arknode.storage.coins import OVERDUE, UTXOS, VTXOS
+from arknode.storage.coins import OVERDUE, UTXOS, VTXOS, find_coin
 from arknode.storage.exits import find_job
 from arknode.storage.onchain import SPENDS
 from arknode.storage.rotation import PAYOUTS, RETURNS
@@ -52,7 +51,10 @@ class Owners:
             watched = any(utxo and action.id in (utxo.holder, utxo.arrival) for utxo in utxos)
             return action.stage is Stage.QUEUED or watched
         if owner == MANAGER:
-            return bool(action.outputs) and awaits_commitment(view, action)
+            coin = find_coin(view, action.outputs[0]) if action.outputs else None
+            watched_txs = {e.txid for e in EVENTUALITIES.values(view) if e.owner == MANAGER}
+            under = coin.vtxo.commitments if coin else ()
+            return any(txid in watched_txs or self.has_mail(MANAGER, txid) for txid in under)
         if owner == ONCHAIN:
             carried = (action.id in spend.riders for spend in SPENDS.values(view))
             return SPENDS.has(view, action.id) or any(carried)
