@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+from arknode.actors.scripts import find_own
+from arknode.messages.coins import Purpose
 from arknode.messages.errors import Refused
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.sim.chain_plays import see_through
@@ -37,6 +39,8 @@ def settle(run: Run) -> None:
             if channel.payouts and channel.users[0].node.channel(channel.id).state == "closing":
                 run.attempt(close_together, run, channel)
         drive(run)
+        for user in run.users:
+            _rescan(run, user)
         if not any(user.node.pending() or user.node.balance().pending for user in run.users):
             return
         run.world.advance(pause)
@@ -45,6 +49,16 @@ def settle(run: Run) -> None:
             message = f"{user.name}: {stuck.kind} {stuck.id} waits for {stuck.waiting_for!r}"
             raise Violation("liveness", f"{message} ({stuck.problem})")
     raise Violation("liveness", "funds are still pending, with no operation to show for it")
+
+
+def _rescan(run: Run, user: User) -> None:
+    """An address that a lost disk gave out, and that was paid after the restore, needs another."""
+    with user.node.process.store.read() as view:
+        scripts = user.earlier_scripts.get(Purpose.VTXO, ())
+        unwatched = [script for script in scripts if find_own(view, script) is None]
+    if any(map(run.world.operator.records.vtxos_of, unwatched)):
+        run.attempt(user.node.restore)
+        drive(run)
 
 
 def do_own_part(run: Run, user: User, *, exit_disputed: bool = False) -> None:

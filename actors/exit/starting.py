@@ -16,7 +16,7 @@ from arknode.messages.coins import ExitTrigger, UnilateralExit
 from arknode.messages.errors import FeeTooHigh, NotFound, Refused
 from arknode.messages.exit import EXIT, Exit, ExitJob, ExitQuote, Target
 from arknode.messages.runtime import Problem
-from arknode.messages.vtxo import ExitFailed, ExitWanted
+from arknode.messages.vtxo import Amend, ExitFailed, ExitWanted
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.exits import JOBS, find_job
@@ -112,6 +112,8 @@ def vet(turn: Turn, jobs: list[ExitJob], rate: float, resolvers: Resolvers) -> N
     for job in jobs:
         if problem := pricing.skipped.get(job.outpoint):
             _decline(turn, ExitWanted(job.outpoint, job.trigger), problem)
+            if problem.code == "swept" and job.in_balance:
+                ledger.relay(turn, [job.outpoint], Amend(swept=True))
             endings.give_up(turn, job, problem, resolvers)
         else:
             JOBS.put(turn.txn, job.outpoint, replace(job, vetted=True))

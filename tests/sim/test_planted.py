@@ -55,8 +55,8 @@ def story(text, ending=Ending.SETTLE):
 
 
 def release_after_the_point_of_no_return(patch):
-    def give_up(turn, round, problem, retry_in, heard_end=False):
-        return endings.withdraw(turn, replace(round, problem=problem, retry_in=None, attempts=()))
+    def give_up(turn, round, problem, retry, heard_end=False):
+        return endings.withdraw(turn, replace(round, problem=problem, retry=False, attempts=()))
 
     patch(session, "stumble", give_up)
 

@@ -1,0 +1,126 @@
+"""Bugs that the simulator found, each as the few steps that show it."""
+
+import pytest
+
+from arknode import Refused
+from arknode.adapters.transport import Request
+from arknode.protocol.tx import Tx, TxOut
+from arknode.sim.transport import Fault
+from tests.books import DAY, assert_at_rest, outside_address
+
+
+def lose(*paths):
+    return lambda x: Fault.LOSE if isinstance(x, Request) and x.path in paths else None
+
+
+def exit_to_the_end(world, node, coins):
+    operation = node.exit(coins)
+    for _ in range(12):
+        node.sync()
+        world.advance(DAY / 8)
+    return operation.result()
+
+
+def test_a_receipt_finishes_although_its_coin_was_spent_during_a_reorg(world, alice, bob):
+    world.chain.auto_mine = False
+    script = alice.script()
+    world.operator.grant([TxOut(50_000, script)], confirmations=1)
+    alice.sync()
+    payment = alice.prepare(bob.receive(), 20_000)
+    world.chain.reorg(1, remine=False)
+    alice.sync()
+    assert "receive" in [movement.kind for movement in alice.pending()]
+    alice.commit(payment).result()
+    assert alice.audit().ok
+    world.chain.mine(6)
+    alice.sync()
+    assert_at_rest(alice)
+
+
+def test_a_return_fails_with_the_reason_when_its_boarding_finds_no_operator(world, alice):
+    deposit = alice.deposit(50_000)
+    world.operator.stop()
+    operation = alice.return_deposit(deposit, outside_address())
+    assert alice.audit().ok
+    world.run(300)
+    alice.sync()
+    assert operation.movement.problem.code == "operator_unreachable"
+    assert (operation.status, alice.dead_letters()) == ("failed", [])
+    assert alice.balance().boarding == 50_000
+
+
+def test_the_audit_knows_who_owns_a_queued_payout(alice):
+    alice.deposit(50_000, onchain=True)
+    operation = alice.queue_payment(outside_address(), 10_000)
+    assert alice.audit().ok
+    assert [owned.owner for owned in alice.audit().owners if operation.id in owned.subject]
+
+
+def test_a_stale_package_cannot_revive_what_a_restore_found_spent(world, alice):
+    alice.grant(50_000)
+    package, words = alice.export_vtxos(), alice.mnemonic()
+    alice.leave(outside_address(), all=True).result()
+    alice.close()
+    restored = world.wallet("restored", mnemonic=words)
+    restored.restore()
+    with pytest.raises(Refused) as caught:
+        restored.import_vtxos(package)
+    assert (caught.value.code, restored.balance().total) == ("already_spent", 0)
+
+
+def test_a_payment_fails_once_an_input_has_exited_and_gives_up_the_others(world, alice, bob):
+    gone, other = alice.grant(30_000, 30_000)
+    alice.deposit(50_000, onchain=True)
+    alice.process.intercept = lose("/v1/tx/finalize")
+    payment = alice.send(bob.receive(), 50_000)
+    assert payment.wait().stage == "committed"
+    exit_to_the_end(world, alice, [gone])
+    assert payment.status == "pending", "for all that it knows, the operator finalized it"
+    assert alice.audit().ok
+    alice.process.intercept = None
+    alice.sync()
+    assert payment.movement.problem.code == "exit_overtaken"
+    assert [(coin.outpoint, bool(coin.dispute)) for coin in alice.vtxos()] == [(other, True)]
+    exit_to_the_end(world, alice, [other])
+    assert_at_rest(alice)
+    assert bob.balance().total == 0
+
+
+def test_a_backup_learns_that_the_original_exited_a_coin(world, alice):
+    coins = alice.grant(50_000)
+    alice.deposit(20_000, onchain=True)
+    alice.backup(world.directory / "copy", spare_addresses=0)
+    exit_to_the_end(world, alice, coins)
+    balance = alice.balance()
+    alice.close()
+    copy = world.wallet("copy")
+    copy.sync()
+    assert (copy.vtxos(), copy.balance()) == ([], balance)
+    assert_at_rest(copy)
+
+
+def test_a_coin_whose_checkpoint_was_swept_is_recovered_in_a_round(world, alice, bob):
+    alice.grant(50_000)
+    alice.send(bob.receive(), 20_000).result()
+    bob.sync()
+    *above, _ = bob.export_exit()
+    alice.close()
+    world.chain.mine_block([Tx.from_hex(each.hex) for each in above])
+    bob.sync()  # With no fee coin, it cannot answer.
+    for _ in range(2):
+        world.advance(DAY)
+    bob.deposit(20_000, onchain=True)
+    bob.sync()
+    assert [(coin.amount, coin.finality) for coin in bob.vtxos()] == [(20_000, "settled")]
+
+
+def test_the_operator_never_double_spends_a_commitment_that_was_evicted(world, alice):
+    alice.grant(10_000)
+    world.chain.auto_mine = False
+    output = [TxOut(10_000, alice.script())]
+    (first,) = world.operator.grant(output, confirmations=0)
+    world.chain.evict(first.commitment_txids[0])
+    world.operator.grant(output, confirmations=1)
+    world.settle()
+    world.chain.mine()
+    assert world.chain.confirmations(first.commitment_txids[0])
