@@ -72,9 +72,7 @@ def with_amount(payee: Payment, amount: Amount | None) -> Payment:
     """The amount comes from the caller, from the URI, or from both alike."""
     sats = payee.amount if amount is None else inputs.sats(amount)
     if not sats:
-        raise InvalidInput(
-            "say how much: give an amount, or a URI with one", "invalid_amount"
-        )
+        raise InvalidInput("say how much: give an amount, or a URI with one", "invalid_amount")
     if payee.amount not in (0, sats):
         raise InvalidInput(f"the URI asks for {payee.amount} sat, not {sats}", "invalid_amount")
     return replace(payee, amount=sats)
