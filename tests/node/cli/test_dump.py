@@ -2,11 +2,11 @@ import json
 import signal
 
 from tests.node.cli.shell import arknode, finished
-from tests.node.dump.scenes import open_shop, stuck_payment
+from tests.node.dump.scenes import Order, open_shop, stuck_payment
 
 
-def at(node, *args):
-    return arknode("--dir", node.directory, *args)
+def at(node, *args, env=None):
+    return arknode("--dir", node.directory, *args, env=env)
 
 
 def test_dump_and_trace_need_neither_node_nor_seed(world, alice, bob):
@@ -50,18 +50,23 @@ def test_saved_dumps_are_compared(alice, tmp_path):
     assert "is not JSON" in at(alice, "dump", "--diff", new).line()
 
 
-def test_dead_letters_are_listed_retried_and_dropped(world):
+def test_dead_letters_are_listed_retried_and_dropped(world, server):
     node, _ = open_shop(world)
-    (letter,) = at(node, "--json", "dead-letters").json["dead_letters"]
+    node.process.dispatcher.ref("shop/3").tell(Order("Max", fatal=True))
+    world.run(60)
+    retried, dropped = at(node, "--json", "dead-letters").json["dead_letters"]
     assert "ValueError: cannot serve" in at(node, "dead-letters").out
     node.close()
-    assert at(node, "dead-letters", "--retry", letter["seq"]).status == 0
-    letters = at(node, "--json", "dead-letters").json["dead_letters"]
-    (again,) = (each for each in letters if each["address"] == letter["address"])
-    assert "no actor answers" in again["error"]  # The command line lacks the host's actor.
-    assert "no dead letter" in at(node, "dead-letters", "--drop", letter["seq"]).line()
-    assert at(node, "--json", "dead-letters", "--drop", again["seq"]).status == 0
-    assert letter["address"] not in at(node, "dead-letters").out
+
+    # These commands start a real node, and a simulated wallet names no real servers.
+    env = {"ARKNODE_OPERATOR_URL": server.url, "ARKNODE_ESPLORA_URL": server.esplora_url}
+    assert at(node, "dead-letters", "--retry", retried["seq"], env=env).status == 0
+    assert "no dead letter" in at(node, "dead-letters", "--drop", retried["seq"], env=env).line()
+    assert at(node, "dead-letters", "--drop", dropped["seq"], env=env).status == 0
+    assert at(node, "dead-letters").out == "No dead letters.\n"
+    # The command line lacks the host's actor, so the retried mail waits for one that has it.
+    owners = [owned["owner"] for owned in at(node, "--json", "audit").json["owners"]]
+    assert retried["address"] in owners and dropped["address"] not in owners
 
 
 def test_watch_prints_each_change_until_it_is_stopped(carol):
