@@ -63,15 +63,19 @@ def _rescan(run: Run, user: User) -> None:
 
 def do_own_part(run: Run, user: User, *, exit_disputed: bool = False) -> None:
     """Give each operation what it waits for from its user."""
-    lacks_coins = False
+    lacks_coins, stranded = False, set[str]()
     for movement in user.node.pending():
         if movement.kind == "spend_onchain":
             run.attempt(see_through, run, user, movement)
         elif movement.stage == "prepared":
             run.attempt(user.node.commit, movement.id)
             run.attempt(user.node.cancel, movement.id)
+        elif movement.problem and movement.problem.code == "inputs_gone":
+            stranded.update(movement.inputs)
         lacks_coins |= movement.kind in ("exit", "payout") and bool(movement.problem)
-    disputed = [coin.outpoint for coin in user.node.vtxos() if coin.dispute]
+    if any(coin.outpoint in stranded for coin in user.node.onchain_coins()):
+        run.attempt(user.node.sweep)
+    disputed = [c.outpoint for c in user.node.vtxos() if c.dispute or c.outpoint in stranded]
     if disputed and exit_disputed:
         lacks_coins |= isinstance(run.attempt(user.node.exit, disputed), Refused)
     if lacks_coins:
