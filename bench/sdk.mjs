@@ -66,6 +66,10 @@ const commands = {
     });
     return wallet.getAddress();
   },
+  cpuSeconds() {
+    const { user, system } = process.cpuUsage();
+    return (user + system) / 1e6;
+  },
   available: async () => (await wallet.getBalance()).available,
   send: ({ address, sats, count }) =>
     Promise.all(Array.from({ length: count }, () => wallet.send({ address, amount: sats }))),

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from arknode import Node
 from bench import sdk
-from bench.measure import Row, interleave, timed
+from bench.measure import Row, Step, interleave, note, timed
 from bench.stage import NINETY_DAYS, WAIT, Stage, check, expect, stage
 
 COINS, SATS, PRICE = 16, 1_000_000, 1_000
@@ -53,12 +54,21 @@ def _rates(network: Stage) -> list[Row]:
             "sdk at once": lambda: theirs(COINS),
         }
         rate = interleave(cases, rounds=7, seconds=0.3)
+        ours_ms = _cpu_ms(cases["ours"], time.process_time)
+        theirs_ms = _cpu_ms(cases["sdk"], lambda: peer("cpuSeconds"))
+        note(f"CPU for a payment: {ours_ms:.1f} ms in the node, {theirs_ms:.1f} ms in the SDK")
     with Node.open(node.directory.with_name("payee")) as node:
         expect(node, paid * PRICE)
     return [
         Row("payments, one at a time, vs the SDK", rate["ours"], rate["sdk"], 3),
         Row(f"payments, {COINS} at once, vs the SDK", rate["ours at once"], rate["sdk at once"], 3),
     ]
+
+
+def _cpu_ms(pay: Step, clock: Callable[[], float], count: int = 20) -> float:
+    started = clock()
+    paid = sum(pay() for _ in range(count))
+    return (clock() - started) / paid * 1000
 
 
 class _Chain:
