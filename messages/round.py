@@ -131,7 +131,7 @@ class Round(Record):
     retries: int = 0
     adopted: str = ""
     problem: Problem | None = None
-    retry_in: float | None = None
+    retry: bool = False
     terms: Terms | None = None
     least_fee: int = 0
     """What the operator asked for, under terms that have not changed."""

@@ -150,8 +150,8 @@ class Returned(Record):
     action: str
     problem: Problem | None
     """None if it was only waiting, and can now go on."""
-    retry_in: float | None = None
-    """None if another try would fare no better. Whatever the number, the wallet sets the pause."""
+    retry: bool = False
+    """Whether another try could fare better. Whatever the number, the wallet sets the pause."""
     terms: Terms | None = None
 
 

@@ -104,7 +104,7 @@ class Core(Reader):
             raise Timeout("the node is still at work")
         with self._link.store.read() as view:
             problems += _standing_problems(view)
-            distinct = {(p.code if p.code.endswith("unreachable") else p): p for p in problems if p}
+            distinct = {(p.code if p.is_outage else p): p for p in problems if p}
             return Synced(OPEN.count(view), tuple(distinct.values()))
 
     def close(self, *, wait: bool = True) -> None:

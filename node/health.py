@@ -129,7 +129,7 @@ def _process(link: Link, running: bool) -> tuple[Policy, list[Alert]]:
 def _servers(view: View) -> Iterator[Alert]:
     """As each reader last found them. No request is made."""
     listing, terms = progress_of(view, RECEIVER), progress_of(view, WALLET).problem
-    if terms and terms.code.endswith("unreachable") and listing.finished:
+    if terms and terms.is_outage and listing.finished:
         terms = None  # The terms are fetched rarely, so the listing has the later word.
     found = {p.code: p.message for p in (terms, listing.problem) if p}
     stream = STATES.get(view, RECEIVER)

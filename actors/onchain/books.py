@@ -143,4 +143,4 @@ def _withdraw(turn: Turn, utxo: Utxo) -> None:
     held = coins.remove_utxo(turn.txn, utxo.outpoint)
     coins.ENDED_UTXOS.delete(turn.txn, utxo.outpoint)
     if held and held.holder and ledger.get(turn.txn, held.holder).owner == WALLET:
-        turn.tell(WALLET, Returned(held.holder, None, retry_in=0))  # It was waiting to board.
+        turn.tell(WALLET, Returned(held.holder, None, retry=True))  # It was waiting to board.

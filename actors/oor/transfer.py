@@ -185,7 +185,7 @@ def _terms_changed(turn: Turn, session: Session, offered: Terms, problem: Proble
     """The operator has not looked at the payment yet. Only a plain one may be built afresh."""
     if not session.parent and not session.promised:
         ledger.hand_back(turn, session.action)
-        turn.tell(WALLET, Returned(session.action, problem, 0, offered))
+        turn.tell(WALLET, Returned(session.action, problem, True, offered))
         return replace(session, step=Step.FAILED, problem=problem)
     terms = TERMS.need(turn.txn)
     fits = terms == offered and terms.checkpoint_script == session.plan.checkpoint_script

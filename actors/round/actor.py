@@ -71,12 +71,12 @@ class RoundActor(PolicyActor):
                     with turn.atomic():
                         return session.hear(turn, round, news, self._policy)
                 except (ProtocolError, Refused) as error:
-                    return endings.stumble(turn, round, Problem.of(error), retry_in=None)
+                    return endings.stumble(turn, round, Problem.of(error), retry=False)
             case EffectFailed(Ack() | SendForfeits()):
                 pass  # It may have arrived all the same, and if not the batch fails.
             case EffectFailed(SessionEffect(session=number), problem) if number == round.session:
                 if round.phase.in_session and round.phase is not Phase.WITHDRAWING:
-                    return endings.stumble(turn, round, problem, retry_in=0.2)
+                    return endings.stumble(turn, round, problem, retry=True)
             case Wake(alarm):
                 return self._wake(turn, round, alarm)
             case Standing() if round.phase is Phase.WAITING:
@@ -84,9 +84,9 @@ class RoundActor(PolicyActor):
                     with turn.atomic():
                         return settlement.consider(turn, round, message, self._policy)
                 except (ProtocolError, Refused) as error:
-                    return endings.stumble(turn, round, Problem.of(error), retry_in=None)
+                    return endings.stumble(turn, round, Problem.of(error), retry=False)
             case EffectFailed(AskStanding(), problem) if round.phase is Phase.WAITING:
-                return endings.stumble(turn, round, problem, round.retry_in)
+                return endings.stumble(turn, round, problem, round.retry)
             case TxNews():
                 return adoption.follow(turn, round, message)
             case Resume(restarted=True):
@@ -96,7 +96,7 @@ class RoundActor(PolicyActor):
                     settlement.ask(turn, round, self._policy)
             case Crashing(_, problem):
                 if round.phase is not Phase.CONFIRMED:
-                    return endings.stumble(turn, round, problem, retry_in=None)
+                    return endings.stumble(turn, round, problem, retry=False)
                 attempts.watch(turn, round.adopted)
             case Abandon(action):
                 rest = tuple(package for package in round.packages if package.action != action)
@@ -117,13 +117,13 @@ class RoundActor(PolicyActor):
                 return session.register(turn, round)
             case Alarm.DEADLINE, Phase.REGISTERING if not round.cosigner:
                 deaf = Problem("operator_unreachable", "the operator's event stream did not open")
-                return endings.stumble(turn, round, deaf, retry_in=None)
+                return endings.stumble(turn, round, deaf, retry=False)
             case Alarm.DEADLINE, Phase.REGISTERING | Phase.REGISTERED:
                 silent = Problem("round_timeout", "no batch took our intent in time")
-                return endings.stumble(turn, round, round.problem or silent, retry_in=0)
+                return endings.stumble(turn, round, round.problem or silent, retry=True)
             case Alarm.DEADLINE, phase if phase.in_session:
                 stalled = Problem("round_timeout", f"the batch stalled after we reached {phase}")
-                return endings.stumble(turn, round, stalled, retry_in=0, heard_end=True)
+                return endings.stumble(turn, round, stalled, retry=True, heard_end=True)
             case Alarm.PARK, Phase.WAITING:
                 endings.park(turn, round)
             case Alarm.ASK, Phase.WAITING:
@@ -135,7 +135,7 @@ class RoundActor(PolicyActor):
         inherited = any(INHERITED.has(turn.txn, package.action) for package in round.packages)
         if inherited and round.phase.in_session and not round.attempts:
             # The wallet that this is a backup of may have seen the batch through: ask first.
-            return endings.wait(turn, replace(round, problem=OUTCOME_UNKNOWN, retry_in=0))
+            return endings.wait(turn, replace(round, problem=OUTCOME_UNKNOWN, retry=True))
         match round.phase:
             case Phase.REGISTERING | Phase.REGISTERED:
                 return session.begin(turn, round)  # Our intent may still be queued.
@@ -143,7 +143,7 @@ class RoundActor(PolicyActor):
                 return endings.withdraw(turn, round)
             case Phase.ACKED | Phase.NONCES_SENT | Phase.TREE_SIGNED:
                 problem = Problem("interrupted", "the node stopped in the middle of a batch")
-                return endings.stumble(turn, round, problem, retry_in=0)
+                return endings.stumble(turn, round, problem, retry=True)
             case Phase.SIGNATURES_SENT:
                 turn.set_timer(Alarm.PARK, session.PARK_SECONDS, Wake(Alarm.PARK))
                 return settlement.resume_watching(turn, round)

@@ -39,7 +39,7 @@ def follow(turn: Turn, round: Round, news: TxNews) -> Round:
         attempts.drop(turn, news.txid)
         marked = tuple(replace(a, dead=a.dead or a is attempt) for a in round.attempts)
         problem = Problem("batch_failed", f"{news.rival} took an input of commitment {news.txid}")
-        round = replace(round, attempts=marked, problem=problem, retry_in=0)
+        round = replace(round, attempts=marked, problem=problem, retry=True)
     if round.phase is not Phase.WAITING or news.fate is Fate.MEMPOOL:
         return round
     # One that has only dropped out gets a moment in which to be broadcast again.

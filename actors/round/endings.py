@@ -18,10 +18,10 @@ _MAY_BE_QUEUED = (Phase.REGISTERING, Phase.REGISTERED, Phase.ACKED)
 
 
 def stumble(
-    turn: Turn, round: Round, problem: Problem, retry_in: float | None, heard_end: bool = False
+    turn: Turn, round: Round, problem: Problem, retry: bool, heard_end: bool = False
 ) -> Round:
     """End the session. Coins go free only if no batch can still complete with them."""
-    round = replace(round, problem=problem, retry_in=retry_in)
+    round = replace(round, problem=problem, retry=retry)
     if not round.attempts and not round.exposed:
         return withdraw(turn, round)
     delay = ASK_AGAIN.delay(round.retries + 1)
@@ -88,5 +88,5 @@ def fail(turn: Turn, round: Round) -> Round:
         least_fee = action.least_fee if round.terms is None else round.least_fee
         ledger.save(turn, replace(action, problem=problem, least_fee=least_fee))
         ledger.hand_back(turn, package.action)
-        turn.tell(WALLET, Returned(package.action, problem, round.retry_in, round.terms))
+        turn.tell(WALLET, Returned(package.action, problem, round.retry, round.terms))
     return replace(round, phase=Phase.FAILED, terms=None)

@@ -29,14 +29,14 @@ def rejected(turn: Turn, round: Round, news: Rejected) -> Round:
     if news.number in _PASSING:
         unanswered = round.unanswered + 1 if news.number is None else 0
         if unanswered >= MAX_UNANSWERED:
-            return stumble(turn, round, news.problem, retry_in=None)
+            return stumble(turn, round, news.problem, retry=False)
         turn.set_timer(Alarm.REGISTER, REGISTER_AGAIN_SECONDS, Wake(Alarm.REGISTER))
         return replace(round, problem=news.problem, unanswered=unanswered)
     changed = news.terms is not None and news.terms != TERMS.need(turn.txn)
     if round.attempts:  # The wallet cannot compose it anew while its signatures are out.
         if news.terms and changed:
             turn.tell(WALLET, news.terms)
-        return stumble(turn, _pay(turn, round, news.least_fee), news.problem, retry_in=0)
+        return stumble(turn, _pay(turn, round, news.least_fee), news.problem, retry=True)
     # New terms deserve a new package; and the fault may be that of another package or coin.
     shared = len(round.packages) > 1
     retry = news.terms is not None or shared or _can_be_parted(turn, round, news.problem)
@@ -44,13 +44,13 @@ def rejected(turn: Turn, round: Round, news: Rejected) -> Round:
         turn.tell(SCANNER, LookNow())  # After a reorg the wallet waits for it to confirm again.
         retry = True
     round = replace(round, terms=news.terms, least_fee=0 if changed or shared else news.least_fee)
-    return stumble(turn, round, news.problem, retry_in=0 if retry else None)
+    return stumble(turn, round, news.problem, retry=retry)
 
 
 def repriced(turn: Turn, round: Round, swept: tuple[Outpoint, ...]) -> Round:
     ledger.relay(turn, swept, Amend(called_swept=True))
     problem = Problem("repriced", "the operator has swept a coin, which changes its fee")
-    return stumble(turn, round, problem, retry_in=0)
+    return stumble(turn, round, problem, retry=True)
 
 
 def _can_be_parted(turn: Turn, round: Round, problem: Problem) -> bool:

@@ -106,7 +106,7 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
         case BatchFinalized(batch) if phase in _IN_BATCH and batch == round.batch:
             if phase is not Phase.SIGNATURES_SENT:
                 problem = Problem("batch_failed", "the batch ended without asking for our part")
-                return stumble(turn, round, problem, retry_in=0)
+                return stumble(turn, round, problem, retry=True)
             turn.tell(SCANNER, LookNow(eager=True))
             turn.set_timer(Alarm.PARK, PARK_SECONDS, Wake(Alarm.PARK))
             return wait(turn, outlast_batch(turn, replace(round, problem=None)))
@@ -118,10 +118,10 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
                 _allow(turn, policy.registration_seconds)
                 again = replace(round, phase=Phase.REGISTERING, batch="", registering=False)
                 return register(turn, replace(again, retries=round.retries + 1, unanswered=0))
-            return stumble(turn, round, problem, retry_in=0, heard_end=True)
+            return stumble(turn, round, problem, retry=True, heard_end=True)
         case StreamEnded(reason) if phase.in_session and phase is not Phase.WITHDRAWING:
             problem = Problem("operator_unreachable", f"lost the operator's events: {reason}")
-            return stumble(turn, round, problem, retry_in=0.2)
+            return stumble(turn, round, problem, retry=True)
         case Rejected() | BatchStarted() | TreeProposed() | NoncesIn() | ForfeitsWanted():
             pass  # Another batch's, or too late.
         case BatchFinalized() | BatchFailed() | StreamEnded() | Listening() | Repriced():

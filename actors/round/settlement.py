@@ -61,15 +61,15 @@ def consider(turn: Turn, round: Round, standing: Standing, policy: Policy) -> Ro
         return endings.fail(turn, round)
     if not (held or round.deposits):
         problem = Problem("inputs_gone", "its coins were spent in another way")
-        return endings.fail(turn, replace(round, problem=problem, retry_in=None))
+        return endings.fail(turn, replace(round, problem=problem, retry=False))
     round = _follow_deposits(turn, round, policy)
     if not any(OPEN.has(turn.txn, package.action) for package in round.packages):
         return round  # Only news of a commitment can wake it.
     if obstacle := _obstacle(turn, round, held, standing.spent):
-        return endings.stumble(turn, round, Problem("inputs_gone", obstacle), retry_in=None)
+        return endings.stumble(turn, round, Problem("inputs_gone", obstacle), retry=False)
     if turn.now < next_attempt_at(round.opened_at, len(round.attempts)):
         message = f"{len(round.attempts)} batches failed after we had signed: consider an exit"
-        return endings.stumble(turn, round, Problem("batch_failed", message), round.retry_in)
+        return endings.stumble(turn, round, Problem("batch_failed", message), round.retry)
     return session.begin(turn, round)
 
 

@@ -79,7 +79,7 @@ class Wallet(PolicyActor):
                 return scripts.give_out(turn, purpose, fresh, label, amount, newest)
             case Returned(terms=offered):
                 if offered and (problem := _consider(turn, offered)):
-                    message = replace(message, problem=problem, retry_in=None)
+                    message = replace(message, problem=problem, retry=False)
                 operations.take_back(turn, message, policy)
             case FundsMoved() | QueueStalled() if halted := halt_problem(turn.txn):
                 for _, id in QUEUE.items(turn.txn):

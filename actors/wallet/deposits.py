@@ -210,4 +210,4 @@ def _go_on(turn: Turn, action: Action, policy: Policy) -> None:
         ]
         ledger.park(turn, action.id, min(reasons))
         if not all(reasons):
-            turn.tell(WALLET, Returned(action.id, None, retry_in=0))
+            turn.tell(WALLET, Returned(action.id, None, retry=True))

@@ -109,7 +109,7 @@ def take_back(turn: Turn, returned: Returned, policy: Policy) -> None:
     tries = action.tries + (problem is not None)
     if INHERITED.has(turn.txn, action.id):  # Another try could take other coins, and pay twice.
         ledger.fail(turn, action, OUTCOME_UNKNOWN)
-    elif problem and (returned.retry_in is None or tries >= policy.round_tries):
+    elif problem and (not returned.retry or tries >= policy.round_tries):
         ledger.fail(turn, action, problem)
     else:
         _try_again(turn, replace(action, tries=tries), policy)

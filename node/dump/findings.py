@@ -148,7 +148,7 @@ def _setbacks(dump: Dump) -> Iterator[Finding]:
 
 
 def _is_down(problem: Problem) -> bool:
-    return problem.code.endswith("unreachable")
+    return problem.is_outage
 
 
 def _said(problem: Problem) -> str:
