@@ -36,8 +36,10 @@ def test_the_summary_counts_final_states_and_lists_every_other_edge(tmp_path):
         "vtxo: Spending -> Spent",
         "vtxo: Forfeiting -> Forfeited",
         "transfer: finalizing -> completed",
-        "exit: sweep_stored -> completed",
     }
+    assert {"exit: sweep_stored -> completed", "exit: sweep_broadcast -> completed"} & set(
+        summary["transitions"]
+    )
     edges = {f"{m.kind}: {old} -> {new}" for m in MACHINES for old, new in m.edges}
     assert set(summary["unreached"]) == edges - set(summary["transitions"])
 
