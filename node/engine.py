@@ -80,7 +80,7 @@ def assemble(
 ) -> Dispatcher:
     extensions = extensions or Extensions()
     actors, handlers = own_actors(env.policy), own_handlers(env)
-    actors += _guests(extensions.actors).values()
+    actors += check_guests(extensions.actors).values()
     for effect, handler in extensions.handlers.items():
         if not (isinstance(effect, type) and issubclass(effect, Effect) and callable(handler)):
             raise InvalidInput("handlers maps each Effect class to a function")
@@ -92,7 +92,7 @@ def assemble(
     return Dispatcher(env.store, actors, handlers, executor, env.clock, outside.rng, batch_size)
 
 
-def _guests(actors: Iterable[DurableActor]) -> dict[str, DurableActor]:
+def check_guests(actors: Iterable[DurableActor]) -> dict[str, DurableActor]:
     guests: dict[str, DurableActor] = {}
     for actor in actors:
         kind = getattr(actor, "kind", None) if isinstance(actor, DurableActor) else None

@@ -14,8 +14,8 @@ from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.outbox import Handler
 from arknode.channels import Channels
-from arknode.config import Config
-from arknode.engine import Extensions
+from arknode.config import Config, checked
+from arknode.engine import Extensions, check_guests
 from arknode.exits import Exits
 from arknode.hosting import Hosting
 from arknode.layout import Directory
@@ -75,7 +75,9 @@ class Node(
         `passphrase` encrypts the seed file; `bip39_passphrase` is part of the keys. With a
         `package` from `export_vtxos` the operator is not asked; pass it to `import_vtxos` next.
         """
-        path = Path(directory).expanduser()
+        path, actors = Path(directory).expanduser(), tuple(actors)
+        check_guests(actors)  # Before there is a wallet that a second try would run into.
+        policy = policy and checked(policy)
         cookie = os.path.abspath(os.path.expanduser(bitcoind_cookie)) if bitcoind_cookie else ""
         config = Config(operator, esplora, bitcoind, cookie, bitcoind_user, bitcoind_password)
         passphrase = passphrase or os.environ.get("ARKNODE_PASSPHRASE")

@@ -1,4 +1,4 @@
-"""The stored shape of every guarded record, and what would make old data unreadable.
+"""The stored shape of every record, and what would make old data unreadable.
 
 python -m tests.messages.schema [--force]    rewrites schema.json
 """
@@ -20,8 +20,6 @@ import arknode.storage
 from arknode.messages.codec import RECORDS, Record, stored_fields
 
 SNAPSHOT = Path(__file__).with_name("schema.json")
-GUARDED = ("runtime.",)
-"""Tag prefixes, with "" for all. Whatever their fields hold is guarded with them."""
 
 
 def records():
@@ -33,7 +31,7 @@ def records():
 
 
 def current():
-    return describe(cls for cls in records() if cls.TAG.startswith(GUARDED))
+    return describe(records())
 
 
 def describe(classes):

@@ -1,0 +1,47 @@
+"""Every release's store, with operations in flight, opens whole and finishes its work."""
+
+import json
+import tarfile
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from arknode.sim.world import World
+from tests.books import DAY, assert_at_rest, paid_onchain
+
+FOLDER = Path(__file__).parent
+
+
+def test_this_release_has_its_fixture():
+    assert (FOLDER / f"{version('arknode')}.tar.xz").exists()
+
+
+@pytest.mark.parametrize("archive", sorted(FOLDER.glob("*.tar.xz")), ids=lambda path: path.name)
+def test_a_released_store_opens_and_finishes(archive, tmp_path):
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            (tmp_path / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / member.name).write_bytes(tar.extractfile(member).read())
+    facts = json.loads((tmp_path / "facts.json").read_text())
+    assert len(facts["pending"]) >= 10
+
+    with World(tmp_path, seed=1, start=facts["now"], keep_devnet=True) as world:
+        alice, bob = world.wallet("alice"), world.wallet("bob")
+        assert alice.audit().ok
+        alice.commit(alice.operation(key="prepared"))
+        for pause in (70, 600, 600, DAY + 3600, 600, 600):
+            alice.sync()
+            world.advance(pause)
+        alice.sync()
+        bob.sync()
+
+        assert {alice.operation(id).status for id in facts["pending"]} == {"successful"}
+        assert {alice.operation(key=key).status for key in facts["keys"]} == {"successful"}
+        paid = facts["paid"]
+        assert bob.balance().spendable == paid.pop("bob")
+        assert {address: paid_onchain(world, address) for address in paid} == paid
+        assert len(alice.channels()) == len(bob.channels()) == 1
+        for node in (alice, bob):
+            assert_at_rest(node)
+            assert node.audit().ok
