@@ -89,11 +89,6 @@ def remember(txn: Txn, own: OwnScript) -> None:
     LAST_INDEX.put(txn, counter, max(lock.key.index, LAST_INDEX.get(txn, counter)))
 
 
-def remember_next(txn: Txn, purpose: Purpose, epoch: int) -> None:
-    """Use up a fresh script without giving it out."""
-    remember(txn, OwnScript(_next_lock(txn, purpose, epoch)))
-
-
 def _next_lock(view: View, purpose: Purpose, epoch: int) -> Lock:
     return current_lock(view, purpose, LAST_INDEX.get(view, f"{epoch} {purpose}") + 1, epoch)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from arknode.messages.codec import Record, record
+from arknode.messages.operator import Terms
 from arknode.messages.runtime import Problem
 
 SPARE_ADDRESSES = 40
@@ -24,3 +25,5 @@ class Copy(Record):
     """How many addresses the original may have given out past the last that was paid."""
     opened_at: int = 0
     reconciled_at: int = 0
+    terms: Terms | None = None
+    """The operator's, when it was taken."""

@@ -6,7 +6,7 @@ import contextlib
 import os
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from arknode import config, files
@@ -15,10 +15,11 @@ from arknode.link import Link
 from arknode.messages.backup import Copy
 from arknode.messages.errors import InvalidInput, Refused, StoreError
 from arknode.storage.actions import OPEN
-from arknode.storage.backup import COPY
+from arknode.storage.backup import COPY, stale_copy
 from arknode.storage.balance import SCAN
 from arknode.storage.files import sync_directory
 from arknode.storage.store import DATA_FILE, Store
+from arknode.storage.wallet import TERMS
 from arknode.views import Json, as_json
 
 MAX_SPARE = 10_000
@@ -66,7 +67,8 @@ def _copy_store(source: Store, path: Path, copy: Copy) -> int:
     source.copy_to(path)
     (path / DATA_FILE).chmod(0o600)
     with contextlib.closing(Store.open(path)) as store, store.write() as txn:  # It syncs the file.
-        COPY.put(txn, "", copy)
+        earlier = stale_copy(txn)  # One that has not caught up knows no more than it did.
+        COPY.put(txn, "", replace(copy, terms=earlier.terms if earlier else TERMS.get(txn)))
         SCAN.put(txn, "")
         pending = OPEN.count(txn)
     sync_directory(path)

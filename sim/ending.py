@@ -13,6 +13,7 @@ from arknode.sim.channel_plays import close_together
 from arknode.sim.plays import fund, wake
 from arknode.sim.run import HOUR, Run, User
 from arknode.sim.violation import Violation
+from arknode.storage.backup import COPY
 
 PAUSES = (70, 400, HOUR, 3 * HOUR, *[21 * HOUR] * 16)
 FEE_COIN = 150_000
@@ -52,8 +53,10 @@ def settle(run: Run) -> None:
 
 
 def _rescan(run: Run, user: User) -> None:
-    """An address that a lost disk gave out, and that was paid after the restore, needs another."""
+    """The words alone show no unpaid address, so one that is paid later needs another scan."""
     with user.node.process.store.read() as view:
+        if COPY.has(view, ""):
+            return
         scripts = user.earlier_scripts.get(Purpose.VTXO, ())
         unwatched = [script for script in scripts if find_own(view, script) is None]
     if any(map(run.world.operator.records.vtxos_of, unwatched)):

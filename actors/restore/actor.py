@@ -11,7 +11,7 @@ from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
-from arknode.messages.coins import KeyRef, OwnScript, Purpose
+from arknode.messages.coins import OwnScript, Purpose
 from arknode.messages.progress import Ticket
 from arknode.messages.receiver import RECEIVER, CatchUp, CheckDue, Resubscribe
 from arknode.messages.restore import (
@@ -27,12 +27,13 @@ from arknode.messages.restore import (
 from arknode.messages.rotation import UNUSED_KEYS
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import SCANNER, LookNow
+from arknode.messages.wallet import WALLET, CheckTerms
 from arknode.protocol.keys import RECEIVE
 from arknode.storage.backup import stale_copy
 from arknode.storage.balance import SCAN
 from arknode.storage.receiver import INCOMING
 from arknode.storage.txn import Txn, View
-from arknode.storage.wallet import IDENTITY, TERMS
+from arknode.storage.wallet import IDENTITY
 
 KEYS_AT_ONCE = 100
 EPOCHS_SCANNED = UNUSED_KEYS
@@ -107,6 +108,8 @@ def _advance(turn: Turn, state: Restoration, message: Record) -> Restoration:
         case Surveyed(survey) if survey == awaited:
             return _go_on(turn, _take_in(turn.txn, state, message))
         case EffectFailed(survey, problem) if survey == awaited:
+            if stale_copy(turn.txn):
+                turn.tell(WALLET, CheckTerms())  # The survey waits for the present ones.
             return _put_off(turn, state, problem)
         case Surveyed() | EffectFailed():
             return state  # Of a scan that a wider one has replaced.
@@ -166,14 +169,12 @@ def _take_in(txn: Txn, state: Restoration, found: Surveyed) -> Restoration:
 
 def _remember(txn: Txn, state: Restoration, found: Surveyed) -> None:
     """An unpaid address below a paid one was handed out too, and may yet be paid."""
-    identity, terms, locks = IDENTITY.need(txn), TERMS.need(txn), list(found.used)
     for purpose in Purpose:
         given = (lock for lock in found.used if lock.key.branch == RECEIVE)
         top = max((lock.key.index for lock in given if lock.purpose is purpose), default=0)
-        for index in range(max(0, found.survey.start - state.scope.gap), top):
-            key = KeyRef(state.epoch, RECEIVE, index)
-            locks.append(scripts.lock_for(identity, terms, purpose, key))
-    for lock in locks:
+        below = range(max(0, found.survey.start - state.scope.gap), top)
+        copies.watch(txn, purpose, state.epoch, below)
+    for lock in found.used:
         if scripts.find_own(txn, lock.script) is None:
             scripts.remember(txn, OwnScript(lock))
 

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import product
 
 from arknode.actors import ledger, scripts
+from arknode.actors.provenance import trusted_signers
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.backup import Copy
-from arknode.messages.coins import Purpose
+from arknode.messages.coins import KeyRef, OwnScript, Purpose
 from arknode.messages.errors import Refused
+from arknode.messages.operator import Terms
 from arknode.messages.restore import DEFAULT_GAP, Restoration, Restore
 from arknode.messages.wallet import WALLET, Cancel, Gathered
+from arknode.protocol.keys import RECEIVE
 from arknode.storage.actions import OPEN, SEQUENCES
 from arknode.storage.backup import COPY, INHERITED, blind_spots, stale_copy
 from arknode.storage.rotation import epoch_count
-from arknode.storage.wallet import LAST_INDEX
+from arknode.storage.txn import Txn, View
+from arknode.storage.wallet import IDENTITY, LAST_INDEX, TERMS
 
 _PAYS_NOBODY = (
     Kind.DEPOSIT,
@@ -56,8 +62,28 @@ def set_addresses_aside(turn: Turn) -> None:
     if copy := stale_copy(turn.txn):
         newest = epoch_count(turn.txn) - 1
         for purpose in Purpose:
-            for _ in range(copy.spare // (1 if purpose is Purpose.VTXO else _ONCHAIN_SHARE)):
-                scripts.remember_next(turn.txn, purpose, newest)
+            first = LAST_INDEX.get(turn.txn, f"{newest} {purpose}") + 1
+            count = copy.spare // (1 if purpose is Purpose.VTXO else _ONCHAIN_SHARE)
+            watch(turn.txn, purpose, newest, (0, *range(first, first + count)))
+
+
+def watch(txn: Txn, purpose: Purpose, epoch: int, indexes: Iterable[int]) -> None:
+    """Remember these keys' scripts in every form in which they may have been given out."""
+    identity = IDENTITY.need(txn)
+    for index, terms in product(indexes, terms_since(txn)):
+        lock = scripts.lock_for(identity, terms, purpose, KeyRef(epoch, RECEIVE, index))
+        if scripts.find_own(txn, lock.script) is None:
+            scripts.remember(txn, OwnScript(lock))
+
+
+def terms_since(view: View) -> list[Terms]:
+    """The present terms; and for a backup, each signer since under its delays and the present."""
+    copy, present = stale_copy(view), TERMS.need(view)
+    if copy is None or (then := copy.terms) is None:
+        return [present]
+    signers = trusted_signers(view) - {old.key for old in then.deprecated} | {present.signer}
+    variants = product(sorted(signers), (present, then))
+    return [replace(terms, signer=signer) for signer, terms in variants]
 
 
 def reconciled(turn: Turn) -> None:

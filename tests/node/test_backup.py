@@ -8,6 +8,9 @@ import pytest
 from arknode import InvalidInput, Node, OperationFailed, Policy, Refused, StoreError
 from arknode.engine import Extensions
 from arknode.messages.wallet import WALLET, Send, Submit
+from arknode.protocol.address import ArkAddress
+from arknode.protocol.tx import TxOut
+from arknode.sim.transport import Fault
 from arknode.sim.wallet import Process, SimNode
 from arknode.storage import runtime as tables
 from tests.books import DAY, assert_at_rest, outside_address, paid_onchain
@@ -269,3 +272,42 @@ def test_the_command_copies_a_running_node(carol, dave, new_user):
         node.send(dave.address(), 1_000).result(60)
     assert spare.json("send", dave.address(), 2_000)["status"] == "successful"
     assert spare.balance() == {"spendable": 97_000}
+
+
+@pytest.mark.parametrize("paid_first", [False, True])
+def test_addresses_given_under_terms_that_have_since_changed_are_watched(world, alice, paid_first):
+    def give():
+        alice.sync()
+        fresh = ArkAddress.decode(alice.receive()).script
+        return [TxOut(10_000, fresh), TxOut(10_000, alice.script())]
+
+    backed_up(world, alice, spare_addresses=4)
+    outputs = give()
+    world.operator.rotate_signer()
+    outputs += give()
+    world.operator.rotate_signer()
+    world.operator.configure(exit_delay=world.operator.settings.exit_delay - 512)
+    outputs += give()
+    alice.close()
+    if paid_first:
+        world.operator.grant([outputs.pop(2)])
+    copy = restored(world, alice)
+    world.operator.grant(outputs)
+    copy.sync()
+    assert copy.balance().total == 60_000
+
+
+def test_a_backup_scans_only_once_it_has_the_present_terms(world, alice):
+    backed_up(world, alice, spare_addresses=0)
+    world.operator.rotate_signer()
+    alice.sync()
+    world.operator.grant([TxOut(10_000, ArkAddress.decode(alice.receive()).script)])
+    alice.close()
+    process = Process(world, world.directory / "copy", Policy(), 1, Extensions())
+    world.processes.append(process)
+    copy = SimNode(process)
+    process.intercept = lambda x: Fault.LOSE if getattr(x, "path", "") == "/v1/info" else None
+    world.run(300)
+    process.intercept = None
+    world.run(600)
+    assert (copy.balance().total, "reconciling" in codes(copy)) == (10_000, False)
