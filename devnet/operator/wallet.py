@@ -12,7 +12,7 @@ from arknode.devnet.operator.keys import Keys
 from arknode.devnet.operator.records import Records
 from arknode.protocol.exit import fee_child
 from arknode.protocol.onchain import Coin, Draft, InsufficientFunds, fee_at, fund
-from arknode.protocol.tx import SEQUENCE_FINAL, Tx, TxOut
+from arknode.protocol.tx import SEQUENCE_FINAL, TRUC_VERSION, Tx, TxOut
 
 TOP_UP = 20_000_000
 
@@ -35,11 +35,15 @@ class Wallet:
         def fee(vsize: int) -> int:
             return fee_at(self._chain.fee_rate if rate is None else rate, vsize)
 
+        def funded() -> Draft:
+            own = self._coins(self._top_ups.__contains__)
+            return fund(draft, [coin for coin in own if not self._may_strand(coin)], script, fee)
+
         try:
-            return fund(draft, self._coins(self._top_ups.__contains__), script, fee)
+            return funded()
         except InsufficientFunds as short:
             self._top_up(short.shortfall)
-            return fund(draft, self._coins(self._top_ups.__contains__), script, fee)
+            return funded()
 
     def sign(self, draft: Draft) -> Tx:
         """Finish a transaction that needs nobody else's signature."""
@@ -99,6 +103,12 @@ class Wallet:
             and coin.outpoint not in promised
             and coin.outpoint not in self._records.set_aside
         ]
+
+    def _may_strand(self, coin: Coin) -> bool:
+        """A reorg can leave a fee child's change under fee-free parents that nothing can bump."""
+        record = self._chain.transaction(txid := coin.outpoint.txid)
+        is_child = record is not None and record.tx.version == TRUC_VERSION
+        return is_child and self._chain.confirmations(txid) <= MAX_REORG
 
     def _top_up(self, shortfall: int) -> None:
         txid = self._chain.fund(self._keys.wallet_script, shortfall + TOP_UP).txid
