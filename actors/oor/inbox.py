@@ -57,10 +57,15 @@ def note(turn: Turn, vtxos: Iterable[IndexedVtxo]) -> None:
     # What a scan finds from before this store was made is history, and no news to the host.
     history_ends = IDENTITY.need(txn).created_at if SCAN.has(txn, "") else -1
     for vtxo in vtxos:
-        if not is_news(txn, vtxo) or verdicts.is_in_hand(txn, vtxo):
+        if not is_news(txn, vtxo):
             continue
         known = INCOMING.get(txn, vtxo.outpoint)
-        if VTXOS.has(txn, vtxo.outpoint) and not vtxo.spent:
+        if verdicts.is_in_hand(txn, vtxo):
+            # No operation can use a coin that is on chain, and none would start its exit.
+            held = VTXOS.has(txn, vtxo.outpoint) and not vtxo.spent
+            if held and known is None and _is_out_unasked(txn, vtxo):
+                _put(txn, Incoming(vtxo, now))
+        elif VTXOS.has(txn, vtxo.outpoint) and not vtxo.spent:
             if _is_newly_swept(txn, vtxo):
                 ledger.relay(turn, [vtxo.outpoint], Amend(called_swept=True))
             if known and known.vtxo.spent and known.is_stuck:  # It takes back its claim.

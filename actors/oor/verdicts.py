@@ -42,7 +42,8 @@ def is_in_hand(view: View, vtxo: IndexedVtxo) -> bool:
 
 def apply(turn: Turn, verdict: Verdict, past: bool, policy: Policy) -> None:
     txn, vtxo = turn.txn, verdict.judged
-    if is_in_hand(txn, vtxo) or BYGONE.has(txn, vtxo.outpoint):
+    exposed = verdict.on_chain and VTXOS.has(txn, vtxo.outpoint)
+    if (is_in_hand(txn, vtxo) and not exposed) or BYGONE.has(txn, vtxo.outpoint):
         return
     if verdict.provenance:
         _store(turn, verdict.provenance, past, policy)

@@ -24,6 +24,7 @@ from arknode.storage.actions import ACTIONS, CLAIMS, owned_by
 from arknode.storage.balance import expiry_time
 from arknode.storage.exits import FEE_COINS
 from arknode.storage.rotation import cutoff_of, epoch
+from arknode.storage.rounds import awaits_commitment
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS, tip_height
 
@@ -153,6 +154,8 @@ def _departed(turn: Turn, utxo: Utxo, departure: Departure) -> None:
     spend = _spend_elsewhere(turn.txn, utxo)
     if utxo.holder and not spend and not (holder and _only_waits(holder)):
         return  # Its holder accounts for it.
+    if by and not spend and awaits_commitment(turn.txn, by.txid):
+        return  # The round let it go at its timelock, and still books it if that confirms.
     if departure.spender:
         _spent_elsewhere(turn, utxo, departure.spender, spend)
     elif utxo.arrival:  # Our own change is left to the operation that made it.

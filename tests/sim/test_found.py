@@ -124,3 +124,38 @@ def test_the_operator_never_double_spends_a_commitment_that_was_evicted(world, a
     world.settle()
     world.chain.mine()
     assert world.chain.confirmations(first.commitment_txids[0])
+
+
+def test_a_deposit_that_lapses_under_its_own_commitment_is_not_spent_elsewhere(world, alice):
+    alice.deposit(50_000)
+    world.chain.auto_mine = False
+    boarding = alice.board()
+    assert boarding.wait().stage == "committed"
+    world.chain.fee_rate = 50
+    world.advance(world.operator.settings.boarding_delay + DAY)
+    for _ in range(2):
+        alice.sync()
+        world.advance(DAY / 8)
+    assert [movement.kind for movement in alice.pending()] == ["board"]
+    world.chain.fee_rate = 1
+    world.chain.mine()
+    alice.sync()
+    assert (boarding.result().amount, alice.history(kind="spent_elsewhere")) == (0, [])
+
+
+def test_a_coin_that_another_put_on_chain_exits_although_its_forfeit_is_out(world, alice, bob):
+    alice.grant(50_000)
+    alice.deposit(20_000, onchain=True)
+    alice.send(bob.receive(), 20_000, in_round=True).result()
+    bob.sync()
+    alice.process.intercept = lose("/v1/batch/submitForfeitTxs")
+    refresh = alice.refresh(all=True)
+    world.run(300)
+    assert refresh.movement.stage == "committed"
+    world.chain.mine_block([Tx.from_hex(each.hex) for each in bob.export_exit()])
+    for _ in range(12):
+        world.advance(DAY / 8)
+        alice.sync()
+    assert (alice.vtxos(), refresh.status) == ([], "failed")
+    assert alice.balance().onchain > 49_000
+    assert_at_rest(alice)
