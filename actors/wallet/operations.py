@@ -14,7 +14,7 @@ from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.coins import AUTO
 from arknode.messages.errors import InvalidInput, Refused
 from arknode.messages.runtime import Problem
-from arknode.messages.vtxo import Release
+from arknode.messages.vtxo import Release, ReserveForfeit
 from arknode.messages.wallet import (
     WALLET,
     Begin,
@@ -30,6 +30,7 @@ from arknode.messages.wallet import (
     Send,
     Submit,
 )
+from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import QUEUE, with_parts
 from arknode.storage.backup import INHERITED
@@ -181,6 +182,17 @@ def _try_again(turn: Turn, action: Action, policy: Policy) -> Action:
     try:
         with turn.atomic():
             ledger.release(turn, action)
-            return start(turn, replace(action, inputs=()), request, policy)
+            again = start(turn, replace(action, inputs=()), request, policy)
     except Refused as refusal:
         return ledger.fail(turn, action, Problem.of(refusal))
+    if action.kind is Kind.REFRESH:
+        _back_off(turn, action.inputs)
+    return again
+
+
+def _back_off(turn: Turn, tried: tuple[Outpoint, ...]) -> None:
+    """Those that the new try has left out have failed, and would otherwise ask again at once."""
+    found = (coins.VTXOS.get(turn.txn, outpoint) for outpoint in tried)
+    left_out = [coin.vtxo.outpoint for coin in found if coin and not coin.holder]
+    ledger.relay(turn, left_out, ReserveForfeit(AUTO), whole=False)
+    ledger.relay(turn, left_out, Release(AUTO, refresh_failed=True), whole=False)

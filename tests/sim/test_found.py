@@ -4,6 +4,7 @@ import pytest
 
 from arknode import Refused
 from arknode.adapters.transport import Request
+from arknode.protocol.fees import FeePrograms
 from arknode.protocol.tx import Tx, TxOut
 from arknode.sim.transport import Fault
 from tests.books import DAY, assert_at_rest, outside_address
@@ -159,3 +160,15 @@ def test_a_coin_that_another_put_on_chain_exits_although_its_forfeit_is_out(worl
     assert (alice.vtxos(), refresh.status) == ([], "failed")
     assert alice.balance().onchain > 49_000
     assert_at_rest(alice)
+
+
+def test_coins_that_a_retried_refresh_leaves_out_wait_before_they_ask_again(world, alice):
+    world.operator.configure(fees=FeePrograms(offchain_input="20.0"))
+    alice.grant(330, 330)
+    world.operator.rotate_signer(int(world.now))
+    alice.sync()
+    world.advance(alice.vtxos()[0].expires_at - world.now - DAY / 2)
+    before = len(alice.history(kind="refresh"))
+    world.run(60)
+    assert 0 < len(alice.history(kind="refresh")) <= before + 1
+    assert [coin.state for coin in alice.vtxos()] == ["live", "live"]
