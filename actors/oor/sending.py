@@ -11,7 +11,7 @@ from arknode.actors import transfers
 from arknode.actors.environment import Environment
 from arknode.actors.ports import ArkCode, OperatorRefused
 from arknode.actors.runtime.outbox import Emit, Handler
-from arknode.messages.errors import Unreachable
+from arknode.messages.errors import Refused, Unreachable
 from arknode.messages.operator import Cosigned
 from arknode.messages.round import Input
 from arknode.messages.runtime import Effect, Problem
@@ -85,13 +85,22 @@ def _finalize(env: Environment, effect: FinalizeTransfer, _: Emit) -> Finalized:
         return bool(env.operator.vtxos_at([Outpoint.of(effect.txid, 0)]))
 
     if not (effect.ask_first and is_done()):
+        checkpoints = [Psbt.parse(raw) for raw in effect.signed.checkpoints]
         try:
-            checkpoints = [Psbt.parse(raw) for raw in effect.signed.checkpoints]
             env.operator.finalize_transfer(effect.txid, checkpoints)
         except OperatorRefused:
             if not is_done():  # It refuses the repeat of a finalization that it accepted.
+                _check_not_unrolled(env, checkpoints)
                 raise
     return Finalized()
+
+
+def _check_not_unrolled(env: Environment, checkpoints: Sequence[Psbt]) -> None:
+    """That refusal is for good, even after a reorg, and its repeats no longer name the cause."""
+    for vtxo in env.operator.vtxos_at([each.tx.inputs[0].outpoint for each in checkpoints]):
+        if vtxo.unrolled:
+            message = f"the operator has seen {vtxo.outpoint} on chain, so it will never finalize"
+            raise Refused(f"{message} this payment: exit its inputs", "inputs_gone")
 
 
 def _parsed(reply: Cosigned) -> tuple[Psbt, list[Psbt]]:

@@ -172,3 +172,21 @@ def test_coins_that_a_retried_refresh_leaves_out_wait_before_they_ask_again(worl
     world.run(60)
     assert 0 < len(alice.history(kind="refresh")) <= before + 1
     assert [coin.state for coin in alice.vtxos()] == ["live", "live"]
+
+
+def test_a_payment_says_to_exit_once_the_operator_has_seen_an_input_on_chain(world, alice, bob):
+    alice.grant(50_000)
+    path = [Tx.from_hex(each.hex) for each in alice.export_exit()]
+    alice.process.intercept = lose("/v1/tx/finalize")
+    payment = alice.send(bob.receive(), 20_000)
+    assert payment.wait().stage == "committed"
+    world.chain.mine_block(path)
+    world.settle()
+    alice.process.intercept = None
+    world.run(120)
+    assert (payment.status, payment.movement.problem.code) == ("pending", "inputs_gone")
+    alice.deposit(20_000, onchain=True)
+    exit_to_the_end(world, alice, payment.movement.inputs)
+    alice.sync()
+    assert payment.movement.problem.code == "exit_overtaken"
+    assert_at_rest(alice)
