@@ -81,8 +81,9 @@ def _cannot_exit(run: Run, user: User, coin: VtxoInfo) -> bool:
 def _check_kept(run: Run, promise: Promise) -> None:
     user = promise.user
     made = [each for each in truth.own_transactions(run, user) if each.tx.txid not in promise.mined]
+    quoted = {movement.txid: movement.fee for movement in promise.pending}  # In a spike, maybe.
     for record in made:
-        if record.fee > 2 * STEP_FEE + 2 * record.vsize:
+        if record.fee > max(2 * STEP_FEE + 2 * record.vsize, quoted.get(record.tx.txid, 0)):
             raise Violation("fees", f"{user.name} paid {record.fee} sat for {record.tx.txid}")
     fees = sum(record.fee for record in made)
     paid = sum(_outgoings(run, movement) for movement in promise.pending)
