@@ -46,14 +46,14 @@ def _process(dump: Dump) -> Iterator[Finding]:
 def _servers(dump: Dump) -> Iterator[Finding]:
     """One line for each server, however many actors have missed it."""
     met = [(trouble.address, trouble.problem) for trouble in dump.troubles]
-    met += [(op.owner, op.problem) for op in dump.operations if op.problem and _is_down(op.problem)]
+    met += [(op.owner, op.problem) for op in dump.operations if op.problem and op.problem.is_outage]
     said: set[object] = set()
     for address, problem in met:
-        topic = problem.code if _is_down(problem) else problem
+        topic = problem.code if problem.is_outage else problem
         if topic in said or len(said) >= _EACH:
             continue
         said.add(topic)
-        if _is_down(problem):
+        if problem.is_outage:
             server = problem.code.removesuffix("unreachable").replace("_", " ").strip() or "server"
             text = f"The {server} was unreachable when last tried: {_said(problem)}"
             yield Finding(TROUBLE, "unreachable", server, text)
@@ -141,14 +141,10 @@ def _setbacks(dump: Dump) -> Iterator[Finding]:
     """An outage is told while it lasts, and a standing problem once."""
     standing = {trouble.problem.code for trouble in dump.troubles}
     for past in dump.setbacks[:_EACH]:
-        if not _is_down(past.problem) and past.problem.code not in standing:
+        if not past.problem.is_outage and past.problem.code not in standing:
             what = f"Operation {past.operation} failed" if past.operation else "A warning came"
             text = f"{what} {span(dump.at - past.at)} ago: {_said(past.problem)}"
             yield Finding(NOTE, "setback", past.operation, text)
-
-
-def _is_down(problem: Problem) -> bool:
-    return problem.is_outage
 
 
 def _said(problem: Problem) -> str:
