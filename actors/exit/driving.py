@@ -26,6 +26,11 @@ from arknode.storage.actions import OPEN
 from arknode.storage.channels import RECOVERY_VTXOS
 from arknode.storage.exits import JOBS, STEPS, find_step
 
+_PINNED = (
+    "the chain source to mine or drop {}: a reorg put it back in the mempool with descendants, "
+    "so that no fee child is admitted. Another chain source may take one now"
+)
+
 
 class Drive:
     """Changes the store, and gathers what is to be signed, sent and told to callers."""
@@ -109,8 +114,9 @@ class Drive:
             return
         self._send(txid, child.spend, (due.tx.serialize(),), due.jobs)
         if problem := STEPS.need(self._turn.txn, txid).refusal:
+            reason = _PINNED if _is_pinned(problem) else "the chain source to accept {}"
             for job in due.jobs:
-                self._wait(job, f"the chain source to accept {txid}", problem)
+                self._wait(job, reason.format(txid), problem)
 
     def _spend(self, job: ExitJob, made: Standing) -> None:
         """The coin is on chain: wait out its delay, then see its final spend buried."""
@@ -197,6 +203,10 @@ class Drive:
     def _wait_out(self, job: ExitJob, rival: Sighting, what: str) -> None:
         problem = Problem("rival_spend", f"{rival.txid} has spent {what}")
         self._wait(job, "a rival spend to become final, or be reorged away", problem)
+
+
+def _is_pinned(refusal: Problem) -> bool:
+    return "TRUC-violation" in refusal.message and "descendant count limit" in refusal.message
 
 
 def end_overtaken(turn: Turn, resolvers: Resolvers) -> None:

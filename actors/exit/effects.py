@@ -7,6 +7,7 @@ from functools import partial
 
 from arknode.actors.environment import Environment
 from arknode.actors.ports import Chain, ChainRejected
+from arknode.actors.rivals import first_spender
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.chain import Block, Sighting
 from arknode.messages.errors import Unreachable
@@ -24,8 +25,8 @@ from arknode.messages.exit import (
     Surveyed,
 )
 from arknode.messages.runtime import Effect, Problem
-from arknode.protocol.ancestry import Ancestor, Role
-from arknode.protocol.exit import Paid, is_operator_sweep
+from arknode.protocol.ancestry import Ancestor
+from arknode.protocol.exit import Paid
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import ANCHOR, Tx, total
 from arknode.storage.ancestry import ANCESTORS, exit_path
@@ -117,15 +118,10 @@ def _paid_by(chain: Chain, child: Sighting) -> Paid | None:
 
 
 def _with_rival(chain: Chain, standing: Standing, ancestor: Ancestor) -> Standing:
-    spends = ((txin.outpoint, chain.spender(txin.outpoint)) for txin in ancestor.tx.inputs)
-    rivals = [(at, spender) for at, spender in spends if spender and spender.txid != standing.txid]
-    if not rivals:
+    spender, swept = first_spender(chain, ancestor)
+    if spender is None or spender.txid == standing.txid:
         return standing
-    at, rival = min(rivals, key=lambda pair: pair[1].seniority())
-    # The delayed leaf of a VTXO is a former owner's. That of any other output is the operator's.
-    tx = chain.transaction(rival.txid) if ancestor.role is not Role.CHECKPOINT else None
-    swept = tx is not None and is_operator_sweep(tx, at, ancestor.delay)
-    return replace(standing, rival=rival, swept=swept)
+    return replace(standing, rival=spender, swept=swept)
 
 
 def _sign(env: Environment, sign: Sign, _: Emit) -> Signed:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from arknode.actors.environment import Environment
 from arknode.actors.fraud import forest
-from arknode.messages.fraud import Inspect, Inspected, Moved, Watched
-from arknode.protocol.exit import is_operator_sweep
+from arknode.actors.rivals import first_spender
+from arknode.messages.fraud import Inspect, Inspected, Moved
+from arknode.protocol.ancestry import Ancestor
+from arknode.storage.ancestry import ancestor
 from arknode.storage.fraud import WATCHED
 
 MAX_FOLLOWED = 50
@@ -21,21 +23,19 @@ def inspect(env: Environment, wanted: Inspect) -> Inspected:
         watched, below = _read(env, txid := waiting.pop())
         if watched is None:
             continue
-        spender = chain.spender(watched.spends)
+        spender, swept = first_spender(chain, watched)
         if spender is None or spender.block is None:
             quiet.append(txid)
-        elif spender.txid == txid:
-            moved.append(Moved(txid, spender))
+            continue
+        moved.append(Moved(txid, spender, swept))
+        if spender.txid == txid:
             waiting += below[:room]
             room -= len(below[:room])
-        else:
-            tx = chain.transaction(spender.txid)
-            swept = tx is not None and is_operator_sweep(tx, watched.spends, watched.lifetime)
-            moved.append(Moved(txid, spender, swept))
     return Inspected(tip, tuple(quiet), tuple(moved))
 
 
-def _read(env: Environment, txid: str) -> tuple[Watched | None, list[str]]:
+def _read(env: Environment, txid: str) -> tuple[Ancestor | None, list[str]]:
     with env.store.read() as view:
-        below = [id for id in forest.children(view, txid) if WATCHED.need(view, id).in_tree]
-        return WATCHED.get(view, txid), below
+        if not WATCHED.has(view, txid):
+            return None, []
+        return ancestor(view, txid), forest.children(view, txid)

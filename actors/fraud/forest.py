@@ -28,7 +28,7 @@ def add(txn: Txn, outpoint: Outpoint) -> None:
         for parent in ancestor.parents:
             BELOW.put(txn, f"{parent} {txid}")
         above = [WATCHED.get(txn, parent) for parent in ancestor.parents]
-        if all(parent and parent.confirmed for parent in above):
+        if not above or any(parent and parent.confirmed for parent in above):
             _reached(txn, txid)
         waiting += ancestor.parents
 
@@ -88,9 +88,12 @@ def _below(view: View, txid: str) -> list[str]:
 
 
 def _reached(txn: Txn, txid: str) -> None:
-    """Its parents are on chain. Below the tree, that means that an ancestor VTXO is."""
+    """A parent is on chain. If that is a checkpoint's, it is a VTXO that its owner can take back.
+
+    The watch goes on below it, since a coin that cannot exit yet may be swept or cut off meanwhile.
+    """
     watched = WATCHED.need(txn, txid)
-    if watched.in_tree:
+    if not watched.confirmed:
         enqueue(txn, txid, 0)
-    else:
+    if not watched.in_tree and ANCESTORS.need(txn, txid).ancestor.role is Role.CHECKPOINT:
         ALARMS.put(txn, watched.spends.txid)

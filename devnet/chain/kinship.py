@@ -34,7 +34,7 @@ def check(ledger: Ledger, group: Sequence[TxRecord]) -> tuple[str, ...]:
         _check_dust_is_swept(record.tx, parents)
         if record.tx.version == TRUC_VERSION and parents and parents[0].txid in ledger.pool:
             siblings += [txid for txid in ledger.children(parents[0].txid) if txid not in rivals]
-    if len(siblings) > 1:  # Only a reorg leaves so many.
+    if len(ledger.with_descendants(siblings)) > 1:  # Only a reorg leaves so many.
         raise Rejected("TRUC-violation", "its parent would exceed descendant count limit")
     replaced = ledger.with_descendants(rivals + siblings)
     ancestors = ledger.with_ancestors(txid for each in group for txid in ledger.parents(each.tx))

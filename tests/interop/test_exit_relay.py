@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.actors.exit.scenes import finish, mine, mine_until, pay, strand
+from arknode.adapters.transport import Reply
+from tests.actors.exit.scenes import finish, mine, mine_until, pay, pin, strand
 from tests.interop.stack.bitcoind import running_bitcoind
 
 pytestmark = pytest.mark.interop
@@ -18,6 +19,11 @@ def bitcoind(tmp_path):
         pytest.skip("needs the path of a binary in ARKNODE_BITCOIND")
     with running_bitcoind(Path(binary).resolve(strict=True), tmp_path) as node:
         yield node
+
+
+def follow(bitcoind, chain):
+    for height in range(bitcoind.call("getblockcount") + 1, chain.height + 1):
+        assert bitcoind.call("submitblock", chain.block_at(height).raw.hex()) is None
 
 
 @pytest.mark.rule("FF20", "FF22")
@@ -33,8 +39,7 @@ def test_core_relays_an_exit_six_payments_deep_and_its_replacement(world, alice,
         """Core follows the development chain block by block, and keeps a mempool of its own."""
         if getattr(seen, "method", "") != "POST" or "/tx" not in seen.path:
             return
-        for height in range(bitcoind.call("getblockcount") + 1, world.chain.height + 1):
-            assert bitcoind.call("submitblock", world.chain.block_at(height).raw.hex()) is None
+        follow(bitcoind, world.chain)
         txs = json.loads(seen.body) if seen.path.endswith("/package") else [seen.body.decode()]
         result = bitcoind.call("submitpackage", txs)
         verdicts.append((result["package_msg"], len(result.get("replaced-transactions", ()))))
@@ -48,3 +53,28 @@ def test_core_relays_an_exit_six_payments_deep_and_its_replacement(world, alice,
     finish(world, bob)
     assert exit.status == "successful"
     assert verdicts == [("success", 0), ("success", 1), *[("success", 0)] * 13]
+
+
+def test_core_too_admits_no_fee_child_for_a_path_that_a_reorg_put_back(world, alice, bob, bitcoind):
+    alice.grant(100_000)
+    pay(alice, bob, 100_000)
+    strand(world, bob)
+    world.chain.on_block(lambda block: block.txs[1:] and follow(bitcoind, world.chain))
+    path = pin(world, bob)
+    bitcoind.call("invalidateblock", bitcoind.call("getbestblockhash"))
+    follow(bitcoind, world.chain)
+    assert set(bitcoind.call("getrawmempool")) == {tx.txid for tx in path}
+
+    def let_core_answer(seen):
+        if getattr(seen, "path", "").endswith("/package"):
+            result = bitcoind.call("submitpackage", json.loads(seen.body))
+            return Reply(200, json.dumps(result, default=float).encode())
+        if getattr(seen, "path", "") == "/tx":
+            (verdict,) = bitcoind.call("testmempoolaccept", [seen.body.decode()])
+            error = json.dumps({"code": -26, "message": verdict["reject-details"]})
+            return Reply(400, f"sendrawtransaction RPC error: {error}".encode())
+        return None
+
+    bob.process.intercept = let_core_answer
+    exit = bob.exit(all=True).wait()
+    assert "a reorg put it back" in exit.waiting_for, exit.problem

@@ -74,6 +74,14 @@ def publish(world, exported):
             world.chain.mine_block([Tx.from_hex(each.hex)])
 
 
+def pin(world, node):
+    """A reorg puts its whole path back in the mempool, with no fee child. Gives that path."""
+    path = [Tx.from_hex(each.hex) for each in node.export_exit()]
+    world.chain.mine_block(path)
+    world.chain.reorg(1, remine=False)
+    return path
+
+
 def strangers_coin(world):
     key = schnorr.xonly_key(STRANGER)
     outpoint = world.chain.fund(key_path_script(key), FEE_COIN)

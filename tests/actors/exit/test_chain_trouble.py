@@ -13,6 +13,8 @@ from tests.actors.exit.scenes import (
     mempool_rate,
     mine,
     mine_until,
+    pay,
+    pin,
     push,
     strand,
     strangers_coin,
@@ -268,3 +270,15 @@ def test_an_exit_can_be_cancelled_only_while_nothing_is_out(world, alice):
         alice.cancel(again)
     finish(world, alice)
     assert again.status == "successful"
+
+
+def test_an_exit_says_that_a_reorg_has_pinned_its_path_and_goes_on_once_it_drops(world, alice, bob):
+    alice.grant(100_000)
+    pay(alice, bob, 100_000)
+    strand(world, bob)
+    top, *_ = pin(world, bob)
+    exit = bob.exit(all=True)
+    assert f"drop {top.txid}: a reorg put it back" in exit.wait().waiting_for
+    world.chain.evict(top.txid)
+    finish(world, bob)
+    assert exit.status == "successful"

@@ -5,6 +5,7 @@ from arknode.actors.runtime.actor import DurableActor
 from arknode.devnet.chain import BlockRefused
 from arknode.engine import Extensions
 from arknode.messages.fraud import FRAUD, Endangered, Guard
+from arknode.protocol.tx import Tx
 from arknode.storage.coins import VTXOS
 from arknode.storage.fraud import BELOW, CHANGED, TOPS, TURNS, WATCHED
 from tests.actors.exit.scenes import FEE_COIN, cheat, finish, mine, pay, publish, strand
@@ -212,3 +213,38 @@ def test_the_owner_of_a_guarded_coin_is_told_once(world, bob):
     host.process.ask(FRAUD, Guard(coin))
     host.sync()
     assert keys_in(host, WATCHED) == []
+
+
+@pytest.mark.rule("X7")
+@pytest.mark.parametrize("inputs", [1, 2])
+def test_a_coin_that_cannot_exit_is_seen_to_be_swept_with_its_checkpoint(world, alice, inputs):
+    bob = world.wallet("bob", policy=Policy(automatic=False))
+    for _ in range(inputs):
+        alice.grant(50_000)
+    pay(alice, bob, 50_000 * inputs)
+    state = bob.export_exit()
+    last = Tx.from_hex(state[-1].hex).inputs[-1].outpoint.txid
+    by_txid = {each.txid: each for each in state}
+    path = [by_txid[last]]
+    while path[0].parents:
+        path.insert(0, by_txid[path[0].parents[0]])
+    alice.close()
+    publish(world, path)
+    mine(world, bob)
+    assert bob.balance().spendable == 50_000 * inputs
+    for _ in range(2):
+        world.advance(DAY)
+    mine(world, bob, blocks=6)
+    assert (bob.balance().spendable, bob.balance().recoverable) == (0, 50_000 * inputs)
+
+
+@pytest.mark.rule("X7")
+def test_a_coin_that_cannot_exit_is_seen_to_be_cut_off_by_the_theft(world, alice, bob):
+    state, theft = cheat(world, alice, bob)
+    strand(world, bob, fee_coins=())
+    publish(world, state)
+    mine(world, bob)
+    world.advance(DAY + HOUR)
+    world.chain.mine_block([theft])
+    mine(world, bob, blocks=6)
+    assert [theft.txid in warning.message for warning in warned(bob, "rival_spend")] == [True]
