@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import threading
 import types
 import typing
@@ -24,6 +25,7 @@ MAX_MESSAGE = MAX_BYTES // 2
 """Leaves room for the records that wrap a message."""
 _SMALL = 1 << 18
 _HARMLESS = 1_024
+_RECALLED_ROWS, _RECALLED_BYTES = 512, 4_096
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
@@ -79,6 +81,7 @@ def register(tag: str, version: int = 1) -> Callable[[type[R]], type[R]]:
             raise CodecError(f"tag {tag!r} already belongs to {known.__qualname__}")
         cls.TAG, cls.VERSION = tag, version
         RECORDS[tag] = cls
+        _recent.cache_clear()  # A reloaded module gives an old tag a new class.
         return cls
 
     return define
@@ -118,6 +121,20 @@ def decode(data: bytes, expected: type[T]) -> T:
     if not isinstance(value, expected):
         raise CodecError(f"expected {expected.__name__}, found {type(value).__name__}")
     return value
+
+
+def recall(data: bytes, expected: type[T]) -> T:
+    """`decode` for rows, which are read far more often than they change.
+
+    Equal bytes may give the very same object, so the caller must change nothing inside it.
+    """
+    value = _recent(data) if len(data) <= _RECALLED_BYTES else None
+    return value if isinstance(value, expected) else decode(data, expected)
+
+
+@functools.lru_cache(maxsize=_RECALLED_ROWS)
+def _recent(data: bytes) -> Record:
+    return decode(data, Record)
 
 
 def _check_lengths(data: bytes) -> None:

@@ -47,7 +47,7 @@ class Movement:
 
     @classmethod
     def of(cls, action: Action) -> Movement:
-        own = {"waiting_for": action.parked, "cursor": action.seq}
+        own = {"waiting_for": action.parked, "cursor": action.seq, "skipped": dict(action.skipped)}
         names = (field.name for field in dataclasses.fields(cls) if field.name not in own)
         return cls(**{name: getattr(action, name) for name in names}, **own)  # type: ignore[arg-type]
 

@@ -125,7 +125,8 @@ def mnemonic_to_seed(mnemonic: str, passphrase: str = "") -> bytes:
     words = " ".join(unicodedata.normalize("NFKD", mnemonic).split())
     if not mnemonic_is_valid(words):  # embit's own error would quote a secret word.
         raise ProtocolError("the words are not a valid BIP39 mnemonic", "invalid_mnemonic")
-    return bytes(_embit("bip39").mnemonic_to_seed(words, unicodedata.normalize("NFKD", passphrase)))
+    passphrase = unicodedata.normalize("NFKD", passphrase)
+    return bytes(_embit("bip39").mnemonic_to_seed(words, passphrase, wordlist=None))
 
 
 @dataclass(frozen=True, slots=True)

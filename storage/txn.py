@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import lmdb
 
-from arknode.messages.codec import Record, decode, encode
+from arknode.messages.codec import Record, encode, recall
 from arknode.messages.errors import InvalidInput
 
 V = TypeVar("V", bound=Record)
@@ -160,7 +160,7 @@ class Table(_Keyspace, Generic[V]):
 
     def get(self, view: View, key: str = "") -> V | None:
         data = view.get(self.prefix + key.encode())
-        return None if data is None else decode(data, self.row)
+        return None if data is None else recall(data, self.row)
 
     def need(self, view: View, key: str = "") -> V:
         """A row that the caller knows to exist; its absence is damage or a bug."""
@@ -176,7 +176,7 @@ class Table(_Keyspace, Generic[V]):
         self, view: View, within: str = "", start: str = "", reverse: bool = False
     ) -> Iterator[tuple[str, V]]:
         for key, data in self.raw(view, within, start, reverse):
-            yield key, decode(data, self.row)
+            yield key, recall(data, self.row)
 
     def values(self, view: View, within: str = "") -> Iterator[V]:
         return (row for _, row in self.items(view, within))

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from arknode.actors.runtime.actor import DurableActor
-from arknode.messages.codec import MAX_MESSAGE, Record, decode, encode
+from arknode.messages.codec import MAX_MESSAGE, Record, encode, recall
 from arknode.messages.errors import ActorFailed, NotFound, Refused
 from arknode.messages.runtime import Answer, Effect, Flight, Job, Mail, Problem, Timer, Trace
 from arknode.storage import runtime as tables
@@ -172,7 +172,7 @@ class Turn:
     def state(self) -> Record | None:
         if self._state is _UNREAD:
             data = self.txn.get(_STATE + self.address.encode())
-            self._before = self._state = None if data is None else decode(data, Record)
+            self._before = self._state = None if data is None else recall(data, Record)
         return self._state  # type: ignore[no-any-return]
 
     @property

@@ -9,7 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from arknode.messages import errors
-from arknode.messages.codec import MAX_BYTES, CodecError, Record, UnknownTag, decode, encode, record
+from arknode.messages.codec import (
+    MAX_BYTES,
+    CodecError,
+    Record,
+    UnknownTag,
+    decode,
+    encode,
+    recall,
+    record,
+)
 from arknode.messages.runtime import Problem
 
 pytestmark = pytest.mark.rule("A11")
@@ -192,3 +201,26 @@ def test_every_error_crosses_the_store_as_its_own_class():
         for code in cls.codes:
             error = decode(encode(Problem.of(cls("why", code))), Problem).error()
             assert (type(error), error.code, error.message) == (cls, code, "why")
+
+
+def test_a_recalled_row_is_shared_only_while_it_is_small_and_is_still_checked():
+    small, large = encode(Leaf(1)), encode(Leaf(1, "x" * 5_000))
+    assert recall(small, Leaf) is recall(bytes(bytearray(small)), Leaf)
+    assert recall(large, Leaf) == recall(large, Leaf)
+    assert recall(large, Leaf) is not recall(large, Leaf)
+    with pytest.raises(CodecError, match="expected Problem, found Leaf"):
+        recall(small, Problem)
+
+
+def test_a_recalled_row_takes_the_class_of_a_reloaded_module():
+    def load():
+        @record("test.reloaded")
+        class Reloaded(Record):
+            pass
+
+        return Reloaded
+
+    data = encode(load()())
+    recall(data, Record)
+    again = load()
+    assert type(recall(data, Record)) is again
