@@ -13,7 +13,7 @@ PLAYS = Plays()
 
 @PLAYS.weight(1.5)
 def open_channel(run: Run, user: User, rng: random.Random) -> object:
-    """A fault can cut the handshake off anywhere."""
+    """A fault can cut the handshake off anywhere, and some funders do without a final spend."""
     peers = [each for each in run.users if each is not user and each.node.process.alive]
     if not peers:
         return None
@@ -23,9 +23,10 @@ def open_channel(run: Run, user: User, rng: random.Random) -> object:
     id = opened.id
     run.channels.append(Channel(id, Outpoint(opened.outpoint), amount, (user, peer)))
     other.accept_channel(funder.channel_offer(id))
-    payouts = {funder.address(onchain=True): amount - 4_000, other.address(onchain=True): 4_000}
-    funder.store_final_spend(id, payouts, other.sign_final_spend(id, payouts))
-    other.store_final_spend(id, payouts, funder.sign_final_spend(id, payouts))
+    if rng.random() < 0.85:
+        payouts = {funder.address(onchain=True): amount - 4_000, other.address(onchain=True): 4_000}
+        funder.store_final_spend(id, payouts, other.sign_final_spend(id, payouts))
+        other.store_final_spend(id, payouts, funder.sign_final_spend(id, payouts))
     return funder.fund_channel(id)
 
 
@@ -35,10 +36,17 @@ def close_channel(run: Run, user: User, rng: random.Random) -> object:
     if not present:
         return None
     channel = rng.choice(present[-2:])
+    if (way := rng.random()) < 0.15:
+        return channel.users[0].node.refund_channel(channel.id)
     channel.users[1].node.verify_channel(channel.id)
-    if rng.random() < 0.15:
+    if way < 0.3:
         return rng.choice(channel.users).node.force_close(channel.id)
     return close_together(run, channel)
+
+
+def finish_closing(run: Run, channel: Channel) -> None:
+    if channel.payouts and channel.users[0].node.channel(channel.id).state == "closing":
+        close_together(run, channel)
 
 
 def close_together(run: Run, channel: Channel) -> object:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 
 from arknode.actors.scripts import find_own
-from arknode.messages.coins import Purpose
+from arknode.devnet.chain import Chain, ChainError
 from arknode.messages.errors import Refused
 from arknode.messages.scanner import SCANNER, LookNow
+from arknode.protocol.outpoint import Outpoint
 from arknode.sim.chain_plays import see_through
-from arknode.sim.channel_plays import close_together
+from arknode.sim.channel_plays import finish_closing
 from arknode.sim.plays import fund, wake
 from arknode.sim.run import HOUR, Run, User
 from arknode.sim.violation import Violation
@@ -17,6 +19,8 @@ from arknode.storage.backup import COPY
 
 PAUSES = (70, 400, HOUR, 3 * HOUR, *[21 * HOUR] * 16)
 FEE_COIN = 150_000
+STEP_FEE = 500
+"""More than it costs, at 1 sat/vB, to publish one transaction of one input with its fee child."""
 _MOST_PASSES = 300
 
 
@@ -28,8 +32,22 @@ def heal(run: Run) -> None:
     world.keep_appointments(math.inf)
     world.operator.faults.clear()
     world.chain.auto_mine = True
+    _unpin(world.chain)
     for user in run.users:
         wake(user)
+
+
+def _unpin(chain: Chain) -> None:
+    """Drop what a reorg put back beyond the reach of any fee child, as a real mempool comes to."""
+    free = {each.tx.txid: each.tx for each in chain.mempool() if not each.fee}
+    parents = {
+        txid: {i.outpoint.txid for i in tx.inputs} & free.keys() for txid, tx in free.items()
+    }
+    for txid in (txid for txid in free if not parents[txid]):
+        below = [child for child in free if txid in parents[child]]
+        if len(below) > 1 or any(set(below) & above for above in parents.values()):
+            with contextlib.suppress(ChainError):  # It went with another parent.
+                chain.evict(txid)
 
 
 def settle(run: Run) -> None:
@@ -37,12 +55,11 @@ def settle(run: Run) -> None:
         for user in run.users:
             do_own_part(run, user, exit_disputed=pause > HOUR)
         for channel in run.channels:
-            if channel.payouts and channel.users[0].node.channel(channel.id).state == "closing":
-                run.attempt(close_together, run, channel)
+            run.attempt(finish_closing, run, channel)
         drive(run)
         for user in run.users:
             _rescan(run, user)
-        if not any(user.node.pending() or user.node.balance().pending for user in run.users):
+        if all(_is_at_rest(run, user) for user in run.users):
             return
         run.world.advance(pause)
     for user in run.users:
@@ -52,14 +69,29 @@ def settle(run: Run) -> None:
     raise Violation("liveness", "funds are still pending, with no operation to show for it")
 
 
+def _is_at_rest(run: Run, user: User) -> bool:
+    """A coin that is on chain, and too small to sweep, keeps a round that signed it away open."""
+    stranded = {
+        coin.outpoint: coin.amount
+        for coin in user.node.vtxos()
+        if coin.holder and coin.amount <= STEP_FEE and run.world.chain.coin(Outpoint(coin.outpoint))
+    }
+    held = {coin.outpoint for coin in user.node.vtxos()}
+    return user.node.balance().pending <= sum(stranded.values()) and all(
+        each.stage == "committed" and set() < held.intersection(each.inputs) <= stranded.keys()
+        for each in user.node.pending()
+    )
+
+
 def _rescan(run: Run, user: User) -> None:
     """The words alone show no unpaid address, so one that is paid later needs another scan."""
     with user.node.process.store.read() as view:
         if COPY.has(view, ""):
             return
-        scripts = user.earlier_scripts.get(Purpose.VTXO, ())
+        scripts = (script for given in user.earlier_scripts.values() for script in given)
         unwatched = [script for script in scripts if find_own(view, script) is None]
-    if any(map(run.world.operator.records.vtxos_of, unwatched)):
+    records, chain = run.world.operator.records, run.world.chain
+    if any(records.vtxos_of(script) or chain.utxos(script) for script in unwatched):
         run.attempt(user.node.restore)
         drive(run)
 
@@ -102,12 +134,16 @@ def follow_chain(run: Run) -> None:
     """What polling would do, without its waits: look at each new tip, until none comes."""
     for _ in range(_MOST_PASSES):
         before = run.world.chain.height
-        for user in run.users:
-            user.node.process.dispatcher.submit(SCANNER, LookNow(), wants_reply=False)
-        run.world.settle()
+        look_at_chain(run)
         if run.world.chain.height == before:
             return
     raise Violation("liveness", "the wallets never stop making transactions")
+
+
+def look_at_chain(run: Run) -> None:
+    for user in run.users:
+        user.node.process.dispatcher.submit(SCANNER, LookNow(), wants_reply=False)
+    run.world.settle()
 
 
 def _news(run: Run) -> tuple[int, ...]:

@@ -7,15 +7,23 @@ from dataclasses import dataclass
 from arknode.messages.coins import Purpose
 from arknode.protocol.outpoint import Outpoint
 from arknode.sim import thief, truth
-from arknode.sim.ending import FEE_COIN, do_own_part, drive, follow_chain
+from arknode.sim.ending import (
+    FEE_COIN,
+    STEP_FEE,
+    do_own_part,
+    drive,
+    follow_chain,
+    heal,
+    look_at_chain,
+)
+from arknode.sim.faults import FAULTS
 from arknode.sim.plays import fund
-from arknode.sim.run import BOARDING_DELAY, HOUR, Run, User
+from arknode.sim.run import BOARDING_DELAY, HOUR, POLICY, Run, User
 from arknode.sim.violation import Violation
 from arknode.views import Movement, VtxoInfo
 
+_STUMBLES = ("reorg", "reorg", "eviction", "crash", "crash", "failed_commits", "bad_network")
 FEE_COINS = 3
-STEP_FEE = 500
-"""More than it costs, at 1 sat/vB, to publish one transaction of one input with its fee child."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,16 +50,37 @@ def leave_without_operator(run: Run, *, fraud: bool) -> None:
             follow_chain(run)
             world.advance(3 * HOUR)
             thief.try_to_take(run, bait)
+    rough = run.rng.random() < 0.5
     for pause in (26 * HOUR, BOARDING_DELAY, 26 * HOUR, 0):
+        world.chain.auto_mine = not rough
         for user in run.users:
             _take_everything(run, user)
+        if rough:
+            _stumble(run)
         follow_chain(run)
         if all(user.node.balance().total == user.node.balance().onchain for user in run.users):
             break
+        world.chain.auto_mine = not rough
         world.advance(pause)
+        if rough:
+            _stumble(run)
         follow_chain(run)
     for promise in promises:
         _check_kept(run, promise)
+
+
+def _stumble(run: Run) -> None:
+    """A few blocks come one by one, with a fault after each. Then all heals."""
+    rng = run.rng
+    for _ in range(rng.randint(2, 5)):
+        run.world.chain.mine()
+        look_at_chain(run)
+        kind = rng.choice(_STUMBLES)
+        run.tally.faults[kind] += 1
+        run.attempt(FAULTS[kind], run, rng.choice(run.users), rng)
+        look_at_chain(run)
+    heal(run)
+    run.world.run(POLICY.chain_poll_seconds)  # For whatever had backed off.
 
 
 def _take_everything(run: Run, user: User) -> None:

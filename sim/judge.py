@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from arknode.layout import STORE
 from arknode.messages.actions import Status
+from arknode.messages.coins import Purpose
 from arknode.messages.errors import NotFound
 from arknode.sim import truth
 from arknode.sim.run import POLICY, Order, Run, User
@@ -36,9 +37,16 @@ def judge_always(run: Run) -> None:
         run.digest.update(repr((user.node.balance(), user.node.history())).encode())
 
 
+def _payments(run: Run, order: Order, script: bytes) -> list[int]:
+    """A restored wallet may send its own change to an address that its lost disk gave out."""
+    paid = truth.payments_to(run, script, onchain=order.onchain)
+    reused = any(script in user.earlier_scripts.get(Purpose.VTXO, ()) for user in run.users)
+    return [sats for sats in paid if not reused or order.payments[script] in (None, sats)]
+
+
 def _check_paid_once(run: Run, order: Order) -> None:
     for script, amount in order.payments.items():
-        paid = truth.payments_to(run, script, onchain=order.onchain)
+        paid = _payments(run, order, script)
         if len(paid) > 1 or (paid and amount not in (None, paid[0])):
             message = f"{order.key} was for {amount or 'whole coins'}, and paid {paid}"
             raise Violation("paid_once", f"{order.user.name}: {message}")
@@ -50,7 +58,7 @@ def _check_outcome(run: Run, order: Order) -> None:
     except NotFound:
         succeeded = False
     for script in order.payments:
-        paid = truth.payments_to(run, script, onchain=order.onchain)
+        paid = _payments(run, order, script)
         if bool(paid) != succeeded:
             said = "succeeded" if succeeded else "did not succeed"
             raise Violation("paid_once", f"{order.user.name}: {order.key} {said}, and paid {paid}")

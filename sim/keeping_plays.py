@@ -6,6 +6,7 @@ import random
 
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import ArknodeError
+from arknode.protocol.outpoint import Outpoint
 from arknode.sim.plays import Plays, wake
 from arknode.sim.run import HOUR, POLICY, Run, User
 
@@ -66,8 +67,7 @@ def back_up(run: Run, user: User, rng: random.Random) -> object:
 def restore(run: Run, user: User, rng: random.Random) -> object:
     """The disk is lost. The last backup takes its place, or else the words make a new wallet."""
     lost = user.node
-    in_flight = any(m.kind not in ("send", "receive", "exit") for m in lost.pending())
-    if user.restores or in_flight or any(user in channel.users for channel in run.channels):
+    if user.restores:
         return None
     words, scripts = lost.mnemonic(), {purpose: user.scripts(purpose) for purpose in Purpose}
     lost.process.kill()
@@ -78,6 +78,7 @@ def restore(run: Run, user: User, rng: random.Random) -> object:
         raise
     user.node, user.earlier_scripts = found, scripts
     user.restores += 1
+    run.wiretap.forgive(Outpoint(coin.outpoint) for coin in lost.vtxos())
     lost.close(wait=False)
     run.adopt(user)
     return found.import_vtxos(user.package) if user.package else found

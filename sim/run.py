@@ -130,7 +130,7 @@ class Run:
         self.once_mined: set[str] = set()
         """The transactions of the blocks that reorgs removed."""
         self.users: list[User] = []
-        self._wiretap, self._wallets = Wiretap(self), schedule.wallets
+        self.wiretap, self._wallets = Wiretap(self), schedule.wallets
         self.world.chain.on_reorg(self._reorged)
 
     def populate(self) -> None:
@@ -140,7 +140,7 @@ class Run:
             node = self.world.wallet(name, policy=POLICY, batch_size=batch_size)
             weather = Weather(random.Random(self.rng.getrandbits(64)), self.tally.faults)
             user = User(name, node, weather, Secrets(node.mnemonic()))
-            weather.watch = partial(self._wiretap.watch, user)
+            weather.watch = partial(self.wiretap.watch, user)
             self.users.append(user)
             self.adopt(user)
 

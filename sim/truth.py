@@ -57,6 +57,10 @@ def own_transactions(run: Run, user: User) -> list[TxRecord]:
         if any(spent.script in own for spent in record.prevouts)
         or any(txin.outpoint in user.paper_coins for txin in record.tx.inputs)
     }
+    for channel in run.channels:  # Of the ways out of one, only the funder's refund pays a fee.
+        if channel.users[0] is user and (spend := chain.outspend(channel.outpoint)):
+            record = chain.transaction(spend.txid)
+            found |= {spend.txid: record} if record and record.fee else {}
     return [
         record
         for txid, record in found.items()

@@ -31,6 +31,11 @@ class Wiretap:
         self._promises: dict[Outpoint, list[tuple[str, Tx]]] = {}
         """For each coin: who signed it away, and the transaction that would make that count."""
 
+    def forgive(self, coins: Iterable[Outpoint]) -> None:
+        """What a lost disk signed, its successor cannot know."""
+        for outpoint in coins:
+            self._promises.pop(outpoint, None)
+
     def watch(self, user: User, request: Request) -> None:
         self._run.digest.update(f"{user.name} {request.path} {request.query}".encode())
         if not request.body:
