@@ -10,6 +10,7 @@ import hashlib
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Event, KeyBinding, Kind, OperationEnded, Stage, Status
@@ -238,10 +239,19 @@ def warn(turn: Turn, problem: Problem, outpoints: tuple[Outpoint, ...] = ()) -> 
     topic = f"{problem.code} {outpoints[0] if outpoints else ''}"
     last = WARNED.get(turn.txn, topic)
     if not last or turn.now >= last + WARNING_INTERVAL:
+        _forget_old_warnings(turn, topic)
         WARNED.put(turn.txn, topic, int(turn.now))
         log.warning("%s", problem.message)
         event = Event(0, "warning", 0, "", 0, "", "", outpoints, problem.code, problem.message)
         emit(turn, event)
+
+
+def _forget_old_warnings(turn: Turn, topic: str) -> None:
+    """Each new row clears a few of its neighbours, so that the table does not grow with history."""
+    for before in (False, True):
+        for key, at in islice(WARNED.raw(turn.txn, start=topic, reverse=before), 2):
+            if turn.now >= int(at) + WARNING_INTERVAL:
+                WARNED.delete(turn.txn, key)
 
 
 def warn_of_crashes(

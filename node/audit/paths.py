@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
+from functools import lru_cache
 
 from arknode.actors.scripts import tree_of
 from arknode.audit.findings import Finding
@@ -17,6 +18,9 @@ from arknode.storage.ancestry import COMMITMENTS, ancestor
 from arknode.storage.coins import VTXOS
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
+
+_PARSED = 256
+"""Parents kept parsed, since the coins of one batch share the top of their paths."""
 
 
 def check_exit_paths(view: View, verified: set[bytes]) -> Iterator[Finding]:
@@ -34,6 +38,7 @@ class PathChecker:
     def __init__(self, view: View, verified: set[bytes]) -> None:
         self._view, self._verified = view, verified
         self._sound: set[str] = set()
+        self._parent = lru_cache(_PARSED)(self._read_parent)
 
     def check(self, txid: str) -> Tx:
         """The transaction, if it and all its ancestors are stored and validly signed."""
@@ -57,7 +62,7 @@ class PathChecker:
         self._sound |= walked
         return made
 
-    def _parent(self, txid: str) -> tuple[Tx, bool]:
+    def _read_parent(self, txid: str) -> tuple[Tx, bool]:
         commitment = COMMITMENTS.get(self._view, txid)
         return (_named(txid, commitment.raw), True) if commitment else (self._ancestor(txid), False)
 
