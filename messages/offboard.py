@@ -193,3 +193,5 @@ class Rejected(Record):
     step: StepEffect
     problem: Problem
     number: int | None = None
+    unspent: tuple[Outpoint, ...] = ()
+    """Inputs that the indexer shows as neither spent nor on chain, where forfeits are out."""

@@ -144,6 +144,8 @@ class Round(Record):
     """A commitment from before then paid for something else."""
     deposit_left_at: int = 0
     """The tip when one of its deposits was first found to be in no block any more."""
+    waived_at: int | None = None
+    """When, by the indexer, the operator stops asking for the forfeit that it needs longest."""
 
     @property
     def deposits(self) -> tuple[Input, ...]:
@@ -215,6 +217,8 @@ class Register(SessionEffect):
     digest: str
     unswept: tuple[Outpoint, ...] = ()
     """Coins whose fee is wrong if the indexer calls them swept."""
+    youngest: Outpoint | None = None
+    """The coin that expires last, if nothing but forfeits would hold a batch back."""
 
 
 @record("round.ack")
@@ -288,6 +292,7 @@ class Listening(Record):
 @record("round.registered")
 class Registered(Record):
     intent: str
+    waived_at: int | None = None
 
 
 @record("round.rejected")
@@ -359,3 +364,5 @@ class Standing(Record):
     found: Attempt | None = None
     """A commitment that we did not see through, and that verifiably pays our outputs."""
     provenance: Provenance | None = None
+    on_chain: tuple[Outpoint, ...] = ()
+    """Inputs whose own transaction is in a block."""

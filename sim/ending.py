@@ -9,7 +9,6 @@ from arknode.actors.scripts import find_own
 from arknode.devnet.chain import Chain, ChainError
 from arknode.messages.errors import Refused
 from arknode.messages.scanner import SCANNER, LookNow
-from arknode.protocol.outpoint import Outpoint
 from arknode.sim.chain_plays import see_through
 from arknode.sim.channel_plays import finish_closing
 from arknode.sim.plays import fund, wake
@@ -19,8 +18,6 @@ from arknode.storage.backup import COPY
 
 PAUSES = (70, 400, HOUR, 3 * HOUR, *[21 * HOUR] * 16)
 FEE_COIN = 150_000
-STEP_FEE = 500
-"""More than it costs, at 1 sat/vB, to publish one transaction of one input with its fee child."""
 _MOST_PASSES = 300
 
 
@@ -59,7 +56,7 @@ def settle(run: Run) -> None:
         drive(run)
         for user in run.users:
             _rescan(run, user)
-        if all(_is_at_rest(run, user) for user in run.users):
+        if not any(user.node.pending() or user.node.balance().pending for user in run.users):
             return
         run.world.advance(pause)
     for user in run.users:
@@ -67,20 +64,6 @@ def settle(run: Run) -> None:
             message = f"{user.name}: {stuck.kind} {stuck.id} waits for {stuck.waiting_for!r}"
             raise Violation("liveness", f"{message} ({stuck.problem})")
     raise Violation("liveness", "funds are still pending, with no operation to show for it")
-
-
-def _is_at_rest(run: Run, user: User) -> bool:
-    """A coin that is on chain, and too small to sweep, keeps a round that signed it away open."""
-    stranded = {
-        coin.outpoint: coin.amount
-        for coin in user.node.vtxos()
-        if coin.holder and coin.amount <= STEP_FEE and run.world.chain.coin(Outpoint(coin.outpoint))
-    }
-    held = {coin.outpoint for coin in user.node.vtxos()}
-    return user.node.balance().pending <= sum(stranded.values()) and all(
-        each.stage == "committed" and set() < held.intersection(each.inputs) <= stranded.keys()
-        for each in user.node.pending()
-    )
 
 
 def _rescan(run: Run, user: User) -> None:
@@ -106,7 +89,8 @@ def do_own_part(run: Run, user: User, *, exit_disputed: bool = False) -> None:
             run.attempt(user.node.commit, movement.id)
             run.attempt(user.node.cancel, movement.id)
         elif movement.problem and movement.problem.code == "inputs_gone":
-            stranded.update(movement.inputs)
+            can_lapse = movement.waiting_for.startswith("commitment")
+            stranded.update(movement.inputs if run.attended or not can_lapse else ())
         lacks_coins |= movement.kind in ("exit", "payout") and bool(movement.problem)
     if any(coin.outpoint in stranded for coin in user.node.onchain_coins()):
         run.attempt(user.node.sweep)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from arknode.devnet.chain import TxRecord
 from arknode.messages.coins import Purpose
 from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import ANCHOR
 from arknode.sim import thief, truth
 from arknode.sim.ending import (
     FEE_COIN,
-    STEP_FEE,
     do_own_part,
     drive,
     follow_chain,
@@ -24,6 +25,8 @@ from arknode.views import Movement, VtxoInfo
 
 _STUMBLES = ("reorg", "reorg", "eviction", "crash", "crash", "failed_commits", "bad_network")
 FEE_COINS = 3
+STEP_FEE = 500
+"""More than it costs, at 1 sat/vB, to publish one transaction of one input with its fee child."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +115,8 @@ def _check_kept(run: Run, promise: Promise) -> None:
     made = [each for each in truth.own_transactions(run, user) if each.tx.txid not in promise.mined]
     quoted = {movement.txid: movement.fee for movement in promise.pending}  # In a spike, maybe.
     for record in made:
-        if record.fee > max(2 * STEP_FEE + 2 * record.vsize, quoted.get(record.tx.txid, 0)):
+        fair = 2 * STEP_FEE + 2 * _paid_for(run, record)
+        if record.fee > max(fair, quoted.get(record.tx.txid, 0)):
             raise Violation("fees", f"{user.name} paid {record.fee} sat for {record.tx.txid}")
     fees = sum(record.fee for record in made)
     paid = sum(_outgoings(run, movement) for movement in promise.pending)
@@ -120,6 +124,13 @@ def _check_kept(run: Run, promise: Promise) -> None:
     if (short := promise.sats - fees - paid - held) > 0:
         story = f"was promised {promise.sats} sat, paid out {paid} and {fees} in fees"
         raise Violation("exit", f"{user.name} {story}, and has {held} on chain: {short} short")
+
+
+def _paid_for(run: Run, record: TxRecord) -> int:
+    """Its own size, and that of the parent whose anchor it spends."""
+    pairs = zip(record.tx.inputs, record.prevouts, strict=True)
+    parents = (run.world.chain.transaction(i.outpoint.txid) for i, out in pairs if out == ANCHOR)
+    return record.vsize + sum(parent.vsize for parent in parents if parent)
 
 
 def _outgoings(run: Run, movement: Movement) -> int:

@@ -122,6 +122,8 @@ class Run:
         self.world = StormyWorld(directory, schedule.seed, settings, auto_mine=rng.random() < 0.5)
         self.tally, self.digest = Tally(), hashlib.sha256()
         self.steps_taken = 0
+        self.attended = schedule.seed % 2 == 0
+        """Whether users exit the coins of a round that can never finish, or let them expire."""
         self.verified: set[bytes] = set()
         self.orders: list[Order] = []
         self.channels: list[Channel] = []

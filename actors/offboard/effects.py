@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from arknode.actors.environment import Environment
 from arknode.actors.ports import ChainRejected, OperatorRefused
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import spend_of
-from arknode.messages.errors import Unreachable
+from arknode.messages.errors import ArknodeError, Unreachable
 from arknode.messages.offboard import (
     Finish,
     Finished,
@@ -24,6 +25,7 @@ from arknode.messages.round import Input
 from arknode.messages.runtime import Effect, Problem
 from arknode.protocol.errors import VerificationError
 from arknode.protocol.offboard import Ownership, ownership_digest
+from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 
 
@@ -53,10 +55,21 @@ def _prepare(env: Environment, step: Prepare, _: Emit) -> Prepared | Visible | R
     try:
         tx, connectors = env.operator.prepare_offboard(step.order, proofs)
     except OperatorRefused as refusal:
-        return _adoption(env, step, refusal)
+        answer = _adoption(env, step, refusal)
+        if isinstance(answer, Rejected) and step.remembered:
+            return replace(answer, unspent=_unspent(env, step.order.inputs))
+        return answer
     if tx.txid not in step.remembered and env.chain.sighting(tx.txid):
         raise VerificationError(f"the operator offers {tx.txid}, a payment that it already made")
     return Prepared(tx.serialize(witness=False), connectors)
+
+
+def _unspent(env: Environment, outpoints: tuple[Outpoint, ...]) -> tuple[Outpoint, ...]:
+    try:
+        listed = env.operator.vtxos_at(outpoints)
+    except ArknodeError:
+        return ()
+    return tuple(vtxo.outpoint for vtxo in listed if not (vtxo.spent or vtxo.unrolled))
 
 
 def _prove(env: Environment, coin: Input, digest: bytes) -> Ownership:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from arknode.actors import ledger
+from arknode.actors.lapsing import free_expired
 from arknode.actors.offboard import books
 from arknode.actors.pacing import next_attempt_at
 from arknode.actors.policy import Policy
@@ -164,6 +165,9 @@ class Steps:
             case Phase.READY if rejection.number in tuple(offboard.Unspent):
                 return books.fail(self.turn, state, problem)
             case Phase.READY:
+                held = books.held(self.turn, state)
+                unspent = (coin for coin in held if coin.vtxo.outpoint in rejection.unspent)
+                free_expired(self.turn, state.action, unspent, self.policy)
                 return self._refused(state, problem)
             case Phase.PREPARED:
                 return self.park(replace(state, phase=Phase.READY, errors=0), problem)

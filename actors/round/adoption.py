@@ -8,10 +8,11 @@ from arknode.actors import holdings, ledger
 from arknode.actors.round import attempts, endings, reorgs
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind
+from arknode.messages.coins import Expired, Live
 from arknode.messages.round import Alarm, Attempt, Package, Phase, Round
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, Fate, LookNow, TxNews
-from arknode.messages.vtxo import ForfeitConfirmed
+from arknode.messages.vtxo import ForfeitConfirmed, ReserveForfeit
 from arknode.protocol.branch import is_relayable
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
@@ -74,7 +75,11 @@ def _give_up(turn: Turn, package: Package, txid: str) -> int:
     vtxos = [coin for coin in package.forfeits if coins.VTXOS.has(turn.txn, coin.outpoint)]
     utxos = (coins.UTXOS.get(turn.txn, coin.outpoint) for coin in package.deposits)
     deposits = [utxo for utxo in utxos if utxo and utxo.holder in ("", package.action)]
-    ledger.relay(turn, (coin.outpoint for coin in vtxos), ForfeitConfirmed(txid, waived=True))
+    outpoints = [coin.outpoint for coin in vtxos]
+    states = {at: coins.VTXOS.need(turn.txn, at).state for at in outpoints}
+    freed = [at for at, state in states.items() if isinstance(state, Live | Expired)]
+    ledger.relay(turn, freed, ReserveForfeit(package.action))
+    ledger.relay(turn, outpoints, ForfeitConfirmed(txid, waived=True))
     for deposit in deposits:
         coins.end_utxo(turn.txn, deposit.outpoint)
     return sum(coin.amount for coin in vtxos) + sum(utxo.amount for utxo in deposits)

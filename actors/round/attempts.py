@@ -16,6 +16,7 @@ from arknode.messages.scanner import SCANNER, Eventuality, Forget
 from arknode.messages.vtxo import MANAGER
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
+from arknode.storage.actions import CLAIMS
 from arknode.storage.ancestry import (
     ANCESTORS,
     COMMITMENTS,
@@ -37,8 +38,12 @@ def add(turn: Turn, round: Round, attempt: Attempt, path: Provenance, policy: Po
 
 
 def claim(turn: Turn, round: Round, outputs: tuple[Outpoint, ...]) -> Round:
-    """The inputs too, or the indexer's news of our own batch would read as a stranger's spend."""
-    outpoints = (*(coin.outpoint for coin in round.forfeits), *outputs)
+    """The inputs too, or the indexer's news of our own batch would read as a stranger's spend.
+
+    An expired coin that is being reclaimed stays claimed by the round that had to give it up.
+    """
+    inputs = (coin.outpoint for coin in round.forfeits)
+    outpoints = (*(at for at in inputs if not CLAIMS.has(turn.txn, at)), *outputs)
     ledger.claim(turn, outpoints)
     return replace(round, claims=tuple(dict.fromkeys(round.claims + outpoints)))
 

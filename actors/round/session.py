@@ -67,11 +67,12 @@ def register(turn: Turn, round: Round) -> Round:
         return round
     terms = TERMS.need(turn.txn)
     asks = "inputType" in terms.fees.offchain_input and not (round.attempts or round.exposed)
-    vtxos = _vtxos(turn, round) if asks else []
-    unswept = tuple(vtxo.outpoint for vtxo in vtxos if not (vtxo.swept or vtxo.called_swept))
-    turn.effect(
-        Register(turn.key, round.session, round.inputs, round.outputs, terms.digest, unswept)
-    )
+    vtxos = [vtxo for vtxo in _vtxos(turn, round) if not (vtxo.swept or vtxo.called_swept)]
+    unswept = tuple(vtxo.outpoint for vtxo in vtxos) if asks else ()
+    last = max(vtxos, key=lambda vtxo: vtxo.expires_at, default=None)
+    youngest = last.outpoint if last and not (round.deposits or round.exposed) else None
+    asked = round.inputs, round.outputs, terms.digest, unswept, youngest
+    turn.effect(Register(turn.key, round.session, *asked))
     return replace(round, registering=True)
 
 
@@ -85,8 +86,9 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
                 if not round.attempts:
                     ledger.advance(turn, package.action, Stage.SUBMITTED)
             return register(turn, replace(round, cosigner=cosigner))
-        case Registered(intent):
-            round = replace(round, intents=(*round.intents[-7:], intent), registering=False)
+        case Registered(intent, waived_at):
+            intents = (*round.intents[-7:], intent)
+            round = replace(round, intents=intents, registering=False, waived_at=waived_at)
             if phase is Phase.REGISTERING:
                 round = replace(round, phase=Phase.REGISTERED, problem=None)
                 return _join(turn, round, round.early, policy) if round.early else round
@@ -106,7 +108,7 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
         case BatchFinalized(batch) if phase in _IN_BATCH and batch == round.batch:
             if phase is not Phase.SIGNATURES_SENT:
                 problem = Problem("batch_failed", "the batch ended without asking for our part")
-                return stumble(turn, round, problem, retry=True)
+                return stumble(turn, _expose(turn, round), problem, retry=True)
             turn.tell(SCANNER, LookNow(eager=True))
             turn.set_timer(Alarm.PARK, PARK_SECONDS, Wake(Alarm.PARK))
             return wait(turn, outlast_batch(turn, replace(round, problem=None)))
@@ -165,8 +167,12 @@ def _join(turn: Turn, round: Round, started: BatchStarted, policy: Policy) -> Ro
     turn.cancel_timer(Alarm.REGISTER)
     _allow(turn, policy.finalization_seconds)
     if not _needs_our_signature(turn, round, policy):
-        round = attempts.claim(turn, replace(round, exposed=True), ())
+        round = _expose(turn, round)
     return replace(round, phase=Phase.ACKED, batch=started.batch, lifetime=lifetime, early=None)
+
+
+def _expose(turn: Turn, round: Round) -> Round:
+    return attempts.claim(turn, replace(round, exposed=True), ())
 
 
 def _needs_our_signature(turn: Turn, round: Round, policy: Policy) -> bool:
@@ -174,7 +180,8 @@ def _needs_our_signature(turn: Turn, round: Round, policy: Policy) -> bool:
         # The operator counts expiry from a slightly different moment.
         soon = expiry_time(turn.txn, turn.now) + min(3600, vtxo.lifetime // 20)
         lapsed = urgency(vtxo, soon, policy) is Urgency.EXPIRED
-        return not (lapsed or vtxo.dispute or vtxo.called_swept)
+        waived = round.waived_at is not None and soon >= round.waived_at
+        return not (lapsed or waived or vtxo.dispute or vtxo.called_swept)
 
     return bool(round.deposits) or any(map(needs_forfeit, _vtxos(turn, round)))
 
@@ -198,7 +205,7 @@ def _forfeit(turn: Turn, round: Round, wanted: ForfeitsWanted, policy: Policy) -
     if not round.branch and not wanted.unseen:
         # No tree ties it to this round, so it could be one that paid the same address long ago.
         turn.effect(CheckUnseen(turn.key, round.session, tx.txid, replace(wanted, unseen=True)))
-        return round
+        return round if cleared.connectors or round.deposits else _expose(turn, round)
     script = TERMS.need(turn.txn).forfeit_script
     requests = tuple(
         (coin.outpoint, ForfeitRequest(package.action, turn.address, connector, script))

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from arknode.actors import ledger
 from arknode.actors.expiry import Urgency, urgency
+from arknode.actors.lapsing import free_expired
 from arknode.actors.pacing import next_attempt_at
 from arknode.actors.policy import Policy
 from arknode.actors.round import attempts, endings, session
@@ -19,7 +20,8 @@ from arknode.messages.scanner import SCANNER, LookNow
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
 from arknode.storage.balance import expiry_time
-from arknode.storage.wallet import tip_height
+from arknode.storage.exits import ENDED_JOBS
+from arknode.storage.wallet import TERMS, tip_height
 
 _SLOWEST = 12
 """Retries after which the backoff has all but reached its cap."""
@@ -59,13 +61,18 @@ def consider(turn: Turn, round: Round, standing: Standing, policy: Policy) -> Ro
         turn.tell(RECEIVER, Hints(foreign))
     if all(attempt.dead for attempt in round.attempts):
         return endings.fail(turn, round)
-    if not (held or round.deposits):
-        problem = Problem("inputs_gone", "its coins were spent in another way")
+    if not round.deposits and all(_is_stranded(turn, coin, standing) for coin in held):
+        how = "are on chain, and too small to sweep" if held else "were spent in another way"
+        problem = Problem("inputs_gone", f"its coins {how}")
         return endings.fail(turn, replace(round, problem=problem, retry=False))
     round = _follow_deposits(turn, round, policy)
     if not any(OPEN.has(turn.txn, package.action) for package in round.packages):
         return round  # Only news of a commitment can wake it.
-    if obstacle := _obstacle(turn, round, held, standing.spent):
+    if obstacle := _obstacle(turn, round, held, standing):
+        gone = {*standing.on_chain, *(vtxo.outpoint for vtxo in standing.spent)}
+        unspent = [coin for coin in held if coin.vtxo.outpoint not in gone]
+        for package in round.packages:
+            free_expired(turn, package.action, unspent, policy)
         return endings.stumble(turn, round, Problem("inputs_gone", obstacle), retry=False)
     if turn.now < next_attempt_at(round.opened_at, len(round.attempts)):
         message = f"{len(round.attempts)} batches failed after we had signed: consider an exit"
@@ -126,11 +133,24 @@ def _is_our_doing(turn: Turn, round: Round, vtxo: IndexedVtxo) -> bool:
     return vtxo.spent_by in signed or any(a.txid == vtxo.settled_by for a in round.attempts)
 
 
-def _obstacle(turn: Turn, round: Round, held: list[Coin], spent: tuple[IndexedVtxo, ...]) -> str:
+def _is_stranded(turn: Turn, coin: Coin, standing: Standing) -> bool:
+    """No batch takes it and no exit can, so there is nothing left for a lock to protect."""
+    job = ENDED_JOBS.get(turn.txn, coin.vtxo.outpoint)
+    is_dust = job is not None and job.problem is not None and job.problem.code == "dust"
+    for_good = coin.vtxo.amount < 2 * TERMS.need(turn.txn).dust  # Not only while fees are high.
+    return is_dust and for_good and coin.vtxo.outpoint in standing.on_chain
+
+
+def _obstacle(turn: Turn, round: Round, held: list[Coin], standing: Standing) -> str:
     """Why no other batch could take the inputs now."""
-    if spent:
-        return f"the operator calls {spent[0].outpoint} spent, but the chain shows no commitment"
-    if sum(isinstance(c.state, PendingForfeit | Forfeiting) for c in held) < len(round.forfeits):
+    mine = {coin.vtxo.outpoint for coin in held}
+    if spent := [vtxo.outpoint for vtxo in standing.spent if vtxo.outpoint in mine]:
+        return f"the operator calls {spent[0]} spent, but the chain shows no commitment"
+    if standing.on_chain:
+        return f"{standing.on_chain[0]} is on chain, so no other batch can take it"
+    actions = {package.action for package in round.packages}
+    locked = (c for c in held if isinstance(c.state, PendingForfeit | Forfeiting))
+    if sum(coin.holder in actions for coin in locked) < len(round.forfeits):
         return "an input is spent or exiting, so no other batch can take it"
     for package in round.packages:
         for deposit in package.deposits:

@@ -35,7 +35,9 @@ def ask_standing(env: Environment, ask: AskStanding, _: Emit) -> Standing:
         except VerificationError as error:
             if error.code not in _NOT_OURS:
                 raise
-    return Standing(False, spent)
+    unrolled = (vtxo.outpoint for vtxo in listed if vtxo.unrolled and vtxo.outpoint in ask.vtxos)
+    on_chain = tuple(at for at in unrolled if (seen := env.chain.sighting(at.txid)) and seen.block)
+    return Standing(False, spent, on_chain=on_chain)
 
 
 def _find(env: Environment, ask: AskStanding, txid: str) -> tuple[Attempt, Provenance]:

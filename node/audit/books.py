@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from arknode.audit.findings import Finding
 from arknode.messages.actions import Action, Kind, Status
+from arknode.messages.coins import Forfeited
 from arknode.messages.exit import EXIT
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS
@@ -20,14 +21,20 @@ def check_history(view: View) -> Iterator[Finding]:
     overtaken = {
         outpoint
         for action in actions
-        if action.status is Status.SUCCESSFUL and action.kind in (Kind.EXIT, Kind.SPENT_ELSEWHERE)
+        if action.status is Status.SUCCESSFUL
         for outpoint in action.inputs
+        if action.kind in (Kind.EXIT, Kind.SPENT_ELSEWHERE) or _forfeited(view, outpoint, action)
     }
     booked = sum(_booked(view, action, overtaken) for action in actions)
     held = sum(BALANCE.get(view, bucket) for bucket in Balance._fields)
     if booked != held:
         message = f"history sums to {booked} sat, and the balance to {held}"
         yield Finding("history_mismatch", "history", message)
+
+
+def _forfeited(view: View, outpoint: Outpoint, by: Action) -> bool:
+    coin = ENDED_VTXOS.get(view, outpoint)
+    return bool(coin and isinstance(coin.state, Forfeited) and coin.state.commitment == by.txid)
 
 
 def _booked(view: View, action: Action, overtaken: set[Outpoint]) -> int:

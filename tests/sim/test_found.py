@@ -7,6 +7,7 @@ from arknode.adapters.transport import Request
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.tx import Tx, TxOut
 from arknode.sim.transport import Fault
+from tests.actors.exit.scenes import cheat, publish
 from tests.books import DAY, assert_at_rest, outside_address
 
 
@@ -190,3 +191,19 @@ def test_a_payment_says_to_exit_once_the_operator_has_seen_an_input_on_chain(wor
     alice.sync()
     assert payment.movement.problem.code == "exit_overtaken"
     assert_at_rest(alice)
+
+
+def test_the_operator_funds_no_commitment_from_the_change_of_a_fee_child(world, alice, bob):
+    state, _ = cheat(world, alice, bob)
+    publish(world, state)
+    world.run(60)
+    children = {
+        tx.txid
+        for height in range(world.chain.height + 1)
+        for tx in world.chain.block_at(height).txs
+        if tx.version == 3
+    }
+    (coin,) = world.operator.grant([TxOut(10_000, bob.script())])
+    commitment = world.chain.transaction(coin.commitment_txids[0]).tx
+    assert len(children) > len(state)
+    assert children.isdisjoint(txin.outpoint.txid for txin in commitment.inputs)

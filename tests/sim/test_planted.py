@@ -19,39 +19,11 @@ from arknode.messages.fraud import Inspected
 from arknode.messages.round import SendForfeits
 from arknode.protocol import musig
 from arknode.protocol.branch import Branch
-from arknode.protocol.fees import FeePrograms
-from arknode.sim.faults import FAULTS
-from arknode.sim.schedule import Ending, Schedule, Step
+from arknode.sim.schedule import Ending
 from arknode.sim.simulate import play, shrink
-from arknode.sim.workload import WORKLOAD
+from tests.sim.stories import story
 
-
-def lie(name):
-    return lambda run, user, rng: setattr(run.world.operator.faults, name, True)
-
-
-STEADY = {
-    "wait": lambda run, user, rng: run.world.run(5),
-    "restart": lambda run, user, rng: user.node.process.restart(),
-    "withhold": lie("withhold_commitment"),
-    "spoil_tree": lie("bad_tree_signature"),
-    "charge": lambda run, *_: run.world.operator.configure(fees=FeePrograms("100.0")),
-    "refresh_all": lambda run, user, rng: user.node.refresh(all=True),
-    "pay_other": lambda run, user, rng: user.node.send(run.users[1].node.receive(), 15_000),
-}
-
-
-@pytest.fixture(autouse=True)
-def steady_steps(monkeypatch):
-    """Steps that leave nothing to chance."""
-    for name, step in STEADY.items():
-        monkeypatch.setitem(FAULTS, name, step)
-
-
-def story(text, ending=Ending.SETTLE):
-    assert set(text.split()) <= {*FAULTS, *WORKLOAD}
-    wallets = 2 if "pay_other" in text else 1
-    return Schedule(1, wallets, tuple(Step(kind, 0, 0) for kind in text.split()), ending)
+pytestmark = pytest.mark.usefixtures("steady_steps")
 
 
 def release_after_the_point_of_no_return(patch):

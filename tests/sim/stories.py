@@ -1,0 +1,52 @@
+"""Schedules written by hand, with some steps that leave nothing to chance."""
+
+from arknode.protocol.fees import FeePrograms
+from arknode.protocol.tx import Tx
+from arknode.sim.faults import FAULTS
+from arknode.sim.plays import fresh_address, pay_stranger, place
+from arknode.sim.schedule import Ending, Schedule, Step
+from arknode.sim.workload import WORKLOAD
+
+
+def lie(name):
+    return lambda run, user, rng: setattr(run.world.operator.faults, name, True)
+
+
+def spend_in_a_spike(run, user, rng):
+    chain = run.world.chain
+    chain.fee_rate = 30
+    pay_stranger(run, user, user.node.spend_onchain, 10_000, broadcast="never", max_fee=9_000)
+    chain.fee_rate = 1
+
+
+def order_to_self_that_is_never_sent(run, user, rng):
+    address, script = fresh_address(run, user)
+    place(run, user, lambda key: user.node.prepare(address, 7_777, key=key), {script: 7_777})
+
+
+def publish_own_coins(run, user, rng):
+    run.world.chain.mine_block([Tx.from_hex(each.hex) for each in user.node.export_exit()])
+
+
+STEADY = {
+    "wait": lambda run, user, rng: run.world.run(5),
+    "restart": lambda run, user, rng: user.node.process.restart(),
+    "withhold": lie("withhold_commitment"),
+    "spoil_tree": lie("bad_tree_signature"),
+    "charge": lambda run, *_: run.world.operator.configure(fees=FeePrograms("100.0")),
+    "refresh_all": lambda run, user, rng: user.node.refresh(all=True),
+    "pay_other": lambda run, user, rng: user.node.send(run.users[1].node.receive(), 15_000),
+    "pay_self": lambda run, user, rng: user.node.send(user.node.receive(), 15_000),
+    "stop_mining": lambda run, *_: setattr(run.world.chain, "auto_mine", False),
+    "mine": lambda run, *_: run.world.chain.mine(6),
+    "unmine": lambda run, *_: run.world.chain.reorg(1, remine=False),
+    "spend_in_a_spike": spend_in_a_spike,
+    "unsent_order": order_to_self_that_is_never_sent,
+    "publish_own_coins": publish_own_coins,
+}
+
+
+def story(text, ending=Ending.SETTLE):
+    assert set(text.split()) <= {*FAULTS, *WORKLOAD}
+    wallets = 2 if "pay_other" in text else 1
+    return Schedule(1, wallets, tuple(Step(kind, 0, 0) for kind in text.split()), ending)

@@ -1,0 +1,106 @@
+"""Bugs that the simulator found in what becomes of coins that were signed away."""
+
+import pytest
+
+from arknode.protocol.tx import Tx, TxOut
+from arknode.sim.transport import Fault
+from tests.actors.offboard.scenes import TO, Wire, reach
+from tests.actors.round.scenes import batch_traffic, expire, run_to
+from tests.books import DAY, assert_at_rest, assert_audited, outside_address, paid_onchain
+
+
+def live(world, node, days):
+    for _ in range(days * 2):
+        world.advance(DAY / 2)
+        world.run(5)
+        node.sync()
+        assert_audited(node)
+
+
+def withheld_leave(world, node):
+    world.operator.faults.withhold_commitment = True
+    operation = node.leave(outside_address(), all=True)
+    assert world.run_until(lambda: world.operator.withheld)
+    world.operator.stop()
+    world.operator.faults.clear()
+    return operation
+
+
+def publish(world, node, coin):
+    world.chain.mine_block([Tx.from_hex(each.hex) for each in node.export_exit([coin])])
+    world.operator.start()
+
+
+@pytest.mark.rule("R10")
+@pytest.mark.parametrize("lost", [50_000, 331], ids=["exited", "too_small_to_sweep"])
+def test_a_round_that_lost_an_input_lets_the_others_be_reclaimed_at_expiry(world, alice, lost):
+    (gone,), (other,) = alice.grant(lost), alice.grant(80_000)
+    leave = withheld_leave(world, alice)
+    publish(world, alice, gone)
+    live(world, alice, 6)
+    assert (leave.status, leave.movement.problem.code) == ("pending", "inputs_gone")
+    assert [coin.holder for coin in alice.vtxos() if coin.outpoint == other] == [leave.id]
+    live(world, alice, 3)
+    assert (leave.status, leave.movement.problem.code) == ("failed", "inputs_gone")
+    assert (alice.balance().spendable, paid_onchain(world, outside_address())) == (80_000, 0)
+
+
+@pytest.mark.rule("R10", "R11")
+def test_the_old_commitment_is_still_adopted_after_a_coin_was_freed(world, alice):
+    (gone,), _ = alice.grant(50_000), alice.grant(80_000)
+    leave = withheld_leave(world, alice)
+    (commitment,) = world.operator.withheld
+    publish(world, alice, gone)
+    live(world, alice, 6)
+    alice.process.intercept = lambda seen: Fault.LOSE if batch_traffic(seen) else None
+    live(world, alice, 2)
+    assert alice.balance().recoverable == 80_000
+    world.operator.publish_withheld(commitment.txid)
+    live(world, alice, 1)
+    assert (leave.status, leave.movement.amount, alice.vtxos()) == ("successful", -80_000, [])
+    assert_at_rest(alice)
+
+
+@pytest.mark.rule("F7")
+def test_an_offboard_that_slept_through_expiry_lets_its_coin_be_reclaimed(world, alice):
+    alice.grant(80_000)
+    wire = Wire(alice).set(finish=Fault.LOSE)
+    offboard = alice.offboard(TO, all=True)
+    reach(alice, offboard, "prepared")
+    expire(world, alice)
+    wire.heal()
+    world.run(120)
+    live(world, alice, 1)
+    assert (offboard.status, offboard.movement.problem.code) == ("failed", "inputs_gone")
+    assert (alice.balance().spendable, paid_onchain(world, TO)) == (80_000, 0)
+    assert_at_rest(alice)
+
+
+@pytest.mark.rule("R10")
+@pytest.mark.parametrize("mishap", ["none", "restart", "no_indexer"])
+def test_a_leave_that_needed_no_forfeit_by_the_operators_date_is_known_to_have_paid(
+    world, alice, mishap
+):
+    world.chain.auto_mine = False
+    world.operator.grant([TxOut(80_000, alice.script())], confirmations=0)
+    alice.process.kill()
+    world.advance(4 * DAY)  # Its commitment confirms only now.
+    world.chain.auto_mine = True
+    alice.process.start()
+    alice.sync()
+    world.advance(3.5 * DAY)
+    assert alice.sync().problems == () and alice.balance().spendable == 80_000
+    leave = alice.leave(outside_address(), all=True)
+    if mishap == "no_indexer":
+        alice.process.intercept = lambda seen: Fault.LOSE if "/indexer/" in seen.path else None
+    run_to(world, alice, "acked")
+    alice.process.intercept = None
+    if mishap == "restart":
+        alice.process.work()
+        alice.process.restart()
+    else:
+        while not paid_onchain(world, outside_address()):
+            assert alice.process.work() or world.tick()
+    world.run(300)
+    assert (leave.status, paid_onchain(world, outside_address())) == ("successful", 80_000)
+    assert_at_rest(alice)

@@ -1,0 +1,29 @@
+"""Runs that lose nothing, and that the simulator's own judge must not fail."""
+
+import pytest
+
+from arknode.sim.schedule import Ending
+from arknode.sim.simulate import play
+from tests.sim.stories import story
+
+pytestmark = pytest.mark.usefixtures("steady_steps")
+
+FAIR = {
+    "a spend priced in a fee spike is mined during the exit": (
+        "mine sync spend_in_a_spike",
+        Ending.SUDDEN_EXIT,
+    ),
+    "a reorg pins a path, which the mempool later drops": (
+        "pay_self wait sync stop_mining publish_own_coins unmine exit wait",
+        Ending.SETTLE,
+    ),
+    "a restored wallet takes an unpaid address again": (
+        "unsent_order restore wait sync pay_self wait",
+        Ending.SETTLE,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAIR)
+def test_the_judge_raises_no_false_alarm(name):
+    assert play(story(*FAIR[name])).violation is None
