@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 
 from arknode.actors.scripts import find_own
-from arknode.devnet.chain import Chain, ChainError
+from arknode.devnet.chain import Chain
 from arknode.messages.errors import Refused
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.sim.chain_plays import see_through
@@ -36,15 +35,16 @@ def heal(run: Run) -> None:
 
 def _unpin(chain: Chain) -> None:
     """Drop what a reorg put back beyond the reach of any fee child, as a real mempool comes to."""
-    free = {each.tx.txid: each.tx for each in chain.mempool() if not each.fee}
-    parents = {
-        txid: {i.outpoint.txid for i in tx.inputs} & free.keys() for txid, tx in free.items()
-    }
-    for txid in (txid for txid in free if not parents[txid]):
-        below = [child for child in free if txid in parents[child]]
-        if len(below) > 1 or any(set(below) & above for above in parents.values()):
-            with contextlib.suppress(ChainError):  # It went with another parent.
-                chain.evict(txid)
+    if all(each.fee for each in chain.mempool()):
+        return
+    chain.mine()
+    for txid in [each.tx.txid for each in chain.mempool() if not each.fee]:
+        family = {txid}
+        for each in chain.mempool():
+            if any(txin.outpoint.txid in family for txin in each.tx.inputs):
+                family.add(each.tx.txid)
+        if len(family) > 2:
+            chain.evict(txid)
 
 
 def settle(run: Run) -> None:

@@ -8,13 +8,17 @@ from collections.abc import Iterable
 from functools import partial
 
 from arknode.devnet.chain import Rejected, faucet
+from arknode.messages.round import Phase
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 from arknode.sim import thief
 from arknode.sim.plays import Plays, wake
 from arknode.sim.run import FEES, HOUR, Run, User
+from arknode.storage.rounds import OPEN_ROUNDS
+from arknode.storage.txn import View
 
 FAULTS = Plays()
+_IN_BATCH = (Phase.ACKED, Phase.NONCES_SENT, Phase.TREE_SIGNED, Phase.SIGNATURES_SENT)
 LIES = (
     "error_after_register",
     "drop_intents",
@@ -55,9 +59,31 @@ def crash(run: Run, user: User, rng: random.Random) -> None:
 
 @FAULTS.weight(3)
 def absence(run: Run, user: User, rng: random.Random) -> None:
-    """A short one abandons a round; a long one lets coins expire."""
     user.node.process.kill()
     run.world.later(rng.choice((1, 40, 100, 20 * HOUR, 200 * HOUR)), partial(wake, user))
+
+
+@FAULTS.weight(0.5)
+def hibernation(run: Run, user: User, rng: random.Random) -> None:
+    """It stops in the middle of whatever it does, and its coins expire before anything goes on."""
+    user.node.process.kill()
+    run.world.advance(rng.choice((150, 170, 200)) * HOUR)
+    wake(user)
+
+
+@FAULTS.weight(1.5)
+def abandoned_round(run: Run, user: User, rng: random.Random) -> None:
+    """It joins a batch, and vanishes at one of its steps."""
+    process, phase = user.node.process, rng.choice(_IN_BATCH)
+    if process.alive:
+        user.node.refresh(all=True)
+        if run.world.run_until(lambda: process.holds(partial(_has_reached, phase)), 3):
+            process.kill()
+            run.world.later(rng.choice((1, 40, 100)), partial(wake, user))
+
+
+def _has_reached(phase: Phase, view: View) -> bool:
+    return any(round.phase is phase for round in OPEN_ROUNDS.values(view))
 
 
 @FAULTS.weight(2)

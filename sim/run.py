@@ -140,7 +140,8 @@ class Run:
             name = f"wallet-{number}"
             batch_size = self.rng.choice((1, 4, 256, 256, 256))
             node = self.world.wallet(name, policy=POLICY, batch_size=batch_size)
-            weather = Weather(random.Random(self.rng.getrandbits(64)), self.tally.faults)
+            luck = random.Random(self.rng.getrandbits(64))
+            weather = Weather(luck, self.tally.faults, self.world)
             user = User(name, node, weather, Secrets(node.mnemonic()))
             weather.watch = partial(self.wiretap.watch, user)
             self.users.append(user)

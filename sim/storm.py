@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import lmdb
 
-from arknode.adapters.transport import Request
+from arknode.adapters.transport import Request, TransportError
 from arknode.devnet.operator import Settings
-from arknode.sim.transport import Delivery, Fault
+from arknode.sim.transport import Delivery, Fault, SimTransport
 from arknode.sim.violation import Violation
 from arknode.sim.wallet import Process
 from arknode.sim.world import World
@@ -21,7 +23,8 @@ from arknode.sim.world import World
 MAX_STEPS = 40_000
 """Some twenty times what a run takes."""
 _REQUEST_FAULTS = (Fault.LOSE, Fault.LOSE_REPLY, Fault.LOSE_REPLY, Fault.REPEAT)
-_FRAME_FAULTS = (Fault.LOSE, Fault.REPEAT, Fault.DELAY, Fault.DELAY, Fault.CUT)
+_LATENESS = (0.1, 1, 3, 20, 90)
+_FRAME_FAULTS = (Fault.LOSE, Fault.REPEAT, Fault.DELAY, Fault.DELAY, Fault.REORDER, Fault.CUT)
 
 
 @dataclass(slots=True)
@@ -30,6 +33,7 @@ class Weather:
 
     rng: random.Random
     injected: Counter[str]
+    world: StormyWorld
     noise: float = 0.0
     """The chance that a request or frame is spoilt."""
     failing_commits: int = 0
@@ -59,8 +63,18 @@ class Weather:
         if not self.noise or self.rng.random() >= self.noise:
             return None
         fault = self.rng.choice(_REQUEST_FAULTS if is_request else _FRAME_FAULTS)
-        self.injected[f"{'request' if is_request else 'event'}_{fault.name.lower()}"] += 1
+        name = fault.name.lower()
+        if isinstance(subject, Request) and subject.body and self.rng.random() < 0.5:
+            name = "late" if fault is Fault.LOSE else "repeat_late"
+            self.world.later(self.rng.choice(_LATENESS), partial(self._arrive, subject))
+        self.injected[f"{'request' if is_request else 'event'}_{name}"] += 1
         return fault
+
+    def _arrive(self, request: Request) -> None:
+        """Whatever has become of its sender. Nobody reads the reply."""
+        prefix = "" if request.path.startswith(("/v1/", "/ext/")) else "/esplora"
+        with contextlib.suppress(TransportError):
+            SimTransport(self.world.devnet, prefix).request(request)
 
 
 class StormyWorld(World):

@@ -24,6 +24,8 @@ class Fault(enum.Enum):
     """A frame, or a stream's opening request, waits and is offered again at the next pump."""
     CUT = enum.auto()
     """The connection breaks, in place of this request or frame."""
+    REORDER = enum.auto()
+    """A frame is overtaken by the next. With none behind it yet, it is delayed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +155,14 @@ class SimTransport:
             verdict = self._verdict(Delivery(request.path, stream.frames[0]))
             if verdict is Fault.DELAY:
                 break
+            if verdict is Fault.REORDER:
+                if len(stream.frames) == 1 and source.frames:
+                    stream.frames.extend(stream.parser.feed(source.frames.popleft()))
+                if len(stream.frames) == 1:
+                    break
+                stream.frames.insert(1, stream.frames.popleft())
+                verdict = self._verdict(Delivery(request.path, stream.frames[0]))
+                verdict = None if verdict in (Fault.DELAY, Fault.REORDER) else verdict
             moved = True
             for frame in _arriving(stream.frames.popleft(), verdict):
                 if not stream.closed:

@@ -12,15 +12,16 @@ from arknode.actors.policy import Policy
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
-from arknode.messages.coins import Expired, Live
+from arknode.messages.coins import Expired, Live, Provenance
 from arknode.messages.errors import Refused
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import Check, CheckDue, Incoming, Verdict
 from arknode.messages.restore import RESTORER, Review
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Amend
-from arknode.protocol.errors import ProtocolError
-from arknode.storage.ancestry import BYGONE
+from arknode.protocol.ancestry import Ancestor
+from arknode.protocol.errors import ProtocolError, VerificationError
+from arknode.storage.ancestry import ANCESTORS, BYGONE
 from arknode.storage.balance import SCAN
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
 from arknode.storage.exits import JOBS
@@ -102,15 +103,18 @@ def take_due(turn: Turn) -> Check | None:
 
 
 def conclude(turn: Turn, judged: Iterable[Verdict], policy: Policy) -> None:
-    mark = movements.mark(turn.txn)
+    mark, proven = movements.mark(turn.txn), Provenance({}, {})
     for verdict in judged:
+        if verdict.provenance:
+            proven.ancestors.update(verdict.provenance.ancestors)
+            proven.commitments.update(verdict.provenance.commitments)
         incoming = INCOMING.get(turn.txn, verdict.judged.outpoint)
         if incoming is None:
             continue
         problem = verdict.problem
         try:
             with turn.atomic():
-                verdicts.apply(turn, verdict, incoming.past, policy)
+                verdicts.apply(turn, _whole(turn.txn, verdict, proven), incoming.past, policy)
         except (ProtocolError, Refused) as error:
             problem = Problem.of(error)
         turn.cause = ""
@@ -123,6 +127,23 @@ def conclude(turn: Turn, judged: Iterable[Verdict], policy: Policy) -> None:
     movements.announce(turn, mark)
     if SCAN.has(turn.txn, ""):
         turn.tell(RESTORER, Review())
+
+
+def _whole(view: View, verdict: Verdict, proven: Provenance) -> Verdict:
+    """A verdict leaves out what earlier ones proved, and those may not have been taken in."""
+    if verdict.provenance is None:
+        return verdict
+    missing, waiting = dict[str, Ancestor](), [verdict.judged.outpoint.txid]
+    while waiting:
+        if (txid := waiting.pop()) not in missing and not ANCESTORS.has(view, txid):
+            if txid not in proven.ancestors:  # It was stored when the check ran.
+                raise VerificationError(f"its ancestor {txid} is not stored", "ancestor_missing")
+            missing[txid] = proven.ancestors[txid]
+            waiting += missing[txid].parents
+    ancestors = dict(sorted(missing.items(), key=lambda item: item[1].depth))
+    roots = (id for ancestor in ancestors.values() for id in ancestor.lifetimes)
+    commitments = {id: proven.commitments[id] for id in roots if id in proven.commitments}
+    return replace(verdict, provenance=Provenance(ancestors, commitments))
 
 
 def _put_off(turn: Turn, incoming: Incoming, problem: Problem) -> None:

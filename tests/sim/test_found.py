@@ -3,6 +3,7 @@
 import pytest
 
 from arknode import Refused
+from arknode.actors.oor import verdicts
 from arknode.adapters.transport import Request
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.tx import Tx, TxOut
@@ -207,3 +208,25 @@ def test_the_operator_funds_no_commitment_from_the_change_of_a_fee_child(world, 
     commitment = world.chain.transaction(coin.commitment_txids[0]).tx
     assert len(children) > len(state)
     assert children.isdisjoint(txin.outpoint.txid for txin in commitment.inputs)
+
+
+def test_a_coin_is_credited_although_the_claim_that_brought_its_ancestry_is_put_off(
+    world, alice, bob, monkeypatch
+):
+    alice.grant(50_000)
+    recipients = [(bob.receive(), 10_000), (bob.receive(), 20_000)]
+    bob.process.kill()
+    alice.send(recipients).result()
+    admit, offered = verdicts._admit, []
+
+    def refuse_the_first(turn, vtxo, *args):
+        offered.append(vtxo.amount)
+        if vtxo.amount == offered[0]:
+            raise Refused("it waits for another claim", "busy")
+        admit(turn, vtxo, *args)
+
+    monkeypatch.setattr(verdicts, "_admit", refuse_the_first)
+    bob.process.start()
+    world.settle()
+    assert (bob.balance().spendable, bob.dead_letters()) == (30_000 - offered[0], [])
+    assert bob.audit().ok

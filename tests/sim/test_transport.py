@@ -130,3 +130,11 @@ def test_closing_drops_streams_as_a_killed_process_would(server, reader):
     assert (reader.frames, reader.ends, server.source.closed) == ([1, 2, 3], [], True)
     with pytest.raises(TransportError):
         server.transport.request(GET)
+
+
+def test_a_frame_can_be_overtaken(server, reader):
+    server.transport.intercept = on_second_frame(Fault.REORDER)
+    server.settle()
+    server.transport.intercept = None
+    server.settle()
+    assert reader.frames == [1, 3, 2]
