@@ -37,6 +37,18 @@ def payments_to(run: Run, script: bytes, *, onchain: bool) -> list[int]:
     return [vtxo.amount for vtxo in run.world.operator.records.vtxos_of(script)]
 
 
+def windfall(run: Run, user: User) -> int:
+    """Coins that the operator paid for in a batch, and then let their owner sweep on chain too."""
+    chain, records = run.world.chain, run.world.operator.records
+    vtxos = (vtxo for script in user.scripts(Purpose.VTXO) for vtxo in records.vtxos_of(script))
+    return sum(
+        vtxo.amount
+        for vtxo in vtxos
+        if vtxo.settled_by and chain.transaction(vtxo.settled_by)
+        if (spend := chain.outspend(vtxo.outpoint)) and spend.txid != vtxo.spent_by
+    )
+
+
 def income(run: Run) -> int:
     """All that users were given. A paper key's coin counts once it has been moved."""
     chain, records = run.world.chain, run.world.operator.records

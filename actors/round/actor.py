@@ -54,7 +54,7 @@ class RoundActor(PolicyActor):
         elif round is None:
             return  # It has ended, and this comes late.
         else:
-            after = self._advance(turn, round, message)
+            after = self._advance(turn, session.reckon(turn, round, self._policy), message)
         settled = isinstance(message, TxNews) and message.txid == after.adopted
         if after.phase is Phase.FAILED or (settled and _is_last(message)):
             _end(turn, after)

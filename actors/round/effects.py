@@ -38,6 +38,7 @@ from arknode.messages.round import (
 from arknode.messages.runtime import Effect, Problem
 from arknode.protocol.intent import IntentKind, IntentMessage
 from arknode.protocol.outpoint import Outpoint
+from arknode.storage.rounds import OPEN_ROUNDS
 
 _DUPLICATE = (ArkCode.INTERNAL_ERROR, ArkCode.VTXO_ALREADY_REGISTERED)
 _LINES_KEPT = 4096
@@ -170,6 +171,11 @@ class _Calls:
         return Heard(effect.session, effect.wanted)
 
     def send_forfeits(self, effect: SendForfeits, _: Emit) -> None:
+        """It is stored, so it may run long after its attempt was given up and its path dropped."""
+        with self._env.store.read() as view:
+            round = OPEN_ROUNDS.get(view, effect.round)
+        if not round or round.session != effect.session or any(a.dead for a in round.attempts[-1:]):
+            return
         coins = {coin.outpoint: coin for coin in effect.inputs}
         forfeits = [
             self._env.signed(forfeit, [coins[forfeit.tx.inputs[0].outpoint]], [0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import replace
 
 from arknode.actors import ledger
@@ -139,9 +140,9 @@ def _allow(turn: Turn, seconds: float) -> None:
     turn.set_timer(Alarm.DEADLINE, max(seconds, sessions), Wake(Alarm.DEADLINE))
 
 
-def _vtxos(turn: Turn, round: Round) -> list[Vtxo]:
+def _vtxos(turn: Turn, round: Round) -> Iterator[Vtxo]:
     held = (VTXOS.get(turn.txn, coin.outpoint) for coin in round.forfeits)
-    return [coin.vtxo for coin in held if coin]
+    return (coin.vtxo for coin in held if coin)
 
 
 def _join(turn: Turn, round: Round, started: BatchStarted, policy: Policy) -> Round:
@@ -166,9 +167,15 @@ def _join(turn: Turn, round: Round, started: BatchStarted, policy: Policy) -> Ro
     turn.effect(Ack(turn.key, round.session, ours[-1]))
     turn.cancel_timer(Alarm.REGISTER)
     _allow(turn, policy.finalization_seconds)
-    if not _needs_our_signature(turn, round, policy):
-        round = _expose(turn, round)
-    return replace(round, phase=Phase.ACKED, batch=started.batch, lifetime=lifetime, early=None)
+    round = replace(round, phase=Phase.ACKED, batch=started.batch, lifetime=lifetime, early=None)
+    return reckon(turn, round, policy)
+
+
+def reckon(turn: Turn, round: Round, policy: Policy) -> Round:
+    """Note whether the running batch could end without us. Coins can expire while it runs."""
+    unsigned = round.phase in _IN_BATCH[:-1] and not round.exposed
+    lapsed = unsigned and not _needs_our_signature(turn, round, policy)
+    return _expose(turn, round) if lapsed else round
 
 
 def _expose(turn: Turn, round: Round) -> Round:

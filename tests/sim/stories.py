@@ -2,8 +2,10 @@
 
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.tx import Tx
+from arknode.sim.ending import follow_chain
 from arknode.sim.faults import FAULTS
 from arknode.sim.plays import fresh_address, pay_stranger, place
+from arknode.sim.run import HOUR
 from arknode.sim.schedule import Ending, Schedule, Step
 from arknode.sim.workload import WORKLOAD
 
@@ -28,6 +30,19 @@ def publish_own_coins(run, user, rng):
     run.world.chain.mine_block([Tx.from_hex(each.hex) for each in user.node.export_exit()])
 
 
+def exit_and_be_paid_too(run, user, rng):
+    world = run.world
+    kept = world.operator.withheld[0].txid
+    world.operator.stop()
+    world.chain.auto_mine = True
+    user.node.exit(all=True)
+    for _ in range(2):
+        follow_chain(run)
+        world.advance(26 * HOUR)
+    world.operator.start()
+    world.operator.publish_withheld(kept)
+
+
 STEADY = {
     "wait": lambda run, user, rng: run.world.run(5),
     "restart": lambda run, user, rng: user.node.process.restart(),
@@ -42,6 +57,7 @@ STEADY = {
     "unmine": lambda run, *_: run.world.chain.reorg(1, remine=False),
     "spend_in_a_spike": spend_in_a_spike,
     "unsent_order": order_to_self_that_is_never_sent,
+    "exit_and_be_paid_too": exit_and_be_paid_too,
     "publish_own_coins": publish_own_coins,
 }
 

@@ -2,10 +2,11 @@
 
 import pytest
 
+from arknode import Policy
 from arknode.protocol.tx import Tx, TxOut
 from arknode.sim.transport import Fault
 from tests.actors.offboard.scenes import TO, Wire, reach
-from tests.actors.round.scenes import batch_traffic, expire, run_to
+from tests.actors.round.scenes import FORFEITS, batch_traffic, calls, expire, run_to
 from tests.books import DAY, assert_at_rest, assert_audited, outside_address, paid_onchain
 
 
@@ -103,4 +104,40 @@ def test_a_leave_that_needed_no_forfeit_by_the_operators_date_is_known_to_have_p
             assert alice.process.work() or world.tick()
     world.run(300)
     assert (leave.status, paid_onchain(world, outside_address())) == ("successful", 80_000)
+    assert_at_rest(alice)
+
+
+@pytest.mark.rule("R10")
+def test_stored_forfeits_stay_unsent_once_their_commitment_is_dead(world, alice, bob):
+    alice.grant(80_000)
+    refresh = alice.refresh(all=True)
+    run_to(world, alice, "signatures_sent")
+    alice.process.kill()
+    world.run(120)
+    bob.grant(10_000)  # Its commitment takes the operator's coin.
+    world.chain.mine(6)
+    alice.process.start()
+    (late,) = [work for work in alice.process.effects if "SendForfeits" in repr(work)]
+    alice.process.effects.remove(late)
+    world.settle()
+    late()
+    assert calls(alice, FORFEITS) == 0
+    assert refresh.result().amount == 0
+
+
+@pytest.mark.rule("R10")
+def test_a_leave_whose_coin_expires_during_its_batch_is_known_to_have_paid(world):
+    alice = world.wallet("alice", policy=Policy(automatic=False))
+    alice.grant(80_000)
+    world.advance(7 * DAY - 7_200)
+    leave = alice.leave(outside_address(), all=True)
+    run_to(world, alice, "acked")
+    world.clock.advance(10_800)
+    alice.process.work()
+    alice.process.kill()
+    world.run(5)
+    assert paid_onchain(world, outside_address()) == 80_000
+    alice.process.start()
+    world.run(300)
+    assert leave.status == "successful"
     assert_at_rest(alice)

@@ -17,6 +17,10 @@ FAIR = {
         "pay_self wait sync stop_mining publish_own_coins unmine exit wait",
         Ending.SETTLE,
     ),
+    "the operator pays in a batch for coins that have exited": (
+        "mine sync withhold refresh_all wait exit_and_be_paid_too",
+        Ending.SETTLE,
+    ),
     "a restored wallet takes an unpaid address again": (
         "unsent_order restore wait sync pay_self wait",
         Ending.SETTLE,
