@@ -67,8 +67,17 @@ def play(schedule: Schedule) -> Outcome:
             except Exception as error:
                 violation = _crash("a call failed", error)
             if violation:
-                dumps = {user.name: user.node.dump().as_json() for user in run.users}
+                dumps = _dumps(run)
     return Outcome(schedule, run.digest.hexdigest(), run.tally, run.steps_taken, violation, dumps)
+
+
+def _dumps(run: Run) -> dict[str, Json]:
+    """Of those wallets that can still be read."""
+    dumps = {}
+    for user in run.users:
+        with contextlib.suppress(Exception):
+            dumps[user.name] = user.node.dump().as_json()
+    return dumps
 
 
 def shrink(failed: Outcome, budget: int = 150) -> Outcome:

@@ -17,16 +17,12 @@ from arknode.messages.errors import NotRunning, StoreError
 from arknode.storage import migrations
 from arknode.storage.files import sync_directory
 from arknode.storage.gate import Gate
+from arknode.storage.truncation import check_length, truncated
 from arknode.storage.txn import Txn, View
 
 # Address space is free where files are sparse; elsewhere the map starts small and doubles.
 DEFAULT_MAP_SIZE = 1 << 36 if sys.platform != "win32" and sys.maxsize > 1 << 32 else 1 << 26
 DATA_FILE = "data.mdb"
-
-_WALK = """import lmdb, sys
-env = lmdb.open(sys.argv[1], readonly=True, lib_version=0)
-with env.begin() as txn: [len(value) for _, value in txn.cursor()]
-env.copyfd(open(__import__("os").devnull, "wb").fileno(), compact=True)"""
 
 # LMDB allows one environment per directory and process, so handles are shared and counted.
 _open_stores: dict[tuple[int, Path], Store] = {}
@@ -178,14 +174,10 @@ class Store:
         if not file.is_file():
             raise StoreError(f"no store at {self.path}", "store_missing")
         if file.stat().st_size < 2 * 4096:  # LMDB would quietly make an empty file a new store.
-            raise _truncated(file)
+            raise truncated(file)
         with _translated(self.path), contextlib.ExitStack() as on_error:
             env = on_error.enter_context(_environment(self.path, self._map_size))
-            page = env.stat()["psize"]
-            claimed = (env.info()["last_pgno"] + 1) * page
-            size = file.stat().st_size
-            if size < claimed and (size % page or not _survives_reading(self.path)):
-                raise _truncated(file)
+            check_length(file, env.stat()["psize"], env.info()["last_pgno"] + 1)
             env.reader_check()  # A killed reader would pin old pages for ever.
             with env.begin() as txn:
                 migrations.stored_format(View(txn))
@@ -202,21 +194,6 @@ def _environment(path: Path, map_size: int, **options: bool) -> Any:
         max_readers=1024,
         max_spare_txns=0,
         **options,
-    )
-
-
-def _survives_reading(path: Path) -> bool:
-    """A sound file may end before its last free page, and a cut one kills its reader."""
-    import subprocess
-
-    command = [sys.executable, "-c", _WALK, str(path)]
-    return subprocess.run(command, capture_output=True, check=False).returncode == 0
-
-
-def _truncated(file: Path) -> StoreError:
-    return StoreError(
-        f"{file} is truncated: put back a backup, or restore from the mnemonic in a new directory",
-        "store_damaged",
     )
 
 

@@ -83,6 +83,29 @@ def test_truncated_store_is_refused_without_a_crash(store, keep):
     assert refusal(store.path) == "store_damaged"
 
 
+def end_early(path):
+    """Make a sound store whose last pages were taken and freed within one commit."""
+    with contextlib.closing(Store.create(path)) as store:
+        fill(store, 20)
+        with store.write() as txn:
+            ROWS.put(txn, "large", "x" * 200_000)
+            ROWS.delete(txn, "large")
+        claimed = (store._env.info()["last_pgno"] + 1) * store._env.stat()["psize"]
+    assert (path / DATA_FILE).stat().st_size < claimed
+
+
+def test_a_sound_store_that_ends_before_its_last_free_page_opens(tmp_path, monkeypatch):
+    end_early(tmp_path)
+    python = sys.executable
+    for host in ("", "/bin/true"):
+        monkeypatch.setattr(sys, "executable", host)
+        assert refusal(tmp_path) == "store_error"
+    for host in (python, ""):  # Once checked, it needs no second process.
+        monkeypatch.setattr(sys, "executable", host)
+        with contextlib.closing(Store.open(tmp_path)) as store:
+            assert count_rows(store) == 20
+
+
 def test_foreign_files_are_refused(tmp_path):
     lmdb.open(str(tmp_path), lib_version=0).close()
     assert refusal(tmp_path) == "store_damaged"
