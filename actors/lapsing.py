@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from arknode.actors import ledger
 from arknode.actors.expiry import Urgency, urgency
 from arknode.actors.policy import Policy
+from arknode.actors.ports import Chain
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Coin, Forfeiting, PendingForfeit
+from arknode.messages.operator import IndexedVtxo
 from arknode.messages.vtxo import Release
+from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import TIMES
+from arknode.storage.exits import ENDED_JOBS
+from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS
 
 
 def free_expired(turn: Turn, holder: str, coins: Iterable[Coin], policy: Policy) -> None:
@@ -24,3 +30,21 @@ def free_expired(turn: Turn, holder: str, coins: Iterable[Coin], policy: Policy)
         locked = isinstance(coin.state, PendingForfeit | Forfeiting) and coin.holder == holder
         if locked and urgency(coin.vtxo, now, policy) is Urgency.EXPIRED:
             ledger.relay(turn, [coin.vtxo.outpoint], Release(holder))
+
+
+def is_crumb(view: View, coin: Coin) -> bool:
+    """Its exit was declined as dust, and not only because fees were high."""
+    job = ENDED_JOBS.get(view, coin.vtxo.outpoint)
+    declined = job is not None and job.problem is not None and job.problem.code == "dust"
+    return declined and coin.vtxo.amount < 2 * TERMS.need(view).dust
+
+
+def only_crumbs(view: View, coins: Iterable[Coin], on_chain: Collection[Outpoint]) -> bool:
+    """No batch takes any of them and no exit can, so a lock has nothing left to protect."""
+    return all(coin.vtxo.outpoint in on_chain and is_crumb(view, coin) for coin in coins)
+
+
+def published(chain: Chain, listed: Iterable[IndexedVtxo]) -> tuple[Outpoint, ...]:
+    """Those that the indexer calls unrolled, and that the chain really has in a block."""
+    unrolled = (vtxo.outpoint for vtxo in listed if vtxo.unrolled)
+    return tuple(at for at in unrolled if (seen := chain.sighting(at.txid)) and seen.block)

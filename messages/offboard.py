@@ -195,3 +195,4 @@ class Rejected(Record):
     number: int | None = None
     unspent: tuple[Outpoint, ...] = ()
     """Inputs that the indexer shows as neither spent nor on chain, where forfeits are out."""
+    on_chain: tuple[Outpoint, ...] = ()

@@ -6,11 +6,14 @@ from arknode.layout import STORE
 from arknode.messages.actions import Status
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import NotFound
+from arknode.protocol.outpoint import Outpoint
 from arknode.sim import truth
 from arknode.sim.run import POLICY, Order, Run, User
 from arknode.sim.violation import Violation
 from arknode.storage.scanner import CURSORS
 from arknode.storage.store import DATA_FILE
+
+WORTH_A_SWEEP = 1_000
 
 
 def judge_settled(run: Run) -> None:
@@ -71,6 +74,12 @@ def _check_holdings(run: Run, user: User) -> None:
     for outpoint, amount in sorted(real.items() ^ claimed.items()):
         fault = "does not know of" if outpoint in real else "counts a coin that is gone,"
         raise Violation("accounting", f"{user.name} {fault} {outpoint} ({amount} sat)")
+
+    for coin in node.vtxos():
+        published = run.world.chain.confirmations(Outpoint(coin.outpoint).txid)
+        if published and coin.amount > WORTH_A_SWEEP:
+            message = f"{coin.outpoint} ({coin.amount} sat) is on chain, and nothing sweeps it"
+            raise Violation("liveness", f"{user.name}: {message}")
 
 
 def _check_scanner(run: Run, user: User) -> None:

@@ -12,7 +12,7 @@ from arknode.messages.fraud import Watched
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ANCESTORS
-from arknode.storage.fraud import ALARMS, ANSWERED, BELOW, TOPS, TURNS, WATCHED
+from arknode.storage.fraud import ALARMS, ANSWERED, BELOW, GUARDED, TOPS, TURNS, WATCHED
 from arknode.storage.txn import Txn, View, ordinal
 
 
@@ -52,8 +52,11 @@ def confirm(txn: Txn, txid: str) -> None:
     """A reorg needs no undoing: what is below still cannot confirm unseen."""
     WATCHED.put(txn, txid, replace(WATCHED.need(txn, txid), confirmed=True))
     dequeue(txn, txid)
-    for child in children(txn, txid):
-        _reached(txn, child)
+    for name in _below(txn, txid):
+        if ":" not in name:
+            _reached(txn, name)
+        elif not GUARDED.has(txn, name):
+            ANSWERED.delete(txn, name)  # Its exit needs no fee coin now, so it is tried again.
 
 
 def children(view: View, txid: str) -> list[str]:

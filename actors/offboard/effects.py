@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from arknode.actors.environment import Environment
+from arknode.actors.lapsing import published
 from arknode.actors.ports import ChainRejected, OperatorRefused
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import spend_of
@@ -57,19 +58,20 @@ def _prepare(env: Environment, step: Prepare, _: Emit) -> Prepared | Visible | R
     except OperatorRefused as refusal:
         answer = _adoption(env, step, refusal)
         if isinstance(answer, Rejected) and step.remembered:
-            return replace(answer, unspent=_unspent(env, step.order.inputs))
+            return _with_inputs(env, answer, step.order.inputs)
         return answer
     if tx.txid not in step.remembered and env.chain.sighting(tx.txid):
         raise VerificationError(f"the operator offers {tx.txid}, a payment that it already made")
     return Prepared(tx.serialize(witness=False), connectors)
 
 
-def _unspent(env: Environment, outpoints: tuple[Outpoint, ...]) -> tuple[Outpoint, ...]:
+def _with_inputs(env: Environment, rejected: Rejected, inputs: tuple[Outpoint, ...]) -> Rejected:
     try:
-        listed = env.operator.vtxos_at(outpoints)
+        listed = env.operator.vtxos_at(inputs)
     except ArknodeError:
-        return ()
-    return tuple(vtxo.outpoint for vtxo in listed if not (vtxo.spent or vtxo.unrolled))
+        return rejected
+    unspent = tuple(vtxo.outpoint for vtxo in listed if not (vtxo.spent or vtxo.unrolled))
+    return replace(rejected, unspent=unspent, on_chain=published(env.chain, listed))
 
 
 def _prove(env: Environment, coin: Input, digest: bytes) -> Ownership:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from arknode.actors import ledger
-from arknode.actors.lapsing import free_expired
+from arknode.actors.lapsing import free_expired, only_crumbs
 from arknode.actors.offboard import books
 from arknode.actors.pacing import next_attempt_at
 from arknode.actors.policy import Policy
@@ -166,6 +166,8 @@ class Steps:
                 return books.fail(self.turn, state, problem)
             case Phase.READY:
                 held = books.held(self.turn, state)
+                if rejection.on_chain and only_crumbs(self.turn.txn, held, rejection.on_chain):
+                    return self._without_inputs(state)
                 unspent = (coin for coin in held if coin.vtxo.outpoint in rejection.unspent)
                 free_expired(self.turn, state.action, unspent, self.policy)
                 return self._refused(state, problem)

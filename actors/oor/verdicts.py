@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from arknode.actors import holdings, ledger, transfers
+from arknode.actors.lapsing import is_crumb
 from arknode.actors.oor import movements
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
@@ -56,12 +57,18 @@ def apply(turn: Turn, verdict: Verdict, past: bool, policy: Policy) -> None:
         _adopt(turn, coin, verdict.unfinished)
     elif coin and spent_by:
         _debit(turn, coin, spent_by, vtxo.ark_txid if verdict.spent_by else spent_by, past, policy)
-    elif coin and verdict.on_chain and find_job(txn, vtxo.outpoint) is None:
+    elif coin and verdict.on_chain and _may_exit(txn, coin):
         ledger.relay(turn, [vtxo.outpoint], ForceExit(ExitTrigger.MANUAL), whole=False)
     elif spent_by and not is_known(txn, vtxo.outpoint):
         BYGONE.put(txn, vtxo.outpoint)
         movements.credit(turn, vtxo, _made_by(vtxo), True, policy)
         movements.debit(turn, vtxo, spent_by, True, policy)
+
+
+def _may_exit(view: View, coin: Coin) -> bool:
+    """On chain it needs no fee coin, so an exit that was given up is worth another try."""
+    job = find_job(view, coin.vtxo.outpoint)
+    return job is None or (job.retriable and not is_crumb(view, coin))
 
 
 def _store(turn: Turn, provenance: Provenance, past: bool, policy: Policy) -> None:

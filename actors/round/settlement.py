@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from arknode.actors import ledger
 from arknode.actors.expiry import Urgency, urgency
-from arknode.actors.lapsing import free_expired
+from arknode.actors.lapsing import free_expired, only_crumbs
 from arknode.actors.pacing import next_attempt_at
 from arknode.actors.policy import Policy
 from arknode.actors.round import attempts, endings, session
@@ -20,8 +20,7 @@ from arknode.messages.scanner import SCANNER, LookNow
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
 from arknode.storage.balance import expiry_time
-from arknode.storage.exits import ENDED_JOBS
-from arknode.storage.wallet import TERMS, tip_height
+from arknode.storage.wallet import tip_height
 
 _SLOWEST = 12
 """Retries after which the backoff has all but reached its cap."""
@@ -61,7 +60,7 @@ def consider(turn: Turn, round: Round, standing: Standing, policy: Policy) -> Ro
         turn.tell(RECEIVER, Hints(foreign))
     if all(attempt.dead for attempt in round.attempts):
         return endings.fail(turn, round)
-    if not round.deposits and all(_is_stranded(turn, coin, standing) for coin in held):
+    if not round.deposits and only_crumbs(turn.txn, held, standing.on_chain):
         how = "are on chain, and too small to sweep" if held else "were spent in another way"
         problem = Problem("inputs_gone", f"its coins {how}")
         return endings.fail(turn, replace(round, problem=problem, retry=False))
@@ -131,14 +130,6 @@ def _is_our_doing(turn: Turn, round: Round, vtxo: IndexedVtxo) -> bool:
     state = state.earlier if isinstance(state, UnilateralExit) else state
     signed = state.forfeits if isinstance(state, Forfeiting) else ()
     return vtxo.spent_by in signed or any(a.txid == vtxo.settled_by for a in round.attempts)
-
-
-def _is_stranded(turn: Turn, coin: Coin, standing: Standing) -> bool:
-    """No batch takes it and no exit can, so there is nothing left for a lock to protect."""
-    job = ENDED_JOBS.get(turn.txn, coin.vtxo.outpoint)
-    is_dust = job is not None and job.problem is not None and job.problem.code == "dust"
-    for_good = coin.vtxo.amount < 2 * TERMS.need(turn.txn).dust  # Not only while fees are high.
-    return is_dust and for_good and coin.vtxo.outpoint in standing.on_chain
 
 
 def _obstacle(turn: Turn, round: Round, held: list[Coin], standing: Standing) -> str:

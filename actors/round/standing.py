@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from arknode.actors.environment import Environment
+from arknode.actors.lapsing import published
 from arknode.actors.provenance import Tracer
 from arknode.actors.round.checks import locate
 from arknode.actors.runtime.outbox import Emit
@@ -35,9 +36,8 @@ def ask_standing(env: Environment, ask: AskStanding, _: Emit) -> Standing:
         except VerificationError as error:
             if error.code not in _NOT_OURS:
                 raise
-    unrolled = (vtxo.outpoint for vtxo in listed if vtxo.unrolled and vtxo.outpoint in ask.vtxos)
-    on_chain = tuple(at for at in unrolled if (seen := env.chain.sighting(at.txid)) and seen.block)
-    return Standing(False, spent, on_chain=on_chain)
+    asked = (vtxo for vtxo in listed if vtxo.outpoint in ask.vtxos)
+    return Standing(False, spent, on_chain=published(env.chain, asked))
 
 
 def _find(env: Environment, ask: AskStanding, txid: str) -> tuple[Attempt, Provenance]:

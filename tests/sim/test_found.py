@@ -230,3 +230,21 @@ def test_a_coin_is_credited_although_the_claim_that_brought_its_ancestry_is_put_
     world.settle()
     assert (bob.balance().spendable, bob.dead_letters()) == (30_000 - offered[0], [])
     assert bob.audit().ok
+
+
+@pytest.mark.parametrize("operator", ["running", "gone"])
+def test_a_coin_that_could_not_exit_is_swept_once_another_puts_it_on_chain(
+    world, alice, bob, operator
+):
+    state, _ = cheat(world, alice, bob)
+    publish(world, state)
+    bob.sync()
+    assert [each.problem.code for each in bob.history(kind="exit")] == ["insufficient_funds"]
+    if operator == "gone":
+        world.operator.stop()
+    publish(world, bob.export_exit())
+    for _ in range(3):
+        bob.sync()
+        world.advance(DAY / 2 + 600)
+    bob.sync()
+    assert (bob.vtxos(), bob.balance().onchain) == ([], 100_000 - 138)

@@ -5,7 +5,7 @@ import pytest
 from arknode import Policy
 from arknode.protocol.tx import Tx, TxOut
 from arknode.sim.transport import Fault
-from tests.actors.offboard.scenes import TO, Wire, reach
+from tests.actors.offboard.scenes import TO, Wire, deny, reach
 from tests.actors.round.scenes import FORFEITS, batch_traffic, calls, expire, run_to
 from tests.books import DAY, assert_at_rest, assert_audited, outside_address, paid_onchain
 
@@ -141,3 +141,14 @@ def test_a_leave_whose_coin_expires_during_its_batch_is_known_to_have_paid(world
     world.run(300)
     assert leave.status == "successful"
     assert_at_rest(alice)
+
+
+@pytest.mark.rule("F7")
+def test_an_offboard_ends_once_all_that_it_holds_is_too_small_to_sweep(world, alice):
+    (crumb,), _ = alice.grant(331), alice.grant(80_000)
+    offboard = deny(alice)
+    world.operator.stop()
+    publish(world, alice, crumb)
+    live(world, alice, 9)
+    assert (offboard.status, offboard.movement.problem.code) == ("failed", "inputs_gone")
+    assert alice.balance().spendable == 80_000
