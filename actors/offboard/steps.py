@@ -100,8 +100,8 @@ class Steps:
     def split_ended(self, state: Checkpoint, problem: Problem | None) -> Checkpoint:
         turn = self.turn
         action = replace(ledger.get(turn.txn, state.action), owner=turn.address, txid="")
-        if problem:
-            ledger.fail(turn, replace(action, outputs=(), change=0), problem)
+        if problem:  # A transfer fails only once what it signed can no longer count.
+            ledger.fail(turn, replace(action, outputs=(), change=0), problem, signatures_void=True)
             return replace(state, phase=Phase.FAILED)
         ledger.relay(turn, action.outputs, ReserveForfeit(action.id), whole=False)
         # The split paid nobody and is over, so until a forfeit is signed this can be cancelled.

@@ -248,3 +248,16 @@ def test_a_coin_that_could_not_exit_is_swept_once_another_puts_it_on_chain(
         world.advance(DAY / 2 + 600)
     bob.sync()
     assert (bob.vtxos(), bob.balance().onchain) == ([], 100_000 - 138)
+
+
+def test_an_onchain_payment_fails_once_the_input_of_its_split_has_exited(world, alice):
+    coins = alice.grant(50_000)
+    alice.deposit(20_000, onchain=True)
+    alice.process.intercept = lose("/v1/tx/finalize")
+    payment = alice.send_onchain(outside_address(), 10_000)
+    assert payment.wait().stage == "committed"
+    exit_to_the_end(world, alice, coins)
+    alice.process.intercept = None
+    alice.sync()
+    assert (payment.status, payment.movement.problem.code) == ("failed", "exit_overtaken")
+    assert_at_rest(alice)
