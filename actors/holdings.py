@@ -14,6 +14,7 @@ from arknode.messages.scanner import SCANNER, Eventuality, Fate
 from arknode.messages.vtxo import MANAGER, Admit
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, put_provenance
 from arknode.storage.coins import find_coin, is_known
 from arknode.storage.txn import View
@@ -52,6 +53,9 @@ def take(turn: Turn, outpoint: Outpoint, output: Output) -> Vtxo | None:
         return None
     vtxo = describe(turn.txn, outpoint, output.amount, own.lock, int(turn.now))
     ledger.relay(turn, [outpoint], Admit(vtxo))
+    for txid in vtxo.commitments if vtxo.unconfirmed else ():
+        if COMMITMENTS.need(turn.txn, txid).block is None:  # Its last watch may have ended.
+            _watch(turn, txid)
     if output.payment:
         receipt = Action(
             receipt_id(outpoint),
@@ -84,13 +88,15 @@ def awaits_commitment(view: View, receipt: Action) -> bool:
 def keep_provenance(turn: Turn, provenance: Provenance, policy: Policy) -> None:
     """Store verified ancestry, and follow the commitments that it hangs from."""
     put_provenance(turn.txn, provenance)
+    tip = TIP.get(turn.txn)
     for txid in provenance.commitments:
-        _watch_commitment(turn, txid, policy)
+        if not (tip and is_final(COMMITMENTS.need(turn.txn, txid).block, tip.header.block, policy)):
+            _watch(turn, txid)
 
 
-def _watch_commitment(turn: Turn, txid: str, policy: Policy) -> None:
-    """Have the manager told if a commitment enters or leaves the chain, until it is final."""
-    block, tip = COMMITMENTS.need(turn.txn, txid).block, TIP.get(turn.txn)
-    if not (tip and is_final(block, tip.header.block, policy)):
-        fate = Fate.CONFIRMED if block else Fate.UNSEEN
-        turn.call(SCANNER, Eventuality(txid, MANAGER, fate=fate, block=block))
+def _watch(turn: Turn, txid: str) -> None:
+    """Have the manager told how a commitment stands, until it is final or dead."""
+    known = COMMITMENTS.need(turn.txn, txid)
+    inputs = tuple(txin.outpoint for txin in Tx.parse(known.raw).inputs)
+    fate = Fate.CONFIRMED if known.block else Fate.UNSEEN
+    turn.call(SCANNER, Eventuality(txid, MANAGER, inputs, fate=fate, block=known.block))

@@ -217,8 +217,20 @@ class Register(SessionEffect):
     digest: str
     unswept: tuple[Outpoint, ...] = ()
     """Coins whose fee is wrong if the indexer calls them swept."""
-    youngest: Outpoint | None = None
-    """The coin that expires last, if nothing but forfeits would hold a batch back."""
+
+
+@record("round.ask_waiver")
+class AskWaiver(LiveEffect):
+    """From when would the operator take this coin without a forfeit? Answered with `Waiver`."""
+
+    LANE = Lane.INDEXER
+
+    outpoint: Outpoint
+
+
+@record("round.waiver")
+class Waiver(Record):
+    at: int | None
 
 
 @record("round.ack")
@@ -292,7 +304,6 @@ class Listening(Record):
 @record("round.registered")
 class Registered(Record):
     intent: str
-    waived_at: int | None = None
 
 
 @record("round.rejected")

@@ -20,7 +20,9 @@ def is_unspent(run: Run, outpoint: Outpoint) -> bool:
     """A payment that was never finalized has made no outputs, so its inputs keep the value."""
     records = run.world.operator.records
     vtxo = records.vtxos.get(outpoint)
-    given = vtxo is None or (vtxo.spent and vtxo.ark_txid not in records.unfinished)
+    if vtxo is None or not all(map(run.world.chain.transaction, vtxo.commitment_txids)):
+        return False  # The operator goes on listing what a double-spent commitment would have made.
+    given = vtxo.spent and vtxo.ark_txid not in records.unfinished
     return not (given or run.world.chain.outspend(outpoint))
 
 

@@ -177,7 +177,7 @@ class Store:
             raise truncated(file)
         with _translated(self.path), contextlib.ExitStack() as on_error:
             env = on_error.enter_context(_environment(self.path, self._map_size))
-            check_length(file, env.stat()["psize"], env.info()["last_pgno"] + 1)
+            check_length(file, env.stat()["psize"], env.info()["last_pgno"] + 1, self._map_size)
             env.reader_check()  # A killed reader would pin old pages for ever.
             with env.begin() as txn:
                 migrations.stored_format(View(txn))

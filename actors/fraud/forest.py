@@ -98,5 +98,6 @@ def _reached(txn: Txn, txid: str) -> None:
     watched = WATCHED.need(txn, txid)
     if not watched.confirmed:
         enqueue(txn, txid, 0)
-    if not watched.in_tree and ANCESTORS.need(txn, txid).ancestor.role is Role.CHECKPOINT:
+    stored = None if watched.in_tree else ANCESTORS.get(txn, txid)
+    if stored and stored.ancestor.role is Role.CHECKPOINT:
         ALARMS.put(txn, watched.spends.txid)

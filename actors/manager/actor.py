@@ -21,13 +21,14 @@ from arknode.messages.fraud import FRAUD, Patrol
 from arknode.messages.pruner import PRUNER, Prune
 from arknode.messages.recovery import Expiring
 from arknode.messages.runtime import ChildFailed, Problem, Started
-from arknode.messages.scanner import Tip, TxNews
+from arknode.messages.scanner import Fate, Tip, TxNews
 from arknode.messages.vtxo import (
     MANAGER,
     WAKE,
     Admit,
     Amend,
     ExitWanted,
+    Fatal,
     Forfeit,
     ForfeitUndone,
     Nudge,
@@ -74,6 +75,8 @@ class Manager(PolicyActor):
                     turn.tell(PRUNER, Prune())
             case TxNews():
                 self._commitment_moved(turn, message)
+                if message.fate is Fate.DEAD:
+                    self._void_receipts(turn, message)
             case Started():
                 self._recover(turn)
             case Resume():
@@ -155,6 +158,15 @@ class Manager(PolicyActor):
                 ledger.reopen(turn, receipt, "its commitment to confirm")
         _finish_receipts(turn)
         ledger.funds_moved(turn)
+
+    def _void_receipts(self, turn: Turn, news: TxNews) -> None:
+        reason = f"{news.rival} took an input of commitment {news.txid}, which can never confirm"
+        for receipt in owned_by(turn.txn, MANAGER):
+            coin = coins.VTXOS.get(turn.txn, outpoint := receipt.outputs[0])
+            if coin and news.txid in coin.vtxo.commitments:
+                self._relay(turn, ((outpoint, Fatal(reason)),), whole=True)
+                if not coins.VTXOS.has(turn.txn, outpoint):  # An exit keeps its coin.
+                    ledger.fail(turn, receipt, Problem("commitment_dead", reason))
 
 
 def _finish_receipts(turn: Turn) -> None:

@@ -28,6 +28,7 @@ from arknode.messages.round import (
     SendForfeits,
     SessionEffect,
     Standing,
+    Waiver,
     Wake,
 )
 from arknode.messages.runtime import EffectFailed, Problem
@@ -77,6 +78,8 @@ class RoundActor(PolicyActor):
             case EffectFailed(SessionEffect(session=number), problem) if number == round.session:
                 if round.phase.in_session and round.phase is not Phase.WITHDRAWING:
                     return endings.stumble(turn, round, problem, retry=True)
+            case Waiver(at):
+                return session.reckon(turn, replace(round, waived_at=at), self._policy)
             case Wake(alarm):
                 return self._wake(turn, round, alarm)
             case Standing() if round.phase is Phase.WAITING:

@@ -8,11 +8,11 @@ from arknode.actors import holdings, ledger
 from arknode.actors.round import attempts, endings, reorgs
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind
-from arknode.messages.coins import Expired, Live
+from arknode.messages.coins import UnilateralExit
 from arknode.messages.round import Alarm, Attempt, Package, Phase, Round
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, Fate, LookNow, TxNews
-from arknode.messages.vtxo import ForfeitConfirmed, ReserveForfeit
+from arknode.messages.vtxo import ForfeitConfirmed, Release, ReserveForfeit
 from arknode.protocol.branch import is_relayable
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
@@ -76,13 +76,20 @@ def _give_up(turn: Turn, package: Package, txid: str) -> int:
     utxos = (coins.UTXOS.get(turn.txn, coin.outpoint) for coin in package.deposits)
     deposits = [utxo for utxo in utxos if utxo and utxo.holder in ("", package.action)]
     outpoints = [coin.outpoint for coin in vtxos]
-    states = {at: coins.VTXOS.need(turn.txn, at).state for at in outpoints}
-    freed = [at for at, state in states.items() if isinstance(state, Live | Expired)]
-    ledger.relay(turn, freed, ReserveForfeit(package.action))
+    for outpoint in outpoints:
+        _take_back(turn, outpoint, package.action)
     ledger.relay(turn, outpoints, ForfeitConfirmed(txid, waived=True))
     for deposit in deposits:
         coins.end_utxo(turn.txn, deposit.outpoint)
     return sum(coin.amount for coin in vtxos) + sum(utxo.amount for utxo in deposits)
+
+
+def _take_back(turn: Turn, outpoint: Outpoint, action: str) -> None:
+    """A coin that was freed at its expiry. If a reorg returns it, it must return to this round."""
+    coin = coins.VTXOS.need(turn.txn, outpoint)
+    if coin.holder != action and not isinstance(coin.state, UnilateralExit):
+        ledger.relay(turn, [outpoint], Release(coin.holder))
+        ledger.relay(turn, [outpoint], ReserveForfeit(action))
 
 
 def _as_paid(action: Action, package: Package) -> Action:

@@ -40,10 +40,12 @@ def add(turn: Turn, round: Round, attempt: Attempt, path: Provenance, policy: Po
 def claim(turn: Turn, round: Round, outputs: tuple[Outpoint, ...]) -> Round:
     """The inputs too, or the indexer's news of our own batch would read as a stranger's spend.
 
-    An expired coin that is being reclaimed stays claimed by the round that had to give it up.
+    The claim on an expired coin passes on from the round that had to give it up.
     """
-    inputs = (coin.outpoint for coin in round.forfeits)
-    outpoints = (*(at for at in inputs if not CLAIMS.has(turn.txn, at)), *outputs)
+    inputs = tuple(coin.outpoint for coin in round.forfeits)
+    for outpoint in inputs:
+        CLAIMS.delete(turn.txn, outpoint)
+    outpoints = (*inputs, *outputs)
     ledger.claim(turn, outpoints)
     return replace(round, claims=tuple(dict.fromkeys(round.claims + outpoints)))
 

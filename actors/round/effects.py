@@ -11,14 +11,15 @@ from functools import partial
 from arknode.actors.environment import Environment, TreeSigner
 from arknode.actors.ports import ArkCode, OperatorRefused, Stream
 from arknode.actors.round.feed import Feed
-from arknode.actors.round.standing import ask_standing
+from arknode.actors.round.standing import ask_standing, ask_waiver
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import ArknodeError, Refused, Unreachable
-from arknode.messages.operator import BatchEvent, IndexedVtxo, StreamOpened
+from arknode.messages.operator import BatchEvent, StreamOpened
 from arknode.messages.round import (
     Ack,
     AskStanding,
+    AskWaiver,
     CheckUnseen,
     HangUp,
     Heard,
@@ -81,6 +82,7 @@ def handlers(env: Environment) -> dict[type[Effect], Handler]:
         SendForfeits: calls.send_forfeits,
         HangUp: calls.hang_up,
         AskStanding: partial(ask_standing, env),
+        AskWaiver: partial(ask_waiver, env),
     }
 
 
@@ -117,7 +119,6 @@ class _Calls:
     def _register(self, effect: Register) -> Heard:
         if swept := self._swept(effect.unswept):
             return Heard(effect.session, Repriced(swept))
-        waived_at = self._waived_at(effect.youngest)
         onchain = tuple(index for index, output in enumerate(effect.outputs) if output.onchain)
         cosigns = len(onchain) < len(effect.outputs)
         if not cosigns:  # Its batch will need the chain source, and leaving a batch earns a ban.
@@ -144,7 +145,7 @@ class _Calls:
             )
         except Unreachable as error:
             return Heard(effect.session, Rejected(Problem.of(error), None))
-        return Heard(effect.session, Registered(intent, waived_at))
+        return Heard(effect.session, Registered(intent))
 
     def ack(self, effect: Ack, _: Emit) -> None:
         self._operator.ack(effect.intent)
@@ -200,20 +201,11 @@ class _Calls:
         return Heard(effect.session, HungUp())
 
     def _swept(self, outpoints: tuple[Outpoint, ...]) -> tuple[Outpoint, ...]:
-        """With no answer the fee may be too low, and then the operator says so."""
-        return tuple(vtxo.outpoint for vtxo in self._listed(outpoints) if vtxo.swept)
-
-    def _waived_at(self, outpoint: Outpoint | None) -> int | None:
-        """The operator counts expiry from its batch, we from a block that may come days later."""
-        listed = self._listed((outpoint,) if outpoint else ())
-        return next((0 if vtxo.swept else vtxo.expires_at or None for vtxo in listed), None)
-
-    def _listed(self, outpoints: tuple[Outpoint, ...]) -> list[IndexedVtxo]:
         try:
             listed = self._operator.vtxos_at(outpoints) if outpoints else ()
         except ArknodeError:
-            return []
-        return [vtxo for vtxo in listed if vtxo.outpoint in outpoints]
+            return ()  # If the fee is then too low, the operator says so.
+        return tuple(vtxo.outpoint for vtxo in listed if vtxo.swept and vtxo.outpoint in outpoints)
 
     def _delete(self, inputs: tuple[Input, ...]) -> bool:
         try:

@@ -21,6 +21,7 @@ from arknode.messages.operator import BatchFailed, BatchFinalized, BatchStarted,
 from arknode.messages.round import (
     Ack,
     Alarm,
+    AskWaiver,
     Attempt,
     CheckUnseen,
     ForfeitsWanted,
@@ -57,6 +58,10 @@ def begin(turn: Turn, round: Round) -> Round:
     session = round.session + 1
     cosigns = not all(output.onchain for output in round.outputs)
     turn.effect(Listen(turn.key, session, tuple(coin.outpoint for coin in round.inputs), cosigns))
+    if round.waived_at is None and not (round.deposits or round.exposed or round.attempts):
+        youngest = max(_vtxos(turn, round), key=lambda vtxo: vtxo.expires_at, default=None)
+        if youngest:
+            turn.effect(AskWaiver(youngest.outpoint))
     turn.cancel_timer(Alarm.ASK)
     turn.set_timer(Alarm.DEADLINE, LISTEN_SECONDS, Wake(Alarm.DEADLINE))
     fresh = replace(round, session=session, registering=False, early=None, batch="", cosigner=b"")
@@ -68,12 +73,11 @@ def register(turn: Turn, round: Round) -> Round:
         return round
     terms = TERMS.need(turn.txn)
     asks = "inputType" in terms.fees.offchain_input and not (round.attempts or round.exposed)
-    vtxos = [vtxo for vtxo in _vtxos(turn, round) if not (vtxo.swept or vtxo.called_swept)]
-    unswept = tuple(vtxo.outpoint for vtxo in vtxos) if asks else ()
-    last = max(vtxos, key=lambda vtxo: vtxo.expires_at, default=None)
-    youngest = last.outpoint if last and not (round.deposits or round.exposed) else None
-    asked = round.inputs, round.outputs, terms.digest, unswept, youngest
-    turn.effect(Register(turn.key, round.session, *asked))
+    vtxos = _vtxos(turn, round) if asks else ()
+    unswept = tuple(vtxo.outpoint for vtxo in vtxos if not (vtxo.swept or vtxo.called_swept))
+    turn.effect(
+        Register(turn.key, round.session, round.inputs, round.outputs, terms.digest, unswept)
+    )
     return replace(round, registering=True)
 
 
@@ -87,9 +91,8 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
                 if not round.attempts:
                     ledger.advance(turn, package.action, Stage.SUBMITTED)
             return register(turn, replace(round, cosigner=cosigner))
-        case Registered(intent, waived_at):
-            intents = (*round.intents[-7:], intent)
-            round = replace(round, intents=intents, registering=False, waived_at=waived_at)
+        case Registered(intent):
+            round = replace(round, intents=(*round.intents[-7:], intent), registering=False)
             if phase is Phase.REGISTERING:
                 round = replace(round, phase=Phase.REGISTERED, problem=None)
                 return _join(turn, round, round.early, policy) if round.early else round

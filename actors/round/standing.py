@@ -8,7 +8,7 @@ from arknode.actors.provenance import Tracer
 from arknode.actors.round.checks import locate
 from arknode.actors.runtime.outbox import Emit
 from arknode.messages.coins import Provenance
-from arknode.messages.round import AskStanding, Attempt, Standing
+from arknode.messages.round import AskStanding, AskWaiver, Attempt, Standing, Waiver
 from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.errors import VerificationError
 from arknode.protocol.outpoint import Outpoint
@@ -18,6 +18,12 @@ from arknode.storage.coins import is_known
 
 _NOT_OURS = ("output_missing", "onchain_output_missing", "commitment_replayed")
 """Findings that a batch is not this round's, as against a failure to find out."""
+
+
+def ask_waiver(env: Environment, ask: AskWaiver, _: Emit) -> Waiver:
+    """The operator counts expiry from its batch, and we from a block that may come days later."""
+    listed = (v for v in env.operator.vtxos_at([ask.outpoint]) if v.outpoint == ask.outpoint)
+    return Waiver(next((0 if vtxo.swept else vtxo.expires_at or None for vtxo in listed), None))
 
 
 def ask_standing(env: Environment, ask: AskStanding, _: Emit) -> Standing:

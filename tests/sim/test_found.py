@@ -6,6 +6,7 @@ from arknode import Refused
 from arknode.actors.oor import verdicts
 from arknode.adapters.transport import Request
 from arknode.protocol.fees import FeePrograms
+from arknode.protocol.onchain import Coin, Draft
 from arknode.protocol.tx import Tx, TxOut
 from arknode.sim.transport import Fault
 from tests.actors.exit.scenes import cheat, publish
@@ -261,3 +262,23 @@ def test_an_onchain_payment_fails_once_the_input_of_its_split_has_exited(world, 
     alice.sync()
     assert (payment.status, payment.movement.problem.code) == ("failed", "exit_overtaken")
     assert_at_rest(alice)
+
+
+def test_a_receipt_fails_once_its_commitment_can_never_confirm(world, alice):
+    alice.grant(10_000)
+    world.chain.auto_mine = False
+    (coin,) = world.operator.grant([TxOut(50_000, alice.script())], confirmations=0)
+    alice.sync()
+    (receipt,) = alice.pending()
+    commitment = world.chain.transaction(coin.commitment_txids[0])
+    world.operator.stop()
+    world.chain.evict(commitment.tx.txid)
+    taken = Coin(commitment.tx.inputs[0].outpoint, commitment.prevouts[0])
+    draft = Draft((taken,), (TxOut(1_000, taken.output.script),))
+    world.chain.mine_block([world.operator._context.wallet.sign(draft)])
+    world.chain.mine(6)
+    alice.sync()
+    assert alice.operation(receipt.id).movement.problem.code == "commitment_dead"
+    assert alice.balance().total == 10_000
+    assert_at_rest(alice)
+    assert alice.audit().ok

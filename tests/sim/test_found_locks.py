@@ -152,3 +152,20 @@ def test_an_offboard_ends_once_all_that_it_holds_is_too_small_to_sweep(world, al
     live(world, alice, 9)
     assert (offboard.status, offboard.movement.problem.code) == ("failed", "inputs_gone")
     assert alice.balance().spendable == 80_000
+
+
+@pytest.mark.rule("R10")
+def test_a_leave_with_a_freed_coin_is_known_to_have_paid_while_the_old_round_waits(world):
+    alice = world.wallet("alice", policy=Policy(automatic=False))
+    (gone,), (other,) = alice.grant(50_000), alice.grant(80_000)
+    withheld_leave(world, alice)
+    publish(world, alice, gone)
+    live(world, alice, 8)
+    leave = alice.leave(outside_address(2), [other])
+    run_to(world, alice, "acked")
+    alice.process.work()
+    alice.process.kill()
+    world.run(1_800)
+    alice.process.start()
+    world.run(300)
+    assert (leave.status, paid_onchain(world, outside_address(2))) == ("successful", 80_000)

@@ -96,14 +96,11 @@ def end_early(path):
 
 def test_a_sound_store_that_ends_before_its_last_free_page_opens(tmp_path, monkeypatch):
     end_early(tmp_path)
-    python = sys.executable
+    with contextlib.closing(Store.open(tmp_path)) as store:
+        assert count_rows(store) == 20
     for host in ("", "/bin/true"):
         monkeypatch.setattr(sys, "executable", host)
         assert refusal(tmp_path) == "store_error"
-    for host in (python, ""):  # Once checked, it needs no second process.
-        monkeypatch.setattr(sys, "executable", host)
-        with contextlib.closing(Store.open(tmp_path)) as store:
-            assert count_rows(store) == 20
 
 
 def test_foreign_files_are_refused(tmp_path):
