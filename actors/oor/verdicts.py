@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from arknode.actors import holdings, ledger, transfers
+from arknode.actors.forcing import force_exit
 from arknode.actors.lapsing import is_crumb
 from arknode.actors.oor import movements
 from arknode.actors.policy import Policy
@@ -18,7 +19,7 @@ from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import Verdict
 from arknode.messages.round import Output
 from arknode.messages.transfer import Plan, Session, Step
-from arknode.messages.vtxo import Amend, ForceExit, Release, SpentElsewhere
+from arknode.messages.vtxo import Amend, Release, SpentElsewhere
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS, CLAIMS
@@ -58,7 +59,7 @@ def apply(turn: Turn, verdict: Verdict, past: bool, policy: Policy) -> None:
     elif coin and spent_by:
         _debit(turn, coin, spent_by, vtxo.ark_txid if verdict.spent_by else spent_by, past, policy)
     elif coin and verdict.on_chain and _may_exit(txn, coin):
-        ledger.relay(turn, [vtxo.outpoint], ForceExit(ExitTrigger.MANUAL), whole=False)
+        force_exit(turn, vtxo.outpoint, ExitTrigger.MANUAL)
     elif spent_by and not is_known(txn, vtxo.outpoint):
         BYGONE.put(txn, vtxo.outpoint)
         movements.credit(turn, vtxo, _made_by(vtxo), True, policy)

@@ -126,6 +126,7 @@ class RoundActor(PolicyActor):
                 return endings.stumble(turn, round, round.problem or silent, retry=True)
             case Alarm.DEADLINE, phase if phase.in_session:
                 stalled = Problem("round_timeout", f"the batch stalled after we reached {phase}")
+                round = session.unheard(turn, round)
                 return endings.stumble(turn, round, stalled, retry=True, heard_end=True)
             case Alarm.PARK, Phase.WAITING:
                 endings.park(turn, round)
@@ -146,7 +147,7 @@ class RoundActor(PolicyActor):
                 return endings.withdraw(turn, round)
             case Phase.ACKED | Phase.NONCES_SENT | Phase.TREE_SIGNED:
                 problem = Problem("interrupted", "the node stopped in the middle of a batch")
-                return endings.stumble(turn, round, problem, retry=True)
+                return endings.stumble(turn, session.unheard(turn, round), problem, retry=True)
             case Phase.SIGNATURES_SENT:
                 turn.set_timer(Alarm.PARK, session.PARK_SECONDS, Wake(Alarm.PARK))
                 return settlement.resume_watching(turn, round)

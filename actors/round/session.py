@@ -127,7 +127,7 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
             return stumble(turn, round, problem, retry=True, heard_end=True)
         case StreamEnded(reason) if phase.in_session and phase is not Phase.WITHDRAWING:
             problem = Problem("operator_unreachable", f"lost the operator's events: {reason}")
-            return stumble(turn, round, problem, retry=True)
+            return stumble(turn, unheard(turn, round), problem, retry=True)
         case Rejected() | BatchStarted() | TreeProposed() | NoncesIn() | ForfeitsWanted():
             pass  # Another batch's, or too late.
         case BatchFinalized() | BatchFailed() | StreamEnded() | Listening() | Repriced():
@@ -179,6 +179,16 @@ def reckon(turn: Turn, round: Round, policy: Policy) -> Round:
     unsigned = round.phase in _IN_BATCH[:-1] and not round.exposed
     lapsed = unsigned and not _needs_our_signature(turn, round, policy)
     return _expose(turn, round) if lapsed else round
+
+
+def unheard(turn: Turn, round: Round) -> Round:
+    """We will not hear its batch end. A payment must not be called failed on a guess.
+
+    Once only forfeits are missing, an operator can do without them, for reasons that we cannot see.
+    """
+    last = Phase.ACKED if all(output.onchain for output in round.outputs) else Phase.TREE_SIGNED
+    pays = any(output.payment for output in round.outputs)
+    return _expose(turn, round) if pays and round.phase is last and not round.deposits else round
 
 
 def _expose(turn: Turn, round: Round) -> Round:

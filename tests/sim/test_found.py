@@ -2,7 +2,7 @@
 
 import pytest
 
-from arknode import Refused
+from arknode import Policy, Refused
 from arknode.actors.oor import verdicts
 from arknode.adapters.transport import Request
 from arknode.protocol.fees import FeePrograms
@@ -282,3 +282,15 @@ def test_a_receipt_fails_once_its_commitment_can_never_confirm(world, alice):
     assert alice.balance().total == 10_000
     assert_at_rest(alice)
     assert alice.audit().ok
+
+
+def test_an_expired_coin_that_another_has_put_on_chain_is_swept(world):
+    alice = world.wallet("alice", policy=Policy(automatic=False))
+    alice.grant(50_000)
+    alice.process.kill()
+    publish(world, alice.export_exit())
+    world.advance(8 * DAY)
+    alice.process.start()
+    for _ in range(2):
+        alice.sync()
+    assert (alice.vtxos(), alice.balance().onchain) == ([], 50_000 - 138)

@@ -1,5 +1,7 @@
 """Bugs that the simulator found in what becomes of coins that were signed away."""
 
+from dataclasses import replace
+
 import pytest
 
 from arknode import Policy
@@ -169,3 +171,26 @@ def test_a_leave_with_a_freed_coin_is_known_to_have_paid_while_the_old_round_wai
     alice.process.start()
     world.run(300)
     assert (leave.status, paid_onchain(world, outside_address(2))) == ("successful", 80_000)
+
+
+@pytest.mark.rule("R10")
+@pytest.mark.parametrize("mishap", ["restart", "cut_stream"])
+def test_a_leave_is_known_to_have_paid_although_nothing_showed_that_it_needed_no_forfeit(
+    world, alice, mishap
+):
+    (coin,) = alice.grant(80_000)
+    vtxos = world.operator.records.vtxos
+    vtxos.put(coin, replace(vtxos[coin], swept=True))
+    alice.process.intercept = lambda seen: Fault.LOSE if "/indexer/" in seen.path else None
+    leave = alice.leave(outside_address(), all=True)
+    run_to(world, alice, "acked")
+    while alice.process.work():
+        pass
+    if mishap == "restart":
+        alice.process.restart()
+    else:
+        alice.process.transports[0].cut_streams()
+    alice.process.intercept = None
+    world.run(300)
+    assert (leave.status, paid_onchain(world, outside_address())) == ("successful", 80_000)
+    assert_at_rest(alice)
