@@ -26,12 +26,12 @@ def test_a_seed_gives_one_digest_whatever_the_process_the_hash_seed_and_the_jobs
 
 
 def test_the_summary_counts_final_states_and_lists_every_other_edge(tmp_path):
-    steps = [[kind, 0, 1] for kind in ("send", "sync", "refresh", "crash", "sync", "offboard")]
+    steps = [[kind, 0, 1] for kind in ("send", "sync", "refresh", "new_terms", "sync", "offboard")]
     file = tmp_path / "run.json"
     file.write_text(json.dumps({"seed": 1, "wallets": 1, "steps": steps, "ending": "exit"}))
     summary = arknode("--json", "simulate", "--replay", file).json
     assert summary["violations"] == []
-    assert (summary["faults"]["crash"], summary["operations"]["send"]) == (1, 1)
+    assert (summary["faults"]["new_terms"], summary["operations"]["send"]) == (1, 1)
     assert set(summary["transitions"]) >= {
         "vtxo: Spending -> Spent",
         "vtxo: Forfeiting -> Forfeited",
