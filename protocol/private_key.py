@@ -16,6 +16,8 @@ from .tx import Tx, TxIn, TxOut, total
 _MAINNET_WIF, _TESTNET_WIF = 0x80, 0xEF
 _MAX_WIF_LENGTH = 52
 _LONGEST_ECDSA = bytes(72)
+_NO_RANDOMNESS = bytes(32)
+"""BIP340 allows it. Like the ECDSA signatures, a sweep is then the same each time it is made."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +70,8 @@ class PrivateKey:
         inputs = []
         for index, coin in enumerate(coins):
             if is_p2tr(coin.output.script):
-                signature = schnorr.sign(schnorr.tweak_secret(self.secret), taproot.digest(index))
+                secret = schnorr.tweak_secret(self.secret)
+                signature = schnorr.sign(secret, taproot.digest(index), _NO_RANDOMNESS)
             else:
                 signature = self._ecdsa(tx, index, coin.output)
             inputs.append(self._input(coin, signature))

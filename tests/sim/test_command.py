@@ -8,21 +8,37 @@ import pytest
 
 from arknode.actors import ledger
 from arknode.dump.machines import MACHINES
+from arknode.sim.faults import FAULTS
+from arknode.sim.workload import WORKLOAD
 from tests.node.cli.shell import arknode, environment
 
 
-def test_a_seed_gives_one_digest_whatever_the_process_the_hash_seed_and_the_jobs():
+def in_two_processes(*options):
     def start(hash_seed, jobs):
-        command = f"-m arknode --json simulate --seed 3 --runs 2 --operations 15 --jobs {jobs}"
+        command = ["-m", "arknode", "--json", "simulate", *map(str, options), "--jobs", jobs]
         env = environment(PYTHONHASHSEED=hash_seed)
-        return subprocess.Popen([sys.executable, *command.split()], env=env, stdout=subprocess.PIPE)
+        return subprocess.Popen([sys.executable, *command], env=env, stdout=subprocess.PIPE)
 
-    processes = [start("1", 1), start("2", 2)]
-    one, other = (json.loads(each.communicate()[0]) | {"seconds": 0} for each in processes)
+    processes = [start("1", "1"), start("2", "2")]
+    return (json.loads(each.communicate()[0]) | {"seconds": 0} for each in processes)
+
+
+def test_a_seed_gives_one_digest_whatever_the_process_the_hash_seed_and_the_jobs():
+    one, other = in_two_processes("--seed", 3, "--runs", 2, "--operations", 15)
     assert one == other
     assert (one["runs"], one["violations"]) == (2, [])
     shorter = arknode("--json", "simulate", "--seed", 3, "--runs", 2, "--operations", 2).json
     assert shorter["digest"] != one["digest"]
+
+
+def test_every_kind_of_step_replays_exactly(tmp_path):
+    keys = [["import_key", 0, seed] for seed in range(8)]  # Under each of a key's four scripts.
+    steps = [[kind, number % 2, number] for number, kind in enumerate([*WORKLOAD, *FAULTS])]
+    file = tmp_path / "run.json"
+    file.write_text(json.dumps({"seed": 1, "wallets": 2, "steps": keys + steps}))
+    one, other = in_two_processes("--replay", file)
+    assert one == other
+    assert one["violations"] == [] and set(FAULTS) <= set(one["faults"])
 
 
 def test_the_summary_counts_final_states_and_lists_every_other_edge(tmp_path):
