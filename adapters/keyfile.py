@@ -20,6 +20,8 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
+from arknode.protocol.keys import Account
+from arknode.protocol.network import Network
 from arknode.storage.files import sync_directory
 
 FORMAT = "arknode-seed"
@@ -69,6 +71,16 @@ class Seed:
 
     mnemonic: str = field(repr=False)
     bip39_passphrase: str = field(default="", repr=False)
+    _accounts: dict[tuple[Network, int], Account] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def account(self, network: Network, epoch: int) -> Account:
+        """Derived once, since BIP39 makes that slow on purpose."""
+        if (network, epoch) not in self._accounts:
+            made = Account.from_mnemonic(self.mnemonic, network, self.bip39_passphrase, epoch)
+            self._accounts[network, epoch] = made
+        return self._accounts[network, epoch]
 
 
 def write_seed(

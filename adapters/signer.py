@@ -27,8 +27,12 @@ class SeedSigner:
 
     def __init__(self, seed: Seed, network: Network, randomness: Randomness = os.urandom) -> None:
         self._seed, self._network, self._randomness = seed, network, randomness
-        self._accounts: dict[int, Account] = {}
         self._secrets: dict[KeyRef, bytes] = {}
+        if not has_native_secp256k1():
+            log.warning(
+                "embit could not load its secp256k1 library, so keys are derived in pure "
+                "Python, which is slow and not constant-time"
+            )
 
     def xpub(self, epoch: int) -> str:
         return self._account(epoch).xpub
@@ -61,15 +65,7 @@ class SeedSigner:
         return secret
 
     def _account(self, epoch: int) -> Account:
-        if epoch not in self._accounts:
-            if not self._accounts and not has_native_secp256k1():
-                log.warning(
-                    "embit could not load its secp256k1 library, so keys are derived in pure "
-                    "Python, which is slow and not constant-time"
-                )
-            words, passphrase = self._seed.mnemonic, self._seed.bip39_passphrase
-            self._accounts[epoch] = Account.from_mnemonic(words, self._network, passphrase, epoch)
-        return self._accounts[epoch]
+        return self._seed.account(self._network, epoch)
 
 
 class BranchSigner:

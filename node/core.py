@@ -39,7 +39,9 @@ from arknode.storage import runtime as tables
 from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.backup import is_reconciling, stale_problem
 from arknode.storage.balance import SCAN, SHELVES, Shelf, scan_problem
+from arknode.storage.fraud import is_watching
 from arknode.storage.receiver import INCOMING
+from arknode.storage.rotation import has_work
 from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.scanner import halt_problem
 from arknode.storage.txn import View
@@ -96,10 +98,14 @@ class Core(Reader):
             self._catch_up(SCANNER, LookNow(), timeout),
             self._catch_up(WALLET, CheckTerms(), timeout),
             self._catch_up(RECEIVER, CatchUp(full, retry=True), timeout),
-            self._catch_up(FRAUD, Patrol(), timeout),
         ]
-        self._link.ask(WALLET, Resume(restarted=False))
-        self._link.ask(RESTORER, Review(retry=True))
+        # Each of these costs a synced commit, so an actor with nothing to do is not asked.
+        if self._link.holds(is_watching):
+            problems.append(self._catch_up(FRAUD, Patrol(), timeout))
+        if self._link.holds(lambda view: not OPEN.is_empty(view) or has_work(view)):
+            self._link.ask(WALLET, Resume(restarted=False))
+        if self._link.holds(lambda view: SCAN.has(view, "")):
+            self._link.ask(RESTORER, Review(retry=True))
         if not self._link.wait(self._is_quiet, timeout):
             raise Timeout("the node is still at work")
         with self._link.store.read() as view:

@@ -25,6 +25,7 @@ def heal(run: Run) -> None:
     for user in run.users:
         user.weather.clear()
         user.node.process.crash_after(None)
+        user.node.process.dispatcher.batch_size = user.node.process.batch_size
     world.keep_appointments(math.inf)
     world.operator.faults.clear()
     world.chain.auto_mine = True

@@ -54,7 +54,10 @@ def _for_a_while(run: Run, rng: random.Random, target: object, name: str, value:
 
 @FAULTS.weight(10)
 def crash(run: Run, user: User, rng: random.Random) -> None:
-    user.node.process.crash_after(rng.randint(1, 12), effects_run=rng.random() < 0.5)
+    """Mostly it commits after every turn until then, so that it can die between any two."""
+    process = user.node.process
+    process.crash_after(rng.randint(1, 12), effects_run=rng.random() < 0.5)
+    process.dispatcher.batch_size = rng.choice((1, 1, 4, process.batch_size))
 
 
 @FAULTS.weight(3)

@@ -138,11 +138,11 @@ class Run:
     def populate(self) -> None:
         for number in range(self._wallets):
             name = f"wallet-{number}"
-            batch_size = self.rng.choice((1, 4, 256, 256, 256))
+            batch_size = self.rng.choices((1, 4, 256), (1, 1, 22))[0]
             node = self.world.wallet(name, policy=POLICY, batch_size=batch_size)
             luck = random.Random(self.rng.getrandbits(64))
             weather = Weather(luck, self.tally.faults, self.world)
-            user = User(name, node, weather, Secrets(node.mnemonic()))
+            user = User(name, node, weather, Secrets(node.process.seed))
             weather.watch = partial(self.wiretap.watch, user)
             self.users.append(user)
             self.adopt(user)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from arknode.adapters.keyfile import Seed
 from arknode.protocol import schnorr
-from arknode.protocol.keys import Account
 from arknode.protocol.network import Network
 from arknode.sim.violation import Violation
 
@@ -11,11 +11,11 @@ EPOCHS, INDEXES = 2, 2
 
 
 class Secrets:
-    def __init__(self, mnemonic: str) -> None:
-        accounts = [Account.from_mnemonic(mnemonic, Network.REGTEST, "", n) for n in range(EPOCHS)]
+    def __init__(self, seed: Seed) -> None:
+        accounts = [seed.account(Network.REGTEST, epoch) for epoch in range(EPOCHS)]
         keys = [account.secret(index) for account in accounts for index in range(INDEXES)]
         keys.append(schnorr.tweak_secret(keys[0]))
-        self._needles = [" ".join(mnemonic.split()[:3]).encode()]
+        self._needles = [" ".join(seed.mnemonic.split()[:3]).encode()]
         for key in keys:
             self.add(key)
 

@@ -59,7 +59,7 @@ class Process(Link):
         """Seconds by which its clock is wrong."""
         self.on_start: Callable[[], None] = lambda: None
         self._crash: tuple[int, bool] | None = None
-        self._seed = home.read_seed(directory, None)
+        self.seed = home.read_seed(directory, None)
         self.start()
 
     def start(self) -> None:
@@ -67,7 +67,7 @@ class Process(Link):
             self.world, lambda x: self.intercept and self.intercept(x)
         )
         self._outside = outside = replace(outside, time=lambda: self.world.now + self.skew)
-        signer = home.unlock(self._seed, self.store, outside)
+        signer = home.unlock(self.seed, self.store, outside)
         self.env = engine.environment(self.store, outside, signer, self.policy)
         self.dispatcher = engine.assemble(
             self.env,

@@ -57,7 +57,8 @@ class Dispatcher:
         self.on_commit: Callable[[], None] = lambda: None
         self.wait: Callable[[Future], Any] = lambda future: future.get()
         """How a `tell` waits for its commit; the simulator steps instead of blocking."""
-        self._rng, self._batch_size, self._max_mail = rng, batch_size, max_mail
+        self.batch_size = batch_size
+        self._rng, self._max_mail = rng, max_mail
         self._urgent_kinds = frozenset(kind for kind, actor in self.actors.items() if actor.urgent)
         self._intake = Intake()
         self._mailboxes = Mailboxes(self._urgent_kinds)
@@ -134,7 +135,7 @@ class Dispatcher:
             deadline = self.next_deadline()
             if deadline is None or deadline > now:
                 return launched
-        reports, requests = self._intake.take(self._batch_size)
+        reports, requests = self._intake.take(self.batch_size)
         try:
             delivery = self._commit(reports, requests)
         except BaseException as error:
@@ -167,7 +168,7 @@ class Dispatcher:
                     delivery.announce_start()
                 else:
                     self._admit(batch, reports, requests)
-                    delivery.run(self._batch_size)
+                    delivery.run(self.batch_size)
             finally:
                 self._at_work = None
             delivery.close()
@@ -194,13 +195,11 @@ class Dispatcher:
         for request in requests:
             request.admit(batch)
         if room := self._room_for_posts():
-            admit_posts(batch, min(room, self._batch_size))
+            admit_posts(batch, min(room, self.batch_size))
             self._has_posts = not tables.POSTS.is_empty(batch.txn)
         if self._next_timer is not None and self._next_timer <= batch.now:
-            timers.fire(batch, urgent=True, limit=self._batch_size)
-            timers.fire(
-                batch, urgent=False, limit=self._batch_size - self._mailboxes.timers_waiting
-            )
+            timers.fire(batch, urgent=True, limit=self.batch_size)
+            timers.fire(batch, urgent=False, limit=self.batch_size - self._mailboxes.timers_waiting)
 
     def _room_for_posts(self) -> int:
         return max(0, self._max_mail - self._mailboxes.backlog) if self._has_posts else 0

@@ -1,5 +1,5 @@
 from arknode.actors import ledger
-from arknode.messages.fraud import FRAUD
+from arknode.messages.receiver import RECEIVER
 from arknode.messages.runtime import Problem
 from arknode.protocol.encoding import sha256
 from arknode.protocol.outpoint import Outpoint
@@ -14,7 +14,7 @@ def test_old_warnings_are_forgotten_and_recent_ones_are_not_repeated(world, alic
             coin = Outpoint.of(sha256(f"{day} {number}".encode()).hex(), 0)
             ledger.warn(turn, Problem("trouble", "a coin is in trouble"), (coin,))
 
-    spy(alice, FRAUD, warn_of_coins)
+    spy(alice, RECEIVER, warn_of_coins)
     for day in range(10):
         alice.sync()
         alice.sync()
