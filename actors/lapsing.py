@@ -18,6 +18,9 @@ from arknode.storage.exits import ENDED_JOBS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
+ON_CHAIN = "it is on chain, so only an exit can take it"
+"""The dispute of a coin that is in a block and has no exit under way."""
+
 
 def free_expired(turn: Turn, holder: str, coins: Iterable[Coin], policy: Policy) -> None:
     """Let a round reclaim those that have expired, by the chain's time and not by a clock.
@@ -36,7 +39,16 @@ def is_crumb(view: View, coin: Coin) -> bool:
     """Its exit was declined as dust, and not only because fees were high."""
     job = ENDED_JOBS.get(view, coin.vtxo.outpoint)
     declined = job is not None and job.problem is not None and job.problem.code == "dust"
-    return declined and coin.vtxo.amount < 2 * TERMS.need(view).dust
+    return declined and is_tiny(view, coin.vtxo.amount)
+
+
+def is_tiny(view: View, amount: int) -> bool:
+    """A sweep at any usual fee rate would leave dust."""
+    return amount < 2 * TERMS.need(view).dust
+
+
+def is_beyond_refresh(view: View, coin: Coin) -> bool:
+    return coin.vtxo.dispute == ON_CHAIN and is_tiny(view, coin.vtxo.amount)
 
 
 def only_crumbs(view: View, coins: Iterable[Coin], on_chain: Collection[Outpoint]) -> bool:

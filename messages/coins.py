@@ -78,7 +78,7 @@ class Vtxo:
     swept: bool = False
     """Swept or below dust: only a round can use it."""
     dispute: str = ""
-    """Why the operator will not take it, where it has shown no proof."""
+    """Why no payment may use it, though it is not proven spent."""
     called_swept: bool = False
     """The indexer says so. That sets its price in a round, and proves nothing."""
 

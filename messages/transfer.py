@@ -8,6 +8,7 @@ from arknode.messages.codec import Record, record
 from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.round import Input, Output
 from arknode.messages.runtime import Lane, LiveEffect, Problem
+from arknode.protocol.outpoint import Outpoint
 
 
 def transfer_address(txid: str) -> str:
@@ -98,7 +99,7 @@ class Declined(Record):
 
 @record("transfer.finalize")
 class FinalizeTransfer(TransferEffect):
-    """Answered with `Finalized`."""
+    """Answered with `Finalized` or `Stranded`."""
 
     txid: str
     signed: Signed
@@ -108,6 +109,15 @@ class FinalizeTransfer(TransferEffect):
 @record("transfer.finalized")
 class Finalized(Record):
     pass
+
+
+@record("transfer.stranded")
+class Stranded(Record):
+    """The operator will never finalize it, since it calls an input unrolled."""
+
+    problem: Problem
+    on_chain: tuple[Outpoint, ...]
+    """The inputs that the chain itself shows in a block."""
 
 
 @record("transfer.inquire")

@@ -9,6 +9,7 @@ from arknode.actors.exit import endings
 from arknode.actors.exit.pricing import Priced, Pricing
 from arknode.actors.exit_policy import Presigned, Resolvers
 from arknode.actors.forcing import force_exit
+from arknode.actors.lapsing import ON_CHAIN
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
@@ -19,7 +20,7 @@ from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Amend, ExitFailed, ExitWanted
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
-from arknode.storage.exits import JOBS, find_job
+from arknode.storage.exits import JOBS, find_job, is_confirmed
 from arknode.storage.txn import View
 
 _NAMED_PROBLEMS = 5
@@ -114,6 +115,9 @@ def vet(turn: Turn, jobs: list[ExitJob], rate: float, resolvers: Resolvers) -> N
             _decline(turn, ExitWanted(job.outpoint, job.trigger), problem)
             if problem.code == "swept" and job.in_balance:
                 ledger.relay(turn, [job.outpoint], Amend(swept=True))
+            elif job.in_balance and is_confirmed(turn.txn, job.outpoint.txid):
+                # Or payments would pick it, and fail.
+                ledger.relay(turn, [job.outpoint], Amend(dispute=ON_CHAIN))
             endings.give_up(turn, job, problem, resolvers)
         else:
             JOBS.put(turn.txn, job.outpoint, replace(job, vetted=True))

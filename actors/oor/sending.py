@@ -9,9 +9,10 @@ from functools import partial
 
 from arknode.actors import transfers
 from arknode.actors.environment import Environment
+from arknode.actors.lapsing import published
 from arknode.actors.ports import ArkCode, OperatorRefused
 from arknode.actors.runtime.outbox import Emit, Handler
-from arknode.messages.errors import Refused, Unreachable
+from arknode.messages.errors import Unreachable
 from arknode.messages.operator import Cosigned
 from arknode.messages.round import Input
 from arknode.messages.runtime import Effect, Problem
@@ -23,6 +24,7 @@ from arknode.messages.transfer import (
     NotTaken,
     Plan,
     Signed,
+    Stranded,
     SubmitTransfer,
 )
 from arknode.protocol.intent import IntentKind
@@ -80,7 +82,7 @@ def _inquire(env: Environment, effect: Inquire, _: Emit) -> Signed | NotTaken:
     return _countersign(env, plan, found[ours.txid], [found[id] for id in txids if id in found])
 
 
-def _finalize(env: Environment, effect: FinalizeTransfer, _: Emit) -> Finalized:
+def _finalize(env: Environment, effect: FinalizeTransfer, _: Emit) -> Finalized | Stranded:
     def is_done() -> bool:
         return bool(env.operator.vtxos_at([Outpoint.of(effect.txid, 0)]))
 
@@ -90,17 +92,21 @@ def _finalize(env: Environment, effect: FinalizeTransfer, _: Emit) -> Finalized:
             env.operator.finalize_transfer(effect.txid, checkpoints)
         except OperatorRefused:
             if not is_done():  # It refuses the repeat of a finalization that it accepted.
-                _check_not_unrolled(env, checkpoints)
+                if stranded := _stranded(env, checkpoints):
+                    return stranded
                 raise
     return Finalized()
 
 
-def _check_not_unrolled(env: Environment, checkpoints: Sequence[Psbt]) -> None:
+def _stranded(env: Environment, checkpoints: Sequence[Psbt]) -> Stranded | None:
     """That refusal is for good, even after a reorg, and its repeats no longer name the cause."""
-    for vtxo in env.operator.vtxos_at([each.tx.inputs[0].outpoint for each in checkpoints]):
-        if vtxo.unrolled:
-            message = f"the operator has seen {vtxo.outpoint} on chain, so it will never finalize"
-            raise Refused(f"{message} this payment: exit its inputs", "inputs_gone")
+    listed = env.operator.vtxos_at([each.tx.inputs[0].outpoint for each in checkpoints])
+    unrolled = next((vtxo.outpoint for vtxo in listed if vtxo.unrolled), None)
+    if unrolled is None:
+        return None
+    message = f"the operator has seen {unrolled} on chain, so it will never finalize this payment"
+    problem = Problem("inputs_gone", f"{message}: exit its inputs")
+    return Stranded(problem, published(env.chain, listed))
 
 
 def _parsed(reply: Cosigned) -> tuple[Psbt, list[Psbt]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import holdings, ledger
+from arknode.actors.lapsing import ON_CHAIN, is_tiny
 from arknode.actors.oor import plans
 from arknode.actors.ports import ArkCode
 from arknode.actors.runtime.actor import DurableActor, Unexpected
@@ -28,6 +29,7 @@ from arknode.messages.transfer import (
     Session,
     Signed,
     Step,
+    Stranded,
     SubmitTransfer,
     TransferEnded,
 )
@@ -38,7 +40,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import put_provenance
 from arknode.storage.backup import INHERITED
 from arknode.storage.coins import VTXOS
-from arknode.storage.exits import has_exited
+from arknode.storage.exits import JOBS, has_exited
 from arknode.storage.transfers import ENDED_TRANSFERS
 from arknode.storage.wallet import TERMS
 
@@ -49,6 +51,7 @@ BELIEF = 20
 """After a submit that may have landed, a payment fails once its refusals in a row weigh this much
 and its inputs are still unspent. A definite one weighs 2, so they span over a minute of indexer
 lag; a vague one weighs 1, so they span over ten."""
+_CANNOT_FINISH = "it is an input of a payment that cannot finish: exit it"
 _REPEAT = (ArkCode.INVALID_ARK_PSBT, ArkCode.VTXO_ALREADY_SPENT)
 """What an operator answers to the repeat of a submit that it accepted."""
 _VAGUE = (None, ArkCode.INTERNAL_ERROR)
@@ -124,6 +127,8 @@ def _advance(turn: Turn, session: Session, message: Record) -> Session:
             return _submit(turn, session)
         case Step.FINALIZING, Finalized():
             return _complete(turn, session)
+        case Step.FINALIZING, Stranded() as stranded:
+            return _stranded(turn, session, stranded)
         case Step.SUBMITTING | Step.FINALIZING, EffectFailed(_, problem):
             return _retry_later(turn, session, problem)
         case Step.SUBMITTING | Step.FINALIZING, RetryNow():
@@ -198,9 +203,23 @@ def _terms_changed(turn: Turn, session: Session, offered: Terms, problem: Proble
 def _overtaken(turn: Turn, session: Session, exited: Outpoint) -> Session:
     """It can never be published now. The operator may still hold its other inputs as spent."""
     others = [coin.outpoint for coin in session.plan.inputs if VTXOS.has(turn.txn, coin.outpoint)]
-    held = Amend(dispute="it is an input of a payment that cannot finish: exit it")
-    ledger.relay(turn, others, held, whole=False)
+    ledger.relay(turn, others, Amend(dispute=_CANNOT_FINISH), whole=False)
     problem = Problem("exit_overtaken", f"its input {exited} has exited")
+    return _fail(turn, session, problem, signatures_void=True)
+
+
+def _stranded(turn: Turn, session: Session, stranded: Stranded) -> Session:
+    """The operator could still publish it, so it waits for an exit, if any is worth making."""
+    inputs = [coin.outpoint for coin in session.plan.inputs]
+    tiny = all(is_tiny(turn.txn, coin.amount) for coin in session.plan.inputs)
+    exiting = any(JOBS.has(turn.txn, at) or not VTXOS.has(turn.txn, at) for at in inputs)
+    if exiting or not (stranded.on_chain and tiny):
+        return _retry_later(turn, session, stranded.problem)
+    for at in inputs:
+        ledger.relay(
+            turn, [at], Amend(dispute=ON_CHAIN if at in stranded.on_chain else _CANNOT_FINISH)
+        )
+    problem = Problem("inputs_gone", f"{stranded.on_chain[0]} is on chain, and too small to sweep")
     return _fail(turn, session, problem, signatures_void=True)
 
 

@@ -143,9 +143,11 @@ def _adopt(turn: Turn, coin: Coin, plan: Plan) -> None:
         held = Amend(dispute="it is an input of an unfinished payment")
         ledger.relay(turn, [coin.vtxo.outpoint], held)
         return
+    earlier = ENDED_TRANSFERS.get(turn.txn, transfers.build(plan).txid)
+    if earlier and earlier.problem and earlier.problem.code == "inputs_gone":
+        return  # It would only fail again.
     ledger.relay(turn, inputs, Release(AUTO))
     ledger.relay(turn, inputs, Amend(dispute=""))
-    earlier = ENDED_TRANSFERS.get(turn.txn, transfers.build(plan).txid)
     action = ledger.get(turn.txn, earlier.action) if earlier else None
     if earlier and action and action.status is Status.FAILED and not earlier.parent:
         plan = earlier.plan

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
 from arknode.actors import ledger
+from arknode.actors.lapsing import is_beyond_refresh
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import paying, settling
@@ -144,15 +146,28 @@ def give_up_queue(turn: Turn, policy: Policy) -> None:
 def refresh_asking(turn: Turn, policy: Policy) -> None:
     """Refresh together the VTXOs that have asked. Only the fee cap can stand in their way."""
     asking = tuple(islice(coins.shelved(turn.txn, Shelf.ASKING), GATHERED_AT_ONCE))
-    if not asking:
-        return
+    if wanted := _refreshable(turn, asking):
+        _refresh_together(turn, wanted, policy)
+    if asking:
+        ledger.relay(turn, asking, Release(AUTO, refresh_failed=True), whole=False)
+    if len(asking) == GATHERED_AT_ONCE:
+        turn.set_timer("gather", 0, Gathered())
+
+
+def _refreshable(turn: Turn, outpoints: Iterable[Outpoint]) -> tuple[Outpoint, ...]:
+    found = (coins.VTXOS.need(turn.txn, outpoint) for outpoint in outpoints)
+    return tuple(coin.vtxo.outpoint for coin in found if not is_beyond_refresh(turn.txn, coin))
+
+
+def _refresh_together(turn: Turn, asking: tuple[Outpoint, ...], policy: Policy) -> None:
     waiting = (coins.VTXOS.need(turn.txn, outpoint) for outpoint in asking)
     if new := [coin.vtxo for coin in waiting if not coin.refresh_failures]:
         outpoints = tuple(vtxo.outpoint for vtxo in new)
         amount = sum(vtxo.amount for vtxo in new)
         ledger.emit(turn, Event(0, "expiring", 0, amount=amount, outpoints=outpoints))
     # Coins that cannot be recovered alone get a ride.
-    request = Refresh((*asking, *islice(coins.shelved(turn.txn, Shelf.RECOVERABLE), 100)))
+    riders = _refreshable(turn, islice(coins.shelved(turn.txn, Shelf.RECOVERABLE), 100))
+    request = Refresh((*asking, *riders))
     action = Action(turn.fresh_id(), Kind.REFRESH, int(turn.now), WALLET, automatic=True)
     turn.cause = action.id
     try:
@@ -163,9 +178,6 @@ def refresh_asking(turn: Turn, policy: Policy) -> None:
     except Refused as refusal:
         problem = Problem(refusal.code, f"cannot refresh {len(asking)} VTXO(s): {refusal.message}")
         ledger.warn(turn, problem, asking[:100])
-    ledger.relay(turn, asking, Release(AUTO, refresh_failed=True), whole=False)
-    if len(asking) == GATHERED_AT_ONCE:
-        turn.set_timer("gather", 0, Gathered())
 
 
 def _try_again(turn: Turn, action: Action, policy: Policy) -> Action:

@@ -101,7 +101,7 @@ def _coins(dump: Dump) -> Iterator[Finding]:
     for coin in dump.held[:_EACH]:
         name = f"Coin {coin.outpoint} ({sats(coin.amount)})"
         if coin.dispute:
-            text = f"{name} is refused by the operator, without proof: {coin.dispute}."
+            text = f"{name} is kept out of payments: {coin.dispute}."
             yield Finding(TROUBLE, "disputed", coin.outpoint, f"{text} It can still be exited.")
         else:
             text = f"{name} cannot be spent until its commitment confirms."

@@ -10,6 +10,7 @@ from arknode.protocol.onchain import Coin, Draft
 from arknode.protocol.tx import Tx, TxOut
 from arknode.sim.transport import Fault
 from tests.actors.exit.scenes import cheat, publish
+from tests.actors.round.scenes import calls
 from tests.books import DAY, assert_at_rest, outside_address
 
 
@@ -294,3 +295,41 @@ def test_an_expired_coin_that_another_has_put_on_chain_is_swept(world):
     for _ in range(2):
         alice.sync()
     assert (alice.vtxos(), alice.balance().onchain) == ([], 50_000 - 138)
+
+
+def test_a_payment_fails_if_its_input_is_on_chain_and_too_small_to_sweep(world, alice, bob):
+    (crumb,) = alice.grant(330)
+    path = alice.export_exit()
+    alice.process.intercept = lose("/v1/tx/finalize")
+    payment = alice.send(bob.receive(), 330)
+    assert payment.wait().stage == "committed"
+    publish(world, path)
+    alice.process.intercept = None
+    alice.sync(full=True)
+    world.run(120)
+    assert (payment.status, payment.movement.problem.code) == ("failed", "inputs_gone")
+    assert [(coin.outpoint, bool(coin.dispute)) for coin in alice.vtxos()] == [(crumb, True)]
+    tried = calls(alice, "/v1/tx/finalize")
+    alice.sync(full=True)
+    assert (payment.status, calls(alice, "/v1/tx/finalize")) == ("failed", tried)
+
+
+def test_no_payment_picks_a_coin_that_is_on_chain_and_too_small_to_sweep(world, alice, bob):
+    alice.grant(330)
+    publish(world, alice.export_exit())
+    alice.grant(50_000)
+    alice.sync(full=True)
+    assert alice.balance().spendable == 50_000
+    assert alice.send(bob.receive(), all=True).result().amount == -50_000
+
+
+def test_dust_on_chain_asks_for_no_refresh_and_holds_up_no_other_coin(world, alice):
+    alice.grant(330)
+    publish(world, alice.export_exit())
+    alice.grant(50_000)
+    alice.sync(full=True)
+    for _ in range(16):
+        world.advance(DAY)
+        alice.sync()
+    assert {each.status for each in alice.history() if each.kind == "refresh"} == {"successful"}
+    assert (alice.balance().spendable, alice.balance().recoverable) == (50_000, 330)
