@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import difflib
 import enum
 import random
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
 MAX_WALLETS = 8
@@ -68,8 +70,41 @@ class Schedule:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        steps = tuple(Step(str(kind), int(who), int(seed)) for kind, who, seed in data["steps"])
-        wallets, ending = int(data["wallets"]), Ending(data.get("ending", Ending.SETTLE))
+        _check_keys(data, [each.name for each in fields(cls)])
+        if not isinstance(data["steps"], list | tuple):
+            raise ValueError("steps must be a list")
+        steps = tuple(_step(number, step) for number, step in enumerate(data["steps"], 1))
+        wallets, ending = _whole("wallets", data["wallets"]), data.get("ending", Ending.SETTLE)
         if not 1 <= wallets <= MAX_WALLETS:
             raise ValueError(f"a run has from 1 to {MAX_WALLETS} wallets")
-        return cls(int(data["seed"]), wallets, steps, ending, int(data.get("operations", 0)))
+        if ending not in list(Ending):
+            raise ValueError(f"ending must be one of {', '.join(Ending)}, not {ending!r}")
+        operations = _whole("operations", data.get("operations", 0))
+        return cls(_whole("seed", data["seed"]), wallets, steps, Ending(ending), operations)
+
+
+def _check_keys(data: object, known: list[str]) -> None:
+    """Other keys may hold notes, but a misspelt one would quietly play another run."""
+    if not isinstance(data, Mapping):
+        raise ValueError("it must be an object with seed, wallets and steps")
+    absent = [name for name in known if name not in data]
+    for key in (key for key in data if key not in known):
+        for meant in difflib.get_close_matches(key.lower(), absent, cutoff=0.8):
+            raise ValueError(f"unknown key {key!r}: did you mean {meant!r}?")
+    if missing := [name for name in ("seed", "wallets", "steps") if name in absent]:
+        raise ValueError(f"it lacks {' and '.join(missing)}")
+
+
+def _step(number: int, step: object) -> Step:
+    match step:
+        case [kind, wallet, seed]:
+            name = f"step {number}'s"
+            return Step(str(kind), _whole(f"{name} wallet", wallet), _whole(f"{name} seed", seed))
+    raise ValueError(f"step {number} must be [kind, wallet, seed], not {step!r}")
+
+
+def _whole(name: str, value: Any) -> int:
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        if isinstance(value, str) or int(value) == value:
+            return int(value)
+    raise ValueError(f"{name} must be a whole number, not {value!r}")

@@ -49,9 +49,13 @@ def load(path: Path) -> Schedule:
         schedule = Schedule.from_json(json.loads(path.read_text(encoding="utf-8-sig")))
     except (OSError, ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise InvalidInput(f"{path} holds no schedule: {error}") from None
-    for step in schedule.steps:
-        if step.kind not in WORKLOAD | FAULTS or not 0 <= step.wallet < schedule.wallets:
-            raise InvalidInput(f"{path} has a step that cannot be played: {step}")
+    for number, step in enumerate(schedule.steps, 1):
+        place = f"{path} has a step that cannot be played: step {number}"
+        if step.kind not in WORKLOAD | FAULTS:
+            raise InvalidInput(f"{place} has the unknown kind {step.kind!r}")
+        if not 0 <= step.wallet < schedule.wallets:
+            last = schedule.wallets - 1
+            raise InvalidInput(f"{place} is for wallet {step.wallet}, not one of 0 to {last}")
     return schedule
 
 

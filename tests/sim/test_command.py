@@ -73,18 +73,24 @@ def test_a_failure_gives_its_seed_a_replay_a_shrunk_schedule_and_dumps(tmp_path,
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("text", "cause"),
     [
-        "",
-        "[]",
-        '{"seed": 1, "wallets": 0, "steps": []}',
-        '{"seed": 1e999, "wallets": 1, "steps": []}',
-        '{"seed": 1, "wallets": 1, "steps": [], "ending": "happy"}',
-        '{"seed": 1, "wallets": 1, "steps": [["dance", 0, 0]]}',
-        '{"seed": 1, "wallets": 1, "steps": [["send", 1, 0]]}',
+        ("", "line 1 column 1"),
+        ("[]", "must be an object"),
+        ('{"wallets": 1, "steps": []}', "it lacks seed"),
+        ('{"seed": 1, "wallets": 0, "steps": []}', "from 1 to 8 wallets"),
+        ('{"seed": 1e999, "wallets": 1, "steps": []}', "seed must be a whole number"),
+        ('{"seed": 1.7, "wallets": 1, "steps": []}', "seed must be a whole number"),
+        ('{"seed": 1, "wallets": 1, "steps": [], "ending": "happy"}', "one of settle, exit"),
+        ('{"seed": 1, "wallets": 1, "steps": [], "endng": "exit"}', "did you mean 'ending'"),
+        ('{"seed": 1, "wallets": 1, "steps": 3}', "steps must be a list"),
+        ('{"seed": 1, "wallets": 1, "steps": [["send", 0]]}', "step 1 must be [kind, wallet"),
+        ('{"seed": 1, "wallets": 1, "steps": [["dance", 0, 0]]}', "unknown kind 'dance'"),
+        ('{"seed": 1, "wallets": 1, "steps": [["send", 1, 0]]}', "step 1 is for wallet 1"),
     ],
 )
-def test_a_bad_schedule_is_refused_by_name(tmp_path, text):
+def test_a_bad_schedule_is_refused_by_name_and_cause(tmp_path, text, cause):
     (file := tmp_path / "bad.json").write_text(text)
     refused = arknode("simulate", "--replay", file)
     assert refused.status and "bad.json" in refused.line(refused.status)
+    assert cause in refused.line(refused.status)
