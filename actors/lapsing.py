@@ -9,12 +9,14 @@ from arknode.actors.expiry import Urgency, urgency
 from arknode.actors.policy import Policy
 from arknode.actors.ports import Chain
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.coins import Coin, Forfeiting, PendingForfeit
+from arknode.messages.coins import Coin, Forfeiting, PendingForfeit, Utxo
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.vtxo import Release
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import TIMES
+from arknode.storage.coins import UTXOS
 from arknode.storage.exits import ENDED_JOBS
+from arknode.storage.onchain import is_mature
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
@@ -33,6 +35,15 @@ def free_expired(turn: Turn, holder: str, coins: Iterable[Coin], policy: Policy)
         locked = isinstance(coin.state, PendingForfeit | Forfeiting) and coin.holder == holder
         if locked and urgency(coin.vtxo, now, policy) is Urgency.EXPIRED:
             ledger.relay(turn, [coin.vtxo.outpoint], Release(holder))
+
+
+def freed_deposit(view: View, outpoint: Outpoint) -> Utxo | None:
+    """The deposit of a pending round, if the round has let it go and it can be swept.
+
+    The sweep and the round's commitments exclude each other, so whichever confirms ends the other.
+    """
+    utxo = UTXOS.get(view, outpoint)
+    return utxo if utxo and not utxo.holder and is_mature(view, utxo) else None
 
 
 def is_crumb(view: View, coin: Coin) -> bool:

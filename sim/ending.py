@@ -90,7 +90,7 @@ def do_own_part(run: Run, user: User, *, exit_disputed: bool = False) -> None:
             run.attempt(user.node.commit, movement.id)
             run.attempt(user.node.cancel, movement.id)
         elif movement.problem and movement.problem.code == "inputs_gone":
-            can_lapse = movement.waiting_for.startswith("commitment")
+            can_lapse = movement.waiting_for.startswith("commitment") and movement.kind != "board"
             stranded.update(movement.inputs if run.attended or not can_lapse else ())
         lacks_coins |= movement.kind in ("exit", "payout") and bool(movement.problem)
     if any(coin.outpoint in stranded for coin in user.node.onchain_coins()):

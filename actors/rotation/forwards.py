@@ -8,6 +8,7 @@ from itertools import islice
 
 from arknode.actors import ledger, scripts
 from arknode.actors.holdings import receipt_id
+from arknode.actors.lapsing import freed_deposit
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rotation.origins import origins
 from arknode.actors.runtime.turn import ChildCrashed, Turn
@@ -76,7 +77,10 @@ def _review(turn: Turn, policy: Policy) -> int:
     txn, running = turn.txn, 0
     for forward in FORWARDS.values(txn):
         action = ACTIONS.get(txn, forward.action) if forward.action else None
-        if action and action.status in (Status.PENDING, Status.SUCCESSFUL):
+        boarding = action and action.status is Status.PENDING and isinstance(action.request, Board)
+        if boarding and freed_deposit(txn, forward.source):
+            FORWARDS.put(txn, forward.source, replace(forward, action=""))  # Now it goes on chain.
+        elif action and action.status in (Status.PENDING, Status.SUCCESSFUL):
             running += action.status is Status.PENDING
         elif action:
             _put_off(turn, forward, policy)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
+from arknode.actors.lapsing import freed_deposit
 from arknode.actors.rotation.forwards import in_round
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Status
@@ -94,3 +95,6 @@ def _leave(turn: Turn, action: Action, request: ReturnDeposit) -> None:
         in_round(turn, replace(action, owner=WALLET, max_fee=cap, parked=""), leave)
     elif board.status is not Status.PENDING:
         raise (board.problem or Problem("cancelled", "its boarding was cancelled")).refusal()
+    elif utxo := freed_deposit(turn.txn, request.deposit):
+        coins.put_utxo(turn.txn, replace(utxo, holder=action.id))
+        _send(turn, ledger.save(turn, replace(action, parts=(), inputs=(utxo.outpoint,))), request)

@@ -9,6 +9,7 @@ from arknode.protocol.tx import Tx, TxOut
 from arknode.sim.transport import Fault
 from tests.actors.offboard.scenes import TO, Wire, deny, reach
 from tests.actors.round.scenes import FORFEITS, batch_traffic, calls, expire, run_to
+from tests.actors.scanner.scenes import mine
 from tests.books import DAY, assert_at_rest, assert_audited, outside_address, paid_onchain
 
 
@@ -193,4 +194,38 @@ def test_a_leave_is_known_to_have_paid_although_nothing_showed_that_it_needed_no
     alice.process.intercept = None
     world.run(300)
     assert (leave.status, paid_onchain(world, outside_address())) == ("successful", 80_000)
+    assert_at_rest(alice)
+
+
+def outlive_the_timelock(world, node):
+    """The operator takes the signatures of a boarding, and is away until its deposit has lapsed."""
+    assert world.run_until(lambda: world.operator.withheld)
+    world.operator.stop()
+    world.operator.faults.clear()
+    world.advance(91 * DAY)
+    world.operator.start()
+    live(world, node, 2)
+
+
+def test_a_deposit_whose_forward_never_boarded_is_swept_to_the_new_key(world):
+    alice = world.wallet("alice", policy=Policy(forwarding_blocks=2))
+    alice.deposit(40_000)
+    alice.rotate()
+    world.operator.faults.withhold_commitment = True
+    for _ in range(40):
+        if not alice.pending():
+            mine(world, alice, 1)
+    outlive_the_timelock(world, alice)
+    assert [each.status for each in alice.history(kind="forward")] == ["successful", "failed"]
+    assert alice.key_epochs()[0].amount == 0 and 39_800 < alice.balance().onchain < 40_000
+    assert_at_rest(alice)
+
+
+def test_a_deposit_whose_return_never_boarded_is_returned_on_chain(world, alice):
+    deposit = alice.deposit(40_000)
+    world.operator.faults.withhold_commitment = True
+    returning = alice.return_deposit(deposit, outside_address())
+    outlive_the_timelock(world, alice)
+    assert returning.status == "successful"
+    assert paid_onchain(world, outside_address()) == 40_000 - returning.movement.fee
     assert_at_rest(alice)
