@@ -18,7 +18,7 @@ from arknode.messages.wallet import WALLET
 from arknode.storage import runtime
 from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
 from arknode.storage.coins import OVERDUE, UTXOS, VTXOS, find_coin
-from arknode.storage.exits import find_job
+from arknode.storage.exits import FEE_COINS, STEPS, find_job
 from arknode.storage.onchain import SPENDS
 from arknode.storage.rotation import PAYOUTS, RETURNS
 from arknode.storage.txn import View, ordinal
@@ -76,6 +76,11 @@ class Owners:
             return holder if self.exists(holder) else None
         return action.owner if action.status is Status.PENDING and self.knows(action) else None
 
+    def of_fee_coin(self, outpoint: str) -> str | None:
+        """It outlasts its exit until a look at the chain shows whether its child is out."""
+        step = FEE_COINS.get(self._view, outpoint)
+        return EXIT if step and STEPS.has(self._view, step) else None
+
 
 def check_owners(view: View) -> Verdicts:
     owners = Owners(view)
@@ -91,7 +96,8 @@ def check_owners(view: View) -> Verdicts:
     for key, utxo in UTXOS.items(view):
         if utxo.holder:
             why = f"it is locked by {utxo.holder}, which is not at work"
-            yield _verdict(f"utxo {key}", "reserved", owners.of_lock(utxo.holder), why)
+            owner = owners.of_lock(utxo.holder) or owners.of_fee_coin(key)
+            yield _verdict(f"utxo {key}", "reserved", owner, why)
     expected = [(f"claim {key}", "expected", owner) for key, owner in CLAIMS.items(view)]
     expected += [(f"eventuality {e.txid}", e.fate, e.owner) for e in EVENTUALITIES.values(view)]
     for subject, state, owner in expected:

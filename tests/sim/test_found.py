@@ -11,7 +11,7 @@ from arknode.protocol.tx import Tx, TxOut
 from arknode.sim.transport import Fault
 from tests.actors.exit.scenes import cheat, publish
 from tests.actors.round.scenes import calls
-from tests.books import DAY, assert_at_rest, outside_address
+from tests.books import DAY, assert_at_rest, assert_audited, outside_address
 
 
 def lose(*paths):
@@ -333,3 +333,22 @@ def test_dust_on_chain_asks_for_no_refresh_and_holds_up_no_other_coin(world, ali
         alice.sync()
     assert {each.status for each in alice.history() if each.kind == "refresh"} == {"successful"}
     assert (alice.balance().spendable, alice.balance().recoverable) == (50_000, 330)
+
+
+def test_the_fee_coin_of_an_ended_exit_has_an_owner_until_the_next_pass(world, alice, bob):
+    alice.grant(50_000)
+    alice.deposit(20_000, onchain=True)
+    world.chain.auto_mine = False
+    alice.process.intercept = lose("/v1/tx/finalize")
+    payment = alice.send(bob.receive(), all=True)
+    world.run(5)
+    leaving = alice.exit(payment.movement.inputs)
+    leaving.wait()
+    world.chain.evict(alice.exits()[0].steps[0].txid)
+    alice.process.intercept = lambda seen: None if "/v1/" in seen.path else Fault.LOSE
+    assert world.run_until(lambda: leaving.status == "failed")
+    assert [coin.state for coin in alice.onchain_coins()] == ["reserved"]
+    assert_audited(alice)
+    alice.process.intercept = None
+    alice.sync()
+    assert [coin.state for coin in alice.onchain_coins()] == ["confirmed"]
