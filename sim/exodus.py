@@ -119,7 +119,8 @@ def _check_kept(run: Run, promise: Promise) -> None:
         if record.fee > max(fair, quoted.get(record.tx.txid, 0)):
             raise Violation("fees", f"{user.name} paid {record.fee} sat for {record.tx.txid}")
     fees = sum(record.fee for record in made)
-    paid = sum(_outgoings(run, movement) for movement in promise.pending)
+    # A return names its payment only once it has a route.
+    paid = sum(_outgoings(run, user.node.operation(each.id).movement) for each in promise.pending)
     held = sum(truth.coins_on_chain(run, user, Purpose.ONCHAIN).values())
     if (short := promise.sats - fees - paid - held) > 0:
         story = f"was promised {promise.sats} sat, paid out {paid} and {fees} in fees"

@@ -1,5 +1,7 @@
 """Schedules written by hand, with some steps that leave nothing to chance."""
 
+from functools import partial
+
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.tx import Tx
 from arknode.sim.ending import follow_chain
@@ -43,7 +45,15 @@ def exit_and_be_paid_too(run, user, rng):
     world.operator.publish_withheld(kept)
 
 
+def return_that_is_still_boarding(run, user, rng):
+    deposit = user.node.deposit(40_000)
+    run.world.operator.faults.withhold_commitment = True
+    pay_stranger(run, user, partial(user.node.return_deposit, deposit))
+    assert run.world.run_until(lambda: run.world.operator.withheld)
+
+
 STEADY = {
+    "stuck_return": return_that_is_still_boarding,
     "wait": lambda run, user, rng: run.world.run(5),
     "restart": lambda run, user, rng: user.node.process.restart(),
     "withhold": lie("withhold_commitment"),

@@ -13,6 +13,7 @@ FAIR = {
         "mine sync spend_in_a_spike",
         Ending.SUDDEN_EXIT,
     ),
+    "a return learns what it pays only during the exit": ("stuck_return", Ending.SUDDEN_EXIT),
     "a reorg pins a path, which the mempool later drops": (
         "pay_self wait sync stop_mining publish_own_coins unmine exit wait",
         Ending.SETTLE,
