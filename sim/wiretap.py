@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 from arknode.adapters.transport import Request
 from arknode.audit.paths import PathChecker
 from arknode.protocol.errors import ProtocolError
+from arknode.protocol.offboard import Unspent
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx
 from arknode.sim.violation import Violation
+from arknode.storage.actions import ACTIONS
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import find_coin
 from arknode.storage.offboards import OPEN_OFFBOARDS
@@ -21,6 +23,8 @@ from arknode.storage.txn import View
 
 if TYPE_CHECKING:
     from arknode.sim.run import Run, User
+
+_UNSPENT = tuple(f"offboard_{refusal.name.lower()}" for refusal in Unspent)
 
 
 class Wiretap:
@@ -113,10 +117,17 @@ class Wiretap:
         holder = coin.holder if coin else ""
         earlier = self._promises.setdefault(outpoint, [])
         for rival, tx in earlier:
-            if holder and rival != holder and tx != condition and not self._is_void(tx):
+            other = holder and rival != holder and tx != condition
+            if other and not (self._is_void(tx) or self._was_turned_down(view, rival, tx)):
                 message = f"{outpoint} was signed away for {rival}, and again for {holder}"
                 raise Violation("promised_twice", message)
         earlier.append((holder, condition))
+
+    def _was_turned_down(self, view: View, action_id: str, tx: Tx) -> bool:
+        """An offboard that the operator never signed, and then refused with its inputs unspent."""
+        action = ACTIONS.get(view, action_id)
+        refused = bool(action and action.problem and action.problem.code in _UNSPENT)
+        return refused and self._run.world.operator.records.offboards.get(tx.txid) is None
 
     def _is_void(self, tx: Tx) -> bool:
         chain = self._run.world.chain

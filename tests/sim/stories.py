@@ -9,6 +9,7 @@ from arknode.sim.faults import FAULTS
 from arknode.sim.plays import fresh_address, pay_stranger, place
 from arknode.sim.run import HOUR
 from arknode.sim.schedule import Ending, Schedule, Step
+from arknode.sim.transport import Fault
 from arknode.sim.workload import WORKLOAD
 
 
@@ -52,7 +53,26 @@ def return_that_is_still_boarding(run, user, rng):
     assert run.world.run_until(lambda: run.world.operator.withheld)
 
 
+def offboard_that_is_turned_down_after_signing(run, user, rng):
+    world, process = run.world, user.node.process
+    world.operator.configure(offboard=True)
+    user.node.sync()
+    tap = process.intercept  # The judge listens here.
+    process.intercept = lambda seen: tap(seen) or (Fault.LOSE if "/finish" in seen.path else None)
+    pay_stranger(run, user, partial(user.node.offboard, all=True))
+    assert world.run_until(lambda: user.node.pending()[0].stage == "committed")
+    world.run(1)
+    world.chain.fee_rate = 2
+    world.operator.stop()
+    world.advance(HOUR)
+    world.operator.start()
+    process.intercept = tap
+    assert world.run_until(lambda: not user.node.pending())
+    assert user.node.history(kind="offboard")[0].problem.code == "offboard_fee_rate_stale"
+
+
 STEADY = {
+    "stale_offboard": offboard_that_is_turned_down_after_signing,
     "stuck_return": return_that_is_still_boarding,
     "wait": lambda run, user, rng: run.world.run(5),
     "restart": lambda run, user, rng: user.node.process.restart(),

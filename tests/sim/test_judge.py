@@ -14,6 +14,10 @@ FAIR = {
         Ending.SUDDEN_EXIT,
     ),
     "a return learns what it pays only during the exit": ("stuck_return", Ending.SUDDEN_EXIT),
+    "the operator drops an offboard's forfeits, and says that its coins are unspent": (
+        "stale_offboard refresh_all wait",
+        Ending.SETTLE,
+    ),
     "a reorg pins a path, which the mempool later drops": (
         "pay_self wait sync stop_mining publish_own_coins unmine exit wait",
         Ending.SETTLE,
