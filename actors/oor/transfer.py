@@ -215,10 +215,10 @@ def _stranded(turn: Turn, session: Session, stranded: Stranded) -> Session:
     exiting = any(JOBS.has(turn.txn, at) or not VTXOS.has(turn.txn, at) for at in inputs)
     if exiting or not (stranded.on_chain and tiny):
         return _retry_later(turn, session, stranded.problem)
-    for at in inputs:
-        ledger.relay(
-            turn, [at], Amend(dispute=ON_CHAIN if at in stranded.on_chain else _CANNOT_FINISH)
-        )
+    off_chain = [at for at in inputs if at not in stranded.on_chain]
+    on_chain = [at for at in inputs if at in stranded.on_chain]
+    ledger.relay(turn, off_chain, Amend(dispute=_CANNOT_FINISH))
+    ledger.relay(turn, on_chain, Amend(dispute=ON_CHAIN))
     problem = Problem("inputs_gone", f"{stranded.on_chain[0]} is on chain, and too small to sweep")
     return _fail(turn, session, problem, signatures_void=True)
 

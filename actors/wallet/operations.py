@@ -13,7 +13,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import paying, settling
 from arknode.messages.actions import Abandon, Action, Event, Kind, Stage, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
-from arknode.messages.coins import AUTO
+from arknode.messages.coins import AUTO, Coin
 from arknode.messages.errors import InvalidInput, Refused
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Release, ReserveForfeit
@@ -146,28 +146,29 @@ def give_up_queue(turn: Turn, policy: Policy) -> None:
 def refresh_asking(turn: Turn, policy: Policy) -> None:
     """Refresh together the VTXOs that have asked. Only the fee cap can stand in their way."""
     asking = tuple(islice(coins.shelved(turn.txn, Shelf.ASKING), GATHERED_AT_ONCE))
-    if wanted := _refreshable(turn, asking):
-        _refresh_together(turn, wanted, policy)
-    if asking:
-        ledger.relay(turn, asking, Release(AUTO, refresh_failed=True), whole=False)
+    if not asking:
+        return
+    if waiting := _refreshable(turn, asking):
+        _refresh_together(turn, waiting, policy)
+    ledger.relay(turn, asking, Release(AUTO, refresh_failed=True), whole=False)
     if len(asking) == GATHERED_AT_ONCE:
         turn.set_timer("gather", 0, Gathered())
 
 
-def _refreshable(turn: Turn, outpoints: Iterable[Outpoint]) -> tuple[Outpoint, ...]:
+def _refreshable(turn: Turn, outpoints: Iterable[Outpoint]) -> list[Coin]:
     found = (coins.VTXOS.need(turn.txn, outpoint) for outpoint in outpoints)
-    return tuple(coin.vtxo.outpoint for coin in found if not is_beyond_refresh(turn.txn, coin))
+    return [coin for coin in found if not is_beyond_refresh(turn.txn, coin)]
 
 
-def _refresh_together(turn: Turn, asking: tuple[Outpoint, ...], policy: Policy) -> None:
-    waiting = (coins.VTXOS.need(turn.txn, outpoint) for outpoint in asking)
+def _refresh_together(turn: Turn, waiting: list[Coin], policy: Policy) -> None:
+    asking = tuple(coin.vtxo.outpoint for coin in waiting)
     if new := [coin.vtxo for coin in waiting if not coin.refresh_failures]:
         outpoints = tuple(vtxo.outpoint for vtxo in new)
         amount = sum(vtxo.amount for vtxo in new)
         ledger.emit(turn, Event(0, "expiring", 0, amount=amount, outpoints=outpoints))
     # Coins that cannot be recovered alone get a ride.
     riders = _refreshable(turn, islice(coins.shelved(turn.txn, Shelf.RECOVERABLE), 100))
-    request = Refresh((*asking, *riders))
+    request = Refresh((*asking, *(coin.vtxo.outpoint for coin in riders)))
     action = Action(turn.fresh_id(), Kind.REFRESH, int(turn.now), WALLET, automatic=True)
     turn.cause = action.id
     try:
