@@ -10,6 +10,10 @@ NOT_APPLICABLE = {
     "openapi/service.openapi.json": "a schema of the HTTP API, which this layer does not speak",
     "openapi/types.openapi.json": "a schema of the HTTP API, which this layer does not speak",
 }
+NOT_BUILT = {
+    "swaps/": "the node makes no Lightning swaps",
+    "delegation/": "the node neither delegates nor redeems notes",
+}
 
 
 def test_every_file_is_used_or_has_a_reason_not_to_be():
@@ -20,4 +24,5 @@ def test_every_file_is_used_or_has_a_reason_not_to_be():
     files = {
         path.relative_to(folder()).as_posix() for path in folder().rglob("*") if path.is_file()
     }
-    assert {name for name in files if f'"{name}"' not in tests} <= NOT_APPLICABLE.keys()
+    unused = {name for name in files if f'"{name}"' not in tests}
+    assert {name for name in unused if not name.startswith(tuple(NOT_BUILT))} <= {*NOT_APPLICABLE}
