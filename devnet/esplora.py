@@ -1,4 +1,7 @@
-"""The chain behind Esplora's HTTP API, with its shapes, its paging and its errors."""
+"""The chain behind Esplora's HTTP API, with its shapes, its paging and its errors.
+
+It speaks either of two dialects: that of electrs, or that of mempool's Node backend.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +9,23 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
+from typing import Literal
 
 from arknode.devnet import esplora_json as shapes
+from arknode.devnet import esplora_mempool as mempool_backend
 from arknode.devnet.chain import Block, Chain, Rejected, TxRecord
 from arknode.devnet.chain.mempool import MAX_PACKAGE, MISSING_INPUTS
+from arknode.devnet.chain.standard import check_burn
 from arknode.devnet.wire import Request, Response
 from arknode.protocol.address import onchain_script
+from arknode.protocol.amounts import SATS_PER_BTC
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
-from arknode.protocol.script import is_op_return
 from arknode.protocol.tx import Tx
+
+Dialect = Literal["electrs", "mempool"]
 
 BLOCKS_PAGE = 10
 CHAIN_PAGE = 25
@@ -44,17 +53,25 @@ class _Refusal(Exception):
 
 
 class Esplora:
-    def __init__(self, chain: Chain) -> None:
+    def __init__(self, chain: Chain, dialect: Dialect = "electrs") -> None:
         self._chain = chain
+        self.dialect = dialect
 
     def handle(self, request: Request) -> Response:
         """Answer a request whose path is relative to the API's root."""
+        if self.dialect == "mempool":
+            return mempool_backend.handle(self._chain, request, self._as_electrs)
+        return self._as_electrs(request)
+
+    def _as_electrs(self, request: Request) -> Response:
         try:
             answer = self._route(request.method, request.path.strip("/").split("/"), request)
         except _Refusal as refusal:
             return refusal.response
         if answer is None:
             return Response.text(f'endpoint does not exist "{request.path}"', 404)
+        if isinstance(answer, bytes):
+            return Response(200, answer, "application/octet-stream")
         return Response.text(answer) if isinstance(answer, str) else Response.json(answer)
 
     def _route(self, method: str, path: list[str], request: Request) -> object:
@@ -64,7 +81,8 @@ class Esplora:
                     return self._chain.broadcast(_relayable(request.body.decode("latin-1")))
             case "POST", ["txs", "package"]:
                 with _rpc("submitpackage"):
-                    txs = [_relayable(text) for text in _package(request.body)]
+                    max_burn = _sats(dict(request.query).get("maxburnamount", "0"))
+                    txs = [_relayable(text, max_burn) for text in _package(request.body)]
                     return shapes.package(txs, self._chain.submit_package(txs))
             case "GET", ["fee-estimates"]:
                 return {str(target): self._chain.fee_rate for target in _TARGETS}
@@ -104,6 +122,8 @@ class Esplora:
                 return shapes.block(_found(block))
             case ["header"]:
                 return _found(block).header.hex()
+            case ["raw"]:
+                return _found(block).raw
             case ["txids"]:
                 return [tx.txid for tx in _found(block).txs]
             case ["status"] if block is None or self._chain.block_at(block.height) != block:
@@ -207,14 +227,20 @@ def _package(body: bytes) -> list[str]:
     return texts
 
 
-def _relayable(text: str) -> Tx:
+def _sats(btc: str) -> int:
+    try:
+        return int(Decimal(btc) * SATS_PER_BTC)
+    except (ArithmeticError, ValueError):
+        raise _Refusal(400, "Invalid maxburnamount") from None
+
+
+def _relayable(text: str, max_burn: int = 0) -> Tx:
     """The guards of Core's RPC, which come before its mempool."""
     try:
         tx = Tx.from_hex(text.strip())
     except ProtocolError as error:
         raise Rejected("decode") from error
-    if any(out.amount and is_op_return(out.script) for out in tx.outputs):
-        raise Rejected("max-burn")
+    check_burn(tx, max_burn)
     return tx
 
 

@@ -63,6 +63,12 @@ def check_shape(tx: Tx) -> None:
     _require(len(tx.serialize(witness=False)) >= 65, "tx-size-small")
 
 
+def check_burn(tx: Tx, max_burn: int) -> None:
+    """A guard of Core's RPC, not of its mempool. The limit is on each output, not on their sum."""
+    burnt = (out.amount for out in tx.outputs if is_op_return(out.script))
+    _require(max(burnt, default=0) <= max_burn, "max-burn")
+
+
 def check_spends(record: TxRecord) -> None:
     for txin, spent in zip(record.tx.inputs, record.prevouts, strict=True):
         kind = script_type(spent.script)

@@ -194,3 +194,45 @@ def test_package_reply_is_that_of_submitpackage(chain, ask):
     assert submit(parent, better)["replaced-transactions"] == [child.txid]
     assert "package topology disallowed" in submit(child, parent)[1]
     assert {ask("/txs/package", body)[0] for body in ("", "{}", "[]", "[1]", '["zz"]')} == {400}
+
+
+def test_burnt_value_is_relayed_only_if_maxburnamount_covers_each_output(chain):
+    tx = spend(funded(chain), extra=[TxOut(100, b"\x6a\x01a"), TxOut(70, b"\x6a\x01b")], fee=900)
+
+    def submit(*query):
+        body = json.dumps([tx.hex()]).encode()
+        return Esplora(chain).handle(Request("POST", "/txs/package", query, body=body))
+
+    assert b"maxburnamount" in submit().body
+    assert b"exceeds maximum" in submit(("maxburnamount", "0.00000099")).body
+    assert submit(("maxburnamount", "much")).body == b"Invalid maxburnamount"
+    assert json.loads(submit(("maxburnamount", "0.000001")).body)["package_msg"] == "success"
+
+
+@pytest.mark.parametrize("dialect", ["electrs", "mempool"])
+def test_raw_block_is_served_in_each_dialect(chain, dialect):
+    reply = Esplora(chain, dialect).handle(Request("GET", f"/block/{chain.tip.hash}/raw"))
+    assert (reply.status, reply.body) == (200, chain.tip.raw)
+
+
+def test_mempool_dialect_has_other_routes_and_names_no_spender(chain):
+    def ask(path, *query, body=b""):
+        request = Request("POST" if body else "GET", path, query, body=body)
+        reply = Esplora(chain, "mempool").handle(request)
+        return json.loads(reply.body) if reply.status in (200, 400) else reply.status
+
+    coin = funded(chain)
+    chain.broadcast(spend(coin, to=THEIRS))
+    source = coin[0].txid
+    assert ask(f"/tx/{source}/outspends") == [{"spent": True}, {"spent": False}]
+    refusal = {"error": 'sendrawtransaction RPC error: {"code":-26}'}
+    assert ask("/tx", body=spend(coin, fee=0).hex().encode()) == refusal
+    absent = ["/fee-estimates", f"/tx/{source}/outspend/0", f"/scripthash/{sha256(MINE).hex()}"]
+    assert [ask(path) for path in [*absent, f"/tx/{UNKNOWN}/status"]] == [404] * 4
+    assert ask("/block-height/999") == ask(f"/tx/{UNKNOWN}/outspends") == 500
+    paid = [chain.fund(MINE, 1_000).txid for _ in range(11)][::-1]
+    first = ask(f"/address/{ADDRESS}/txs")
+    second = ask(f"/address/{ADDRESS}/txs", ("after_txid", paid[9]))
+    assert ([tx["txid"] for tx in first], second[0]["txid"]) == (paid[:10], paid[10])
+    chain.fee_rate = 12.5
+    assert ask("/v1/fees/recommended")["halfHourFee"] == 13
