@@ -8,7 +8,8 @@ from pathlib import Path
 
 from arknode.adapters import relay
 from arknode.adapters.fields import MAX_UINT32, Value, load, one_line
-from arknode.adapters.transport import Request, Transport, patiently
+from arknode.adapters.throttle import Throttle
+from arknode.adapters.transport import Request, Transport
 from arknode.adapters.url import basic_auth
 from arknode.messages.chain import Block, Header
 from arknode.messages.errors import InvalidInput, Unreachable
@@ -43,7 +44,7 @@ class Rpc:
             raise InvalidInput("bitcoind needs both a user and a password, or neither")
         if cookie is not None and user is not None:
             raise InvalidInput("give bitcoind's cookie file or a user and password, not both")
-        self._transport = transport
+        self._server = Throttle(transport, relay.unreachable)
         self._cookie = cookie
         self._login = None if user is None else basic_auth(user, password or "")
 
@@ -86,7 +87,7 @@ class Rpc:
             headers["authorization"] = login
         body = json.dumps(payload, separators=(",", ":")).encode()
         request = Request("POST", "/", (), headers, body, extra_seconds=extra_seconds)
-        reply = patiently(self._transport, request, relay.unreachable)
+        reply = self._server.request(request)
         if reply.status == 401:
             raise relay.unreachable("bitcoind did not accept the cookie, or the user and password")
         if reply.status == 403:

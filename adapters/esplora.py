@@ -11,7 +11,8 @@ from typing import TypeVar
 from arknode.actors.ports import ChainRejected
 from arknode.adapters import relay
 from arknode.adapters.fields import MAX_UINT32, Value, load, one_line
-from arknode.adapters.transport import Reply, Request, Transport, patiently
+from arknode.adapters.throttle import Throttle
+from arknode.adapters.transport import Reply, Request, Transport
 from arknode.messages.chain import Block, Header, Sighting, Unspent
 from arknode.protocol.encoding import sha256
 from arknode.protocol.errors import DecodeError, ProtocolError
@@ -28,7 +29,7 @@ _NO_SUCH_ITEM = re.compile(rb"(transaction|block) not found|no such|out of range
 
 class EsploraChain:
     def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+        self._server = Throttle(transport, relay.unreachable)
         self._last: Header | None = None
         self._has_clock = True
 
@@ -128,7 +129,7 @@ class EsploraChain:
         return None
 
     def _send(self, request: Request) -> Reply:
-        return patiently(self._transport, request, relay.unreachable)
+        return self._server.request(request)
 
     def _get(self, path: str, read: Callable[[bytes], T]) -> T:
         return _read(self._send(Request("GET", path)), read)

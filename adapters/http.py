@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, Self
 
 import httpx
@@ -131,6 +132,9 @@ class HttpTransport:
         name = "arknode-stream"
         threading.Thread(target=self._follow, args=(stream, reader), name=name, daemon=True).start()
         return stream
+
+    def now(self) -> float:
+        return time.monotonic()
 
     def pause(self, seconds: float) -> None:
         self._closed.wait(seconds)
@@ -264,8 +268,19 @@ def _read(response: httpx.Response, limit: int) -> Reply:
         body += chunk
         if len(body) > limit:
             raise TransportError(f"the reply is longer than {limit} bytes")
-    wait = response.headers.get("retry-after", "")
-    return Reply(response.status_code, bytes(body), float(wait) if wait.isdecimal() else None)
+    return Reply(response.status_code, bytes(body), _retry_after(response.headers))
+
+
+def _retry_after(headers: httpx.Headers) -> float | None:
+    """Seconds, or a date. A date is held against the server's own clock, as ours may be wrong."""
+    wait = headers.get("retry-after", "")
+    if wait.isdecimal():
+        return float(wait)
+    try:
+        left = parsedate_to_datetime(wait) - parsedate_to_datetime(headers.get("date", ""))
+    except (ValueError, TypeError, OverflowError):
+        return None
+    return max(0.0, left.total_seconds())
 
 
 def _describe(error: Exception, silence: float) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -59,34 +59,11 @@ class Transport(Protocol):
     def stream(self, reader: Reader) -> Stream:
         """Open a stream in the background. The reader hears nothing more once it is closed."""
 
+    def now(self) -> float:
+        """Seconds on a clock that never steps, for timing a server's "slow down"."""
+
     def pause(self, seconds: float) -> None:
         """Wait before asking again."""
 
     def close(self) -> None:
         """End every stream, and fail every request from now on."""
-
-
-_BUSY = 429
-_PAUSES = (0.25, 0.5, 1.0)
-_LONGEST_PAUSE = 2.0
-
-
-def patiently(
-    transport: Transport, request: Request, unreachable: Callable[[str], Exception]
-) -> Reply:
-    """Make a request, repeating it a few times if the server turns it away as too busy.
-
-    Longer waits belong to the caller's stored timers, which hold no worker thread.
-    """
-    try:
-        reply = transport.request(request)
-        for pause in _PAUSES:
-            if reply.status != _BUSY or (reply.retry_after or 0) > _LONGEST_PAUSE:
-                break
-            transport.pause(max(pause, reply.retry_after or 0))
-            reply = transport.request(request)
-    except TransportError as error:
-        raise unreachable(str(error)) from error
-    if reply.status == _BUSY:
-        raise unreachable("it is limiting our requests (HTTP 429)")
-    return reply

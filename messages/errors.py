@@ -71,6 +71,16 @@ class Unreachable(ArknodeError):
     codes = ("unreachable", "operator_unreachable", "chain_unreachable")
 
 
+class RateLimited(Unreachable):
+    """The server said "slow down", so the request had no effect. Wait `retry_after` seconds."""
+
+    codes = ()  # Callers see it as any other outage of that server.
+
+    def __init__(self, message: str, code: str, retry_after: float) -> None:
+        super().__init__(message, code)
+        self.retry_after = retry_after
+
+
 class OperationFailed(ArknodeError):
     """An operation ended without moving its money. `code` names the cause."""
 

@@ -89,6 +89,8 @@ class StreamOpened(Record):
 @record("operator.stream_ended")
 class StreamEnded(Record):
     reason: str
+    retry_after: float = 0.0
+    """If set, the operator only said "slow down", for that many seconds."""
 
 
 @record("operator.batch_started")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from arknode.messages.codec import Record, record, register
-from arknode.messages.errors import ArknodeError, Refused, Unreachable, error_for
+from arknode.messages.errors import ArknodeError, RateLimited, Refused, Unreachable, error_for
 
 ROOT = "root"
 MAX_PROBLEM = 4000
@@ -24,7 +24,11 @@ class Lane(enum.StrEnum):
 
 
 class Retry(enum.StrEnum):
-    """How often an effect is tried while its peer is unreachable."""
+    """How often an effect is tried while its peer is unreachable.
+
+    A "slow down" is no try: it is waited out, for a minute at most unless the effect is tried for
+    ever. An effect that runs once is never repeated, so its actor reads `Problem.retry_after`.
+    """
 
     ONCE = "once"
     BRIEFLY = "briefly"
@@ -60,12 +64,15 @@ class Problem(Record):
 
     code: str
     message: str
+    retry_after: float = field(default=0.0, compare=False)
+    """If set, the peer only said "later": ask again in that many seconds, and count no try."""
 
     @classmethod
     def of(cls, error: BaseException) -> Problem:
         code = getattr(error, "code", None)
         if isinstance(code, str):
-            return cls(_storable(code), _storable(str(error)))
+            wait = error.retry_after if isinstance(error, RateLimited) else 0.0
+            return cls(_storable(code), _storable(str(error)), wait)
         return cls("internal", _storable(f"{type(error).__name__}: {error}"))
 
     @property

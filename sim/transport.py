@@ -71,8 +71,13 @@ class SimTransport:
     """
 
     def __init__(
-        self, devnet: Server, prefix: str = "", intercept: Intercept | None = None
+        self,
+        devnet: Server,
+        prefix: str = "",
+        intercept: Intercept | None = None,
+        clock: Callable[[], float] = lambda: 0.0,
     ) -> None:
+        self.now = clock
         self.intercept = intercept
         self.requests: Counter[str] = Counter()
         self._devnet = devnet

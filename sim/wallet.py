@@ -200,8 +200,8 @@ def plug_in(
     world: World, intercept: Intercept | None = None
 ) -> tuple[Outside, tuple[SimTransport, SimTransport]]:
     """Fresh connections and fresh randomness, as a new process would have."""
-    to_operator = SimTransport(world.devnet, "", intercept)
-    to_chain = SimTransport(world.devnet, "/esplora", intercept)
+    to_operator = SimTransport(world.devnet, "", intercept, world.clock.now)
+    to_chain = SimTransport(world.devnet, "/esplora", intercept, world.clock.now)
     rng = random.Random(world.rng.getrandbits(128))
 
     def close() -> None:

@@ -14,13 +14,15 @@ from arknode.actors.runtime.absent import is_absent
 from arknode.actors.runtime.turn import Batch
 from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, UnknownTag, decode, encode
 from arknode.messages.errors import Unreachable
-from arknode.messages.runtime import Effect, EffectFailed, Flight, Job, Lane, Problem
+from arknode.messages.runtime import Effect, EffectFailed, Flight, Job, Lane, Problem, Retry
 from arknode.storage import runtime as tables
 from arknode.storage.txn import ordinal
 
 log = logging.getLogger("arknode.runtime")
 
 WORKERS = "workers"
+PATIENCE = 60
+"""Seconds of "slow down" that an effect with few tries waits out, before its actor is told."""
 
 Emit = Callable[[Record], None]
 """Mails the actor that asked for an effect; a stream may call it long after the effect returned."""
@@ -94,11 +96,9 @@ class Outbox:
         if report.final and not stored:
             tables.FLIGHTS.delete(batch.txn, ordinal(job.seq))
         if error is not None:
-            attempts, policy = job.attempts + 1, retry.EFFECTS[job.effect.RETRY]
             problem = Problem.of(error)
-            if isinstance(error, Unreachable) and not policy.gives_up(attempts):
-                not_before = batch.now + policy.delay(attempts)
-                job = replace(job, attempts=attempts, not_before=not_before, last_problem=problem)
+            if isinstance(error, Unreachable) and (again := _retried(job, problem, batch.now)):
+                job = again
                 if stored:
                     tables.OUTBOX.put(batch.txn, ordinal(job.seq), job)
                 else:
@@ -125,3 +125,15 @@ class Outbox:
             self._report(Report(job, error=error))
         else:
             self._report(Report(job, result))
+
+
+def _retried(job: Job, problem: Problem, now: float) -> Job | None:
+    kind, attempts = job.effect.RETRY, job.attempts + 1
+    if problem.retry_after and kind is not Retry.ONCE:
+        due = now + problem.retry_after
+        waits = kind is Retry.FOREVER or due <= job.since + PATIENCE
+        return replace(job, not_before=due, last_problem=problem) if waits else None
+    if retry.EFFECTS[kind].gives_up(attempts):
+        return None
+    due = now + retry.EFFECTS[kind].delay(attempts)
+    return replace(job, attempts=attempts, not_before=due, last_problem=problem)

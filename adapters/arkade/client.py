@@ -8,7 +8,14 @@ from contextlib import suppress
 from arknode.actors.ports import IndexerPrivate, Keep, Proof, Stream
 from arknode.adapters.arkade import offboard, parse
 from arknode.adapters.arkade.indexer import Indexer
-from arknode.adapters.arkade.session import INFO, Session, intent_json
+from arknode.adapters.arkade.session import (
+    FORFEITS,
+    INFO,
+    NONCES,
+    TREE_SIGNATURES,
+    Session,
+    intent_json,
+)
 from arknode.adapters.arkade.streams import BatchFeed, ScriptFeed
 from arknode.adapters.fields import Value
 from arknode.adapters.transport import Transport
@@ -47,18 +54,17 @@ class ArkadeClient:
         self._tell("/v1/batch/ack", intentId=intent_id)
 
     def submit_nonces(self, batch: str, cosigner: bytes, nonces: Mapping[str, bytes]) -> None:
-        path = "/v1/batch/tree/submitNonces"
-        self._tell(path, batchId=batch, pubkey=cosigner.hex(), treeNonces=_in_hex(nonces))
+        self._tell(NONCES, batchId=batch, pubkey=cosigner.hex(), treeNonces=_in_hex(nonces))
 
     def submit_tree_signatures(
         self, batch: str, cosigner: bytes, signatures: Mapping[str, bytes]
     ) -> None:
-        path = "/v1/batch/tree/submitSignatures"
-        self._tell(path, batchId=batch, pubkey=cosigner.hex(), treeSignatures=_in_hex(signatures))
+        signed = _in_hex(signatures)
+        self._tell(TREE_SIGNATURES, batchId=batch, pubkey=cosigner.hex(), treeSignatures=signed)
 
     def submit_forfeits(self, forfeits: Sequence[Psbt], commitment: Psbt | None) -> None:
         self._tell(
-            "/v1/batch/submitForfeitTxs",
+            FORFEITS,
             signedForfeitTxs=_in_base64(forfeits),
             signedCommitmentTx="" if commitment is None else commitment.to_base64(),
         )

@@ -9,7 +9,8 @@ from typing import TypeVar
 from arknode.actors.ports import ArkCode, OperatorRefused, Proof
 from arknode.adapters.arkade import errors, parse
 from arknode.adapters.fields import Value, load
-from arknode.adapters.transport import Query, Request, Transport, patiently
+from arknode.adapters.throttle import Throttle
+from arknode.adapters.transport import Query, Request, Transport
 from arknode.protocol.errors import ProtocolError
 
 T = TypeVar("T")
@@ -17,6 +18,11 @@ T = TypeVar("T")
 BUILD_VERSION = "0.9.9"
 """The arkd release whose API we speak. An operator holds it against its minimum."""
 INFO = "/v1/info"
+NONCES = "/v1/batch/tree/submitNonces"
+TREE_SIGNATURES = "/v1/batch/tree/submitSignatures"
+FORFEITS = "/v1/batch/submitForfeitTxs"
+_BATCH_STEPS = (NONCES, TREE_SIGNATURES, FORFEITS)
+"""Missing one of these fails the batch for everybody, and counts towards a ban."""
 _URL_BUDGET = 7_000  # Common proxies stop at 8 KiB for the request line.
 
 
@@ -32,6 +38,7 @@ def is_stale_digest(error: Exception) -> bool:
 class Session:
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
+        self.throttle = Throttle(transport, errors.unreachable)
         self.digest = ""
         self.url_budget = _URL_BUDGET
         """How many characters of list to put in one URL. It shrinks when one is turned down."""
@@ -72,7 +79,7 @@ class Session:
         return send()
 
     def _call(self, request: Request, read: Callable[[Value], T]) -> T:
-        reply = patiently(self.transport, request, errors.unreachable)
+        reply = self.throttle.request(request, urgent=request.path in _BATCH_STEPS)
         if reply.status != 200:
             raise errors.from_reply(reply)
         try:

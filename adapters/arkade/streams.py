@@ -13,6 +13,7 @@ from arknode.adapters.arkade import errors, parse
 from arknode.adapters.arkade.session import Session, is_stale_digest
 from arknode.adapters.fields import Value, load
 from arknode.adapters.sse import Frame
+from arknode.adapters.throttle import BUSY
 from arknode.adapters.transport import Query, Reply, Request, TransportError
 from arknode.messages.errors import ArknodeError
 from arknode.messages.operator import (
@@ -22,6 +23,7 @@ from arknode.messages.operator import (
     StreamEnded,
     StreamOpened,
 )
+from arknode.messages.runtime import Problem
 from arknode.protocol.errors import ProtocolError
 
 E = TypeVar("E")
@@ -56,6 +58,8 @@ class _Feed(ABC, Generic[E]):
 
     def prepare(self) -> Request | None:
         with self._ending_on_error():
+            if self._session.throttle.is_holding:
+                raise self._session.throttle.refusal()
             path, query = self._subscribe()
             return Request("GET", path, query, self._session.headers("text/event-stream"))
         return None
@@ -72,6 +76,9 @@ class _Feed(ABC, Generic[E]):
     def on_end(self, cause: Reply | TransportError) -> None:
         if isinstance(cause, TransportError):
             self._end(errors.unreachable(str(cause)))
+        elif cause.status == BUSY:
+            self._session.throttle.note(cause)
+            self._end(self._session.throttle.refusal())
         elif cause.status == 200:
             self._end(errors.from_body(cause.body, _NOT_STREAMED))
         else:
@@ -90,7 +97,7 @@ class _Feed(ABC, Generic[E]):
     def _end(self, error: ArknodeError) -> None:
         if not self._closed:
             self.close()
-            self._listener(StreamEnded(error.message))
+            self._listener(StreamEnded(error.message, Problem.of(error).retry_after))
 
     @contextmanager
     def _ending_on_error(self) -> Iterator[None]:

@@ -102,7 +102,15 @@ def test_a_redirect_is_not_followed(server, connect):
     assert server.seen.qsize() == 1
 
 
-@pytest.mark.parametrize(("value", "seconds"), [(b"2", 2), (b"soon", None), (b"\xb2", None)])
+@pytest.mark.parametrize(
+    ("value", "seconds"),
+    [
+        (b"2", 2),
+        (b"soon", None),
+        (b"\xb2", None),
+        (b"Fri, 25 Dec 2026 10:01:30 GMT\r\ndate: Fri, 25 Dec 2026 10:00:00 GMT", 90),
+    ],
+)
 def test_retry_after_is_read_in_seconds(server, connect, value, seconds):
     server.script = b"HTTP/1.1 429 Busy\r\nretry-after: %s\r\ncontent-length: 0\r\n\r\n" % value
     assert connect().request(GET) == Reply(429, retry_after=seconds)

@@ -20,6 +20,8 @@ pytestmark = pytest.mark.rule("O9")
 def test_payment_of_64_coins_is_credited_and_one_of_65_waits_for_a_higher_limit(
     world, alice, bob, monkeypatch
 ):
+    bob.process.policy = Policy(max_checkpoints=64)
+    bob.process.restart()
     monkeypatch.setattr(paying, "MAX_CHECKPOINTS", 65)  # As another wallet might pay.
     coins = alice.grant(*[1_000] * 129)
     for spent in (coins[:64], coins[64:]):

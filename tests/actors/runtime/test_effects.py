@@ -1,6 +1,6 @@
 import pytest
 
-from arknode.messages.errors import Refused, Unreachable
+from arknode.messages.errors import RateLimited, Refused, Unreachable
 from arknode.storage import runtime as tables
 from tests.actors.runtime.toys import Fetch, Note, Persist, Sign
 
@@ -104,3 +104,11 @@ def test_stream_keeps_its_order_and_an_event_commits_with_its_cursor(rig):
     rig.restart()
     rig.advance(1)
     assert rig.texts("toy/a") == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(("effect", "calls"), [(Fetch, 7), (Persist, 12), (Sign, 1)])
+def test_slow_down_is_waited_out_and_is_no_try(rig, effect, calls):
+    times = failing(rig, RateLimited("slow down", "unreachable", 10))
+    request(rig, effect("x"))
+    drive(rig, 120, 1)
+    assert [round(at - times[0]) for at in times] == [10 * n for n in range(calls)]
