@@ -68,7 +68,7 @@ class Overloaded(Refused):
 class Unreachable(ArknodeError):
     """No usable answer came. The request may or may not have taken effect."""
 
-    codes = ("unreachable", "operator_unreachable", "chain_unreachable")
+    codes: ClassVar[tuple[str, ...]] = ("unreachable", "operator_unreachable", "chain_unreachable")
 
 
 class RateLimited(Unreachable):

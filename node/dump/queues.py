@@ -87,7 +87,7 @@ def _foreign_job(data: bytes) -> Flight | None:
             _, _, int(seq), str(origin), [str(tag), *_], str(cause), float(since),
             int(attempts), float(not_before), problem, *_,
         ] if tag not in RECORDS:  # fmt: skip
-            last = Problem(*map(str, problem[2:4])) if problem else None
+            last = Problem(str(problem[2]), str(problem[3])) if problem else None
             name = name_of_tag(tag)
             return Flight(seq, origin, name, Lane.HOST, cause, since, attempts, not_before, last)
     return None
