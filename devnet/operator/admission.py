@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
+
+from arknode.devnet.operator.assets import check_assets
 from arknode.devnet.operator.context import Context
 from arknode.devnet.operator.errors import Code, refusing
 from arknode.devnet.operator.limits import check_amount, check_weight
@@ -9,12 +12,14 @@ from arknode.devnet.operator.proofs import Proof
 from arknode.devnet.operator.records import Deposit, Intent, Vtxo
 from arknode.protocol import schnorr
 from arknode.protocol.address import onchain_address
+from arknode.protocol.assets import is_extension, leaf_output, packet_of
 from arknode.protocol.fees import FeeInput, FeeOutput
 from arknode.protocol.intent import proof_fee, proof_outputs
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.script import is_p2tr
 from arknode.protocol.spend import Spend
+from arknode.protocol.tx import TxOut
 from arknode.protocol.vtxo_script import collaborative_closure, exit_delay
 
 UNROLLED_MARGIN = 300  # Seconds of its exit delay that an unrolled VTXO needs to rejoin.
@@ -38,12 +43,13 @@ def admit(context: Context, proof: Proof) -> Intent:
         else:
             _check_vtxo(context, proof, index, vtxo)
     _check_outputs(context, proof)
+    extension = _leaf_extension(context, proof)
     with refusing(Code.INVALID_INTENT_PROOF, "failed to compute intent fees"):
         fee = proof_fee(proof.psbt)
     if fee < (least := price(context, proof, estimate=False)):
         text = f"got {fee} min expected {least}"
         raise Code.INTENT_INSUFFICIENT_FEE(text, min_fee=least, actual_fee=fee)
-    onchain, outputs = proof.message.onchain_output_indexes or (), proof.psbt.tx.outputs
+    onchain, outputs = proof.message.onchain_output_indexes or (), _receivers(proof).items()
     return Intent(
         id=context.new_id(),
         txid=proof.psbt.txid,
@@ -51,10 +57,11 @@ def admit(context: Context, proof: Proof) -> Intent:
         message=proof.message.encode(),
         vtxos=tuple(outpoint for outpoint in proof.outpoints if outpoint in known),
         deposits=tuple(deposits),
-        offchain_outputs=tuple(out for at, out in enumerate(outputs) if at not in onchain),
-        onchain_outputs=tuple(out for at, out in enumerate(outputs) if at in onchain),
+        offchain_outputs=tuple(out for at, out in outputs if at not in onchain),
+        onchain_outputs=tuple(out for at, out in outputs if at in onchain),
         cosigners=proof.message.cosigners or (),
         fee=fee,
+        leaf_extension=extension,
     )
 
 
@@ -68,14 +75,35 @@ def price(context: Context, proof: Proof, *, estimate: bool) -> int:
         elif entry.witness_utxo is not None:
             deposits.append(entry.witness_utxo.amount)
     onchain = proof.message.onchain_output_indexes or ()
-    outputs = [
-        FeeOutput(output.amount, output.script, index in onchain)
-        for index, output in enumerate(proof.psbt.tx.outputs)
-    ]
+    # arkd's estimate prices the extension output too, although its registration does not.
+    priced = enumerate(proof.psbt.tx.outputs) if estimate else _receivers(proof).items()
+    outputs = [FeeOutput(out.amount, out.script, index in onchain) for index, out in priced]
     programs = context.settings.fees
     fee = programs.estimated_fee if estimate else programs.registration_fee
     with refusing(Code.INTERNAL_ERROR, "failed to get intent fees"):
         return fee(vtxos, deposits, outputs, now=int(context.now()))
+
+
+def _receivers(proof: Proof) -> dict[int, TxOut]:
+    """The outputs that pay somebody, by index."""
+    return {at: out for at, out in enumerate(proof.psbt.tx.outputs) if not is_extension(out.script)}
+
+
+def _leaf_extension(context: Context, proof: Proof) -> TxOut | None:
+    """Check the assets, and give the output that takes them into the intent's leaf."""
+    tx = proof.psbt.tx
+    found = [(at, out) for at, out in enumerate(tx.outputs) if is_extension(out.script)]
+    if len(found) > 1:
+        raise Code.INVALID_INTENT_PSBT("intent proof has several extension outputs")
+    for index, output in found:
+        if output.amount:
+            text = f"extension output #{index} has non-zero value ({output.amount})"
+            raise Code.INVALID_INTENT_PSBT(text)
+        with refusing(Code.INVALID_INTENT_PROOF, "invalid extension output"):
+            packet_of(tx)
+    if any(group.asset_id is None for group in check_assets(context, tx, proof.outpoints, 1)):
+        raise Code.INVALID_INTENT_PROOF("intent contains asset issuance")
+    return leaf_output(found[0][1], tx.txid) if found else None
 
 
 def _check_available(context: Context, proof: Proof, outpoint: Outpoint) -> None:
@@ -96,8 +124,10 @@ def _check_available(context: Context, proof: Proof, outpoint: Outpoint) -> None
 def _check_vtxo(context: Context, proof: Proof, index: int, vtxo: Vtxo) -> None:
     now, gap = context.now(), context.settings.max_expiry_gap
     if gap and not vtxo.swept and vtxo.expires_at > now + gap:
-        text = f"vtxo {vtxo.outpoint} expires after {int(now + gap)} (minExpiryGap: {gap}s)"
-        raise Code.INVALID_PSBT_INPUT(text)
+        limit = f"{_go_time(now + gap)} (minExpiryGap: {_go_duration(gap)})"
+        text = f"vtxo {vtxo.outpoint} expires after {limit}"
+        # arkd's `input_index` is here the coin's output index, not its place in the proof.
+        raise Code.INVALID_PSBT_INPUT(text, txid=proof.psbt.txid, input_index=vtxo.outpoint.vout)
     if vtxo.is_recoverable(now):
         return  # It needs no forfeit, so arkd does not look at its script.
     with refusing(Code.INVALID_PSBT_INPUT):
@@ -105,6 +135,17 @@ def _check_vtxo(context: Context, proof: Proof, index: int, vtxo: Vtxo) -> None:
     with refusing(Code.INVALID_VTXO_SCRIPT, "invalid vtxo script"):
         context.check_script(spend.tree, context.settings.exit_delay)
         _check_leaf_is_ripe(spend, now - vtxo.created_at)
+
+
+def _go_time(moment: float) -> str:
+    """As Go prints a time that came from its clock, with the reading of the monotonic one."""
+    text = f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d %H:%M:%S.%f}".rstrip("0").rstrip(".")
+    return f"{text} +0000 UTC m=+{moment:.9f}"
+
+
+def _go_duration(seconds: int) -> str:
+    hours, minutes = seconds // 3600, seconds // 60 % 60
+    return f"{hours}h" * bool(hours) + f"{minutes}m" * bool(hours or minutes) + f"{seconds % 60}s"
 
 
 def _deposit(context: Context, spend: Spend, *, unrolled: bool) -> Deposit:
@@ -138,7 +179,7 @@ def _check_outputs(context: Context, proof: Proof) -> None:
     terms, message = context.settings, proof.message
     if not proof_outputs(proof.psbt):
         raise Code.INVALID_INTENT_PROOF("proof does not contain outputs")
-    for index, output in enumerate(proof.psbt.tx.outputs):
+    for index, output in _receivers(proof).items():
         if index in (message.onchain_output_indexes or ()):
             check_amount(index, output.amount, terms.utxo_min_amount, terms.utxo_max_amount, "utxo")
             with refusing(Code.INVALID_PKSCRIPT, f"invalid script type for output {index}"):

@@ -42,6 +42,12 @@ class Batches(Service):
     def next_deadline(self) -> float | None:
         if self._session is not None:
             return self._session.deadline
+        wanted, schedule = self._wanted_start(), self.context.settings.schedule
+        if wanted is None or schedule is None:
+            return wanted
+        return max(wanted, schedule.window(max(wanted, self.context.now()))[0])
+
+    def _wanted_start(self) -> float | None:
         settings, queue = self.context.settings, self._intents.queue.values()
         if fresh := [waiting.since for waiting in queue if not waiting.absent]:
             enough = len(fresh) >= settings.min_intents

@@ -73,8 +73,14 @@ class Code(Enum):
     VTXO_BANNED = 29
     VTXO_NOT_FOUND = 30, Status.NOT_FOUND
     INTENT_INSUFFICIENT_FEE = 31
+    ASSET_VALIDATION_FAILED = 33
+    ASSET_NOT_FOUND = 34, Status.NOT_FOUND
+    ASSET_INPUT_INVALID = 35
+    ASSET_OUTPUT_INVALID = 36
+    CONTROL_ASSET_INVALID = 37
     INTENT_NOT_FOUND = 45, Status.NOT_FOUND
     TX_TOO_LARGE = 46
+    VTXO_WITH_TOO_MANY_ASSETS = 47
     BUILD_VERSION_TOO_OLD = 48, Status.FAILED_PRECONDITION
     DIGEST_MISMATCH = 49, Status.FAILED_PRECONDITION
     SUBSCRIPTION_NOT_FOUND = 50, Status.NOT_FOUND
@@ -114,9 +120,9 @@ class Refusal(Exception):
         self.code = code
         self.metadata = metadata or {}
 
-    def response(self) -> Response:
+    def response(self, *, detailed: bool = True) -> Response:
         details = []
-        if self.code is not None:
+        if detailed and self.code is not None:
             details.append(
                 {
                     "@type": "type.googleapis.com/ark.v1.ErrorDetails",

@@ -21,6 +21,7 @@ class Faults:
     omit_deposits: bool = False
     omit_onchain_outputs: bool = False
     short_output: bool = False  # Every requested output lacks one sat.
+    drop_asset_packet: bool = False  # The leaf lacks it, so the new coins carry no assets.
     missing_tree_signature: bool = False  # The root's is never sent.
     bad_tree_signature: bool = False
     unrelated_connector: bool = False

@@ -30,7 +30,22 @@ class Info(Service):
     def _advertised(self) -> Json:
         """A map of strings is the one place where arkd's schema leaves room for more."""
         status = {name: json.dumps(terms) for name, terms in self.extensions().items()}
-        return self.current() | {"serviceStatus": status}
+        return self.current() | {"serviceStatus": status, "scheduledSession": self._next_session()}
+
+    def _next_session(self) -> Json | None:
+        """Outside the digest, as in arkd, which also counts the period in minutes and no fees."""
+        settings = self.context.settings
+        if settings.schedule is None:
+            return None
+        opens, closes = settings.schedule.window(self.context.now())
+        programs = ("offchainInput", "offchainOutput", "onchainInput", "onchainOutput")
+        return {
+            "nextStartTime": str(opens),
+            "nextEndTime": str(closes),
+            "period": str(settings.schedule.period // 60),
+            "duration": str(settings.session_seconds),
+            "fees": {"intentFee": dict.fromkeys(programs, ""), "txFeeRate": "0"},
+        }
 
     def current(self) -> Json:
         state = (self.context.settings, self.context.keys.signer)

@@ -60,6 +60,7 @@ def spendable(context: Context, outpoint: Outpoint) -> Vtxo:
         ("spent", vtxo.spent),
         ("unrolled", vtxo.unrolled),
         ("expired", vtxo.is_recoverable(context.now())),
+        ("carrying assets, which an offboard would burn", bool(vtxo.assets)),
     ):
         if applies:
             text = f"{outpoint} is {state}"

@@ -18,6 +18,7 @@ from arknode.devnet.operator.context import Context, Service
 from arknode.devnet.operator.errors import Refusal, Status
 from arknode.devnet.operator.info import Info
 from arknode.devnet.operator.intents import Intents
+from arknode.devnet.operator.issuer import issue
 from arknode.devnet.operator.offboards import Offboards
 from arknode.devnet.operator.payments import Payments
 from arknode.devnet.operator.records import Intent, Vtxo
@@ -29,6 +30,8 @@ from arknode.devnet.operator.tx_index import TxIndex
 from arknode.devnet.operator.vtxo_index import VtxoIndex
 from arknode.devnet.operator.watcher import Watcher
 from arknode.devnet.wire import Request, Response, Stream
+from arknode.protocol.assets import Assets
+from arknode.protocol.errors import ProtocolError
 from arknode.protocol.script import is_p2tr
 from arknode.protocol.tx import Tx, TxOut
 
@@ -60,7 +63,8 @@ class Operator:
         self.extend(Watcher)  # Before batches, so that a lost commitment keeps its coins.
         self._intents = self.extend(Intents)
         self.extend(lambda context: Batches(context, self._intents))
-        for service in (Payments, VtxoIndex, TxIndex, BatchIndex, Subscriptions):
+        self._payments = self.extend(Payments)
+        for service in (VtxoIndex, TxIndex, BatchIndex, Subscriptions):
             self.extend(service)
         self.offboards = self.extend(Offboards)
         self._info.extensions = self.offboards.advertisement
@@ -101,7 +105,7 @@ class Operator:
             answer = handler(call)
             return answer if isinstance(answer, Stream) else Response.json(answer)
         except Refusal as refusal:
-            return refusal.response()
+            return refusal.response(detailed=self.settings.error_details)
         finally:
             self.records.commit()
 
@@ -141,16 +145,37 @@ class Operator:
         self.records.close()
 
     def grant(
-        self, outputs: Sequence[TxOut], confirmations: int = BURIED, per_leaf: int = 1
+        self,
+        outputs: Sequence[TxOut],
+        confirmations: int = BURIED,
+        per_leaf: int = 1,
+        assets: Assets | None = None,
     ) -> list[Vtxo]:
-        """Make one real batch with a VTXO for each output, in order, and mine it this deep."""
-        dust = self.settings.dust
-        if not outputs or not all(is_p2tr(each.script) and each.amount >= dust for each in outputs):
-            raise DevnetError(f"a grant needs taproot outputs of at least {dust} sats")
-        vtxos = grant(self._context, outputs, per_leaf)
+        """Make one real batch with a VTXO for each output, in order, and mine it this deep.
+
+        Each carries `assets`, amounts by asset id, through the packet in its leaf.
+        """
+        self._check_gifts(outputs)
+        try:
+            vtxos = grant(self._context, outputs, per_leaf, assets or {})
+        except ProtocolError as error:
+            raise DevnetError(f"cannot make this grant: {error}") from error
         if confirmations:
             self._context.chain.mine(confirmations)
         return vtxos
+
+    def issue(self, output: TxOut, *amounts: int) -> Vtxo:
+        """Have a stranger pay `output` out of round, issuing to it a new asset for each amount."""
+        self._check_gifts([output])
+        try:
+            return issue(self._context, self._payments, output, amounts)
+        except (ProtocolError, Refusal) as error:
+            raise DevnetError(f"cannot issue these assets: {error}") from error
+
+    def _check_gifts(self, outputs: Sequence[TxOut]) -> None:
+        dust = self.settings.dust
+        if not outputs or not all(is_p2tr(each.script) and each.amount >= dust for each in outputs):
+            raise DevnetError(f"a grant needs taproot outputs of at least {dust} sats")
 
     @property
     def withheld(self) -> list[Tx]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from arknode.devnet.operator.assets import check_assets, record_assets
 from arknode.devnet.operator.context import Routes, Service
 from arknode.devnet.operator.errors import Code, Refusal, refusing
 from arknode.devnet.operator.faults import spoiled
@@ -14,6 +15,7 @@ from arknode.devnet.operator.limits import check_amount, check_unlocked, check_w
 from arknode.devnet.operator.proofs import Proof, check_claim
 from arknode.devnet.operator.records import OffchainTx, Vtxo
 from arknode.devnet.operator.settings import Settings
+from arknode.protocol.assets import is_extension, packet_of
 from arknode.protocol.intent import IntentKind
 from arknode.protocol.offchain import Transfer, build_transfer
 from arknode.protocol.psbt import Field, Psbt
@@ -33,12 +35,15 @@ class Payments(Service):
         }
 
     def _submit(self, call: Call) -> Json:
-        context, records = self.context, self.context.records
         with refusing(Code.INVALID_ARK_PSBT, "failed to parse tx"):
             theirs = Psbt.from_base64(call.fields.text("signedArkTx", "missing signed ark tx"))
         with refusing(Code.INVALID_CHECKPOINT_PSBT, "failed to parse tx"):
             texts = call.fields.texts("checkpointTxs", "missing checkpoint txs")
             checkpoints = [Psbt.from_base64(text) for text in texts]
+        return self._reply(self.accept(theirs, checkpoints))
+
+    def accept(self, theirs: Psbt, checkpoints: Sequence[Psbt]) -> OffchainTx:
+        context, records = self.context, self.context.records
         if not all(checkpoint.inputs for checkpoint in checkpoints):
             raise Code.INVALID_PSBT_MISSING_INPUT("invalid checkpoint tx")
         if len({each.tx.inputs[0].outpoint for each in checkpoints}) < len(checkpoints):
@@ -62,7 +67,7 @@ class Payments(Service):
             records.put_vtxo(vtxo, spent=True, spent_by=txid, ark_txid=ark_tx.txid)
         payment = OffchainTx(ark_tx.txid, spent, int(context.now()))
         records.put_offchain_tx(payment)
-        return self._reply(payment)
+        return payment
 
     def _spend(self, checkpoint: Psbt) -> Spend:
         context, outpoint = self.context, checkpoint.tx.inputs[0].outpoint
@@ -92,6 +97,7 @@ class Payments(Service):
         if sorted(order) != sorted(spends):
             raise Code.CHECKPOINT_MISMATCH("the ark tx does not spend just the checkpoint txs")
         outputs = _checked_outputs(theirs.tx, self.context.settings)
+        check_assets(self.context, theirs.tx, [spends[txid].outpoint for txid in order])
         with refusing(Code.INTERNAL_ERROR, "failed to rebuild ark transaction"):
             inputs = [spends[txid] for txid in order]
             ours = build_transfer(inputs, outputs, self.context.checkpoint_script)
@@ -120,8 +126,12 @@ class Payments(Service):
         return {"arkTxid": payment.txid, "finalArkTx": ark_tx, "signedCheckpointTxs": checkpoints}
 
     def _finalize(self, call: Call) -> Json:
-        records, txid = self.context.records, call.fields.text("arkTxid", "missing ark txid")
-        texts = call.fields.texts("finalCheckpointTxs", "missing final checkpoint txs")
+        txid = call.fields.text("arkTxid", "missing ark txid")
+        self.finalize(txid, call.fields.texts("finalCheckpointTxs", "missing final checkpoint txs"))
+        return {}
+
+    def finalize(self, txid: str, texts: Sequence[str]) -> list[Vtxo]:
+        records = self.context.records
         if (payment := records.offchain_txs.get(txid)) is None:
             raise Code.TX_NOT_FOUND(f"offchain tx {txid} not found", txid=txid)
         if payment.stage != "accepted":
@@ -143,7 +153,7 @@ class Payments(Service):
         records.commit()
         news = News("arkTx", txid, records.txs[txid], new, spent, checkpoints=payment.checkpoints)
         self.context.feeds.announce(news)
-        return {}
+        return new
 
     def _final_checkpoints(
         self, payment: OffchainTx, ark_tx: Psbt, texts: Sequence[str]
@@ -165,6 +175,7 @@ class Payments(Service):
 
     def _create_outputs(self, tx: Tx, spent: Sequence[Vtxo]) -> list[Vtxo]:
         by_expiry = sorted(spent, key=lambda vtxo: vtxo.expires_at)
+        given = record_assets(self.context, tx)
         return [
             self.context.records.put_vtxo(
                 Vtxo(
@@ -176,10 +187,11 @@ class Payments(Service):
                     commitment_txids=tuple(dict.fromkeys(v.commitment_txids[0] for v in by_expiry)),
                     depth=1 + max(vtxo.depth for vtxo in spent),
                     swept=is_subdust(output.script) or any(vtxo.swept for vtxo in spent),
+                    assets=given.get(vout, {}),
                 )
             )
             for vout, output in enumerate(tx.outputs)
-            if is_p2tr(output.script) or is_subdust(output.script)
+            if is_p2tr(owner_script(output.script)) and not is_extension(output.script)
         ]
 
     def _pending(self, call: Call) -> Json:
@@ -206,8 +218,16 @@ def _checked_outputs(tx: Tx, terms: Settings) -> list[TxOut]:
     outputs = [output for output in tx.outputs if output.script != ANCHOR.script]
     if len(outputs) != len(tx.outputs) - 1:
         raise Code.MALFORMED_ARK_TX(f"tx {tx.txid} must have exactly one anchor output")
+    if sum(is_extension(output.script) for output in outputs) > 1:
+        raise Code.MALFORMED_ARK_TX(f"tx {tx.txid} has multiple extension outputs")
     for index, output in enumerate(outputs):
-        if is_subdust(output.script):
+        if is_extension(output.script):
+            if output.amount:
+                text = f"extension OP_RETURN output #{index} has non-zero value ({output.amount})"
+                raise Code.MALFORMED_ARK_TX(text)
+            with refusing(Code.MALFORMED_ARK_TX, f"tx {tx.txid} has malformed extension output"):
+                packet_of(tx)
+        elif is_subdust(output.script):
             if output.amount >= terms.dust:
                 raise Code.MALFORMED_ARK_TX(f"subdust OP_RETURN output #{index} is not below dust")
             check_amount(index, output.amount, terms.vtxo_min_amount, terms.dust, "vtxo")

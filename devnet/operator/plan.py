@@ -44,9 +44,14 @@ def plan_batch(context: Context, intents: Sequence[Intent], key: bytes, lifetime
     def paid(outputs: Sequence[TxOut]) -> tuple[TxOut, ...]:
         return tuple(TxOut(each.amount - faults.short_output, each.script) for each in outputs)
 
+    def leaf(intent: Intent) -> TreeLeaf:
+        extension = None if faults.drop_asset_packet else intent.leaf_extension
+        outputs = (*paid(intent.offchain_outputs), *filter(None, [extension]))
+        return TreeLeaf(outputs, (*intent.cosigners, key))
+
     has_tree = any(intent.offchain_outputs for intent in intents)
     leaves = [
-        TreeLeaf(paid(intent.offchain_outputs), (*intent.cosigners, key))
+        leaf(intent)
         for intent in intents
         if intent.offchain_outputs or (has_tree and context.settings.empty_leaves)
     ]

@@ -31,6 +31,7 @@ class Vtxo:
     settled_by: str = ""  # The commitment or offboard transaction.
     ark_txid: str = ""
     updated_ms: int = 0
+    assets: Mapping[str, int] = field(default_factory=dict, hash=False)  # Amounts by asset id.
 
     @property
     def output(self) -> TxOut:
@@ -66,6 +67,7 @@ class Intent:
     onchain_outputs: tuple[TxOut, ...]
     cosigners: tuple[bytes, ...]
     fee: int
+    leaf_extension: TxOut | None = None  # What its leaf holds after the coins: the asset packet.
 
     @property
     def inputs(self) -> tuple[Outpoint, ...]:
@@ -168,6 +170,7 @@ class Records:
         # For each deposit, the commitment transactions in which its owner signed it away.
         self.signed_deposits: Table[Outpoint, tuple[str, ...]] = journal.table("signed_deposits")
         self.offchain_txs: Table[str, OffchainTx] = journal.table("offchain_txs")
+        self.assets: Table[str, str] = journal.table("assets")  # Id to control asset's id, or "".
         self.offboards: Table[str, Offboard] = journal.table("offboards")
         self.convictions: Table[str, tuple[Conviction, ...]] = journal.table("convictions")
         # Own transactions that a reorg could still undo.

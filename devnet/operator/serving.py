@@ -33,7 +33,7 @@ class Serving:
             "commitmentTxids": vtxo.commitment_txids,
             "settledBy": vtxo.settled_by,
             "arkTxid": vtxo.ark_txid,
-            "assets": [],
+            "assets": [{"assetId": name, "amount": str(n)} for name, n in vtxo.assets.items()],
             "depth": vtxo.depth,
         }
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from arknode.devnet.errors import DevnetError
+from arknode.devnet.operator.schedule import SessionSchedule
 from arknode.protocol.delay import Delay
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.fees import FeePrograms
@@ -58,6 +59,9 @@ class Settings:
     react_to_fraud: bool = True
     rebroadcast: bool = True
 
+    schedule: SessionSchedule | None = None  # If set, batches start only in its windows.
+    error_details: bool = True  # Off, only the text of a refusal holds its name and code.
+
     def __post_init__(self) -> None:
         delays = (self.batch_expiry, self.exit_delay, self.boarding_delay, self.checkpoint_delay)
         try:
@@ -69,6 +73,7 @@ class Settings:
         problems = {
             "the four delays must all count blocks or all count seconds": len(units) > 1,
             "session_seconds must be at least 1": self.session_seconds < 1,
+            "max_expiry_gap must not be negative": self.max_expiry_gap < 0,
             "min_intents must be from 1 to max_intents": not (
                 1 <= self.min_intents <= self.max_intents
             ),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from arknode.devnet.errors import DevnetError
+from arknode.devnet.operator.assets import record_assets
 from arknode.devnet.operator.context import Context
 from arknode.devnet.operator.feeds import News
 from arknode.devnet.operator.fraud import give_up
@@ -13,6 +14,14 @@ from arknode.devnet.operator.plan import Plan, plan
 from arknode.devnet.operator.records import Batch, Node, Vtxo
 from arknode.devnet.operator.signing import TreeSigning
 from arknode.protocol import schnorr
+from arknode.protocol.assets import (
+    AssetGroup,
+    AssetInput,
+    AssetOutput,
+    Assets,
+    is_extension,
+    packet_output,
+)
 from arknode.protocol.delay import Delay
 from arknode.protocol.tree import TreeLeaf, TreeNode, sweep_root
 from arknode.protocol.tx import Tx, TxOut
@@ -47,11 +56,13 @@ def settle(context: Context, batch: Batch) -> list[Vtxo]:
         records.intents.put(intent.txid, intent)
     inputs = (outpoint for intent in batch.intents for outpoint in intent.vtxos)
     spent = give_up(context, {each: batch.forfeits.get(each, "") for each in inputs}, txid)
-    new = [
-        records.put_vtxo(Vtxo(tx.outpoint(vout), out.script, out.amount, now, expires_at, (txid,)))
-        for tx in (records.psbt(t).tx for t in batch.tree if not records.nodes[t].children)
-        for vout, out in enumerate(tx.outputs[:-1])
-    ]
+    new = []
+    for leaf in (records.psbt(t).tx for t in batch.tree if not records.nodes[t].children):
+        given = record_assets(context, leaf)
+        for vout, out in enumerate(leaf.outputs[:-1]):
+            if not is_extension(out.script):
+                vtxo = Vtxo(leaf.outpoint(vout), out.script, out.amount, now, expires_at, (txid,))
+                new.append(records.put_vtxo(vtxo, assets=given.get(vout, {})))
     outpoints = tuple(vtxo.outpoint for vtxo in new)
     records.batches.put(batch.id, replace(batch, vtxos=outpoints, expires_at=expires_at))
     records.commitments.put(txid, batch.id)
@@ -75,13 +86,14 @@ def publish_withheld(context: Context, txid: str) -> list[Vtxo]:
     return settle(context, batch)
 
 
-def grant(context: Context, outputs: Sequence[TxOut], per_leaf: int) -> list[Vtxo]:
+def grant(context: Context, outputs: Sequence[TxOut], per_leaf: int, assets: Assets) -> list[Vtxo]:
     """A batch without clients: the operator pays for it, and alone signs its tree."""
     keys, lifetime = context.keys, Delay.from_api(context.settings.batch_expiry)
     secret = keys.new_secret()
     cosigners = (schnorr.public_key(secret),)
     shares = (tuple(outputs[at : at + per_leaf]) for at in range(0, len(outputs), per_leaf))
-    made = plan(context, [TreeLeaf(share, cosigners) for share in shares], lifetime)
+    leaves = [TreeLeaf(_carrying(context, share, assets), cosigners) for share in shares]
+    made = plan(context, leaves, lifetime)
     tree = TreeSigning(made.tree, sweep_root(keys.forfeit, lifetime), secret, context.rng).signed()
     now = int(context.now())
     batch = Batch(context.new_id(), (), now, now, lifetime.value)
@@ -89,6 +101,18 @@ def grant(context: Context, outputs: Sequence[TxOut], per_leaf: int) -> list[Vtx
     vtxos = settle(context, keep(context, batch, replace(made, tree=tree), commitment))
     order = {node.psbt.txid: node.leaf or 0 for node in tree}
     return sorted(vtxos, key=lambda vtxo: order[vtxo.outpoint.txid])
+
+
+def _carrying(context: Context, coins: tuple[TxOut, ...], assets: Assets) -> tuple[TxOut, ...]:
+    """The outputs of a leaf whose coins each get these assets, as if from somebody's intent."""
+    if not assets:
+        return coins
+    source = (AssetInput(0, 0, context.rng.randbytes(32).hex()),)
+    groups = [
+        AssetGroup(name, source, tuple(AssetOutput(vout, amount) for vout in range(len(coins))))
+        for name, amount in assets.items()
+    ]
+    return (*coins, packet_output(groups))
 
 
 def _txids(nodes: Sequence[TreeNode]) -> tuple[str, ...]:

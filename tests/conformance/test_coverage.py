@@ -6,13 +6,17 @@ from tests.conformance.vectors import folder
 
 NOT_APPLICABLE = {
     "README.md": "describes the files",
+    "delegation/README.md": "describes the files",
+    "delegation/arkd/LICENSE": "the terms of the files beside it",
     "openapi/indexer.openapi.json": "a schema of the HTTP API, which this layer does not speak",
     "openapi/service.openapi.json": "a schema of the HTTP API, which this layer does not speak",
     "openapi/types.openapi.json": "a schema of the HTTP API, which this layer does not speak",
 }
 NOT_BUILT = {
     "swaps/": "the node makes no Lightning swaps",
-    "delegation/": "the node neither delegates nor redeems notes",
+    "delegation/scripts.json": "the node does not delegate",
+    "delegation/requests.json": "the node does not delegate",
+    "delegation/notes.json": "the node redeems no notes",
 }
 
 

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from functools import partial
 
+from arknode.protocol import assets
 from arknode.protocol.channel import ChannelPolicy
 from arknode.protocol.closure import Closure
 from arknode.protocol.condition import check_condition
@@ -183,7 +184,41 @@ def json_floods():
     return [*(unit * (90_000 // len(unit)) for unit in units), "[" + "{}," * 30_000 + "1e999999]"]
 
 
+def asset_packet(data):
+    packet = assets.decode_packet(data)
+    assert assets.decode_packet(assets.encode_packet(packet)) == packet
+    assets.assets_by_output(packet, BARE.txid)
+
+
+def extension(script):
+    tx = Tx(3, BARE.inputs, (*BARE.outputs, TxOut(0, script)))
+    if packet := assets.packet_of(tx):
+        assert assets.output_assets(tx, 0) == assets.assets_by_output(packet, tx.txid).get(0, {})
+        assert assets.is_extension(assets.leaf_output(tx.outputs[1], tx.txid).script)
+
+
+def asset_packets():
+    name, gift = assets.asset_id(BARE.txid, 1), (assets.AssetOutput(0, 2**64 - 1),)
+    moved = assets.AssetGroup(name, (assets.AssetInput(1, 300), assets.AssetInput(2, 5)), gift)
+    issued = [assets.AssetGroup(None, (), gift, by, ((b"ticker", b"T"),)) for by in (name, 0)]
+    packets = ([moved], issued, assets.leaf_packet((moved,), BARE.txid))
+    return [
+        Sample(parse, data, edit_bytes)
+        for packet in map(assets.encode_packet, packets)
+        for parse, data in (
+            (asset_packet, packet),
+            (extension, assets.extension_output({7: b"other", 0: packet}).script),
+        )
+    ]
+
+
+def asset_floods():
+    outputs = b"".join(b"\x01" + vout.to_bytes(2, "little") + b"\x01" for vout in range(1_000))
+    return [b"\xe8\x07" + (b"\x00\x00\xe8\x07" + outputs) * 20, b"\xff" * MANY, b"\x80" * MANY]
+
+
 TARGETS = {
+    "asset_packet": Target(asset_packets, ProtocolError, asset_floods),
     "transaction": Target(transactions, ProtocolError, transaction_floods),
     "psbt": Target(psbts, ProtocolError, psbt_floods),
     "closure": Target(
