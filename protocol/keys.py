@@ -21,6 +21,7 @@ _PURPOSE = 86
 _ACCOUNT_DEPTH = 3
 _WORD_COUNTS = (12, 15, 18, 21, 24)
 _MAX_MNEMONIC_LENGTH = 2_048
+_ONLY_ENGLISH = "; only English mnemonics are read"
 _XPUB, _TPUB = bytes.fromhex("0488b21e"), bytes.fromhex("043587cf")
 
 
@@ -42,10 +43,13 @@ def normalize_mnemonic(text: str) -> str:
     visible = (c for c in unicodedata.normalize("NFKD", text) if unicodedata.category(c) != "Cf")
     words = re.findall(r"[^\s,]+", "".join(visible).lower())
     if len(words) not in _WORD_COUNTS:
-        raise MnemonicError(f"a mnemonic has 12, 15, 18, 21 or 24 words, not {len(words)}")
+        # Chinese words are often written without spaces.
+        hint = "" if "".join(words).isascii() else _ONLY_ENGLISH
+        raise MnemonicError(f"a mnemonic has 12, 15, 18, 21 or 24 words, not {len(words)}{hint}")
     known = frozenset(embit_bridge.mnemonic_words())
     if wrong := [f"word {number}" for number, word in enumerate(words, 1) if word not in known]:
-        raise MnemonicError(f"not in the English BIP39 list: {', '.join(wrong)}")
+        hint = _ONLY_ENGLISH if len(wrong) > len(words) // 3 else ""  # Too many to be slips.
+        raise MnemonicError(f"not in the English BIP39 list: {', '.join(wrong)}{hint}")
     mnemonic = " ".join(words)
     if not embit_bridge.mnemonic_is_valid(mnemonic):
         raise MnemonicError("the mnemonic's checksum fails: a word is wrong or out of order")

@@ -58,6 +58,7 @@ class _Layout:
     width: int
     unit: Unit | None = None
     unit_column: int | None = None
+    asset_columns: tuple[int, ...] = ()
 
 
 def parse_recipients(
@@ -192,7 +193,9 @@ def _header_layout(cells: list[str]) -> _Layout:
     label = next(iter(_columns(others, {"label"}, _LABELS, {"name"})), None)
     unit_column = next(iter(_columns(others, {"unit", "units", "currency"})), None)
     width = max(i for i, cell in enumerate(cells) if cell) + 1
-    return _Layout(addresses[0], amounts[0], label, width, next(iter(units), None), unit_column)
+    assets = tuple(_columns(others, {"asset", "assets", "assetid"}))
+    unit = next(iter(units), None)
+    return _Layout(addresses[0], amounts[0], label, width, unit, unit_column, assets)
 
 
 def _find_table(rows: list[tuple[int, list[str]]]) -> tuple[_Layout, int]:
@@ -233,6 +236,9 @@ def _check_shape(cells: list[str], layout: _Layout, delimiter: str) -> None:
         raise RecipientsError("a stray quote joins it to the next recipient")
     if _TOTAL.fullmatch(_cell(cells, layout.address)):
         raise RecipientsError("it is a total, not a recipient; delete the row")
+    for asset in filter(None, (_cell(cells, column) for column in layout.asset_columns)):
+        if unit_named(asset) is None and asset.lower() != "bitcoin":
+            raise RecipientsError(f"it asks for the asset {asset!r:.30}; only bitcoin can be sent")
     amount, following = _cell(cells, layout.amount), _cell(cells, layout.amount + 1)
     repeats_header = layout.unit is not None and unit_named(following) == layout.unit
     if _CURRENCY.fullmatch(following) and layout.unit_column is None and not repeats_header:

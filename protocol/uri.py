@@ -1,6 +1,7 @@
-"""Where to pay: the one parser of Ark addresses, on-chain addresses and BIP21 URIs."""
+"""Where to pay: the one parser of Ark addresses, on-chain addresses and BIP321 URIs."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote
@@ -14,11 +15,22 @@ MAX_LENGTH = 8_192
 
 _URI = re.compile(r"bitcoin:(?://)?([^?#]*)(?:\?([^#]*))?(?:#.*)?", re.IGNORECASE | re.DOTALL)
 _DECIMAL = re.compile(r"[0-9]+\.?[0-9]*|\.[0-9]+")
-_KNOWN_KEYS = ("amount", "label", "message", "ark")
+_SEGWIT_KEYS = ("bc", "tb", "bcrt")
+_UNDERSTOOD_KEYS = ("amount", "label", "message", "ark", *_SEGWIT_KEYS)
+_SINGLE_KEYS = ("amount", "label", "message", "pop")
+_OTHER_METHODS = {
+    "lightning": "a Lightning invoice",
+    "lno": "a Lightning offer",
+    "sp": "a silent payment address",
+    "pay": "a BIP351 private payment address",
+    "r": "a BIP70 payment request",
+}
 # Sound addresses that are only not for us. Any other fault means that the URI is damaged.
 _FOR_OTHER_WALLETS = ("wrong_operator", "bark_address", "unknown_version")
 # Chat programs and web pages wrap what is copied in marks that nobody sees.
 _PADDING = re.compile(r"\A[\s\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]+")
+
+_Fields = defaultdict[str, list[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,17 +53,17 @@ def parse_destination(
 ) -> Destination:
     """Read what can be paid on `network`, through an operator with one of these signer keys.
 
-    Of a URI's addresses the first Ark one at our operator is taken, or else the on-chain one.
+    Of a URI's addresses the first Ark one at our operator is taken, or else the first on chain.
     With `onchain`, only an on-chain address will do.
     """
     if len(text) > MAX_LENGTH:
         raise AddressError("the text is too long to be an address or a payment URI")
-    text = _PADDING.sub("", _PADDING.sub("", text)[::-1])[::-1]
+    text = _unpadded(text)
     if not text:
         raise AddressError("the address is missing")
     if uri := _URI.fullmatch(text):
         path, fields = uri[1].rstrip("/").strip(), _fields(uri[2] or "")
-        chosen = _choose(path, fields["ark"], network, operator_keys, onchain)
+        chosen = _choose(path, fields, network, operator_keys, onchain)
         label = tidy_label(next(iter(fields["label"] + fields["message"]), ""))
         return replace(chosen, amount=_amount(fields["amount"]), label=label)
     if ":" in text or text.lower().startswith(("lnbc", "lntb", "lnurl", "lno1")):
@@ -68,7 +80,7 @@ def payment_uri(
     amount: int | None = None,
     label: str = "",
 ) -> str:
-    """A BIP21 URI that asks for `amount` sats at either address."""
+    """A BIP321 URI that asks for `amount` sats at either address."""
     if not ark and not onchain:
         raise AddressError("a payment URI needs an address", "invalid_uri")
     if amount is not None and amount <= 0:
@@ -95,11 +107,13 @@ def _onchain(text: str, network: Network) -> Destination:
 
 
 def _choose(
-    path: str, arks: list[str], network: Network, operator_keys: Collection[bytes], onchain: bool
+    path: str, fields: _Fields, network: Network, operator_keys: Collection[bytes], onchain: bool
 ) -> Destination:
+    arks = fields["ark"]
     if is_ark_address(path):
         path, arks = "", [path, *arks]
-    fallback = _onchain(path, network) if path else None
+    on_chain = [_onchain(path, network)] if path else []
+    on_chain += [_segwit(key, text, network) for key in _SEGWIT_KEYS for text in fields[key]]
     refusals = []
     for text in [] if onchain else arks:
         try:
@@ -107,36 +121,56 @@ def _choose(
         except AddressError as error:
             refusals.append(error)
     damaged = [error for error in refusals if error.code not in _FOR_OTHER_WALLETS]
-    if fallback and not damaged:
-        return fallback
+    if on_chain and not damaged:
+        return on_chain[0]
+    others = " and ".join(name for key, name in _OTHER_METHODS.items() if fields[key])
+    also = f"; it offers {others}, which this wallet cannot pay" if others else ""
     if refusals:
-        raise (damaged or refusals)[0]
+        first = (damaged or refusals)[0]
+        raise AddressError(f"{first}{also}", first.code) from first
     if arks:
-        raise AddressError("the URI holds no on-chain address", "not_onchain_address")
-    raise AddressError("the URI holds no Ark or on-chain address", "invalid_uri")
+        raise AddressError(f"the URI holds no on-chain address{also}", "not_onchain_address")
+    raise AddressError(f"the URI holds no Ark or on-chain address{also}", "invalid_uri")
 
 
-def _fields(query: str) -> dict[str, list[str]]:
-    fields: dict[str, list[str]] = {key: [] for key in _KNOWN_KEYS}
+def _segwit(key: str, text: str, network: Network) -> Destination:
+    if not text.strip().lower().startswith(f"{key}1"):
+        message = f"the URI's {key}= must hold a segwit address that starts with {key}1"
+        raise AddressError(message, "invalid_uri")
+    return _onchain(text, network)
+
+
+def _fields(query: str) -> _Fields:
+    """The values of each key that is not empty. Whatever forbids paying is refused here."""
+    fields: _Fields = defaultdict(list)
+    seen = set()
     # A link copied from a page's source keeps its escape, which would hide the next key.
-    for pair in re.split("&(?:amp;)?", query, flags=re.IGNORECASE):
+    for pair in re.split("&(?:amp;)*", query, flags=re.IGNORECASE):
         name, _, value = pair.partition("=")
-        name = unquote(name).strip().lower()
+        name = _unpadded(unquote(name)).lower()
         key = name.removeprefix("req-")
-        if key in fields:
-            if value or key == "amount":
-                fields[key].append(unquote(value))
-        elif key != name:
-            message = f"the URI requires {name!r:.40}, which this wallet does not support"
+        if key.startswith("asset"):
+            message = "the URI asks for an asset, not for bitcoin, and this wallet sends no assets"
+            raise AddressError(message, "asset_request")
+        if key in seen and key in _SINGLE_KEYS:
+            raise AddressError(f"the URI has more than one {key}", "invalid_uri")
+        seen.add(key)
+        if key != name and key not in _UNDERSTOOD_KEYS:
+            wanted = "a proof of payment (req-pop)" if key == "pop" else f"{name!r:.40}"
+            message = f"the URI requires {wanted}, which this wallet does not support"
             raise AddressError(message, "unsupported_uri")
+        if value or key == "amount":
+            fields[key].append(unquote(value))
     return fields
+
+
+def _unpadded(text: str) -> str:
+    return _PADDING.sub("", _PADDING.sub("", text)[::-1])[::-1]
 
 
 def _amount(values: list[str]) -> int | None:
     if not values:
         return None
-    if len(values) > 1:
-        raise AddressError("the URI has more than one amount", "invalid_uri")
     if not _DECIMAL.fullmatch(values[0]):
         raise AmountError(f"the URI's amount {values[0]!r:.40} is not bitcoin written like 0.00021")
     return parse_amount(values[0].rstrip("."), "btc")

@@ -87,3 +87,11 @@ def test_impossible_derivation_is_refused(place):
 
 def test_repr_shows_no_key():
     assert repr(Account.from_mnemonic(WORDS, Network.REGTEST)) == "Account()"
+
+
+@pytest.mark.parametrize(
+    "words", ["ábaco " * 11 + "abierto", "的" * 11 + "在", "あいこくしん\u3000" * 12]
+)
+def test_words_of_another_language_are_refused_as_such(words):
+    with pytest.raises(MnemonicError, match="only English mnemonics are read"):
+        normalize_mnemonic(words)

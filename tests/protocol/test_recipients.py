@@ -30,6 +30,7 @@ SAVED = {
     "reordered": f'Memo, Amount (sats), Address\n"Zoë" , 21 000, {A.upper()}\n,"1,250,000",{B}',
     "bitcoin": f"address;amount (BTC);label\n{A};0,00021;Zoë\n{B};\uff10\uff0e0125",
     "unit column": f"address,amount,unit,label\n{A},21000,sats,Zoë\n{B},0.0125,BTC,",
+    "asset column": f"address,amount,label,asset\n{A},21000,Zoë,BTC\n{B},1250000,,",
     "uris": f"bitcoin:{A}?amount=0.00021&label=Zo%C3%AB\nbitcoin:?ark={B},1250000",
     "control codes": CLEAN.replace("Zoë", "Zoë\x1b\x07"),
 }
@@ -57,6 +58,7 @@ def test_file_pays_the_same_however_it_was_saved(name):
         (f"{B[:-1]},5000", "typing error"),
         (f"{FOREIGN},5000", "another Ark operator"),
         (f"bitcoin:{B}?amount=1,5000", "the URI asks for"),
+        (f"bitcoin:{B}?assetid={'ab' * 34}&amount=0.01", "asks for an asset"),
         ("Total,1271000", "total"),
     ],
     ids=lambda text: text[-16:],
@@ -75,6 +77,7 @@ def test_one_bad_row_refuses_the_file_and_is_named(row, reason):
         (f"address,amount (USD)\n{A},5000", "row 1: .*no known unit"),
         (f"address,amount,amount\n{A},5000,6000", "row 1: more than one column"),
         (f"Payouts in BTC\n{A},2", "row 1 mentions BTC"),
+        (f"address,amount,assetId\n{A},5000,\n{B},5000,{'ab' * 34}", "row 3: .*only bitcoin"),
         (b"PK\x03\x04", "workbook"),
         (b" " * (MAX_FILE_SIZE + 1), "larger than"),
     ],

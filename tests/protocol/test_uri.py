@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from arknode.protocol.address import ArkAddress, onchain_address
 from arknode.protocol.embit_bridge import bech32_encode, to_symbols
+from arknode.protocol.errors import AddressError
 from arknode.protocol.network import Network
 from arknode.protocol.tx import MAX_MONEY
 from arknode.protocol.uri import Destination, parse_destination, payment_uri
@@ -143,3 +144,58 @@ def test_uri_holds_only_what_is_given():
         "invalid_uri",
         "invalid_amount",
     )
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        f"bitcoin:?bcrt={SEGWIT}",
+        f"bitcoin:?bcrt={SEGWIT}&bcrt={onchain_address(CHANGE, Network.REGTEST)}".upper(),
+        f"bitcoin:{SEGWIT}?bcrt={onchain_address(CHANGE, Network.REGTEST)}",
+        f"bitcoin:?req-bcrt={SEGWIT}&ark={ELSEWHERE}&lightning=lnbc1&lightning=lnbc2",
+        f"bitcoin:?bc=&bcrt={SEGWIT}&pop=app%3A&unknown=1&unknown=2",
+    ],
+)
+def test_a_segwit_address_may_come_as_a_parameter(uri):
+    assert parse(uri) == parse(uri, onchain=True) == Destination(SEGWIT, PAYEE)
+
+
+@pytest.mark.parametrize("network", [Network.BITCOIN, Network.SIGNET])
+def test_the_parameter_is_named_after_the_networks_prefix(network):
+    uri = f"bitcoin:?{network.segwit_prefix}={onchain_address(PAYEE, network)}&amount=0.001"
+    found = parse_destination(uri, network, [])
+    assert (found.script, found.amount) == (PAYEE, 100_000)
+    assert refusal(parse, uri) == "wrong_network"
+
+
+@pytest.mark.parametrize(
+    ("query", "code"),
+    [
+        (f"bc={SEGWIT}", "invalid_uri"),
+        (f"bcrt={onchain_address(P2PKH, Network.REGTEST)}", "invalid_uri"),
+        (f"bcrt={SEGWIT[:-1]}", "bad_checksum"),
+        ("label=a&LABEL=a", "invalid_uri"),
+        ("message=&message=b", "invalid_uri"),
+        ("pop=app%3A&req-pop=app%3A", "invalid_uri"),
+        ("req-pop=app%3A", "unsupported_uri"),
+        ("req-lightning=lnbc1", "unsupported_uri"),
+    ],
+)
+def test_what_bip321_forbids_is_refused_beside_a_good_address(query, code):
+    assert refusal(parse, f"bitcoin:?ark={ARK}&{query}") == code
+
+
+def test_other_payment_methods_are_named_when_none_is_usable():
+    with pytest.raises(AddressError, match="offers a Lightning offer and a silent payment address"):
+        parse("bitcoin:?sp=sp1q&LNO=lno1")
+    with pytest.raises(AddressError, match=r"another Ark operator.*offers a Lightning invoice"):
+        parse(f"bitcoin:?ark={ELSEWHERE}&lightning=lnbc1")
+
+
+@pytest.mark.parametrize(
+    "key", ["assetid", "assetId", "req-assetid", "amp;assetid", "%61sset_id", "\u200bassetid"]
+)
+@pytest.mark.parametrize("onchain", [False, True])
+def test_a_request_for_an_asset_is_no_request_for_sats(key, onchain):
+    uri = f"bitcoin:{SEGWIT}?ark={ARK}&{key}={'ab' * 34}&amount=0.01"
+    assert refusal(parse, uri, onchain=onchain) == "asset_request"
