@@ -6,7 +6,7 @@ import random
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -16,7 +16,12 @@ from arknode.devnet.clock import Clock, open_clock
 from arknode.devnet.errors import DevnetError
 from arknode.devnet.esplora import Esplora
 from arknode.devnet.operator import Operator, Settings
+from arknode.devnet.profile import Profile
+from arknode.devnet.rate_limit import RateLimit
 from arknode.devnet.wire import Request, Response, Stream
+
+_HOUR = 3_600
+_PROXY_SECONDS = 10
 
 
 class Devnet:
@@ -24,6 +29,9 @@ class Devnet:
 
     Without a directory it keeps nothing. `clock` is a `Clock`, or "shifted" or "wall". With a
     manual clock and a seeded `rng`, the same calls give the same bytes.
+
+    `like` names a `Profile`, and `traits` change single fields of it or of its settings. Unless
+    told, transactions are mined at once only if there are no timed blocks.
     """
 
     def __init__(
@@ -33,9 +41,12 @@ class Devnet:
         rng: random.Random | None = None,
         settings: Settings | None = None,
         *,
-        auto_mine: bool = True,
+        auto_mine: bool | None = None,
+        like: str | None = None,
+        **traits: Any,
     ) -> None:
-        rng = rng or random.SystemRandom()
+        rng, profile = rng or random.SystemRandom(), Profile.of(like, settings, **traits)
+        auto_mine = not profile.block_seconds if auto_mine is None else auto_mine
         with ExitStack() as stack:
             if directory is not None:
                 stack.callback(_lock(directory).release)
@@ -48,8 +59,11 @@ class Devnet:
             stack.callback(self.chain.close)
             self.esplora = Esplora(self.chain)
             home = directory and directory / "operator"
-            self.operator = Operator(self.chain, self.clock, rng, settings or Settings(), home)
+            self.operator = Operator(self.chain, self.clock, rng, profile.settings, home)
             stack.callback(lambda: self.operator.close())
+            self.explorer_traffic = RateLimit(self.clock.now, _HOUR)
+            self.operator_traffic = RateLimit(self.clock.now, _PROXY_SECONDS, _PROXY_SECONDS)
+            self._apply(profile)
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -61,14 +75,41 @@ class Devnet:
     def close(self) -> None:
         self._resources.close()
 
+    @property
+    def profile(self) -> Profile:
+        """As things stand now."""
+        cutoffs = self.operator.keys.deprecated.values()
+        return Profile(
+            self.operator.settings,
+            self.esplora.dialect,
+            self.chain.block_seconds,
+            self.explorer_traffic.limit,
+            self.operator_traffic.limit,
+            retired_signer=any(0 < cutoff < self.clock.now() for cutoff in cutoffs),
+        )
+
+    def configure(self, **traits: Any) -> None:
+        """Change some traits, or settings of the operator, while it runs."""
+        self._apply(self.profile.changed(**traits))
+
+    def _apply(self, profile: Profile) -> None:
+        self.operator.settings, self.esplora.dialect = profile.settings, profile.dialect
+        self.chain.block_seconds = profile.block_seconds
+        self.explorer_traffic.limit = profile.explorer_limit
+        self.operator_traffic.limit = profile.operator_limit
+        if profile.retired_signer and not self.profile.retired_signer:
+            self.operator.keys.add_retired(int(self.clock.now()) - _HOUR)
+            self.operator.records.commit()
+
     def handle(self, request: Request) -> Response | Stream:
         """Esplora answers under /esplora, the controls under /devnet, and the operator the rest."""
         match request.path.split("/", 2):
             case ["", "esplora", *rest]:
-                return self.esplora.handle(replace(request, path="/" + "".join(rest)))
+                refusal = self.explorer_traffic.refusal(request.client)
+                return refusal or self.esplora.handle(replace(request, path="/" + "".join(rest)))
             case ["", "devnet", *_]:
                 return control.handle(self, request)
-        return self.operator.handle(request)
+        return self.operator_traffic.refusal(request.client) or self.operator.handle(request)
 
     def tick(self) -> None:
         """Run whatever is due, and whatever that makes due: a batch is mined, a block sweeps."""
@@ -85,9 +126,15 @@ class Devnet:
         return min((deadline for deadline in deadlines if deadline is not None), default=None)
 
     def advance(self, seconds: float) -> None:
-        """Jump the clock, mine until the median time follows, and run what has become due."""
+        """Jump the clock, mine until the median time follows, and run what has become due.
+
+        Timed blocks are all mined instead, so the median time lags as a real chain's does.
+        """
         self.clock.advance(seconds)
-        self.chain.catch_up()
+        if self.chain.block_seconds:
+            self.chain.tick()
+        else:
+            self.chain.catch_up()
         self.tick()
 
 

@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from pathlib import Path
 from types import FrameType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import uvicorn
 from starlette import requests, responses
@@ -106,7 +106,8 @@ class Server:
         if isinstance(answer, Stream):
             await self._stream(answer, receive, send)
             return
-        reply = responses.Response(answer.body, answer.status, media_type=answer.content_type)
+        headers = {"retry-after": str(answer.retry_after)} if answer.retry_after else None
+        reply = responses.Response(answer.body, answer.status, headers, answer.content_type)
         try:
             await reply(scope, receive, send)
         finally:
@@ -120,7 +121,8 @@ class Server:
                 return problem(413, f"the request body is over {MAX_BODY} bytes")
         query = tuple(incoming.query_params.multi_items())
         path, headers = incoming.scope["path"], dict(incoming.headers.items())
-        request = Request(incoming.method, path, query, headers, bytes(body))
+        client = incoming.client.host if incoming.client else ""
+        request = Request(incoming.method, path, query, headers, bytes(body), client)
         with self._lock:
             if self._stopping.is_set():
                 return problem(503, "the devnet is shutting down")
@@ -202,13 +204,15 @@ def serve(
     clock: Clock | str = "shifted",
     settings: Settings | None = None,
     rng: random.Random | None = None,
-    auto_mine: bool = True,
+    auto_mine: bool | None = None,
     on_ready: Callable[[Server], None] = lambda server: None,
+    **traits: Any,
 ) -> None:
     """Serve the devnet in `directory` until SIGINT, SIGTERM or `Server.stop`.
 
     Port 0 takes a free port, and no directory keeps nothing. `on_ready` runs on the serving thread
     once requests are accepted. Raises `DevnetError` if the port or the directory is in use.
+    `like` and other `traits` are those of `Devnet`.
     """
 
     async def run(devnet: Devnet, listener: socket.socket) -> None:
@@ -219,7 +223,7 @@ def serve(
             server._wind_down()
 
     with _listen(port) as listener:
-        devnet = Devnet(directory, clock, rng, settings, auto_mine=auto_mine)
+        devnet = Devnet(directory, clock, rng, settings, auto_mine=auto_mine, **traits)
         with closing(devnet):
             asyncio.run(run(devnet, listener))
 
@@ -232,7 +236,8 @@ def serve_in_background(
     clock: Clock | str = "shifted",
     settings: Settings | None = None,
     rng: random.Random | None = None,
-    auto_mine: bool = True,
+    auto_mine: bool | None = None,
+    **traits: Any,
 ) -> Iterator[Server]:
     """`serve` on a thread of its own, for as long as the `with` block lasts."""
     ready: Future[Server] = Future()
@@ -247,6 +252,7 @@ def serve_in_background(
                 rng=rng,
                 auto_mine=auto_mine,
                 on_ready=ready.set_result,
+                **traits,
             )
         except BaseException as error:
             if ready.done():

@@ -19,6 +19,7 @@ class Request:
     query: tuple[tuple[str, str], ...] = ()
     headers: Mapping[str, str] = field(default_factory=dict)  # Names in lower case.
     body: bytes = b""
+    client: str = ""  # Whose rate limit it counts against.
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,7 @@ class Response:
     status: int
     body: bytes
     content_type: str = "application/json"
+    retry_after: int | None = None
 
     @classmethod
     def json(cls, value: object, status: int = 200) -> Response:

@@ -68,6 +68,7 @@ class SimTransport:
     """Requests are answered at once. Streams open, and their frames arrive, only in `pump`.
 
     Its owner ticks the devnet. `requests` counts what was asked, by path without the prefix.
+    The devnet's rate limits count against `client`.
     """
 
     def __init__(
@@ -76,11 +77,12 @@ class SimTransport:
         prefix: str = "",
         intercept: Intercept | None = None,
         clock: Callable[[], float] = lambda: 0.0,
+        client: str = "",
     ) -> None:
         self.now = clock
         self.intercept = intercept
         self.requests: Counter[str] = Counter()
-        self._devnet = devnet
+        self._devnet, self._client = devnet, client
         self._prefix = prefix.rstrip("/")
         self._streams: list[_Stream] = []
         self._closed = False
@@ -198,9 +200,11 @@ class SimTransport:
         path = request.path if request.from_root else self._prefix + request.path
         headers = {name.lower(): value for name, value in request.headers.items()}
         answer = self._devnet.handle(
-            wire.Request(request.method, path, request.query, headers, request.body)
+            wire.Request(request.method, path, request.query, headers, request.body, self._client)
         )
-        return answer if isinstance(answer, wire.Stream) else Reply(answer.status, answer.body)
+        if isinstance(answer, wire.Stream):
+            return answer
+        return Reply(answer.status, answer.body, answer.retry_after)
 
 
 def _arriving(frame: Frame, verdict: Fault | Reply | Frame | None) -> tuple[Frame, ...]:

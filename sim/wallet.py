@@ -64,7 +64,7 @@ class Process(Link):
 
     def start(self) -> None:
         outside, self.transports = plug_in(
-            self.world, lambda x: self.intercept and self.intercept(x)
+            self.world, lambda x: self.intercept and self.intercept(x), self.directory.name
         )
         self._outside = outside = replace(outside, time=lambda: self.world.now + self.skew)
         signer = home.unlock(self.seed, self.store, outside)
@@ -197,11 +197,11 @@ class _Chain(EsploraChain):
 
 
 def plug_in(
-    world: World, intercept: Intercept | None = None
+    world: World, intercept: Intercept | None = None, client: str = ""
 ) -> tuple[Outside, tuple[SimTransport, SimTransport]]:
     """Fresh connections and fresh randomness, as a new process would have."""
-    to_operator = SimTransport(world.devnet, "", intercept, world.clock.now)
-    to_chain = SimTransport(world.devnet, "/esplora", intercept, world.clock.now)
+    to_operator = SimTransport(world.devnet, "", intercept, world.clock.now, client)
+    to_chain = SimTransport(world.devnet, "/esplora", intercept, world.clock.now, client)
     rng = random.Random(world.rng.getrandbits(128))
 
     def close() -> None:

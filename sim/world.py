@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from arknode import home
 from arknode.actors.policy import Policy
@@ -29,16 +29,23 @@ class World:
         directory: Path,
         seed: int = 0,
         settings: Settings | None = None,
-        auto_mine: bool = True,
+        auto_mine: bool | None = None,
         *,
         start: float = START,
         keep_devnet: bool = False,
+        like: str | None = None,
+        **traits: Any,
     ) -> None:
-        """With `keep_devnet`, a later world can go on in the same directory, under a new seed."""
+        """With `keep_devnet`, a later world can go on in the same directory, under a new seed.
+
+        `like` and `traits` are those of `Devnet`. Each wallet has rate limits of its own.
+        """
         self.directory, self.rng, self.clock = directory, random.Random(seed), ManualClock(start)
         rng = random.Random(self.rng.getrandbits(128))
         home_of_devnet = directory / "devnet" if keep_devnet else None
-        self.devnet = Devnet(home_of_devnet, self.clock, rng, settings, auto_mine=auto_mine)
+        self.devnet = Devnet(
+            home_of_devnet, self.clock, rng, settings, auto_mine=auto_mine, like=like, **traits
+        )
         self.chain, self.operator = self.devnet.chain, self.devnet.operator
         self.processes: list[Process] = []
 
@@ -70,7 +77,8 @@ class World:
         """Open the wallet of that name, which is made first if it is new."""
         directory = self.directory / name
         if not directory.exists():
-            home.create(directory, _NOWHERE, plug_in(self)[0], mnemonic, bip39_passphrase)
+            outside, _ = plug_in(self, client=name)
+            home.create(directory, _NOWHERE, outside, mnemonic, bip39_passphrase)
         process = Process(
             self, directory, policy or Policy(), batch_size, extensions or Extensions()
         )

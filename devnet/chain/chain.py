@@ -23,6 +23,7 @@ from arknode.protocol.tx import Tx
 
 BURIED = 6
 MAX_REORG = 100
+MAX_BLOCKS = 20_000  # In one go: the server answers nobody else while it mines.
 _DAY = 86_400
 
 
@@ -33,6 +34,7 @@ class Chain(Listeners):
     disk before its call returns. Txids and block hashes are hex, in the usual display order.
 
     With `auto_mine`, `tick` mines until every transaction that pays `fee_rate` is 6 blocks deep.
+    With `block_seconds`, it mines a block for each such span since the tip, dated when it was due.
     Broadcasting never mines or calls a listener, so it is safe in the middle of other work.
     """
 
@@ -47,6 +49,7 @@ class Chain(Listeners):
         super().__init__()
         self.clock = clock
         self.auto_mine = auto_mine
+        self.block_seconds: float = 0
         self._rng = rng
         with ExitStack() as stack:
             self._store = Store(directory)
@@ -226,19 +229,26 @@ class Chain(Listeners):
         return event
 
     def tick(self) -> None:
-        """Do the mining that `auto_mine` calls for."""
-        if self._wants_block():
+        """Do the mining that `block_seconds` and `auto_mine` call for."""
+        due, now = self.next_deadline(), self.clock.now()
+        if due is not None and due <= now:
             try:
+                while (due := self._next_timed_block()) is not None and due <= now:
+                    time = max(due, now - MAX_BLOCKS * self.block_seconds)
+                    self._extend(self._mempool.minable(self._fee_rate), time)
                 while self._wants_block():
                     self._extend(self._mempool.minable(self._fee_rate))
             finally:
                 self._save()
 
     def next_deadline(self) -> float | None:
-        """Now if `tick` has mining to do, otherwise None."""
-        return self.clock.now() if self._wants_block() else None
+        """When `tick` next has mining to do; None if only a transaction can give it some."""
+        return self.clock.now() if self._wants_block() else self._next_timed_block()
 
     # Internals
+
+    def _next_timed_block(self) -> float | None:
+        return self.tip.time + self.block_seconds if self.block_seconds else None
 
     def _wants_block(self) -> bool:
         return self.auto_mine and (
@@ -250,8 +260,8 @@ class Chain(Listeners):
         reward = faucet.reward(self.height + 1)
         return build_block(self.tip, txs, int(time), reward, self._rng.randbytes(8) + salt)
 
-    def _extend(self, txs: Sequence[Tx]) -> Block:
-        block = self._build(txs, self.clock.now())
+    def _extend(self, txs: Sequence[Tx], time: float | None = None) -> Block:
+        block = self._build(txs, self.clock.now() if time is None else time)
         self._kernel.connect([block.raw], block.hash)
         self._ledger.connect(block)
         if txs:  # Listeners act on it. Empty blocks share one sync, when the call ends.

@@ -48,7 +48,7 @@ class Info(Service):
         }
 
     def current(self) -> Json:
-        state = (self.context.settings, self.context.keys.signer)
+        state = (self.context.settings, self.context.keys.signers)
         if state != self._made_for:
             terms = self._terms()
             digest = sha256(json.dumps(terms).encode()).hex()

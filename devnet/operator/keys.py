@@ -58,6 +58,11 @@ class Keys:
         self._meta.put("signers", (*older, (current, cutoff), (self.new_secret(), 0)))
         self._load_signers()
 
+    def add_retired(self, cutoff: int) -> None:
+        """List a former signer that no coin names, and keep the present one."""
+        self._meta.put("signers", ((self.new_secret(), cutoff), *self._meta["signers"]))
+        self._load_signers()
+
     def honoured(self, now: float) -> list[bytes]:
         """The signer keys that a coin's script may name."""
         former = (key for key, cutoff in self.deprecated.items() if not cutoff or now <= cutoff)

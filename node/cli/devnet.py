@@ -6,6 +6,7 @@ import contextlib
 import enum
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -37,12 +38,31 @@ class ClockMode(enum.StrEnum):
     WALL = "wall"
 
 
+class Dialect(enum.StrEnum):
+    ELECTRS = "electrs"
+    MEMPOOL = "mempool"
+
+
+class Likeness(enum.StrEnum):
+    MAINNET = "mainnet"
+
+
+Like = Annotated[
+    Likeness | None,
+    typer.Option(help="Take on a public network's terms, explorer, rate limits and block times."),
+]
+
+
 class Switch(enum.StrEnum):
     START = "start"
     STOP = "stop"
 
 
-def _term(metavar: str, help: str) -> object:
+def _trait(metavar: str | None, help: str) -> object:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="The chain and the servers")
+
+
+def _term(metavar: str | None, help: str) -> object:
     return typer.Option(metavar=metavar, help=help, rich_help_panel="The operator's terms")
 
 
@@ -52,7 +72,14 @@ def serve(
     clock: Annotated[
         ClockMode, typer.Option(help="A shifted clock starts in 2020 and can be advanced.")
     ] = ClockMode.SHIFTED,
-    auto_mine: Annotated[bool, typer.Option(help="Bury each transaction at once.")] = True,
+    like: Like = None,
+    auto_mine: Annotated[
+        bool | None, _trait(None, "Bury each transaction at once. On, unless blocks are timed.")
+    ] = None,
+    block_seconds: Annotated[float | None, _trait("SECONDS", "Mine this often; 0 is off.")] = None,
+    dialect: Annotated[Dialect | None, _trait(None, "Which Esplora the explorer is.")] = None,
+    explorer_limit: Annotated[int | None, _trait("N", "Requests an hour; 0 is no limit.")] = None,
+    operator_limit: Annotated[int | None, _trait("N", "Requests in ten seconds.")] = None,
     batch_lifetime: Annotated[int | None, _term("SECONDS", "A multiple of 512.")] = None,
     exit_delay: Annotated[int | None, _term("SECONDS", "A multiple of 512.")] = None,
     boarding_delay: Annotated[int | None, _term("SECONDS", "A multiple of 512.")] = None,
@@ -60,16 +87,28 @@ def serve(
     session_seconds: Annotated[int | None, _term("SECONDS", "The most a batch takes.")] = None,
     min_intents: Annotated[int | None, _term("N", "A batch waits for this many.")] = None,
     gather_seconds: Annotated[float | None, _term("SECONDS", "But no longer than this.")] = None,
-    input_fee: Annotated[str, _term("FEE", "For a VTXO: sats, or a CEL program.")] = "",
-    deposit_fee: Annotated[str, _term("FEE", "For a deposit.")] = "",
-    output_fee: Annotated[str, _term("FEE", "For a new VTXO.")] = "",
-    onchain_fee: Annotated[str, _term("FEE", "For an on-chain output.")] = "",
+    input_fee: Annotated[str | None, _term("FEE", "For a VTXO: sats, or a CEL program.")] = None,
+    deposit_fee: Annotated[str | None, _term("FEE", "For a deposit.")] = None,
+    output_fee: Annotated[str | None, _term("FEE", "For a new VTXO.")] = None,
+    onchain_fee: Annotated[str | None, _term("FEE", "For an on-chain output.")] = None,
+    max_amount: Annotated[int | None, _term("SATS", "Of one coin; -1 is no limit.")] = None,
+    expiry_gap: Annotated[
+        int | None, _term("SECONDS", "A batch refuses a coin with more life left; 0 is off.")
+    ] = None,
+    schedule: Annotated[int | None, _term("MINUTES", "Run batches only this often.")] = None,
+    schedule_window: Annotated[int, _term("SECONDS", "And then for this long.")] = 60,
+    offboard: Annotated[bool | None, _term(None, "Serve the offboard extension.")] = None,
+    error_details: Annotated[bool | None, _term(None, "Give refusals their details.")] = None,
+    retired_signer: Annotated[bool | None, _term(None, "List a signer past its cutoff.")] = None,
 ) -> None:
     """Serve a regtest chain, its Esplora API and an operator. State is kept in --dir."""
-    from arknode.protocol.fees import FeePrograms
-
     directory = invocation.directory(DIRECTORY)
-    terms: dict[str, Any] = {
+    traits: dict[str, Any] = {
+        "block_seconds": block_seconds,
+        "dialect": dialect and dialect.value,
+        "explorer_limit": explorer_limit,
+        "operator_limit": operator_limit,
+        "retired_signer": retired_signer,
         "batch_expiry": batch_lifetime,
         "exit_delay": exit_delay,
         "boarding_delay": boarding_delay,
@@ -77,7 +116,17 @@ def serve(
         "session_seconds": session_seconds,
         "min_intents": min_intents,
         "gather_seconds": gather_seconds,
-        "fees": FeePrograms(*map(_program, (input_fee, deposit_fee, output_fee, onchain_fee))),
+        "vtxo_max_amount": max_amount,
+        "utxo_max_amount": max_amount,
+        "max_expiry_gap": expiry_gap,
+        "offboard": offboard,
+        "error_details": error_details,
+    }
+    fees = {
+        "offchain_input": input_fee,
+        "onchain_input": deposit_fee,
+        "offchain_output": output_fee,
+        "onchain_output": onchain_fee,
     }
 
     def announce(server: Server) -> None:
@@ -91,12 +140,16 @@ def serve(
 
     with needing_devnet():
         from arknode.devnet import server
-        from arknode.devnet.operator import Settings
+        from arknode.devnet.operator import SessionSchedule
+        from arknode.devnet.profile import Profile
 
-        settings = Settings(**{name: value for name, value in terms.items() if value is not None})
-        server.serve(
-            directory, port, clock=clock, settings=settings, auto_mine=auto_mine, on_ready=announce
-        )
+        programs = {name: _program(fee) for name, fee in fees.items() if fee is not None}
+        traits["fees"] = replace(Profile.of(like and like.value).settings.fees, **programs)
+        if schedule is not None:
+            traits["schedule"] = SessionSchedule(60 * schedule, schedule_window)
+        traits |= {"like": like and like.value, "auto_mine": auto_mine}
+        given = {name: value for name, value in traits.items() if value is not None}
+        server.serve(directory, port, clock=clock, on_ready=announce, **given)
 
 
 @commands.command()
