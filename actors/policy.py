@@ -54,6 +54,8 @@ class Policy:
     reap_seconds: float = 3600
     chain_poll_seconds: float = 30
     indexer_poll_seconds: float = 60
+    fallback_fee_rate: float = 0
+    """sat/vB, for when no chain source has an estimate. With zero, what needs a rate waits."""
 
     @property
     def window(self) -> int:

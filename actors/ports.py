@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Protocol
 from arknode.messages.errors import Refused
 
 if TYPE_CHECKING:
-    from arknode.messages.chain import Header, Sighting, Unspent
+    from arknode.messages.chain import Header, Lack, Sighting, Unspent
     from arknode.messages.operator import BatchEvent, Cosigned, IndexedVtxo, ScriptEvent, Terms
+    from arknode.protocol.block import BlockContents
     from arknode.protocol.offboard import Order, Ownership
     from arknode.protocol.outpoint import Outpoint
     from arknode.protocol.psbt import Psbt
@@ -79,6 +80,12 @@ class ChainRejected(Refused):
     """The chain source refused a transaction; the message holds its reason."""
 
     codes = ("chain_rejected",)
+
+
+class NoFeeEstimate(Refused):
+    """The chain source answered, and has no fee rate to give."""
+
+    codes = ("no_fee_rate",)
 
 
 class Stream(Protocol):
@@ -163,11 +170,17 @@ class Chain(Protocol):
     def header(self, height: int) -> Header | None:
         """The block at that height on the best chain."""
 
+    def contents(self, block_hash: str) -> BlockContents:
+        """What that block pays and spends, verified against its hash."""
+
     def sighting(self, txid: str) -> Sighting | None: ...
 
     def transaction(self, txid: str) -> Tx | None: ...
 
     def spender(self, outpoint: Outpoint) -> Sighting | None: ...
+
+    def asks_in_bulk(self) -> bool:
+        """Whether a question about many scripts costs no more than one about a single script."""
 
     def unspent(self, scripts: Sequence[bytes]) -> tuple[Unspent, ...]:
         """Outputs on the scripts that nothing spends, in a block or in the mempool."""
@@ -176,10 +189,13 @@ class Chain(Protocol):
         """Those that were ever paid; from a source with no history, those that hold coins now."""
 
     def fee_rate(self, blocks: int) -> float:
-        """sat/vB to confirm within that many blocks; at least 1."""
+        """sat/vB to confirm within that many blocks, at least 1; else `NoFeeEstimate`."""
 
     def broadcast(self, txs: Sequence[Tx]) -> None:
         """One transaction, or a parent and its child. One that is already known is a success."""
+
+    def lacks(self) -> tuple[Lack, ...]:
+        """Try each kind of question, and name those that it cannot answer."""
 
     def clock(self) -> float | None:
         """The time of a development network that publishes one; else None."""

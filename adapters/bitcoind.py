@@ -8,13 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
-from arknode.adapters import relay
+from arknode.adapters import probing, relay
 from arknode.adapters.bitcoind_rpc import NOT_FOUND, OUT_OF_RANGE, Rpc, RpcError, header_of, sats
 from arknode.adapters.bitcoind_scan import MOVING, CoinFinder, SpendFinder
 from arknode.adapters.transport import Transport
-from arknode.messages.chain import Header, Sighting, Unspent
+from arknode.messages.chain import Header, Lack, Sighting, Unspent
+from arknode.protocol.block import BlockContents
+from arknode.protocol.encoding import from_hex
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.script import is_op_return
@@ -48,6 +51,7 @@ class BitcoindChain:
         self._coins = CoinFinder(self._rpc)
         self._spends = SpendFinder(self._rpc)
         self._checked = False
+        self._contents = lru_cache(relay.KEPT_BLOCKS)(self._fetch_contents)
 
     @_typed()
     def tip(self) -> Header:
@@ -84,6 +88,14 @@ class BitcoindChain:
             self._require_synced()
             return None
         return header_of(self._rpc.call("getblockheader", block_hash))
+
+    def contents(self, block_hash: str) -> BlockContents:
+        return self._contents(block_hash)
+
+    @_typed()
+    def _fetch_contents(self, block_hash: str) -> BlockContents:
+        raw = self._rpc.call("getblock", block_hash, 0, extra_seconds=relay.BLOCK_SECONDS)
+        return BlockContents.parse(from_hex(raw.text(), "the block"), block_hash)
 
     def sighting(self, txid: str) -> Sighting | None:
         found = self._find(txid)
@@ -142,6 +154,9 @@ class BitcoindChain:
                 return self.sighting(spend["spendingtxid"].txid())
         return None
 
+    def asks_in_bulk(self) -> bool:
+        return True
+
     @_typed()
     def unspent(self, scripts: Sequence[bytes]) -> tuple[Unspent, ...]:
         if not scripts:
@@ -156,7 +171,9 @@ class BitcoindChain:
     @_typed()
     def fee_rate(self, blocks: int) -> float:
         target = min(max(blocks, 1), _LONGEST_TARGET)
-        estimate = self._rpc.call("estimatesmartfee", target)["feerate"].or_(0)
+        estimate = self._rpc.call("estimatesmartfee", target)["feerate"]
+        if estimate.is_null:  # The mempool's floor says what is relayed, and not what is mined.
+            raise relay.no_estimate("bitcoind has not yet seen enough transactions confirm")
         floor = self._rpc.call("getmempoolinfo")["mempoolminfee"]
         return max(relay.MIN_FEE_RATE, sats(estimate) / 1000, sats(floor) / 1000)
 
@@ -165,15 +182,22 @@ class BitcoindChain:
 
     @_typed()
     def _submit(self, txs: Sequence[Tx]) -> None:
+        raws, burn = [tx.hex() for tx in txs], relay.max_burn(txs)
+        limits = (None, burn) if burn else ()  # The first is `maxfeerate`, left at its default.
         try:
             if len(txs) == 1:
-                self._rpc.call("sendrawtransaction", txs[0].hex()).txid()
+                self._rpc.call("sendrawtransaction", raws[0], *limits).txid()
             else:
-                relay.check_package(self._rpc.call("submitpackage", [tx.hex() for tx in txs]))
+                relay.check_package(self._rpc.call("submitpackage", raws, *limits))
         except RpcError as error:
             if error.number not in _VERDICTS:
                 raise
             raise relay.rejected(error.reason) from None
+
+    def lacks(self) -> tuple[Lack, ...]:
+        """A Core that gives its tip has the version and the index that all the rest needs."""
+        self.tip()
+        return probing.of_fees(self)
 
     def clock(self) -> float | None:
         return None

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
+from itertools import accumulate
 from typing import Literal
 
 from arknode.devnet import esplora_json as shapes
@@ -30,6 +31,7 @@ Dialect = Literal["electrs", "mempool"]
 BLOCKS_PAGE = 10
 CHAIN_PAGE = 25
 MEMPOOL_PAGE = 50
+UTXO_LIMIT = 500
 _TARGETS = (*range(1, 26), 144, 504, 1008)
 _RPC_ERRORS = {  # Other refusals have code -26 and the reject string itself.
     MISSING_INPUTS: (-25, MISSING_INPUTS),
@@ -161,6 +163,8 @@ class Esplora:
 
     def _script(self, name: shapes.Json, script: bytes | None, path: list[str]) -> object:
         if path == ["utxo"]:
+            if script is not None and _most_coins(script, self._chain.history(script)) > UTXO_LIMIT:
+                raise _Refusal(400, f"Too many unspent transaction outputs (>{UTXO_LIMIT}).")
             return [] if script is None else list(map(shapes.utxo, self._chain.utxos(script)))
         newest_first = [] if script is None else self._chain.history(script)[::-1]
         mined = [record for record in newest_first if record.block]
@@ -180,6 +184,17 @@ class Esplora:
             case _:
                 return None
         return [shapes.transaction(record) for record in page]
+
+
+def _most_coins(script: bytes, history: Sequence[TxRecord]) -> int:
+    """electrs replays the mined history, so a script that was ever over its limit stays refused."""
+    changes = (
+        sum(out.script == script for out in record.tx.outputs)
+        - sum(out.script == script for out in record.prevouts)
+        for record in history
+        if record.block
+    )
+    return max(accumulate(changes), default=0)
 
 
 def _after(records: Sequence[TxRecord], txid: str) -> list[TxRecord]:

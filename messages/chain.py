@@ -41,3 +41,12 @@ class Unspent:
     amount: int
     script: bytes
     block: Block | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Lack:
+    """A kind of question that a source cannot answer."""
+
+    message: str
+    essential: bool
+    """No wallet can work without it."""

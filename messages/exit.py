@@ -42,6 +42,8 @@ class Exit(Request):
     """With none, the on-chain wallet."""
     trial: bool = False
     """A dry run, which reports a lack of fee coins where the real thing refuses."""
+    fee_rate: float | None = None
+    """sat/vB, in place of the estimate."""
 
     def canonical(self) -> Request:
         to = self.destination and Payment("", self.destination.script, 0)
@@ -184,6 +186,8 @@ class ExitJob(Record):
     """Why it failed."""
     retriable: bool = False
     """It failed in a way that permits a new job."""
+    fee_rate: float | None = None
+    """The caller's, in place of the estimate."""
 
     @property
     def outpoint(self) -> Outpoint:
@@ -194,12 +198,15 @@ class ExitJob(Record):
 class Exiting(Record):
     progress: Progress
     tip: Header | None = None
-    fee_rate: float = 1.0
+    fee_rate: float = 0.0
+    """Zero if the last survey got none."""
     asked: tuple[Outpoint, ...] = ()
     """Coins with no job, whose paths are surveyed for a quote."""
     sent: tuple[str, ...] = ()
     """What this pass has broadcast, and so does not send again."""
     idle_passes: int = 0
+    unlearnt: Problem | None = None
+    """Why the last survey left something as it stood before."""
 
 
 @record("exit.recheck")
@@ -230,9 +237,11 @@ class Survey(ChainWork):
 class Surveyed(Record):
     tip: Header
     fee_rate: float
+    """Zero if there is none."""
     standings: tuple[Standing, ...]
     spenders: dict[Outpoint, Sighting | None]
     """For each job that was looked at."""
+    unlearnt: Problem | None = None
 
 
 @record("exit.sign")

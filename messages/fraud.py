@@ -8,6 +8,7 @@ from arknode.messages.chain import Block, Sighting
 from arknode.messages.codec import Record, record
 from arknode.messages.exit import ChainWork
 from arknode.messages.progress import Progress
+from arknode.messages.runtime import Problem
 from arknode.protocol.delay import Delay
 from arknode.protocol.outpoint import Outpoint
 
@@ -53,6 +54,21 @@ class Endangered(Record):
     """No exit is possible any more."""
 
 
+@record("fraud.sift")
+class Sift(ChainWork):
+    """Read the blocks after `last`, up to `tip`, for the tops whose inputs they spend."""
+
+    last: Block
+    tip: Block
+
+
+@record("fraud.sifted")
+class Sifted(Record):
+    tip: Block
+    touched: tuple[str, ...] | None
+    """None if the blocks could not be read, so that any top may have moved."""
+
+
 @record("fraud.inspect")
 class Inspect(ChainWork):
     tops: tuple[str, ...]
@@ -73,6 +89,8 @@ class Inspected(Record):
     quiet: tuple[str, ...]
     moved: tuple[Moved, ...]
     """Parents first."""
+    problem: Problem | None = None
+    """Why some tops are in neither list."""
 
 
 @record("fraud.state")
@@ -83,3 +101,9 @@ class Watching(Record):
     allowance: int = 0
     """How many more tops may be inspected before the next block."""
     round: int = 0
+    read_to: Block | None = None
+    """The last block that was sifted, or passed unread."""
+    unread_round: int = 0
+    """The last round whose blocks were not read. A top last inspected before it is due."""
+    unsettled: tuple[str, ...] = ()
+    """Tops that are due at the next block whatever it holds."""

@@ -57,6 +57,8 @@ class Survey(LiveEffect):
     start: int
     end: int
     delays: tuple[Delay, ...]
+    ahead: tuple[int, ...] = ()
+    """For this epoch and each after it, the index at which the scan would end as things stand."""
 
 
 @record("restore.surveyed")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from arknode.messages.chain import Block, Header, Sighting, Unspent
 from arknode.messages.codec import Record, record
 from arknode.messages.progress import Progress
-from arknode.messages.runtime import Lane, LiveEffect
+from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.protocol.outpoint import Outpoint
 
 SCANNER = "scanner"
@@ -70,16 +70,53 @@ class Poll(Record):
     """Time for a routine look."""
 
 
+class Depth(enum.IntEnum):
+    """How much a look asks while the tip stands still."""
+
+    TIP = 0  # Only what is owed.
+    MEMPOOL = 1  # Also whatever is in no block.
+    FULL = 2  # Also the transactions that are in one.
+
+
+@record("scanner.script")
+class ScriptState(Record):
+    """What the source last said of a script that holds coins, or that changed lately."""
+
+    listed: tuple[Outpoint, ...] = ()
+    waiting: bool = False
+    """One of those is in the mempool."""
+    until: int = 0
+    """It is asked about at each new tip until this height is final, since a reorg can undo the
+    change and a server's index can lag behind its blocks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How far a look got with our scripts."""
+
+    read_to: Block
+    """Whatever the blocks up to here did to a script is answered, or owed."""
+    answered: tuple[bytes, ...] = ()
+    changed: dict[bytes, ScriptState] = field(default_factory=dict)
+    owed: tuple[bytes, ...] = ()
+    failed: tuple[bytes, ...] = ()
+    has_more: bool = False
+    """It stopped only to store its work, so the next look follows at once."""
+
+
 @record("scanner.look")
 class Look(LiveEffect):
     LANE = Lane.CHAIN
 
     scripts: tuple[bytes, ...]
+    """Asked about even if no block points to them, as a payment may wait in the mempool."""
     held: tuple[Outpoint, ...]
     expected: tuple[Eventuality, ...]
     filings: int = 0
     last_final: Block | None = None
     wants_rate: bool = False
+    depth: Depth = Depth.FULL
+    """The least that it asks. At a new tip it asks in full."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +149,11 @@ class Looked(Record):
     replaced: Block | None = None
     """A block that was final, and is no longer in the chain."""
     fee_rate: float | None = None
+    reading: Reading | None = None
+    unlearnt: dict[str, Problem | None] = field(default_factory=dict)
+    """For each topic that it asked about, why an answer is missing, if one is."""
+    problem: Problem | None = None
+    """The source answered for no script at all."""
 
 
 @record("scanner.tip")
@@ -133,6 +175,12 @@ class OutputsSeen(Record):
 class Scanning(Record):
     progress: Progress
     eager_looks: int = 0
+    asked: bool = False
+    """Somebody wants the next look, so it is no routine one."""
+    polls: int = 0
+    """Routine looks since one asked about the mempool."""
+    rotation: str = ""
+    """The script that a routine look last asked about."""
 
 
 @record("scanner.cursors")
@@ -145,6 +193,8 @@ class Cursors(Record):
     """How many eventualities had been filed when the last look began."""
     filings_awaited: int | None = 0
     """Checking waits for a look that knows of this many. None until the last block's news is in."""
+    read_to: Block | None = None
+    """See `Reading`. With none, every script is owed."""
 
 
 @record("scanner.notable")

@@ -24,6 +24,8 @@ FILE = "arknode.toml"
 _MAX_FILE_SIZE = 65_536
 _MAX_LINE = 1_024  # The TOML parser takes time and memory by the square of a dotted key's length.
 _MAX_TEXT = 900
+_FALLBACKS = "fallback_esplora_urls"
+_MAX_FALLBACKS = 8
 _UNUSABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _ASSIGNMENT = re.compile(r"^(\w+)\s*=\s*")
 _POLICY_DEFAULTS = dataclasses.asdict(Policy())
@@ -40,23 +42,37 @@ class Config:
     bitcoind_user: str = ""
     bitcoind_password: str = field(default="", repr=False)
     policy: Policy = field(default_factory=Policy)
+    fallback_esplora_urls: tuple[str, ...] = field(default=(), repr=False)
 
     def check(self) -> None:
-        for key, text in self._texts():  # These could not be read back from the file.
+        fallbacks = [(_FALLBACKS, url) for url in self.fallback_esplora_urls]
+        for key, text in (
+            *self._texts(),
+            *fallbacks,
+        ):  # These could not be read back from the file.
             if _UNUSABLE.search(text) or len(json.dumps(text, ensure_ascii=False)) > _MAX_TEXT:
                 raise _invalid(f"{key} is too long, or holds a control or undecodable character")
         if not self.operator_url:
             raise _invalid(f"operator_url is not set in {FILE}")
         if bool(self.esplora_url) == bool(self.bitcoind_url):
-            raise _invalid("set exactly one chain source: esplora_url or bitcoind_url")
-        for key in ("operator_url", "esplora_url" if self.esplora_url else "bitcoind_url"):
+            raise _invalid(
+                "set exactly one chain source: esplora_url or bitcoind_url"
+                f"; list any others in {_FALLBACKS}"
+            )
+        if len(fallbacks) > _MAX_FALLBACKS:
+            raise _invalid(f"{_FALLBACKS} may list {_MAX_FALLBACKS} servers at most")
+        keys = ("operator_url", "esplora_url" if self.esplora_url else "bitcoind_url")
+        for key, url in (*((key, getattr(self, key)) for key in keys), *fallbacks):
             try:
-                BaseUrl.parse(getattr(self, key))
+                BaseUrl.parse(url)
             except InvalidInput as error:
                 raise _invalid(f"{key}: {error.message}") from None
 
     def as_toml(self) -> str:
         lines = [f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in self._texts()]
+        if urls := self.fallback_esplora_urls:
+            items = (f"    {json.dumps(url, ensure_ascii=False)}," for url in urls)
+            lines += [f"{_FALLBACKS} = [", *items, "]"]
         return "\n".join([*lines, "", "[policy]", ""])
 
     def _texts(self) -> list[tuple[str, str]]:
@@ -150,6 +166,8 @@ def _literal(text: str) -> object:
 
 
 def _checked(where: str, key: str, kind: str, value: object) -> object:
+    if key == _FALLBACKS:
+        return url_list(where, value)
     zero = key in _ZERO_MEANS_SOMETHING or _POLICY_DEFAULTS.get(key) == 0
     least = 0 if zero else 1 if kind == "int" else 0.01
     if kind != "str" and isinstance(value, str):
@@ -171,6 +189,16 @@ def _checked(where: str, key: str, kind: str, value: object) -> object:
     }
     shown = "that" if "password" in key else reprlib.repr(value)
     raise _invalid(f"{where} must be {wanted.get(kind, f'a number from {least}')}, not {shown}")
+
+
+def url_list(where: str, value: object) -> tuple[str, ...]:
+    """A list; or one text, as a variable must be, with spaces or commas between them."""
+    urls = (
+        re.split(r"[\s,]+(?=https?://)|\s+", value, flags=re.I) if isinstance(value, str) else value
+    )
+    if not isinstance(urls, list | tuple) or not all(isinstance(url, str) for url in urls):
+        raise _invalid(f"{where} must be a list of URLs in quotes")
+    return tuple(url.strip() for url in urls if url.strip())
 
 
 def _invalid(message: str) -> InvalidInput:

@@ -11,6 +11,7 @@ from arknode.inputs import Amount
 from arknode.messages.errors import InvalidInput, Unreachable
 from arknode.messages.exit import EXIT, Appraise, AskQuote, Exit, ExitQuote, Target
 from arknode.messages.scanner import SCANNER, LookNow
+from arknode.onchain import checked_fee_rate
 from arknode.operation import Operation
 from arknode.storage.actions import KEYS
 
@@ -25,18 +26,26 @@ class Exits(Core):
         key: str | None = None,
         max_fee: Amount | None = None,
         dry_run: bool = False,
+        fee_rate: float | None = None,
     ) -> Operation:
         """Take VTXOs on chain with no help from the operator: to `to`, or the on-chain wallet.
 
         The on-chain wallet pays the fees. Coins that are not worth it are listed in `skipped`.
+        `fee_rate` is in sat/vB, and takes the place of the chain source's estimate.
         """
-        return self._exit(self._exit_request(_named(vtxos, all), to), key, max_fee, dry_run)
+        request = self._exit_request(_named(vtxos, all), to, fee_rate)
+        return self._exit(request, key, max_fee, dry_run)
 
     def exit_quote(
-        self, vtxos: Iterable[str] | None = None, *, all: bool = False, to: str | None = None
+        self,
+        vtxos: Iterable[str] | None = None,
+        *,
+        all: bool = False,
+        to: str | None = None,
+        fee_rate: float | None = None,
     ) -> ExitQuote:
         """What `exit` would cost, which fee coins it needs, and how long it would take."""
-        request = self._exit_request(_named(vtxos, all), to)
+        request = self._exit_request(_named(vtxos, all), to, fee_rate)
         self._appraise(request)
         return self._ask(EXIT, AskQuote(request), ExitQuote)
 
@@ -50,14 +59,18 @@ class Exits(Core):
         key: str | None = None,
         max_fee: Amount | None = None,
         dry_run: bool = False,
+        fee_rate: float | None = None,
     ) -> Operation:
         """Exit any output whose ancestry is stored, spending it as the kind's resolver says."""
         kind, reference = inputs.text(kind, "a policy kind"), inputs.text(reference, "a reference")
         target = Target(inputs.outpoints(outpoint)[0], kind, reference)
-        return self._exit(self._exit_request((target,), to), key, max_fee, dry_run)
+        return self._exit(self._exit_request((target,), to, fee_rate), key, max_fee, dry_run)
 
-    def _exit_request(self, targets: tuple[Target, ...], to: str | None) -> Exit:
-        return Exit(targets, None if to is None else self._whole_payout(to))
+    def _exit_request(
+        self, targets: tuple[Target, ...], to: str | None, fee_rate: float | None
+    ) -> Exit:
+        destination = None if to is None else self._whole_payout(to)
+        return Exit(targets, destination, fee_rate=checked_fee_rate(fee_rate))
 
     def _exit(
         self, request: Exit, key: str | None, max_fee: Amount | None, dry_run: bool

@@ -17,6 +17,8 @@ from arknode.actors.scripts import address_of, current_lock
 from arknode.link import Link
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import ArknodeError
+from arknode.messages.exit import EXIT, Exiting
+from arknode.messages.fraud import FRAUD
 from arknode.messages.receiver import RECEIVER, Receiving
 from arknode.messages.scanner import SCANNER
 from arknode.messages.wallet import WALLET
@@ -26,10 +28,12 @@ from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.backup import COPY, blind_spots, stale_problem
 from arknode.storage.balance import Balance, Shelf, expiry_time, read_balance, scan_problem
 from arknode.storage.coins import coins_on
+from arknode.storage.exits import JOBS
+from arknode.storage.fraud import is_watching
 from arknode.storage.receiver import INCOMING
 from arknode.storage.rotation import FEE_RATE
 from arknode.storage.runtime import DEAD, STATES
-from arknode.storage.scanner import halt_problem
+from arknode.storage.scanner import FEE_TOPIC, OWED, UNLEARNT, halt_problem, unlearnt_problems
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY, TIP
 from arknode.views import Json, as_json
@@ -90,7 +94,12 @@ def examine(link: Link) -> Health:
         shelves = (islice(coins_on(view, shelf), _SAMPLE) for shelf in _LIVE)
         coins = [coin.vtxo for shelf in shelves for coin in shelf]
         balance, dead, time = read_balance(view, now), DEAD.count(view), expiry_time(view, now)
-        alerts += [*_servers(view), *_holds(view, now), *_work(view, dead)]
+        alerts += [
+            *_servers(view),
+            *_unlearnt(view, policy),
+            *_holds(view, now),
+            *_work(view, dead),
+        ]
         coins = [vtxo for vtxo in coins if urgency(vtxo, time, policy) < Urgency.EXPIRED]
         alerts += [
             *_expiry(coins, balance, time, policy),
@@ -141,6 +150,27 @@ def _servers(view: View) -> Iterator[Alert]:
         yield Alert(Level.CRITICAL, code, message)
 
 
+def _unlearnt(view: View, policy: Policy) -> Iterator[Alert]:
+    """What a chain source that answers has left unanswered."""
+    if progress_of(view, SCANNER).problem:
+        return
+    problems, exiting = unlearnt_problems(view), STATES.get(view, EXIT)
+    if is_watching(view) and (problem := progress_of(view, FRAUD).problem):
+        problems.append(problem)
+    if isinstance(exiting, Exiting) and exiting.unlearnt and not JOBS.is_empty(view):
+        problems.append(exiting.unlearnt)
+    if problems:
+        yield Alert(Level.WARNING, "chain_incomplete", "; ".join(p.message for p in problems))
+    elif not OWED.is_empty(view):
+        text = "some on-chain addresses are yet to be asked about, so a deposit may not show"
+        yield Alert(Level.NOTICE, "chain_catching_up", text)
+    if (problem := UNLEARNT.get(view, FEE_TOPIC)) and policy.fallback_fee_rate:
+        yield Alert(Level.NOTICE, "no_fee_rate", problem.message)
+    elif problem:
+        text = f"{problem.message}. Until then no automatic exit can save a coin"
+        yield Alert(Level.WARNING, "no_fee_rate", text)
+
+
 def _holds(view: View, now: float) -> Iterator[Alert]:
     stale, copy = stale_problem(view), COPY.get(view)
     for problem in filter(None, (halt_problem(view), stale)):
@@ -186,13 +216,17 @@ def _fee_coins(view: View, coins: list[Vtxo], held: int) -> Iterator[Alert]:
     if not coins:
         return
     vtxo, lock = max(coins, key=lambda vtxo: vtxo.depth), current_lock(view, Purpose.ONCHAIN)
-    rate = float(FEE_RATE.get(view, "") or 1)
-    fee = publishing_fee([step.tx for step in unpublished(view, vtxo.outpoint.txid).values()], rate)
-    needed = fee + dust_limit(lock.script)
-    if fee and held < needed:
+    path = [step.tx for step in unpublished(view, vtxo.outpoint.txid).values()]
+    stored = FEE_RATE.get(view, "")
+    if stored is None:
+        needed, cost = 1, "its cost is unknown, for want of a fee rate"
+    else:
+        needed = publishing_fee(path, float(stored)) + dust_limit(lock.script)
+        cost = f"one takes {needed} sat on chain at {float(stored):g} sat/vB"
+    if path and held < needed:
         yield Alert(
             Level.WARNING,
             "no_fee_coin",
-            f"no fee coin could fund an exit: one takes {needed} sat on chain at {rate:g} sat/vB, "
+            f"no fee coin could fund an exit: {cost}, "
             f"and the wallet has {held}; pay {address_of(lock, IDENTITY.need(view).network)}",
         )

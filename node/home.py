@@ -23,6 +23,7 @@ from arknode.messages.operator import Terms
 from arknode.messages.packages import SEAL_KEY
 from arknode.messages.scanner import Tip
 from arknode.outside import Outside
+from arknode.protocol.block import GENESIS
 from arknode.protocol.keys import derive_key, generate_mnemonic, normalize_mnemonic
 from arknode.protocol.network import Network
 from arknode.protocol.package import parse_package
@@ -31,15 +32,6 @@ from arknode.storage.lock import DirectoryLock
 from arknode.storage.migrations import META
 from arknode.storage.store import Store
 from arknode.storage.wallet import IDENTITY, TIP
-
-_GENESIS = {
-    Network.BITCOIN: "000000000019d6689c085ae165831e934ff763ae46a2a6c172b3f1b60a8ce26f",
-    Network.TESTNET: "000000000933ea01ad0ee984209779baaec3ced90fa3f408719526f8d77f4943",
-    Network.TESTNET4: "00000000da84f2bafbbc53dee25a72ae507ff4914b867c565be350b0da8bf043",
-    Network.SIGNET: "00000008819873e925422c1ff0f99f7cc9bbb232af63a077a480a3633bee1ef6",
-    Network.MUTINYNET: "00000008819873e925422c1ff0f99f7cc9bbb232af63a077a480a3633bee1ef6",
-    Network.REGTEST: "0f9188f13cb7b2c71f2a335e3a4fc328bf5beb436012afca590b1a11466e2206",
-}
 
 
 def create(
@@ -51,8 +43,11 @@ def create(
     passphrase: str | None = None,
     allow_mainnet: bool = False,
     package: bytes | None = None,
-) -> None:
-    """The seed is written last, so an interrupted call leaves nothing that a second one minds."""
+) -> tuple[str, ...]:
+    """Gives what the chain sources lack that a wallet can do without.
+
+    The seed is written last, so an interrupted call leaves nothing that a second one minds.
+    """
     with _as_arknode_errors():
         words = generate_mnemonic(outside.randomness(16)) if mnemonic is None else mnemonic
         seed = Seed(normalize_mnemonic(words), bip39_passphrase)
@@ -61,6 +56,9 @@ def create(
     tip = outside.chain.tip()
     network = terms.network
     _check_network(network, outside, passphrase, allow_mainnet)
+    lacks = outside.chain.lacks()
+    if essential := [lack.message for lack in lacks if lack.essential]:
+        raise InvalidInput("; ".join(essential), "chain_unsuitable")
     offset = _devnet_offset(outside) if network is Network.REGTEST else 0.0
     identity = Identity(
         network,
@@ -87,6 +85,7 @@ def create(
             keyfile.write_seed(directory / SEED, seed, passphrase)
         finally:
             lock.release()
+    return tuple(lack.message for lack in lacks)
 
 
 def read_seed(directory: Path, passphrase: str | None) -> Seed:
@@ -141,7 +140,7 @@ def _check_network(
     network: Network, outside: Outside, passphrase: str | None, allow_mainnet: bool
 ) -> None:
     genesis = outside.chain.header(0)
-    if genesis is None or genesis.block.hash != _GENESIS[network]:
+    if genesis is None or genesis.block.hash != GENESIS[network]:
         message = f"the operator is on {network}, and the chain source is on another network"
         raise InvalidInput(message, "wrong_network")
     if network.is_mainnet and not allow_mainnet:

@@ -49,7 +49,10 @@ class LocalLink(Link):
             policy = settings.policy if policy is None else config.checked(policy)
             policy = policy if automatic is None else replace(policy, automatic=automatic)
             store.migrate()
-            workers, outside = Workers(), network.connect(settings)
+            with store.read() as view:
+                identity = IDENTITY.get(view)
+            workers = Workers()
+            outside = network.connect(settings, identity.network if identity else None)
             stack.callback(workers.stop)
             stack.callback(outside.close)
             self.env = engine.environment(store, outside, home.unlock(seed, store, outside), policy)

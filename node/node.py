@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +16,7 @@ from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.outbox import Handler
 from arknode.channels import Channels
-from arknode.config import Config, checked
+from arknode.config import Config, checked, url_list
 from arknode.engine import Extensions, check_guests
 from arknode.exits import Exits
 from arknode.hosting import Hosting
@@ -31,6 +33,8 @@ from arknode.restoring import Restoring
 from arknode.rotation import Rotation
 from arknode.settling import Settling
 from arknode.upkeep import Upkeep
+
+log = logging.getLogger("arknode.chain")
 
 
 class Node(
@@ -69,22 +73,31 @@ class Node(
         actors: Iterable[DurableActor] = (),
         handlers: Mapping[type[Effect], Handler] | None = None,
         exit_resolvers: Iterable[ExitResolver] = (),
+        fallback_esplora: Sequence[str] = (),
+        on_warning: Callable[[str], object] = log.warning,
     ) -> Self:
         """Make a wallet, from new words or the given ones, and open it.
 
         `passphrase` encrypts the seed file; `bip39_passphrase` is part of the keys. With a
         `package` from `export_vtxos` the operator is not asked; pass it to `import_vtxos` next.
+        `fallback_esplora` lists servers to fail over to. Each source is probed, and `on_warning`
+        hears of whatever one lacks that a wallet can do without.
         """
         path, actors = Path(directory).expanduser(), tuple(actors)
         check_guests(actors)  # Before there is a wallet that a second try would run into.
         policy = policy and checked(policy)
         cookie = os.path.abspath(os.path.expanduser(bitcoind_cookie)) if bitcoind_cookie else ""
         config = Config(operator, esplora, bitcoind, cookie, bitcoind_user, bitcoind_password)
+        config = replace(
+            config, fallback_esplora_urls=url_list("fallback_esplora", fallback_esplora)
+        )
         passphrase = passphrase or os.environ.get("ARKNODE_PASSPHRASE")
         with contextlib.closing(outside.connect(config)) as world:
-            home.create(
+            lacks = home.create(
                 path, config, world, mnemonic, bip39_passphrase, passphrase, allow_mainnet, package
             )
+        for message in lacks:
+            on_warning(message)
         return cls.open(
             path,
             passphrase=passphrase,

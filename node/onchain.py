@@ -131,7 +131,7 @@ class Onchain(Errands):
 
         The key signs here, in the caller's thread, and is neither stored nor sent to the node.
         """
-        rate = _fee_rate(fee_rate)
+        rate = checked_fee_rate(fee_rate)
         with inputs.parsing():
             private = PrivateKey.from_wif(wif if isinstance(wif, str) else "", self.network)
         with self._link.store.read() as view:
@@ -162,7 +162,7 @@ class Onchain(Errands):
         self._catch_up(SCANNER, LookNow())
         try:
             return None if order.fee_rate else self._query(EstimateFee(), FeeEstimated).rate
-        except Unreachable:
+        except (Unreachable, Refused):
             return None
 
 
@@ -172,10 +172,10 @@ def _order(
     if broadcast not in list(Broadcast):
         raise InvalidInput(f"broadcast is one of {', '.join(Broadcast)}, not {broadcast!r}")
     named = inputs.outpoints(coins)
-    return Order((), named, None, _fee_rate(fee_rate), Broadcast(broadcast), bool(external))
+    return Order((), named, None, checked_fee_rate(fee_rate), Broadcast(broadcast), bool(external))
 
 
-def _fee_rate(rate: float | None) -> float | None:
+def checked_fee_rate(rate: float | None) -> float | None:
     if rate is None:
         return None
     if type(rate) not in (int, float) or not 0 < rate <= MAX_FEE_RATE:

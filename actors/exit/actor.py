@@ -10,14 +10,16 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
+from arknode.actors.chain_reading import no_fee_rate
 from arknode.actors.exit import endings, starting, steps
-from arknode.actors.exit.driving import Drive, end_overtaken
+from arknode.actors.exit.driving import A_FEE_RATE, Drive, end_overtaken
 from arknode.actors.exit_policy import Resolvers
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Action, Resume, Stage, Status
 from arknode.messages.codec import Record
+from arknode.messages.errors import FeeTooHigh
 from arknode.messages.exit import (
     EXIT,
     Appraise,
@@ -41,8 +43,11 @@ from arknode.messages.scanner import SCANNER, Forget, LookNow, TxNews
 from arknode.messages.vtxo import ExitWanted
 from arknode.messages.wallet import Begin
 from arknode.storage.exits import JOBS, STEPS, has_work
+from arknode.storage.rotation import FEE_RATE
 
 _FIRST_POLL = 0.1
+_QUIET_POLLS = 6
+"""A pass costs several requests, so with no trouble it comes this much rarer than a look."""
 
 
 class Exiter(DurableActor):
@@ -60,15 +65,16 @@ class Exiter(DurableActor):
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         state = _state(turn)
-        rate = min(state.fee_rate, self._policy.max_fee_rate)
         match message:
             case Appraise(request):
                 outpoints = (target.outpoint for target in starting.targets_of(turn.txn, request))
                 turn.become(replace(state, asked=tuple(dict.fromkeys((*state.asked, *outpoints)))))
                 return _want_pass(turn)
             case AskQuote(request):
+                rate = self._rate_for(turn, request)
                 return starting.price(turn.txn, request, rate, self.resolvers)[0].quote()
             case Begin(Action(request=Exit() as request) as blank):
+                rate = self._rate_for(turn, request)
                 action = starting.begin(turn, blank, request, rate, self.resolvers)
                 _unpark(turn)
                 _want_pass(turn)
@@ -112,6 +118,15 @@ class Exiter(DurableActor):
                 raise Unexpected(message)
         return None
 
+    def _rate_for(self, turn: Turn, request: Exit) -> float:
+        """An exit that an actor asks for has had no survey, so the scanner's rate may stand in."""
+        if request.fee_rate and request.fee_rate > (most := self._policy.max_fee_rate):
+            raise FeeTooHigh(f"{request.fee_rate:g} sat/vB is over max_fee_rate, which is {most:g}")
+        rate = request.fee_rate or _state(turn).fee_rate or float(FEE_RATE.get(turn.txn, "") or 0)
+        if not (rate := rate or self._policy.fallback_fee_rate):
+            raise no_fee_rate()
+        return min(rate, self._policy.max_fee_rate)
+
     def _abandon(self, turn: Turn, id: str) -> None:
         for part in ledger.get(turn.txn, id).parts:
             if (action := ledger.get(turn.txn, part)).status is Status.PENDING:
@@ -121,20 +136,25 @@ class Exiter(DurableActor):
 
     def _take_in(self, turn: Turn, surveyed: Surveyed) -> None:
         txn, rate = turn.txn, min(surveyed.fee_rate, self._policy.max_fee_rate)
-        turn.become(replace(_state(turn), tip=surveyed.tip, fee_rate=surveyed.fee_rate))
+        state = replace(_state(turn), tip=surveyed.tip, fee_rate=surveyed.fee_rate)
+        turn.become(replace(state, unlearnt=surveyed.unlearnt))
         end_overtaken(turn, self.resolvers)
         steps.take_in(turn, surveyed.standings, surveyed.tip)
         jobs = [job for outpoint in surveyed.spenders if (job := JOBS.get(txn, outpoint))]
         unvetted = []
         for job in jobs:
+            if not (job.vetted or rate or job.fee_rate):  # It cannot be priced, so it waits.
+                _park(turn, job.action, A_FEE_RATE, Problem.of(no_fee_rate()))
+                continue
             phase = Phase.PUBLISHING if job.phase is Phase.PENDING else job.phase
             seen = replace(job, phase=phase, spender=surveyed.spenders[job.outpoint])
             if seen != job:
                 JOBS.put(txn, job.outpoint, seen)
             if not job.vetted:
                 unvetted.append(seen)
-        if unvetted:
-            starting.vet(turn, unvetted, rate, self.resolvers)
+        for given in dict.fromkeys(job.fee_rate for job in unvetted):
+            alike = [job for job in unvetted if job.fee_rate == given]
+            starting.vet(turn, alike, given or rate, self.resolvers)
 
     def _drive(self, turn: Turn) -> None:
         state = _state(turn)
@@ -168,12 +188,14 @@ class Exiter(DurableActor):
         asked = state.asked if progress.busy else ()
         turn.become(replace(state, progress=progress, asked=asked, sent=(), idle_passes=idle))
         turn.cause = ""
+        trouble = problem or state.unlearnt
         if state.sent:
             turn.tell(SCANNER, LookNow())
         if progress.busy:
             _start_pass(turn)
-        elif any(problem or job.phase is not Phase.DELAY for job in JOBS.values(turn.txn)):
-            delay = min(_FIRST_POLL * 2**idle, self._policy.chain_poll_seconds)
+        elif any(trouble or job.phase is not Phase.DELAY for job in JOBS.values(turn.txn)):
+            longest = self._policy.chain_poll_seconds * (1 if trouble else _QUIET_POLLS)
+            delay = max(min(_FIRST_POLL * 2**idle, longest), trouble.retry_after if trouble else 0)
             turn.set_timer("poll", delay, Recheck())
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
+from arknode.actors.chain_reading import no_fee_rate
 from arknode.actors.exit import fees
 from arknode.actors.exit.effects import anchor_of
 from arknode.actors.exit.schedule import Due
@@ -30,7 +31,8 @@ MAX_GUESS = 8
 def bid(turn: Turn, due: Due, rate: float, height: int, policy: Policy) -> Child | None:
     """The child to broadcast, stored and with its coins reserved; None if one is out that will do.
 
-    Raises `Refused` if a child is needed and cannot be made.
+    Raises `Refused` if a child is needed and cannot be made. A `rate` of zero is none: then
+    a stored child is still sent, and an urgent one is still raised.
     """
     txid = due.tx.txid
     step = STEPS.get(turn.txn, txid) or Step(Standing(txid, anchor_of(due.tx)))
@@ -56,6 +58,8 @@ def bid(turn: Turn, due: Due, rate: float, height: int, policy: Policy) -> Child
         and (not out or last.spend.draft.fee > out.fee)
     ):
         return last
+    if not rate:
+        raise no_fee_rate()
     try:
         return _make_child(turn, due, step, rate, height, out)
     except Refused:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
+from arknode.actors.chain_reading import no_fee_rate
 from arknode.actors.exit import bidding, endings, fees, steps
 from arknode.actors.exit.finality import declared_final
 from arknode.actors.exit.schedule import NEVER, Due, due_for, seconds_until, unpublished
@@ -26,6 +27,8 @@ from arknode.storage.actions import OPEN
 from arknode.storage.channels import RECOVERY_VTXOS
 from arknode.storage.exits import JOBS, STEPS, find_step
 
+A_FEE_RATE = "a fee rate"
+_AWAITED = {"fee_too_high": "fees to fall", "no_fee_rate": A_FEE_RATE}
 _PINNED = (
     "the chain source to mine or drop {}: a reorg put it back in the mempool with descendants, "
     "so that no fee child is admitted. Another chain source may take one now"
@@ -100,13 +103,19 @@ class Drive:
             known.jobs += due.jobs
             known.urgent |= due.urgent
 
+    def _rate_for(self, jobs: list[ExitJob], urgent: bool = False) -> float:
+        """Zero if there is none. A caller's rate gives way where it could lose the coin."""
+        rate = max(job.fee_rate or self._rate for job in jobs)
+        return min(max(rate, self._rate) if urgent else rate, self._policy.max_fee_rate)
+
     def _pay(self, due: Due) -> None:
         txid = due.tx.txid
+        rate = self._rate_for(due.jobs, due.urgent)
         try:
-            child = bidding.bid(self._turn, due, self._rate, self._tip.block.height, self._policy)
+            child = bidding.bid(self._turn, due, rate, self._tip.block.height, self._policy)
         except Refused as refusal:
             if refusal.code != "fee_coin_busy":
-                reason = "fees to fall" if refusal.code == "fee_too_high" else "a fee coin"
+                reason = _AWAITED.get(refusal.code, "a fee coin")
                 for job in due.jobs:
                     self._wait(job, reason, Problem.of(refusal))
             return
@@ -158,10 +167,12 @@ class Drive:
 
     def _sweep(self, job: ExitJob, resolution: Sweepable) -> Spend:
         """The stored sweep; or a dearer one beside it, if fees have left it behind."""
-        turn, rate = self._turn, min(self._rate, MAX_SWEEP_RATE)
+        turn, rate = self._turn, min(self._rate_for([job]), MAX_SWEEP_RATE)
         last = job.sweeps[-1] if job.sweeps else None
         if last and rate <= (paid := last.draft.fee / last.draft.vsize):
             return last
+        if not rate:
+            raise no_fee_rate()
         script = job.destination or give_out(turn, Purpose.ONCHAIN).lock.script
         try:
             with ledger.refusing():

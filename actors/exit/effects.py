@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from arknode.actors.chain_reading import Questions, fee_rate
 from arknode.actors.environment import Environment
 from arknode.actors.ports import Chain, ChainRejected
 from arknode.actors.rivals import first_spender
@@ -45,12 +46,17 @@ def handlers(env: Environment) -> dict[type[Effect], Handler]:
     }
 
 
-def _survey(env: Environment, survey: Survey, _: Emit) -> Surveyed:
-    """Only an ancestor whose parents have confirmed can have moved, so no other is asked about."""
+def _survey(env: Environment, survey: Survey, emit: Emit) -> Surveyed:
+    """Only an ancestor whose parents have confirmed can have moved, so no other is asked about.
+
+    What goes unanswered is reported as it last stood. An exit can always be behind the chain, and
+    at worst it then sends what is known already.
+    """
     with env.store.read() as view:
         state = STATES.get(view, EXIT)
         asked = state.asked if isinstance(state, Exiting) else ()
-        targets = [Outpoint(key) for key in JOBS.keys(view)]
+        spenders = {job.outpoint: job.spender for job in JOBS.values(view)}
+        targets = list(spenders)
         path: dict[str, Ancestor] = {}
         for txid in dict.fromkeys(outpoint.txid for outpoint in (*targets, *asked)):
             if ANCESTORS.has(view, txid) and not FINAL_STEPS.has(view, txid):
@@ -60,19 +66,27 @@ def _survey(env: Environment, survey: Survey, _: Emit) -> Surveyed:
         steps = dict(STEPS.items(view))
     chain = env.chain
     tip = chain.tip()  # First, so that no depth is ever overstated.
-    found: dict[str, Standing] = {}
+    questions, found = Questions("some steps of an exit", chain), dict[str, Standing]()
     for txid, ancestor in path.items():
         if txid not in confirmed and confirmed.issuperset(ancestor.parents):
-            tx = ancestor.tx
-            standing = _stand(chain, steps.get(txid) or Step(Standing(txid, anchor_of(tx))))
-            found[txid] = standing if standing.sighting else _with_rival(chain, standing, ancestor)
-            if standing.block:
+            step = steps.get(txid) or Step(Standing(txid, anchor_of(ancestor.tx)))
+            found[txid] = questions.ask(partial(_place, chain, step, ancestor), step.standing)
+            if found[txid].block:
                 confirmed.add(txid)
     for txid, step in steps.items():
         if txid not in found and (step.children or step.standing.block):
-            found[txid] = _stand(chain, step)
-    spenders = {at: chain.spender(at) if at.txid in confirmed else None for at in targets}
-    return Surveyed(tip, chain.fee_rate(CONFIRM_WITHIN), tuple(found.values()), spenders)
+            found[txid] = questions.ask(partial(_stand, chain, step), step.standing)
+    spenders = {
+        at: questions.ask(partial(chain.spender, at), known) if at.txid in confirmed else None
+        for at, known in spenders.items()
+    }
+    rate, _ = fee_rate(env, CONFIRM_WITHIN)  # The scanner tells why there is none.
+    return Surveyed(tip, rate or 0.0, tuple(found.values()), spenders, questions.problem)
+
+
+def _place(chain: Chain, step: Step, ancestor: Ancestor) -> Standing:
+    standing = _stand(chain, step)
+    return standing if standing.sighting else _with_rival(chain, standing, ancestor)
 
 
 def anchor_of(tx: Tx) -> Outpoint:
@@ -88,12 +102,24 @@ def _stand(chain: Chain, step: Step) -> Standing:
     if step.children:
         child = chain.sighting(step.booked or step.children[-1].spend.txid)
     if child is None and (step.children or not new.block):
-        child = chain.spender(old.anchor)
+        child = _anchor_spender(chain, step)
     if new.block:
         since = old.since if new.block == old.block else _median_before(chain, new.block)
         return replace(new, since=since, child=child)
     foreign = _paid_by(chain, child) if child and not step.child(child.txid) else None
     return replace(new, child=child, foreign=foreign)
+
+
+def _anchor_spender(chain: Chain, step: Step) -> Sighting | None:
+    """Some sources cannot name it. Only our own children must be known, and we have their txids.
+
+    A stranger's that stays unknown is met by a bid of ours, which at worst is refused.
+    """
+    try:
+        return chain.spender(step.standing.anchor)
+    except Unreachable:
+        ours = (chain.sighting(child.spend.txid) for child in reversed(step.children))
+        return next(filter(None, ours), None)
 
 
 def _median_before(chain: Chain, block: Block) -> int:

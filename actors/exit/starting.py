@@ -63,7 +63,7 @@ def begin(turn: Turn, action: Action, request: Exit, rate: float, resolvers: Res
     """One job and one movement for each coin. The first movement stands for them all."""
     pricing, known = price(turn.txn, request, rate, resolvers)
     for job in known:
-        _repeat(turn, job, action.max_fee)
+        _repeat(turn, job, action.max_fee, request.fee_rate)
     if not pricing.priced:
         if known:
             return ledger.get(turn.txn, known[0].action)
@@ -132,6 +132,7 @@ def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:
         force_exit(turn, outpoint, ExitTrigger.MANUAL)
     job = ExitJob(priced.target, priced.amount, action.id, ExitTrigger.MANUAL, in_balance)
     job = replace(job, destination=to.script if to else b"", max_fee=action.max_fee)
+    job = replace(job, fee_rate=request.fee_rate)
     payout = priced.amount - priced.sweep_fee
     gained = 0 if to else payout
     if isinstance(priced.resolution, Presigned):
@@ -154,12 +155,13 @@ def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:
     ledger.save(turn, action)
 
 
-def _repeat(turn: Turn, job: ExitJob, max_fee: int | None) -> None:
-    """Asked for by hand, a job waits for the operator no longer, and takes the new cap."""
+def _repeat(turn: Turn, job: ExitJob, max_fee: int | None, fee_rate: float | None) -> None:
+    """Asked for by hand, a job waits for the operator no longer, and takes the new limits."""
     if JOBS.has(turn.txn, job.outpoint):
         trigger = ExitTrigger.MANUAL if job.trigger is ExitTrigger.FRAUD else job.trigger
         cap = job.max_fee if max_fee is None else max_fee
-        JOBS.put(turn.txn, job.outpoint, replace(job, trigger=trigger, max_fee=cap))
+        job = replace(job, trigger=trigger, max_fee=cap, fee_rate=fee_rate or job.fee_rate)
+        JOBS.put(turn.txn, job.outpoint, job)
 
 
 def _decline(turn: Turn, wanted: ExitWanted, why: Problem) -> None:

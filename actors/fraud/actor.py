@@ -1,6 +1,7 @@
 """The fraud watch: exits a preconfirmed coin once a VTXO that it descends from is on chain.
 
-A path can only be published parents first, so one request for its top covers all of it.
+A path can only be published parents first, so one request for its top covers all of it. With
+several tops, the new blocks are read to learn which of them to ask about.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from arknode.actors.forcing import force_exit
 from arknode.actors.fraud import forest
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
+from arknode.messages.chain import Block
 from arknode.messages.codec import Record
 from arknode.messages.coins import ExitTrigger, UnilateralExit
 from arknode.messages.errors import NotFound
@@ -27,6 +29,8 @@ from arknode.messages.fraud import (
     Inspected,
     Moved,
     Patrol,
+    Sift,
+    Sifted,
     Watching,
 )
 from arknode.messages.progress import Progress
@@ -43,6 +47,8 @@ from arknode.storage.wallet import TIP
 TOPS_PER_BLOCK = 50
 RETRY_SECONDS = 3600
 COINS_PER_TURN = 500
+MAX_SIFTED = 6
+"""Blocks. After a longer absence every top is asked about."""
 
 
 class FraudWatch(PolicyActor):
@@ -70,13 +76,20 @@ class FraudWatch(PolicyActor):
                 self._patrol(turn)
             case Guard(outpoint, owner):
                 _guard(turn, outpoint, owner)
-            case Inspected():
-                self._take_in(turn, message)
+            case Sifted(tip, touched):
+                _pass_blocks(turn, tip, touched)
                 self._patrol(turn)
+            case EffectFailed(Sift(_, tip)):
+                _pass_blocks(turn, tip, None)
+                self._patrol(turn)
+            case Inspected(problem=problem):
+                self._take_in(turn, message)
+                if problem:
+                    self._put_off(turn, problem)
+                else:
+                    self._patrol(turn)
             case EffectFailed(Inspect(), problem):
-                ledger.warn(turn, problem)
-                turn.set_timer("retry", self._policy.chain_poll_seconds, Patrol())
-                self._rest(turn, problem)
+                self._put_off(turn, problem)
             case _:
                 raise Unexpected(message)
         return None
@@ -89,11 +102,25 @@ class FraudWatch(PolicyActor):
         turn.cancel_timer("follow")
         _answer_alarms(turn)
         state = _top_up(turn)
-        due = takewhile(lambda row: row[0] < ordinal(state.round), TURNS.items(turn.txn))
+        if state.tip and state.tip != state.read_to:
+            behind = state.tip.height - state.read_to.height if state.read_to else 0
+            tops_outnumber = len(list(islice(TOPS.keys(turn.txn), MAX_SIFTED + 1))) > behind
+            if state.read_to and 0 < behind <= MAX_SIFTED and tops_outnumber:
+                turn.effect(Sift(state.read_to, state.tip))
+                return
+            state = _pass_blocks(turn, state.tip, None)
+        due = takewhile(lambda row: row[0] < ordinal(state.unread_round), TURNS.items(turn.txn))
         if tops := tuple(txid for _, txid in islice(due, min(state.allowance, TOPS_PER_BLOCK))):
             turn.effect(Inspect(tops))
         else:
             self._rest(turn, None)
+
+    def _put_off(self, turn: Turn, problem: Problem) -> None:
+        """The tops that went unanswered are still due, and the others' news is acted on now."""
+        _answer_alarms(turn)
+        ledger.warn(turn, problem)
+        turn.set_timer("retry", max(self._policy.chain_poll_seconds, problem.retry_after), Patrol())
+        self._rest(turn, problem)
 
     def _rest(self, turn: Turn, problem: Problem | None) -> None:
         progress = _state(turn).progress.done(problem)
@@ -103,9 +130,8 @@ class FraudWatch(PolicyActor):
 
     def _take_in(self, turn: Turn, news: Inspected) -> None:
         txn, state = turn.txn, _state(turn)
-        spent = len(news.quiet) + len(news.moved)
-        turn.become(replace(state, allowance=max(0, state.allowance - max(1, spent))))
-        later = list(news.quiet)
+        spent = max(0 if news.problem else 1, len(news.quiet) + len(news.moved))
+        rivalled = []
         for moved in (moved for moved in news.moved if TOPS.has(txn, moved.txid)):
             if moved.spender.txid == moved.txid:
                 forest.confirm(txn, moved.txid)
@@ -113,10 +139,12 @@ class FraudWatch(PolicyActor):
                 forest.dequeue(txn, moved.txid)
                 _cut_off(turn, moved)
             else:
-                later.append(moved.txid)
-        for txid in later:
+                rivalled.append(moved.txid)
+        for txid in (*news.quiet, *rivalled):
             if TOPS.has(txn, txid):
                 forest.enqueue(txn, txid, state.round)
+        unsettled = tuple(dict.fromkeys((*state.unsettled, *rivalled)))
+        turn.become(replace(state, allowance=max(0, state.allowance - spent), unsettled=unsettled))
 
 
 def _state(turn: Turn) -> Watching:
@@ -130,6 +158,22 @@ def _top_up(turn: Turn) -> Watching:
         blocks = max(1, block.height - (state.tip.height if state.tip else 0))
         state = replace(state, tip=block, allowance=blocks * TOPS_PER_BLOCK, round=state.round + 1)
         turn.become(state)
+    return state
+
+
+def _pass_blocks(turn: Turn, tip: Block, touched: tuple[str, ...] | None) -> Watching:
+    """Make due the tops that the blocks up to `tip` may have moved.
+
+    A touched one is asked about twice, as a server's index can lag behind its blocks. The top that
+    has waited longest is asked about too, so that no mistake lasts for ever.
+    """
+    txn, state = turn.txn, _state(turn)
+    oldest = [txid for _, txid in islice(TURNS.items(txn), 0 if touched is None else 1)]
+    for txid in (*(touched or ()), *state.unsettled, *oldest):
+        if TOPS.has(txn, txid):
+            forest.enqueue(txn, txid, 0)
+    unread = state.round if touched is None else state.unread_round
+    turn.become(state := replace(state, read_to=tip, unread_round=unread, unsettled=touched or ()))
     return state
 
 

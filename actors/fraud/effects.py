@@ -2,20 +2,51 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+from arknode.actors.chain_reading import Questions, blocks_back_to
 from arknode.actors.environment import Environment
 from arknode.actors.fraud import forest
 from arknode.actors.rivals import first_spender
-from arknode.messages.fraud import Inspect, Inspected, Moved
+from arknode.messages.errors import Unreachable
+from arknode.messages.fraud import Inspect, Inspected, Moved, Sift, Sifted
 from arknode.protocol.ancestry import Ancestor
+from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ancestor
-from arknode.storage.fraud import WATCHED
+from arknode.storage.fraud import TOPS, WATCHED
+from arknode.storage.txn import View
+from arknode.storage.wallet import TIP
 
 MAX_FOLLOWED = 50
 """Transactions below a top that one inspection follows. The rest are first in the next."""
 
 
+def sift(env: Environment, wanted: Sift) -> Sifted:
+    try:
+        blocks = [block for _, block in blocks_back_to(env.chain, wanted.tip, wanted.last, 0)]
+    except Unreachable:
+        return Sifted(wanted.tip, None)
+    if not blocks or blocks[-1].previous != wanted.last.hash:  # A reorg.
+        return Sifted(wanted.tip, None)
+    with env.store.read() as view:
+        touched = tuple(
+            txid
+            for txid in TOPS.keys(view)
+            if any(block.spends(at) for at in _inputs(view, txid) for block in blocks)
+        )
+    return Sifted(wanted.tip, touched)
+
+
+def _inputs(view: View, txid: str) -> list[Outpoint]:
+    watched = WATCHED.need(view, txid)
+    stored = None if watched.in_tree else ancestor(view, txid)
+    return [txin.outpoint for txin in stored.tx.inputs] if stored else [watched.spends]
+
+
 def inspect(env: Environment, wanted: Inspect) -> Inspected:
-    chain, tip = env.chain, env.chain.tip().block
+    with env.store.read() as view:
+        tip = TIP.need(view).header.block  # An older one only understates a depth.
+    questions = Questions("the ancestors of some preconfirmed coins", env.chain)
     quiet, moved = list[str](), list[Moved]()
     waiting = list(reversed(wanted.tops))
     room = MAX_FOLLOWED
@@ -23,7 +54,10 @@ def inspect(env: Environment, wanted: Inspect) -> Inspected:
         watched, below = _read(env, txid := waiting.pop())
         if watched is None:
             continue
-        spender, swept = first_spender(chain, watched)
+        answer = questions.ask(partial(first_spender, env.chain, watched), None)
+        if answer is None:
+            continue
+        spender, swept = answer
         if spender is None or spender.block is None:
             quiet.append(txid)
             continue
@@ -31,7 +65,7 @@ def inspect(env: Environment, wanted: Inspect) -> Inspected:
         if spender.txid == txid:
             waiting += below[:room]
             room -= len(below[:room])
-    return Inspected(tip, tuple(quiet), tuple(moved))
+    return Inspected(tip, tuple(quiet), tuple(moved), questions.problem)
 
 
 def _read(env: Environment, txid: str) -> tuple[Ancestor | None, list[str]]:

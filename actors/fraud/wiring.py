@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from arknode.actors.environment import Environment
 from arknode.actors.fraud.actor import FraudWatch
-from arknode.actors.fraud.effects import inspect
+from arknode.actors.fraud.effects import inspect, sift
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.outbox import Handler
-from arknode.messages.fraud import Inspect
+from arknode.messages.fraud import Inspect, Sift
 from arknode.messages.runtime import Effect
 
 
@@ -17,4 +17,7 @@ def actors(policy: Policy) -> list[DurableActor]:
 
 
 def handlers(env: Environment) -> dict[type[Effect], Handler]:
-    return {Inspect: lambda effect, emit: inspect(env, effect)}
+    return {
+        Inspect: lambda effect, emit: inspect(env, effect),
+        Sift: lambda effect, emit: sift(env, effect),
+    }

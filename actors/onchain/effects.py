@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from arknode.actors.chain_reading import fee_rate
 from arknode.actors.environment import Environment
 from arknode.actors.onchain.planning import coin_of
 from arknode.actors.ports import ChainRejected
@@ -37,12 +38,20 @@ CONFIRMATION_TARGET = 3
 
 def handlers(env: Environment) -> dict[type[Effect], Handler]:
     return {
-        EstimateFee: lambda effect, emit: FeeEstimated(env.chain.fee_rate(CONFIRMATION_TARGET)),
+        EstimateFee: partial(_estimate, env),
         FindCoins: partial(_find_coins, env),
         Sign: partial(_sign, env),
         SendAll: partial(_send, env),
         Prove: partial(_prove, env),
     }
+
+
+def _estimate(env: Environment, effect: EstimateFee, _: Emit) -> FeeEstimated:
+    rate, problem = fee_rate(env, CONFIRMATION_TARGET)
+    if rate is None:
+        assert problem
+        raise problem.error()
+    return FeeEstimated(rate)
 
 
 def _sign(env: Environment, effect: Sign, _: Emit) -> Signed | Staged:

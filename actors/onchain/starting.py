@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from arknode.actors import ledger, scripts
+from arknode.actors.chain_reading import no_fee_rate
 from arknode.actors.onchain import books, planning
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
@@ -34,7 +35,7 @@ def begin(turn: Turn, action: Action, request: SpendOnchain, policy: Policy) -> 
     order = request.order
     rate = request.estimate if order.fee_rate is None else order.fee_rate
     if rate is None:
-        raise Refused("the chain source gave no fee rate: try again, or name one", "no_fee_rate")
+        raise no_fee_rate()
     planning.check_rate(rate, policy)
     sweeps = isinstance(request, Sweep)
     if (sweeps or order.rest) and not order.coins:

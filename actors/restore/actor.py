@@ -32,6 +32,7 @@ from arknode.protocol.keys import RECEIVE
 from arknode.storage.backup import stale_copy
 from arknode.storage.balance import SCAN
 from arknode.storage.receiver import INCOMING
+from arknode.storage.scanner import OWED, owe, unlearnt_problems
 from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import IDENTITY
 
@@ -42,6 +43,7 @@ EPOCHS_PROBED = 20
 """And this many are tried at their first key, where a rotation forwards the coins."""
 RETRY = backoff(0.5, 300)
 QUIET_FAILURES = 3
+QUIET_SECONDS = 120
 _PAUSE = 0.05
 
 
@@ -138,7 +140,12 @@ def _next_survey(view: View, state: Restoration) -> Survey | None:
     if state.epoch >= epochs + EPOCHS_PROBED:
         return None
     end = min(state.index + KEYS_AT_ONCE, _horizon(state, epochs))
-    return Survey(state.epoch, state.index, end, state.scope.delays)
+    later = (
+        replace(state, epoch=n, last_used=-1)
+        for n in range(state.epoch + 1, epochs + EPOCHS_PROBED)
+    )
+    ahead = tuple(_horizon(each, epochs) for each in (state, *later))
+    return Survey(state.epoch, state.index, end, state.scope.delays, ahead)
 
 
 def _horizon(state: Restoration, epochs: int) -> int:
@@ -177,6 +184,7 @@ def _remember(txn: Txn, state: Restoration, found: Surveyed) -> None:
     for lock in found.used:
         if scripts.find_own(txn, lock.script) is None:
             scripts.remember(txn, OwnScript(lock))
+    owe(txn, (lock.script for lock in found.used if lock.purpose is not Purpose.VTXO))
 
 
 def _review(turn: Turn, state: Restoration) -> Restoration:
@@ -187,6 +195,11 @@ def _review(turn: Turn, state: Restoration) -> Restoration:
             return state
         if ticket and progress.problem:
             return _put_off(turn, state, progress.problem)
+    if state.look and not OWED.is_empty(turn.txn):
+        if unlearnt := unlearnt_problems(turn.txn):
+            return _put_off(turn, state, unlearnt[0])
+        turn.set_timer("review", _PAUSE, Review())
+        return state
     # From here on the receiver calls for a review after each of its verdicts.
     state, stuck = replace(state, listing=0, look=0, failures=0), None
     stale = stale_copy(turn.txn) is not None
@@ -203,6 +216,12 @@ def _review(turn: Turn, state: Restoration) -> Restoration:
 
 
 def _put_off(turn: Turn, state: Restoration, problem: Problem) -> Restoration:
+    if wait := problem.retry_after:  # No failure, but a long wait is worth telling.
+        turn.set_timer("retry", wait, TryAgain())
+        message = f"{problem.message}; the scan goes on in {wait:.0f} s"
+        return replace(
+            state, problem=replace(problem, message=message) if wait > QUIET_SECONDS else None
+        )
     failures = state.failures + 1
     turn.set_timer("retry", RETRY.delay(failures), TryAgain())
     return replace(state, failures=failures, problem=problem if failures > QUIET_FAILURES else None)

@@ -21,6 +21,7 @@ from arknode.protocol.keys import RECEIVE
 from arknode.storage.actions import OPEN, SEQUENCES
 from arknode.storage.backup import COPY, INHERITED, blind_spots, stale_copy
 from arknode.storage.rotation import epoch_count
+from arknode.storage.scanner import owe
 from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import IDENTITY, LAST_INDEX, TERMS
 
@@ -38,7 +39,7 @@ _PAYS_NOBODY = (
 _EVENTS_PER_SECOND = 100_000
 """More than any node emits."""
 _ONCHAIN_SHARE = 4
-"""Each on-chain address costs a request at every look, and far fewer are given out."""
+"""Each on-chain address costs a request when it is first watched, and far fewer are given out."""
 
 
 def open_copy(turn: Turn, copy: Copy, earlier: Restoration | None) -> Restoration:
@@ -74,6 +75,7 @@ def watch(txn: Txn, purpose: Purpose, epoch: int, indexes: Iterable[int]) -> Non
         lock = scripts.lock_for(identity, terms, purpose, KeyRef(epoch, RECEIVE, index))
         if scripts.find_own(txn, lock.script) is None:
             scripts.remember(txn, OwnScript(lock))
+            owe(txn, () if purpose is Purpose.VTXO else (lock.script,))
 
 
 def terms_since(view: View) -> list[Terms]:

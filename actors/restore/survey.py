@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import product
 from operator import attrgetter
 
+from arknode.actors.chain_reading import in_parts
 from arknode.actors.environment import Environment
 from arknode.actors.provenance import trusted_signers
 from arknode.actors.restore.copies import terms_since
@@ -22,34 +23,81 @@ from arknode.storage.backup import stale_copy
 from arknode.storage.wallet import IDENTITY, TERMS
 
 FORMER_MAINNET_DELAY = Delay.seconds(605_184)
-_TRACKS = (
-    (Purpose.VTXO, RECEIVE),
-    (Purpose.BOARDING, RECEIVE),
-    (Purpose.ONCHAIN, RECEIVE),
-    (Purpose.ONCHAIN, CHANGE),  # Other BIP86 wallets with these words put their change here.
-)
+SPARE_KEYS = 2_000
+
+Tracks = tuple[tuple[Purpose, int], ...]
+_OFFCHAIN: Tracks = ((Purpose.VTXO, RECEIVE),)
+_ONCHAIN: Tracks = ((Purpose.BOARDING, RECEIVE), (Purpose.ONCHAIN, RECEIVE))
+_FOREIGN_CHANGE: Tracks = ((Purpose.ONCHAIN, CHANGE),)
+"""Other BIP86 wallets with these words put their change here."""
 
 
-def survey(env: Environment, effect: Survey, _: Emit) -> Surveyed:
-    """Any failure fails the whole range: no answer is never taken for "unused"."""
-    with env.store.read() as view:
-        identity, terms, signers = IDENTITY.need(view), TERMS.need(view), trusted_signers(view)
-        since, stale = terms_since(view), stale_copy(view)
-    if stale and effect.start == 0 and effect.epoch < len(identity.xpubs):
-        _check_current(terms, env.operator.terms())
-    later = range(len(identity.xpubs), effect.epoch + 1)
-    identity = replace(identity, xpubs=(*identity.xpubs, *map(env.signer.xpub, later)))
-    locks = dict.fromkeys(_locks(identity, terms, since, sorted(signers), effect))
-    # One script can be both a VTXO's and a deposit's, if the two delays were ever the same.
-    offchain = [lock for lock in locks if lock.purpose is Purpose.VTXO]
-    onchain = [lock for lock in locks if lock.purpose is not Purpose.VTXO]
-    listed = {vtxo.script for vtxo in env.operator.vtxos_on([lock.script for lock in offchain])}
-    paid = env.chain.used([lock.script for lock in onchain])
-    used = (
-        *(lock for lock in offchain if lock.script in listed),
-        *(lock for lock in onchain if lock.script in paid),
-    )
-    return Surveyed(effect, identity.xpubs if used else (), used)
+class Surveyor:
+    """Handles each `Survey`. What it remembers only spares requests, and dies with the process."""
+
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self._survey: Survey | None = None
+        self._answers: dict[bytes, bool] = {}
+        """For that survey, so that a failure or a "slow down" costs none of those already in."""
+        self._scanned: set[bytes] = set()
+
+    def __call__(self, effect: Survey, _: Emit) -> Surveyed:
+        """Any failure fails the whole range: no answer is never taken for "unused"."""
+        env = self._env
+        with env.store.read() as view:
+            identity, terms, signers = IDENTITY.need(view), TERMS.need(view), trusted_signers(view)
+            since, stale = terms_since(view), stale_copy(view)
+        if stale and effect.start == 0 and effect.epoch < len(identity.xpubs):
+            _check_current(terms, env.operator.terms())
+        if effect != self._survey:
+            self._survey, self._answers = effect, {}
+
+        def locks_of(part: Survey, tracks: Tracks) -> list[Lock]:
+            keys = self._with_epoch(identity, part.epoch)
+            return list(dict.fromkeys(_locks(keys, terms, since, sorted(signers), part, tracks)))
+
+        # One script can be both a VTXO's and a deposit's, if the two delays were ever the same.
+        offchain, onchain = locks_of(effect, _OFFCHAIN), locks_of(effect, _ONCHAIN)
+        listed = {vtxo.script for vtxo in env.operator.vtxos_on([lock.script for lock in offchain])}
+        in_bulk = env.chain.asks_in_bulk()
+        if in_bulk and not self._scanned.issuperset(lock.script for lock in onchain):
+            parts = (locks_of(part, _ONCHAIN + _FOREIGN_CHANGE) for part in _ahead(effect))
+            self._scan([lock.script for locks in parts for lock in locks])
+        paid = self._paid(onchain)
+        # Change needs an earlier receipt, but a source with no history forgets one that is spent.
+        if in_bulk or effect.start or any(lock.purpose is Purpose.ONCHAIN for lock in paid):
+            paid += self._paid(locks_of(effect, _FOREIGN_CHANGE))
+        used = (*(lock for lock in offchain if lock.script in listed), *paid)
+        self._survey = None
+        return Surveyed(
+            effect, self._with_epoch(identity, effect.epoch).xpubs if used else (), used
+        )
+
+    def _with_epoch(self, identity: Identity, epoch: int) -> Identity:
+        later = map(self._env.signer.xpub, range(len(identity.xpubs), epoch + 1))
+        return replace(identity, xpubs=(*identity.xpubs, *later))
+
+    def _scan(self, scripts: list[bytes]) -> None:
+        """Such a source goes through all coins for any script that is new to it, and remembers."""
+        self._env.chain.used(scripts)
+        self._scanned.update(scripts)
+
+    def _paid(self, locks: list[Lock]) -> list[Lock]:
+        chain, answers = self._env.chain, self._answers
+        for part in in_parts(chain, [lock.script for lock in locks if lock.script not in answers]):
+            paid = chain.used(part)
+            answers |= {script: script in paid for script in part}
+        return [lock for lock in locks if answers[lock.script]]
+
+
+def _ahead(effect: Survey) -> Iterator[Survey]:
+    """The rest of the scan, with room for it to grow: most in the epoch that it has reached."""
+    for offset, end in enumerate(effect.ahead or (effect.end,)):
+        if offset == 0:
+            yield replace(effect, end=4 * end + SPARE_KEYS if effect.start else 4 * end)
+        else:
+            yield replace(effect, epoch=effect.epoch + offset, start=0, end=2 * end)
 
 
 def _check_current(known: Terms, offered: Terms) -> None:
@@ -60,14 +108,19 @@ def _check_current(known: Terms, offered: Terms) -> None:
 
 
 def _locks(
-    identity: Identity, terms: Terms, since: list[Terms], signers: list[bytes], effect: Survey
+    identity: Identity,
+    terms: Terms,
+    since: list[Terms],
+    signers: list[bytes],
+    effect: Survey,
+    tracks: Tracks,
 ) -> Iterator[Lock]:
     former = (FORMER_MAINNET_DELAY,) if terms.network.is_mainnet else ()
     delays = {
         Purpose.VTXO: (*(each.exit_delay for each in since), *former, *effect.delays),
         Purpose.BOARDING: (*(each.boarding_delay for each in since), *effect.delays),
     }
-    for purpose, branch in _TRACKS:
+    for purpose, branch in tracks:
         variants = [
             replace(terms, signer=signer, exit_delay=delay, boarding_delay=delay)
             for signer, delay in product(signers, dict.fromkeys(delays.get(purpose, ())))

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from arknode.actors.environment import Environment
 from arknode.actors.policy import Policy
 from arknode.actors.restore.actor import Restorer
-from arknode.actors.restore.survey import survey
+from arknode.actors.restore.survey import Surveyor
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.outbox import Handler
 from arknode.messages.restore import Survey
@@ -19,4 +17,4 @@ def actors(policy: Policy) -> list[DurableActor]:
 
 
 def handlers(env: Environment) -> dict[type[Effect], Handler]:
-    return {Survey: partial(survey, env)}
+    return {Survey: Surveyor(env)}

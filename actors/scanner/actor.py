@@ -8,10 +8,8 @@ from arknode.actors import ledger
 from arknode.actors.base import PolicyActor
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
-from arknode.actors.scanner import blocks, eventualities, halting
-from arknode.actors.scripts import scripts_for
+from arknode.actors.scanner import blocks, eventualities, halting, mempool, outputs
 from arknode.messages.codec import Record
-from arknode.messages.coins import Purpose
 from arknode.messages.progress import Progress, Ticket
 from arknode.messages.rotation import SCHEDULER, Schedule
 from arknode.messages.runtime import EffectFailed, Problem, Started
@@ -20,6 +18,7 @@ from arknode.messages.scanner import (
     AcceptReorg,
     Acknowledged,
     Advance,
+    Depth,
     Eventuality,
     Forget,
     Look,
@@ -37,10 +36,12 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import TIMES
 from arknode.storage.coins import UTXOS
 from arknode.storage.rotation import FEE_RATE, has_work
-from arknode.storage.scanner import CURSORS
+from arknode.storage.scanner import CURSORS, FEE_TOPIC, TRANSACTIONS_TOPIC, UNLEARNT
 from arknode.storage.wallet import EVENTUALITIES, TIP
 
 EAGER_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
+MEMPOOL_POLLS = 8
+"""One routine look in this many asks about the mempool. The others ask only for the tip."""
 
 
 class Scanner(PolicyActor):
@@ -56,24 +57,24 @@ class Scanner(PolicyActor):
         match message:
             case Started():
                 blocks.start(turn.txn, self._policy)
-                turn.become(Scanning(state.progress.restarted()))
+                turn.become(Scanning(state.progress.restarted(), asked=True))
                 _look(turn)
             case Eventuality():
                 eventualities.file(turn, message)
             case Forget(txid, owner):
                 eventualities.forget(turn.txn, txid, owner)
             case LookNow(eager):
-                return _want(
-                    turn, replace(state, eager_looks=len(EAGER_DELAYS)) if eager else state
-                )
+                looks = len(EAGER_DELAYS) if eager else state.eager_looks
+                return _want(turn, replace(state, eager_looks=looks, asked=True))
             case Poll():
                 _want(turn, state)
             case Looked():
                 turn.cause = ""
                 _take_in(turn, message)
-                if message.replaced:  # What is now in doubt is asked about at once.
+                # What a deep reorg has put in doubt is asked about at once.
+                if message.replaced or (message.reading and message.reading.has_more):
                     state = replace(state, progress=state.progress.wanted()[0])
-                self._rest(turn, state, None)
+                self._rest(turn, state, message.problem)
             case EffectFailed(Look(), problem):
                 ledger.warn(turn, problem)
                 FEE_RATE.delete(turn.txn, "")
@@ -94,7 +95,7 @@ class Scanner(PolicyActor):
         progress = state.progress.done(problem)
         expected = EVENTUALITIES.values(turn.txn)
         eager = state.eager_looks if any(filed.block is None for filed in expected) else 0
-        turn.become(Scanning(progress, max(0, eager - 1)))
+        turn.become(replace(state, progress=progress, eager_looks=max(0, eager - 1)))
         turn.cause = ""
         if progress.busy:
             _look(turn)
@@ -115,6 +116,9 @@ def _take_in(turn: Turn, looked: Looked) -> None:
         turn.tell(MANAGER, tip)
     for finding in looked.findings:
         eventualities.follow(turn, finding, looked.filings)
+    if looked.reading:
+        outputs.take_in(txn, looked.reading)
+    _note_unlearnt(turn, looked.unlearnt)
     seen = OutputsSeen(looked.unspent, looked.departed)
     try:
         turn.call(WALLET, seen)  # So that whoever waited for this look finds its outputs booked.
@@ -122,9 +126,19 @@ def _take_in(turn: Turn, looked: Looked) -> None:
         turn.tell(WALLET, seen)
     if looked.fee_rate and FEE_RATE.get(txn, "") != str(looked.fee_rate):
         FEE_RATE.put(txn, "", str(looked.fee_rate))
+    elif not looked.fee_rate and FEE_TOPIC in looked.unlearnt:
+        FEE_RATE.delete(txn, "")
     if has_work(txn):
         turn.tell(SCHEDULER, Schedule())
     blocks.take_in(turn, looked)
+
+
+def _note_unlearnt(turn: Turn, unlearnt: dict[str, Problem | None]) -> None:
+    for topic, problem in unlearnt.items():
+        if problem is None:
+            UNLEARNT.delete(turn.txn, topic)
+        elif problem.retry_after or UNLEARNT.get(turn.txn, topic) != problem:
+            UNLEARNT.put(turn.txn, topic, problem)
 
 
 def _want(turn: Turn, state: Scanning) -> Ticket:
@@ -136,9 +150,22 @@ def _want(turn: Turn, state: Scanning) -> Ticket:
 
 
 def _look(turn: Turn) -> None:
-    txn = turn.txn
+    txn, state = turn.txn, turn.state_as(Scanning)
+    assert state
     turn.cancel_timer("poll")
-    scripts = scripts_for(txn, Purpose.BOARDING) + scripts_for(txn, Purpose.ONCHAIN)
     held, expected = tuple(map(Outpoint, UTXOS.keys(txn))), tuple(EVENTUALITIES.values(txn))
-    filings, final = eventualities.filings(txn), CURSORS.need(txn).final
-    turn.effect(Look(tuple(scripts), held, expected, filings, final, has_work(txn)))
+    filings, cursors = eventualities.filings(txn), CURSORS.need(txn)
+    rotation, polls, scripts = state.rotation, state.polls + 1, list[bytes]()
+    depth = Depth.MEMPOOL if state.eager_looks else Depth.TIP
+    if state.asked:
+        depth, polls, scripts = Depth.FULL, 0, mempool.likely_paid(txn)
+    elif polls >= MEMPOOL_POLLS:
+        depth, polls = Depth.MEMPOOL, 0
+        rotation, scripts = mempool.next_in_turn(txn, rotation)
+    retries = bool(state.progress.problem or UNLEARNT.has(txn, TRANSACTIONS_TOPIC))
+    if retries or filings != cursors.filings_seen:
+        depth = Depth.FULL
+    fee_problem = UNLEARNT.get(txn, FEE_TOPIC)
+    wants_rate = state.asked or retries or bool(fee_problem and fee_problem.is_outage)
+    turn.become(replace(state, asked=False, polls=polls, rotation=rotation))
+    turn.effect(Look(tuple(scripts), held, expected, filings, cursors.final, wants_rate, depth))

@@ -1,19 +1,22 @@
-"""One look at the chain: only our scripts, outputs and transactions, and never a block."""
+"""One look at the chain. Only the tip and the final block are questions that it cannot lose."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
 
+from arknode.actors.chain_reading import Questions, block_at, fee_rate
 from arknode.actors.environment import Environment
 from arknode.actors.ports import Chain
 from arknode.actors.runtime.outbox import Emit, Handler
+from arknode.actors.scanner import outputs
 from arknode.messages.chain import Block, Header, Sighting
 from arknode.messages.errors import Unreachable
 from arknode.messages.runtime import Effect
-from arknode.messages.scanner import Departure, Finding, Look, Looked
+from arknode.messages.scanner import Depth, Finding, Look, Looked
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
+from arknode.storage.scanner import FEE_TOPIC, TRANSACTIONS_TOPIC
 from arknode.storage.wallet import IDENTITY, TIP
 
 TRIES = 3
@@ -32,58 +35,49 @@ def _look(env: Environment, look: Look, _: Emit) -> Looked:
         env.clock.follow(chain.clock())
     for _try in range(TRIES):
         tip = chain.tip()  # First, so that no depth is ever overstated.
-        final, replaced = look.last_final, None
-        if final is None or tip != last_tip:
+        final, replaced, is_new = look.last_final, None, tip != last_tip
+        if final is None or is_new:
             final, replaced = _final_block(chain, tip, final, env.policy.final_confirmations)
-        looked = _read(chain, look, tip)
-        if _is_one_chain(chain, looked, final):
-            looked = replace(looked, clock_offset=env.clock.offset, final=final, replaced=replaced)
-            return replace(looked, fee_rate=_fee_rate(chain)) if look.wants_rate else looked
+        looked = Looked(tip, (), (), (), env.clock.offset, look.filings, final, replaced)
+        looked = _with_findings(chain, look, looked, Depth.FULL if is_new else look.depth)
+        # Before the scripts, which could use up all that the server allows.
+        if not _is_one_chain(chain, looked, final):
+            continue
+        if look.wants_rate or is_new:
+            rate, problem = fee_rate(env, FEE_TARGET)
+            looked = replace(looked, fee_rate=rate, unlearnt=looked.unlearnt | {FEE_TOPIC: problem})
+        return outputs.Reader(env, look, looked, is_new).read()
     raise Unreachable(
         "the chain source keeps changing its mind about the best chain", "chain_unreachable"
     )
-
-
-def _fee_rate(chain: Chain) -> float | None:
-    """Payments can wait for one, and following the chain cannot."""
-    try:
-        return chain.fee_rate(FEE_TARGET)
-    except Unreachable:
-        return None
 
 
 def _final_block(
     chain: Chain, tip: Header, last: Block | None, depth: int
 ) -> tuple[Block, Block | None]:
     """The highest final block; and the last such, if the chain no longer holds it."""
-    replaced = last if last and _block_at(chain, last.height) != last else None
+    replaced = last if last and block_at(chain, last.height) != last else None
     height = max(0, tip.block.height - depth + 1)
     if last and not replaced and height <= last.height:
         return last, None
-    return _block_at(chain, height), replaced
+    return block_at(chain, height), replaced
 
 
-def _block_at(chain: Chain, height: int) -> Block:
-    header = chain.header(height)
-    if header is None:  # A source that lags is no evidence of a reorg.
-        message = f"the chain source is behind: it does not have block {height} yet"
-        raise Unreachable(message, "chain_unreachable")
-    return header.block
-
-
-def _read(chain: Chain, look: Look, tip: Header) -> Looked:
+def _with_findings(chain: Chain, look: Look, looked: Looked, depth: Depth) -> Looked:
+    """A transaction that goes unanswered has no finding, so its owner hears nothing."""
+    if depth is Depth.TIP:
+        return looked
+    wanted = {each.txid for each in look.expected if depth is Depth.FULL or each.block is None}
     inputs: dict[str, dict[Outpoint, None]] = {}
-    for expected in look.expected:
+    for expected in (each for each in look.expected if each.txid in wanted):
         inputs.setdefault(expected.txid, {}).update(dict.fromkeys(expected.inputs))
-    findings = tuple(_find(chain, txid, tuple(spent)) for txid, spent in inputs.items())
-    unspent = chain.unspent(look.scripts)
-    listed = {output.outpoint for output in unspent}
-    departed = []
-    for outpoint in (outpoint for outpoint in look.held if outpoint not in listed):
-        spender, made = chain.spender(outpoint), chain.sighting(outpoint.txid)
-        if spender or made is None:
-            departed.append(Departure(outpoint, spender, made.block if made else None))
-    return Looked(tip, unspent, tuple(departed), findings, filings=look.filings)
+    questions = Questions("some expected transactions", chain)
+    found = [
+        questions.ask(partial(_find, chain, txid, tuple(spent)), None)
+        for txid, spent in inputs.items()
+    ]
+    unlearnt = {TRANSACTIONS_TOPIC: questions.problem}
+    return replace(looked, findings=tuple(filter(None, found)), unlearnt=unlearnt)
 
 
 def _find(chain: Chain, txid: str, inputs: tuple[Outpoint, ...]) -> Finding:
@@ -103,7 +97,7 @@ def _is_one_chain(chain: Chain, looked: Looked, final: Block) -> bool:
     needed = [block for block in blocks if block.height <= final.height and block != final]
     if not all(_holds(chain, block) for block in needed):
         return False
-    return chain.tip() == looked.tip or _holds(chain, looked.tip.block)
+    return not looked.findings or chain.tip() == looked.tip or _holds(chain, looked.tip.block)
 
 
 def _holds(chain: Chain, block: Block) -> bool:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from arknode.cli import files, invocation, operations, output, session
+from arknode.cli.onchain import FeeRate
 from arknode.cli.options import INSPECT, MONEY, All, DryRun, Key, MaxFee, Vtxos, need_coins
 from arknode.messages.errors import NotFound
 
@@ -30,6 +31,7 @@ def exit_(
     ] = None,
     key: Key = None,
     max_fee: MaxFee = None,
+    fee_rate: FeeRate = None,
     dry_run: DryRun = False,
     export: Annotated[
         Path | None,
@@ -39,16 +41,19 @@ def exit_(
     """Take coins on chain with no help from the operator. The on-chain wallet pays the fees."""
     need_coins(vtxos, all)
     if export is not None:
-        if dry_run or any(option is not None for option in (to, key, max_fee)):
+        if dry_run or any(option is not None for option in (to, key, max_fee, fee_rate)):
             raise invocation.usage("--export starts nothing, so it goes only with --all or --vtxo")
         _export(vtxos, export)
         return
     from arknode.views import as_json
 
     with session.node() as node:
-        operation = node.exit(vtxos, all=all, to=to, key=key, max_fee=max_fee, dry_run=dry_run)
+        operation = node.exit(
+            vtxos, all=all, to=to, key=key, max_fee=max_fee, dry_run=dry_run, fee_rate=fee_rate
+        )
         if dry_run:
-            operations.report(operation, {"quote": as_json(node.exit_quote(vtxos, all=all, to=to))})
+            quote = node.exit_quote(vtxos, all=all, to=to, fee_rate=fee_rate)
+            operations.report(operation, {"quote": as_json(quote)})
             return
         data, lines = steps_of(operations.wait(operation).inputs, node)
         operations.report(operation, data, *lines)

@@ -44,6 +44,9 @@ def init(
     bitcoind_password_file: Annotated[
         Path | None, _option("FILE", "Else $ARKNODE_BITCOIND_PASSWORD, else a prompt.")
     ] = None,
+    fallback_esplora: Annotated[
+        list[str] | None, _option("URL", "An Esplora server to fail over to; repeatable.")
+    ] = None,
     restore: Annotated[bool, typer.Option("--restore", help="Read the words from stdin.")] = False,
     gap: Gap = None,
     delays: Delays = None,
@@ -76,6 +79,7 @@ def init(
     if bitcoind_user and not password:
         password = secret.ask("bitcoind password", "give --bitcoind-password-file")
     passphrase = secret.new_passphrase()
+    warnings: list[str] = []
     node = Node.create(
         directory,
         operator=operator,
@@ -90,9 +94,18 @@ def init(
         allow_mainnet=mainnet,
         package=backup,
         automatic=False,
+        fallback_esplora=fallback_esplora or (),
+        on_warning=warnings.append,
     )
+    for warning in warnings:
+        output.warn(warning)
     with node:
-        data = {"network": node.network, "directory": str(directory), "encrypted": bool(passphrase)}
+        data: dict[str, object] = {
+            "network": node.network,
+            "directory": str(directory),
+            "encrypted": bool(passphrase),
+            "warnings": warnings,
+        }
         if backup is not None:
             operations.report(node.import_vtxos(backup), data)
             return

@@ -19,9 +19,9 @@ from tests.interop.stack.bitcoind import running_bitcoind
 
 
 class DevnetWorld:
-    def __init__(self, chain):
-        self.chain = chain
-        self.transport = SimTransport(Esplora(chain))
+    def __init__(self, chain, dialect):
+        self.chain, self.dialect = chain, dialect
+        self.transport = SimTransport(Esplora(chain, dialect))
 
     def source(self):
         return EsploraChain(self.transport)
@@ -40,6 +40,8 @@ class DevnetWorld:
 
 
 class CoreWorld:
+    dialect = "core"
+
     def __init__(self, bitcoind, transport):
         self.core = bitcoind
         self.transport = transport
@@ -79,6 +81,6 @@ def core_world(folder):
 
 
 @contextmanager
-def devnet_world():
+def devnet_world(dialect="electrs"):
     with closing(Chain(ManualClock(), random.Random(1), auto_mine=False)) as chain:
-        yield DevnetWorld(chain)
+        yield DevnetWorld(chain, dialect)

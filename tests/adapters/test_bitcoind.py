@@ -5,14 +5,19 @@ from collections import Counter
 
 import pytest
 
+from arknode.actors.ports import NoFeeEstimate
 from arknode.adapters import bitcoind_scan
 from arknode.adapters.bitcoind import BitcoindChain
 from arknode.adapters.url import basic_auth
 from arknode.devnet.wire import Response
+from arknode.messages.coins import Purpose
 from arknode.messages.errors import InvalidInput, Unreachable
+from arknode.sim.world import World
+from tests.actors.restore.test_scan import script_at
 from tests.adapters.canned import Canned
 from tests.adapters.chains import core_world
 from tests.devnet.coins import MINE, THEIRS, spend
+from tests.scenes import restored
 
 HASH = "ab" * 32
 HEALTHY = {
@@ -72,7 +77,10 @@ def test_the_fee_rate_is_the_estimate_or_the_mempools_floor():
     crowded = core(getmempoolinfo={"mempoolminfee": 0.0002})
     assert BitcoindChain(crowded.transport).fee_rate(6) == 20
     young = core(estimatesmartfee={"errors": ["none"]}, getmempoolinfo={"mempoolminfee": 0.000001})
-    assert BitcoindChain(young.transport).fee_rate(6) == 1
+    with pytest.raises(NoFeeEstimate, match="not yet seen enough"):
+        BitcoindChain(young.transport).fee_rate(6)
+    (lack,) = BitcoindChain(young.transport).lacks()
+    assert "fee estimates" in lack.message and not lack.essential
 
 
 def test_the_cookie_is_read_anew_after_a_restart(tmp_path):
@@ -111,7 +119,7 @@ class Spy:
     """Counts single calls, and runs `before[method]` once ahead of that call."""
 
     def __init__(self, world):
-        self._transport = world.transport
+        self._transport, self.now = world.transport, world.transport.now
         self.calls, self.before = Counter(), {}
         self.source = BitcoindChain(self, cookie=world.core.cookie)
 
@@ -166,3 +174,22 @@ def test_a_long_search_for_a_spend_goes_on_from_call_to_call(world, monkeypatch)
             source.spender(coin[0])
         world.mine()
     assert source.spender(coin[0]) == source.sighting(tx.txid)
+
+
+@pytest.mark.parametrize(("used", "passes"), [(1, 1), (260, 2)])
+def test_a_restore_passes_over_the_utxo_set_once_or_twice(tmp_path, used, passes):
+    with World(tmp_path) as ark, core_world(tmp_path) as core:
+        alice = ark.wallet("alice")
+        alice.deposit(30_000, onchain=True)
+        for index in range(0, used, 40):
+            ark.chain.fund(script_at(alice, index, Purpose.BOARDING), 1_000)
+        ark.operator.rotate_signer(int(ark.now) + 10**7)
+        ark.settle()
+        core.core.call("invalidateblock", core.core.call("getblockhash", 1))
+        for height in range(1, ark.chain.height + 1):
+            core.core.call("submitblock", ark.chain.block_at(height).raw.hex())
+        spy, again = Spy(core), restored(ark, alice, scan=False)
+        object.__setattr__(again.process.env, "chain", spy.source)
+        assert again.restore().complete
+        assert again.balance().total == 30_000 + 1_000 * len(range(0, used, 40))
+        assert spy.calls["scantxoutset"] == passes

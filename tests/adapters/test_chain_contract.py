@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from arknode.actors.ports import ChainRejected
+from arknode.actors.ports import ChainRejected, NoFeeEstimate
 from arknode.adapters.esplora import EsploraChain
 from arknode.messages.chain import Sighting, Unspent
 from arknode.protocol.encoding import sha256
@@ -17,10 +17,14 @@ UNKNOWN = "ab" * 32
 _numbers = itertools.count(1)
 
 
-@pytest.fixture(scope="module", params=["esplora", "bitcoind"])
+@pytest.fixture(scope="module", params=["electrs", "mempool", "bitcoind"])
 def world(request, tmp_path_factory):
     on_core = request.param == "bitcoind"
-    with core_world(tmp_path_factory.mktemp("core")) if on_core else devnet_world() as world:
+    with (
+        core_world(tmp_path_factory.mktemp("core"))
+        if on_core
+        else devnet_world(request.param) as world
+    ):
         yield world
 
 
@@ -38,6 +42,11 @@ def mined_coin(world):
     coin = world.pay(MINE, 100_000)
     world.mine()
     return coin
+
+
+def reason(world, words):
+    """mempool's backend passes on the number of Core's error, and not its words."""
+    return r'"code":-2[56]' if world.dialect == "mempool" else words
 
 
 def on_mine(source):
@@ -137,13 +146,13 @@ def test_broadcasting_again_succeeds_at_every_stage(world, source):
 
 def test_a_refusal_carries_the_reason(world, source):
     coin = mined_coin(world)
-    with pytest.raises(ChainRejected, match="script-verify"):
+    with pytest.raises(ChainRejected, match=reason(world, "script-verify")):
         source.broadcast([forged(spend(coin))])
-    with pytest.raises(ChainRejected, match="min relay fee"):
+    with pytest.raises(ChainRejected, match=reason(world, "min relay fee")):
         source.broadcast([spend(coin, fee=0)])
     source.broadcast([spend(coin)])
     world.mine()
-    with pytest.raises(ChainRejected, match="missingorspent"):
+    with pytest.raises(ChainRejected, match=reason(world, "missingorspent")):
         source.broadcast([spend(coin, to=THEIRS)])
 
 
@@ -221,8 +230,14 @@ def test_a_reorg_to_a_rival_spend_undoes_the_old_one(world, source):
 
 
 @pytest.mark.parametrize("blocks", [0, 1, 6, 5_000])
-def test_any_target_has_a_rate_in_sats_per_vbyte(source, blocks):
-    assert 1 <= source.fee_rate(blocks) <= 50  # No transaction here pays more.
+def test_any_target_has_a_rate_in_sats_per_vbyte(world, source, blocks):
+    if world.dialect == "core" and "errors" in world.core.call(
+        "estimatesmartfee", min(max(blocks, 1), 1008)
+    ):
+        with pytest.raises(NoFeeEstimate):
+            source.fee_rate(blocks)
+    else:
+        assert 1 <= source.fee_rate(blocks) <= 50  # No transaction here pays more.
 
 
 def test_a_plain_chain_source_publishes_no_clock(source):
@@ -250,3 +265,43 @@ def test_only_esplora_remembers_a_script_that_was_emptied(world, source):
     source.broadcast([emptied])
     world.mine()
     assert bool(source.used([script])) == isinstance(source, EsploraChain)
+
+
+def test_a_blocks_contents_name_what_it_pays_and_spends(world, source):
+    coin, script = mined_coin(world), new_script()
+    before = source.tip().block
+    source.broadcast([tx := spend(coin, to=script)])
+    (mined,) = world.mine()
+    block = source.contents(mined)
+    assert (block.previous, script in block.paid) == (before.hash, True)
+    assert (block.spends(coin[0]), block.spends(tx.outpoint(0))) == (True, False)
+    assert source.sighting(block.coinbase).block.hash == mined
+
+
+def test_value_in_op_return_outputs_is_relayed_alone_and_in_a_package(world, source):
+    burnt = [TxOut(100, b"\x6a\x20" + bytes(32)), TxOut(329, b"\x6a\x20" + b"\1" * 32)]
+    alone, parent = (spend(mined_coin(world), extra=burnt, fee=1_000) for _ in "12")
+    source.broadcast([alone])
+    source.broadcast([parent, child := spend(output(parent))])
+    assert all(source.sighting(tx.txid) for tx in (alone, parent, child))
+
+
+def test_a_script_that_has_held_over_500_coins_is_still_listed(world, source):
+    script = new_script()
+    for _ in range(3):
+        source.broadcast([spend(mined_coin(world), extra=[TxOut(330, script)] * 200, fee=10_000)])
+    for count in range(30):
+        world.pay(script, 1_000)
+        world.mine(count % 2)
+    assert len(source.unspent([script])) == 630
+    late, _ = world.pay(script, 1_000)
+    world.mine()
+    assert Unspent(late, 1_000, script, source.tip().block) in source.unspent([script])
+    world.replace_tip()
+    found = source.unspent([script])
+    assert (len(found), Unspent(late, 1_000, script) in found) == (631, True)
+    assert set(found) == set(world.source().unspent([script]))
+
+
+def test_a_source_with_all_that_a_wallet_needs_lacks_nothing_essential(world, source):
+    assert [lack for lack in source.lacks() if lack.essential or world.dialect != "core"] == []

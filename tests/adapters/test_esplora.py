@@ -2,10 +2,11 @@
 
 import pytest
 
-from arknode.actors.ports import ChainRejected
+from arknode.actors.ports import ChainRejected, NoFeeEstimate
 from arknode.adapters.esplora import EsploraChain
 from arknode.devnet.wire import Response
 from arknode.messages.errors import Unreachable
+from arknode.protocol.encoding import sha256
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import TxOut
 from tests.adapters.canned import Canned
@@ -21,6 +22,8 @@ CALLS = {
     "transaction": (HASH,),
     "spender": (COIN,),
     "unspent": ([MINE],),
+    "used": ([MINE],),
+    "contents": (HASH,),
     "broadcast": ([TX],),
 }
 
@@ -75,13 +78,58 @@ def test_an_unchanged_tip_costs_one_small_request(server, source):
         ({"1": 30.5, "6": 12, "144": 2.0}, 100, 12),
         ({"2": 8.0, "6": 4.0}, 1, 8),
         ({"1": 0.1}, 1, 1),
-        ({}, 1, 1),
-        (Response.text("", 404), 1, 1),
     ],
 )
 def test_the_fee_rate_is_that_of_the_nearest_sooner_target(server, source, estimates, blocks, rate):
     server.answers["/api/fee-estimates"] = estimates
     assert source.fee_rate(blocks) == rate
+
+
+@pytest.mark.parametrize("estimates", [{}, {"1": 0}, Response.text("", 404)])
+def test_no_rate_is_made_up_for_a_server_that_has_none(server, source, estimates):
+    server.answers |= {"/": Response.text("", 404), "/api/fee-estimates": estimates}
+    with pytest.raises(NoFeeEstimate):
+        source.fee_rate(1)
+
+
+def test_recommended_fees_stand_in_and_the_missing_route_is_asked_for_once(server, source):
+    rates = {"fastestFee": 40, "halfHourFee": 30, "hourFee": 20, "economyFee": 2, "minimumFee": 1}
+    server.answers |= {"/": Response.text("", 404), "/api/v1/fees/recommended": rates}
+    assert [source.fee_rate(blocks) for blocks in (1, 2, 3, 6, 144)] == [40, 40, 30, 20, 2]
+    assert server.transport.requests["/fee-estimates"] == 1
+
+
+@pytest.mark.parametrize("body", [TX.txid, ""])
+def test_any_2xx_is_a_success_once_the_transaction_shows(server, source, body):
+    server.answers["/api/tx"] = Response.text(body, 202)
+    server.answers["/api/tx/"] = Response.json(
+        {"confirmed": False, "status": {"confirmed": False}}, 203
+    )
+    source.broadcast([TX])
+    assert len(server.seen) == (1 if body else 3)
+
+
+def test_a_wrong_base_path_is_named_as_the_cause(server, source):
+    server.answers["/"] = Response(200, b"\n<!doctype html><title>Explorer</title>", "text/html")
+    with pytest.raises(Unreachable, match=r"web page; the URL must be that of the API"):
+        source.tip()
+
+
+def test_a_spend_whose_transaction_cannot_be_found_is_not_called_unspent(server, source):
+    server.answers["/"] = []
+    server.answers[f"/api/tx/{TX.txid}/hex"] = Response.text(TX.hex())
+    server.answers[f"/api/tx/{TX.txid}/outspend/"] = {"spent": True}
+    with pytest.raises(Unreachable, match="is spent, and cannot show by what"):
+        source.spender(TX.outpoint(0))
+
+
+def test_a_history_with_a_gap_lists_no_coins(server, source):
+    root = f"/api/scripthash/{sha256(MINE).hex()}"
+    server.answers[root] = {"chain_stats": {"tx_count": 3}, "mempool_stats": {"tx_count": 0}}
+    server.answers[f"{root}/utxo"] = Response.text("Too many history entries", 400)
+    server.answers[f"{root}/txs"] = []
+    with pytest.raises(Unreachable, match="0 of a script's 3 transactions"):
+        source.unspent([MINE])
 
 
 @pytest.mark.parametrize("rate", [float("nan"), float("inf"), -1, 1e30, "5"])

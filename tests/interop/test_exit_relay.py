@@ -7,8 +7,19 @@ from pathlib import Path
 import pytest
 
 from arknode.adapters.transport import Reply
-from tests.actors.exit.scenes import finish, mine, mine_until, pay, pin, strand
-from tests.interop.stack.bitcoind import running_bitcoind
+from arknode.devnet.operator import Settings
+from arknode.protocol.tx import Tx
+from arknode.sim.world import World
+from tests.actors.exit.scenes import (
+    finish,
+    mine,
+    mine_until,
+    pay,
+    pay_with_subdust_change,
+    pin,
+    strand,
+)
+from tests.interop.stack.bitcoind import RpcError, running_bitcoind
 
 pytestmark = pytest.mark.interop
 
@@ -53,6 +64,31 @@ def test_core_relays_an_exit_six_payments_deep_and_its_replacement(world, alice,
     finish(world, bob)
     assert exit.status == "successful"
     assert verdicts == [("success", 0), ("success", 1), *[("success", 0)] * 13]
+
+
+@pytest.mark.parametrize("change", [(100,), (100, 329)])
+def test_core_relays_an_ancestor_with_change_below_dust(tmp_path, bitcoind, change):
+    with World(tmp_path, settings=Settings(vtxo_min_amount=1)) as world:
+        payer, bob = world.wallet("payer"), world.wallet("bob")
+        txid = pay_with_subdust_change(payer, bob, change)
+        strand(world, bob)
+        accepted = []
+
+        def send_to_core_too(seen):
+            if getattr(seen, "path", "").endswith("/package"):
+                follow(bitcoind, world.chain)
+                txs = [Tx.from_hex(raw) for raw in json.loads(seen.body)]
+                if txs[0].txid == txid:
+                    with pytest.raises(RpcError, match="maxburnamount"):
+                        bitcoind.call("submitpackage", json.loads(seen.body))
+                    limit = dict(seen.query)["maxburnamount"]
+                    result = bitcoind.call("submitpackage", json.loads(seen.body), None, limit)
+                    accepted.append(result["package_msg"])
+
+        bob.process.intercept = send_to_core_too
+        bob.exit(all=True).wait()
+        mine_until(world, bob, "waiting_for_delay")
+        assert accepted == ["success"]
 
 
 def test_core_too_admits_no_fee_child_for_a_path_that_a_reorg_put_back(world, alice, bob, bitcoind):

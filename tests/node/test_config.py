@@ -82,6 +82,21 @@ def test_the_environment_overrides_the_file_and_is_checked_alike(load):
             load(SAMPLE, **{name: "many"})
 
 
+def test_fallbacks_are_a_list_in_the_file_and_one_text_in_the_environment(load):
+    urls = ("http://a.invalid/api", "https://b.invalid/x,y")
+    assert (
+        load(
+            dataclasses.replace(EXPECTED, fallback_esplora_urls=urls).as_toml()
+        ).fallback_esplora_urls
+        == urls
+    )
+    for separator in (" ", ",", ", "):
+        loaded = load(SOURCES, ARKNODE_FALLBACK_ESPLORA_URLS=separator.join(urls))
+        assert loaded.fallback_esplora_urls == urls
+    with pytest.raises(InvalidInput, match="fallback_esplora_urls must be a list of URLs"):
+        load(SOURCES + "fallback_esplora_urls = [1]")
+
+
 def test_what_init_writes_reads_back(load):
     written = config.Config("http://a.invalid", "", "http://b.invalid", "", "me", 'p"\\ = é#')
     assert load(written.as_toml()) == written

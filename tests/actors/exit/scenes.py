@@ -1,11 +1,16 @@
 """Scenes and checks that the tests of exits and of the fraud watch share."""
 
-from arknode.actors.scripts import current_lock, tree_of
+from arknode.actors.scripts import current_lock, spend_of, tree_of
 from arknode.messages.coins import Purpose
 from arknode.protocol import schnorr
 from arknode.protocol.exit import exit_coin, fee_child, sweep
+from arknode.protocol.offchain import build_transfer
 from arknode.protocol.onchain import Coin, key_path_script
-from arknode.protocol.tx import Tx
+from arknode.protocol.psbt import Psbt
+from arknode.protocol.script import subdust_script
+from arknode.protocol.tx import Tx, TxOut
+from arknode.storage.coins import VTXOS
+from arknode.storage.wallet import TERMS
 from tests.books import DAY, assert_at_rest, assert_audited
 
 FEE_COIN = 50_000
@@ -16,6 +21,24 @@ def pay(sender, receiver, amount, vtxos=None):
     outpoint = sender.send(receiver.address(), amount, vtxos=vtxos).result().outputs[0]
     receiver.sync()
     return outpoint
+
+
+def pay_with_subdust_change(sender, receiver, change):
+    """As the official wallet pays, where small change becomes OP_RETURN outputs with value."""
+    (outpoint,) = sender.grant(100_000 + sum(change))
+    env = sender.process.env
+    with env.store.read() as view:
+        coin, terms = VTXOS.need(view, outpoint).vtxo, TERMS.need(view)
+    burnt = [TxOut(amount, subdust_script(sender.script())) for amount in change]
+    outputs = [TxOut(100_000, receiver.script()), *burnt]
+    transfer = build_transfer([spend_of(coin)], outputs, terms.checkpoint_script)
+    ark_tx = env.signed(transfer.ark_tx, [coin], [0])
+    cosigned = env.operator.submit_transfer(ark_tx, transfer.checkpoints, terms.digest)
+    checkpoints = [env.signed(Psbt.from_base64(each), [coin], [0]) for each in cosigned.checkpoints]
+    env.operator.finalize_transfer(transfer.txid, checkpoints)
+    sender.close()
+    receiver.sync()
+    return transfer.txid
 
 
 def strand(world, node, *amounts, fee_coins=(FEE_COIN,)):

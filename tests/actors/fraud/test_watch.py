@@ -6,11 +6,12 @@ from arknode.devnet.chain import BlockRefused
 from arknode.engine import Extensions
 from arknode.messages.fraud import FRAUD, Endangered, Guard
 from arknode.protocol.tx import Tx
+from arknode.sim.transport import Fault
 from arknode.storage.coins import VTXOS
 from arknode.storage.fraud import BELOW, CHANGED, TOPS, TURNS, WATCHED
 from tests.actors.exit.scenes import FEE_COIN, cheat, finish, mine, pay, publish, strand
 from tests.books import DAY
-from tests.probes import warned
+from tests.probes import losing, warned
 
 HOUR = 3_600
 
@@ -166,7 +167,7 @@ def counting(method, table, calls):
 
 
 @pytest.mark.rule("X7")
-def test_a_block_allows_so_many_requests_and_every_path_gets_its_turn(
+def test_with_no_raw_blocks_a_block_allows_so_many_requests_and_every_path_gets_its_turn(
     world, alice, bob, monkeypatch
 ):
     states = []
@@ -176,6 +177,7 @@ def test_a_block_allows_so_many_requests_and_every_path_gets_its_turn(
     alice.close()
     strand(world, bob)
     monkeypatch.setattr("arknode.actors.fraud.actor.TOPS_PER_BLOCK", 2)
+    bob.process.intercept = losing("/raw", Fault.LOSE)
     mine(world, bob)
     before = spend_requests(bob)
     mine(world, bob, blocks=2)
@@ -187,6 +189,55 @@ def test_a_block_allows_so_many_requests_and_every_path_gets_its_turn(
     assert bob.exits() == []
     mine(world, bob, blocks=2)
     assert len(bob.exits()) == 1
+
+
+def paid_from_many_batches(world, alice, bob, count):
+    states = []
+    for _ in range(count):
+        states.append(alice.export_exit(alice.grant(10_000)))
+        pay(alice, bob, 10_000)
+    alice.close()
+    strand(world, bob)
+    mine(world, bob)
+    return states
+
+
+@pytest.mark.rule("X7")
+@pytest.mark.parametrize("dialect", ["electrs", "mempool"])
+@pytest.mark.parametrize("how", ["mined", "reorged in", "mined while away"])
+def test_the_block_that_moves_any_of_many_paths_is_enough(world, alice, bob, dialect, how):
+    world.devnet.esplora.dialect = dialect
+    states = paid_from_many_batches(world, alice, bob, 5)
+    mine(world, bob)
+    with bob.process.store.read() as view:
+        *_, (_, last_in_line) = TURNS.items(view)
+    if how == "reorged in":
+        world.chain.reorg(1)
+    publish(world, next(state for state in states if state[0].txid == last_in_line))
+    if how == "mined while away":
+        world.chain.mine(20)
+        bob.process.restart()
+    bob.sync()
+    assert len(bob.exits()) == 1
+
+
+@pytest.mark.rule("X7")
+def test_paths_that_go_unanswered_hide_no_fraud_on_another(world, alice, bob):
+    *dark, stolen = paid_from_many_batches(world, alice, bob, 7)
+    hidden = [Tx.from_hex(state[0].hex).inputs[0].outpoint.txid for state in dark]
+
+    def refuse(seen):
+        is_dark = any(f"{txid}/outspend" in seen.path for txid in hidden)
+        return Fault.LOSE if is_dark or seen.path.endswith("/raw") else None
+
+    bob.process.intercept = refuse
+    publish(world, stolen)
+    bob.sync()
+    assert len(bob.exits()) == 1
+    assert "chain_incomplete" in [alert.code for alert in bob.health().alerts]
+    bob.process.intercept = None
+    world.run(31)
+    assert "chain_incomplete" not in [alert.code for alert in bob.health().alerts]
 
 
 class Application(DurableActor):

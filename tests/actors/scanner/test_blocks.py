@@ -169,7 +169,7 @@ def test_look_that_fails_midway_commits_nothing(world):
     alice, owner = watched(world)
     one_in_each_block(world, alice, 1)
     before = cursors(alice)
-    alice.process.intercept = lambda x: Fault.LOSE if x.path.endswith("/utxo") else None
+    alice.process.intercept = lambda x: Fault.LOSE if "/block-height/" in x.path else None
     assert [problem.code for problem in mine(world, alice, 9).problems] == ["chain_unreachable"]
     assert (cursors(alice), owner.news) == (before, [])
 
@@ -190,6 +190,9 @@ class Taller:
             return self._chain.header(height)
         return Header(Block(height, f"{height:064x}", self._top.time), self._top.time)
 
+    def asks_in_bulk(self):
+        return False
+
     def __getattr__(self, name):
         self.calls.append(name)
         return getattr(self._chain, name)
@@ -208,7 +211,7 @@ def test_catching_up_costs_the_same_for_ten_blocks_as_for_ten_thousand(world):
 
     calls, commits = cost("alice", 10_000)
     assert (calls, commits) == cost("bob", 10)
-    assert len(calls) <= 6
+    assert calls == ["clock", *["header"] * 3, "fee_rate", *["unspent"] * 2]  # One an address.
 
 
 def test_look_at_an_unchanged_chain_writes_only_its_own_progress(world):

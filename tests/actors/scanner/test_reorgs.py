@@ -68,11 +68,12 @@ def test_look_that_straddles_a_reorg_is_not_believed(world):
     txid = world.chain.fund(STRANGER, 1_000).txid
     expect(alice, txid)
     world.chain.mine(6)
-    reorgs = []
+    reorgs, paths = [], []
 
     def reorg_once(request):
-        if request.path.endswith("/utxo") and not reorgs:
+        if f"/tx/{txid}/status" in paths and not reorgs:
             reorgs.append(world.chain.reorg(6, remine=False))
+        paths.append(request.path)
 
     alice.process.intercept = reorg_once
     assert codes(alice.sync()) == []

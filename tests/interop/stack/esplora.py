@@ -20,6 +20,7 @@ def esplora_app(bitcoind, index):
         route("GET", "/blocks/tip/hash", lambda: bitcoind.call("getbestblockhash")),
         route("GET", "/block-height/{height:int}", api.block_hash),
         route("GET", "/block/{hash}", api.block),
+        route("GET", "/block/{hash}/raw", api.raw_block),
         route("GET", "/fee-estimates", lambda: dict.fromkeys(("1", "3", "6", "144"), FEE_RATE)),
         route("GET", "/tx/{txid}", api.tx),
         route("GET", "/tx/{txid}/hex", lambda txid: api.find(txid).decoded["hex"]),
@@ -27,7 +28,7 @@ def esplora_app(bitcoind, index):
         route("GET", "/tx/{txid}/outspends", api.outspends),
         route("GET", "/tx/{txid}/outspend/{vout:int}", api.outspend),
         route("POST", "/tx", api.broadcast),
-        route("POST", "/txs/package", api.broadcast_package),
+        route("POST", "/txs/package?maxburnamount", api.broadcast_package),
     ]
     for kind in ("address", "scripthash"):
         routes += [
@@ -112,6 +113,9 @@ class Esplora:
             "previousblockhash": header.get("previousblockhash"),
         }
 
+    def raw_block(self, block_hash):
+        return Response(bytes.fromhex(self._look_up("getblock", block_hash, 0)))
+
     def recent_blocks(self):
         blocks = [self.block(self._bitcoind.call("getbestblockhash"))]
         while len(blocks) < 10 and (parent := blocks[-1]["previousblockhash"]):
@@ -156,8 +160,8 @@ class Esplora:
     def broadcast(self, body):
         return self._bitcoind.call("sendrawtransaction", body.decode().strip())
 
-    def broadcast_package(self, body):
-        result = self._bitcoind.call("submitpackage", json.loads(body))
+    def broadcast_package(self, body, maxburnamount="0"):
+        result = self._bitcoind.call("submitpackage", json.loads(body), None, maxburnamount)
         return Response(json.dumps(result, default=float), media_type="application/json")
 
     def _history(self, name):
@@ -169,8 +173,8 @@ class Esplora:
             if ours & {*tx.spends, *(output.outpoint for output in tx.outputs)}
         ]
 
-    def _look_up(self, method, key):
+    def _look_up(self, method, *keys):
         try:
-            return self._bitcoind.call(method, key)
+            return self._bitcoind.call(method, *keys)
         except RpcError as error:
             raise NotFound("Block not found") from error
