@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any
 
-from arknode.devnet.chain.chain import MAX_BLOCKS
 from arknode.devnet.errors import DevnetError
 from arknode.devnet.wire import Request, Response
 from arknode.protocol.address import onchain_script
@@ -14,6 +13,8 @@ from arknode.protocol.network import Network
 
 if TYPE_CHECKING:
     from arknode.devnet.network import Devnet
+
+MAX_BLOCKS = 20_000  # The server answers nobody else while it mines.
 
 
 def problem(status: int, message: str) -> Response:

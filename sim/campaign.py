@@ -82,11 +82,13 @@ def _outcomes(schedules: Sequence[Schedule], jobs: int) -> Iterator[Outcome]:
 def _failure(outcome: Outcome) -> Json:
     schedule, violation = outcome.schedule, outcome.violation
     assert violation
+    options = f"--seed {schedule.seed} --operations {schedule.operations}"
     return {
         "seed": schedule.seed,
         "invariant": violation.invariant,
         "message": violation.message,
-        "replay": f"arknode simulate --seed {schedule.seed} --operations {schedule.operations}",
+        "replay": f"arknode simulate {options}"
+        + (f" --like {schedule.like}" if schedule.like else ""),
         "schedule": schedule.as_json(),
         "dumps": outcome.dumps,
     }

@@ -15,7 +15,7 @@ from arknode.sim.run import HOUR, Run, User
 from arknode.sim.violation import Violation
 from arknode.storage.backup import COPY
 
-PAUSES = (70, 400, HOUR, 3 * HOUR, *[21 * HOUR] * 16)
+SHORT_PAUSES = (70, 400, HOUR, 3 * HOUR)
 FEE_COIN = 150_000
 _MOST_PASSES = 300
 
@@ -49,7 +49,8 @@ def _unpin(chain: Chain) -> None:
 
 
 def settle(run: Run) -> None:
-    for pause in PAUSES:
+    """Within two lifetimes of a batch."""
+    for pause in (*SHORT_PAUSES, *[run.profile.settings.batch_expiry / 8] * 16):
         for user in run.users:
             do_own_part(run, user, exit_disputed=pause > HOUR)
         for channel in run.channels:

@@ -19,7 +19,7 @@ from arknode.sim.ending import (
 )
 from arknode.sim.faults import FAULTS
 from arknode.sim.plays import fund
-from arknode.sim.run import BOARDING_DELAY, HOUR, POLICY, Run, User
+from arknode.sim.run import HOUR, POLICY, Run, User
 from arknode.sim.violation import Violation
 from arknode.views import Movement, VtxoInfo
 
@@ -47,14 +47,16 @@ def leave_without_operator(run: Run, *, fraud: bool) -> None:
             fund(run, user, FEE_COIN, onchain=True)
     drive(run)
     promises = [_promise(run, user) for user in run.users]
+    terms = run.profile.settings
+    past_delay = terms.exit_delay + 2 * HOUR
     if fraud and (bait := thief.publish_spent(run, run.rng, paid_on=True)):
         run.tally.faults["theft_attempt"] += 1
-        for _ in range(9):  # Past the exit delay, in leaps that a node which is running sees.
+        for _ in range(past_delay // (3 * HOUR) + 1):  # In leaps that a running node sees.
             follow_chain(run)
             world.advance(3 * HOUR)
             thief.try_to_take(run, bait)
     rough = run.rng.random() < 0.5
-    for pause in (26 * HOUR, BOARDING_DELAY, 26 * HOUR, 0):
+    for pause in (past_delay, terms.boarding_delay, past_delay, 0):
         world.chain.auto_mine = not rough
         for user in run.users:
             _take_everything(run, user)

@@ -8,12 +8,14 @@ from collections.abc import Iterable
 from functools import partial
 
 from arknode.devnet.chain import Rejected, faucet
+from arknode.devnet.operator import SessionSchedule
+from arknode.devnet.profile import MAINNET
 from arknode.messages.round import Phase
 from arknode.protocol.outpoint import Outpoint
-from arknode.protocol.tx import Tx
+from arknode.protocol.tx import Tx, TxOut
 from arknode.sim import thief
 from arknode.sim.plays import Plays, wake
-from arknode.sim.run import FEES, HOUR, Run, User
+from arknode.sim.run import DAY, FEES, HOUR, Run, User
 from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.txn import View
 
@@ -29,6 +31,7 @@ LIES = (
     "omit_deposits",
     "omit_onchain_outputs",
     "short_output",
+    "drop_asset_packet",
     "missing_tree_signature",
     "bad_tree_signature",
     "unrelated_connector",
@@ -52,6 +55,14 @@ def _for_a_while(run: Run, rng: random.Random, target: object, name: str, value:
     run.world.later(rng.choice((1, 5, 40, 200)), partial(setattr, target, name, type(value)()))
 
 
+def _unkind(run: Run, seconds: float, trait: str, value: object) -> None:
+    """Give the network a trait for that long."""
+    profile, configure = run.profile, run.world.devnet.configure
+    usual = getattr(profile if hasattr(profile, trait) else profile.settings, trait)
+    configure(**{trait: value})
+    run.world.later(seconds, partial(configure, **{trait: usual}))
+
+
 @FAULTS.weight(10)
 def crash(run: Run, user: User, rng: random.Random) -> None:
     """Mostly it commits after every turn until then, so that it can die between any two."""
@@ -70,7 +81,7 @@ def absence(run: Run, user: User, rng: random.Random) -> None:
 def hibernation(run: Run, user: User, rng: random.Random) -> None:
     """It stops in the middle of whatever it does, and its coins expire before anything goes on."""
     user.node.process.kill()
-    run.world.advance(rng.choice((150, 170, 200)) * HOUR)
+    run.world.advance(run.profile.settings.batch_expiry + rng.choice((-18, 2, 32)) * HOUR)
     wake(user)
 
 
@@ -223,3 +234,63 @@ def fee_spike(run: Run, user: User, rng: random.Random) -> None:
 @FAULTS.weight(1)
 def clock_skew(run: Run, user: User, rng: random.Random) -> None:
     _for_a_while(run, rng, user.node.process, "skew", rng.choice((-HOUR, -30.0, 30.0, HOUR)) * 1.0)
+
+
+@FAULTS.weight(1.5)
+def operator_rate_limit(run: Run, user: User, rng: random.Random) -> None:
+    _unkind(run, rng.choice((5, 40, 200)), "operator_limit", rng.choice((1, 4, 12)))
+
+
+@FAULTS.weight(1.5)
+def explorer_rate_limit(run: Run, user: User, rng: random.Random) -> None:
+    _unkind(run, rng.choice((5, 200, 2 * HOUR)), "explorer_limit", rng.choice((1, 30, 100)))
+
+
+@FAULTS.weight(1.5)
+def mempool_dialect(run: Run, user: User, rng: random.Random) -> None:
+    run.world.devnet.configure(dialect="mempool")
+
+
+@FAULTS.weight(2)
+def flaky_explorer(run: Run, user: User, rng: random.Random) -> None:
+    _for_a_while(run, rng, user.weather, "flakiness", rng.choice((0.03, 0.1, 0.3)))
+
+
+@FAULTS.weight(1)
+def expiry_gap(run: Run, user: User, rng: random.Random) -> None:
+    gap = run.profile.settings.batch_expiry - DAY
+    _unkind(run, rng.choice((200, 30 * HOUR, 200 * HOUR)), "max_expiry_gap", gap)
+
+
+@FAULTS.weight(1)
+def age_fee(run: Run, user: User, rng: random.Random) -> None:
+    run.world.operator.configure(fees=MAINNET.settings.fees)
+
+
+@FAULTS.weight(1)
+def scheduled_sessions(run: Run, user: User, rng: random.Random) -> None:
+    schedule = SessionSchedule(rng.choice((120, 600, 2 * HOUR)), 60)
+    _unkind(run, rng.choice((200, 30 * HOUR, 200 * HOUR)), "schedule", schedule)
+
+
+@FAULTS.weight(1.5)
+def stripped_details(run: Run, user: User, rng: random.Random) -> None:
+    run.world.operator.configure(error_details=False)
+
+
+@FAULTS.weight(1)
+def ten_minute_blocks(run: Run, user: User, rng: random.Random) -> None:
+    """Nothing is mined at once any more, until the run heals."""
+    run.world.chain.auto_mine = False
+    _unkind(run, rng.choice((HOUR, 30 * HOUR)), "block_seconds", 600)
+
+
+@FAULTS.weight(1)
+def asset_coin(run: Run, user: User, rng: random.Random) -> None:
+    """A stranger sends a coin that carries one or two new assets."""
+    if run.world.operator.running:
+        output = TxOut(rng.choice((330, 330, 30_000)), user.node.script())
+        amounts = [rng.choice((1, 500, 2**64 - 1)) for _ in range(rng.randint(1, 2))]
+        vtxo = run.world.operator.issue(output, *amounts)
+        run.funding[vtxo.outpoint] = vtxo.amount
+        user.assets |= vtxo.assets

@@ -34,6 +34,7 @@ def judge_always(run: Run) -> None:
     for order in run.orders:
         _check_paid_once(run, order)
     for user in run.users:
+        _check_assets(run, user)
         run.audit(user)
         run.check_dump(user)
         user.secrets.check((user.node.directory / STORE / DATA_FILE).read_bytes(), "the store")
@@ -80,6 +81,15 @@ def _check_holdings(run: Run, user: User) -> None:
         if published and coin.amount > WORTH_A_SWEEP:
             message = f"{coin.outpoint} ({coin.amount} sat) is on chain, and nothing sweeps it"
             raise Violation("liveness", f"{user.name}: {message}")
+
+
+def _check_assets(run: Run, user: User) -> None:
+    """No user ever gives an asset away, so each must still be whole on a coin of theirs."""
+    kept = truth.assets(run, user)
+    for name, amount in user.assets.items():
+        if kept[name] != amount:
+            message = f"was given {amount} of {name}, and its coins carry {kept[name]}"
+            raise Violation("assets", f"{user.name} {message}")
 
 
 def _check_scanner(run: Run, user: User) -> None:

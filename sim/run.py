@@ -7,7 +7,7 @@ import json
 import random
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import ParamSpec
@@ -17,6 +17,7 @@ from arknode.actors.scripts import scripts_for
 from arknode.audit import audit
 from arknode.devnet.chain import Reorg
 from arknode.devnet.operator import Settings
+from arknode.devnet.profile import Profile
 from arknode.messages.codec import Record, encode
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import ActorFailed, ArknodeError
@@ -34,6 +35,7 @@ from arknode.sim.wiretap import Wiretap
 P = ParamSpec("P")
 
 HOUR = 3600
+DAY = 24 * HOUR
 BOARDING_DELAY = 96 * HOUR  # Short, so that deposits pass their timelock within a run.
 FEES = (
     FeePrograms(),
@@ -55,6 +57,8 @@ class User:
     backup: str = ""
     """The name of the last copy of their wallet."""
     restores: int = 0
+    assets: dict[str, int] = field(default_factory=dict)
+    """What strangers gave them, by asset id."""
     earlier_scripts: dict[Purpose, list[bytes]] = field(default_factory=dict)
     """Those of the disk that they lost."""
     paper_coins: dict[Outpoint, int] = field(default_factory=dict)
@@ -119,7 +123,13 @@ class Run:
             gather_seconds=1,
             offboard=rng.random() < 0.7,
         )
-        self.world = StormyWorld(directory, schedule.seed, settings, auto_mine=rng.random() < 0.5)
+        auto_mine = rng.random() < 0.5
+        if schedule.like:
+            settings = replace(Profile.of(schedule.like).settings, gather_seconds=1)
+            auto_mine = False
+        self.world = StormyWorld(directory, schedule.seed, settings, auto_mine, like=schedule.like)
+        self.profile = self.world.devnet.profile
+        """What the network goes back to when a fault passes."""
         self.tally, self.digest = Tally(), hashlib.sha256()
         self.steps_taken = 0
         self.attended = schedule.seed % 2 == 0

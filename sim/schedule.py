@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
+from arknode.devnet.profile import PROFILES
+
 MAX_WALLETS = 8
 
 
@@ -44,6 +46,8 @@ class Schedule:
     ending: Ending = Ending.SETTLE
     operations: int = 0
     """How many were drawn, which with the seed gives back the unshrunk schedule."""
+    like: str | None = None
+    """The public network whose conditions hold throughout, under the faults."""
 
     @classmethod
     def draw(
@@ -80,7 +84,9 @@ class Schedule:
         if ending not in list(Ending):
             raise ValueError(f"ending must be one of {', '.join(Ending)}, not {ending!r}")
         operations = _whole("operations", data.get("operations", 0))
-        return cls(_whole("seed", data["seed"]), wallets, steps, Ending(ending), operations)
+        if (like := data.get("like")) not in (None, *PROFILES):
+            raise ValueError(f"like must be one of {', '.join(PROFILES)}, not {like!r}")
+        return cls(_whole("seed", data["seed"]), wallets, steps, Ending(ending), operations, like)
 
 
 def _check_keys(data: object, known: list[str]) -> None:

@@ -40,8 +40,8 @@ class Outcome:
     """Each wallet's actors as the violation found them."""
 
 
-def draw(seed: int, operations: int = OPERATIONS) -> Schedule:
-    return Schedule.draw(seed, operations, WORKLOAD.weights, FAULTS.weights)
+def draw(seed: int, operations: int = OPERATIONS, like: str | None = None) -> Schedule:
+    return replace(Schedule.draw(seed, operations, WORKLOAD.weights, FAULTS.weights), like=like)
 
 
 def load(path: Path) -> Schedule:

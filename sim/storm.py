@@ -13,7 +13,7 @@ from typing import Any
 
 import lmdb
 
-from arknode.adapters.transport import Request, TransportError
+from arknode.adapters.transport import Reply, Request, TransportError
 from arknode.devnet.operator import Settings
 from arknode.sim.transport import Delivery, Fault, SimTransport
 from arknode.sim.violation import Violation
@@ -25,6 +25,14 @@ MAX_STEPS = 40_000
 _REQUEST_FAULTS = (Fault.LOSE, Fault.LOSE_REPLY, Fault.LOSE_REPLY, Fault.REPEAT)
 _LATENESS = (0.1, 1, 3, 20, 90)
 _FRAME_FAULTS = (Fault.LOSE, Fault.REPEAT, Fault.DELAY, Fault.DELAY, Fault.REORDER, Fault.CUT)
+_PAGE = b"<!doctype html><html><body><h1>Please try again later</h1></body></html>"
+_ODD_ANSWERS = (
+    Reply(502, _PAGE),
+    Reply(503, _PAGE),
+    Reply(500, b"Internal Server Error"),
+    Reply(200, _PAGE),
+    Reply(200, b'{"confirmed":tr'),
+)
 
 
 @dataclass(slots=True)
@@ -36,6 +44,8 @@ class Weather:
     world: StormyWorld
     noise: float = 0.0
     """The chance that a request or frame is spoilt."""
+    flakiness: float = 0.0
+    """The chance that the explorer gives a useless answer."""
     failing_commits: int = 0
     disk_full: bool = False
     watch: Callable[[Request], None] = field(default=lambda request: None)
@@ -54,12 +64,15 @@ class Weather:
         process.store._commit = commit_or_fail  # type: ignore[method-assign]
 
     def clear(self) -> None:
-        self.noise, self.failing_commits, self.disk_full = 0.0, 0, False
+        self.noise, self.flakiness, self.failing_commits, self.disk_full = 0.0, 0.0, 0, False
 
-    def _intercept(self, subject: Request | Delivery) -> Fault | None:
+    def _intercept(self, subject: Request | Delivery) -> Fault | Reply | None:
         is_request = isinstance(subject, Request)
         if isinstance(subject, Request):
             self.watch(subject)  # Even a request that is lost has left the node.
+            if self.flakiness and _is_for_explorer(subject) and self.rng.random() < self.flakiness:
+                self.injected["odd_explorer_answer"] += 1
+                return self.rng.choice(_ODD_ANSWERS)
         if not self.noise or self.rng.random() >= self.noise:
             return None
         fault = self.rng.choice(_REQUEST_FAULTS if is_request else _FRAME_FAULTS)
@@ -72,14 +85,22 @@ class Weather:
 
     def _arrive(self, request: Request) -> None:
         """Whatever has become of its sender. Nobody reads the reply."""
-        prefix = "" if request.path.startswith(("/v1/", "/ext/")) else "/esplora"
+        prefix = "/esplora" if _is_for_explorer(request) else ""
         with contextlib.suppress(TransportError):
             SimTransport(self.world.devnet, prefix).request(request)
 
 
+def _is_for_explorer(request: Request) -> bool:
+    path = request.path
+    return path.startswith(("/v1/fees/", "/v1/txs/")) or not path.startswith(("/v1/", "/ext/"))
+
+
 class StormyWorld(World):
-    def __init__(self, directory: Path, seed: int, settings: Settings, auto_mine: bool) -> None:
-        super().__init__(directory, seed, settings, auto_mine)
+    def __init__(
+        self, directory: Path, seed: int, settings: Settings, auto_mine: bool, like: str | None
+    ) -> None:
+        super().__init__(directory, seed, settings, auto_mine, like=like)
+        self.chain.max_backlog = 144  # A run skips months, and would do little but mine.
         self._order = random.Random(f"order {seed}")
         self._appointments: list[tuple[float, Callable[[], object]]] = []
         self._steps = 0

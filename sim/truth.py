@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from arknode.devnet.chain import TxRecord
@@ -31,6 +32,16 @@ def coins(run: Run, user: User) -> dict[str, int]:
     vtxos = (vtxo for script in user.scripts(Purpose.VTXO) for vtxo in records.vtxos_of(script))
     held: dict[str, int] = {v.outpoint: v.amount for v in vtxos if is_unspent(run, v.outpoint)}
     return held | coins_on_chain(run, user, Purpose.BOARDING, Purpose.ONCHAIN)
+
+
+def assets(run: Run, user: User) -> Counter[str]:
+    """By the operator's records, which go on listing them on a coin that has exited."""
+    records, held = run.world.operator.records, Counter[str]()
+    for script in user.scripts(Purpose.VTXO):
+        for vtxo in records.vtxos_of(script):
+            if not vtxo.spent or vtxo.ark_txid in records.unfinished:
+                held.update(vtxo.assets)
+    return held
 
 
 def payments_to(run: Run, script: bytes, *, onchain: bool) -> list[int]:

@@ -23,7 +23,6 @@ from arknode.protocol.tx import Tx
 
 BURIED = 6
 MAX_REORG = 100
-MAX_BLOCKS = 20_000  # In one go: the server answers nobody else while it mines.
 _DAY = 86_400
 
 
@@ -50,6 +49,8 @@ class Chain(Listeners):
         self.clock = clock
         self.auto_mine = auto_mine
         self.block_seconds: float = 0
+        self.max_backlog = 31 * 144
+        """Of more overdue blocks only the latest are mined, as each costs more than the last."""
         self._rng = rng
         with ExitStack() as stack:
             self._store = Store(directory)
@@ -234,7 +235,7 @@ class Chain(Listeners):
         if due is not None and due <= now:
             try:
                 while (due := self._next_timed_block()) is not None and due <= now:
-                    time = max(due, now - MAX_BLOCKS * self.block_seconds)
+                    time = max(due, now - (self.max_backlog - 1) * self.block_seconds)
                     self._extend(self._mempool.minable(self._fee_rate), time)
                 while self._wants_block():
                     self._extend(self._mempool.minable(self._fee_rate))

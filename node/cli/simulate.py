@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from arknode.cli import output
-from arknode.cli.devnet import needing_devnet
+from arknode.cli.devnet import Like, needing_devnet
 from arknode.cli.options import DEVELOP
 from arknode.messages.errors import InvalidInput
 
@@ -31,6 +32,7 @@ def simulate(
     replay: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Play a saved schedule instead.")
     ] = None,
+    like: Like = None,
 ) -> None:
     """Run wallets and an operator through random work and faults, and check every sat."""
     with needing_devnet():
@@ -39,6 +41,8 @@ def simulate(
 
         seeds = range(seed, seed + runs)
         schedules = [load(replay)] if replay else [draw(each, operations) for each in seeds]
+        if like:
+            schedules = [replace(schedule, like=like.value) for schedule in schedules]
         with output.progress("Simulating") as say:
             summary = campaign(
                 schedules,

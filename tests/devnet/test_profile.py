@@ -82,6 +82,9 @@ def test_a_block_comes_every_ten_minutes_and_no_sooner(mainnet):
     mainnet.advance(86_400)
     assert chain.height == began + 145
     assert chain.median_time == mainnet.clock.now() - 5 * 600
+    chain.max_backlog = 10
+    mainnet.advance(86_400)
+    assert (chain.height, chain.tip.time) == (began + 155, mainnet.clock.now())
 
 
 def test_the_explorer_serves_each_client_700_requests_an_hour(mainnet):

@@ -72,6 +72,14 @@ def test_a_failure_gives_its_seed_a_replay_a_shrunk_schedule_and_dumps(tmp_path,
     assert again["message"] == saved["failure"]["message"]
 
 
+def test_a_failure_under_mainnets_conditions_replays_under_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger, "finish", lambda turn, action: 1 / 0)
+    failed = arknode("simulate", "--like", "mainnet", "--operations", 1, "--save", tmp_path)
+    assert "simulate --seed 0 --operations 1 --like mainnet" in failed.out
+    (again,) = arknode("--json", "simulate", "--replay", tmp_path / "0.json").json["violations"]
+    assert again["schedule"]["like"] == "mainnet"
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -83,6 +91,7 @@ def test_a_failure_gives_its_seed_a_replay_a_shrunk_schedule_and_dumps(tmp_path,
         ('{"seed": 1.7, "wallets": 1, "steps": []}', "seed must be a whole number"),
         ('{"seed": 1, "wallets": 1, "steps": [], "ending": "happy"}', "one of settle, exit"),
         ('{"seed": 1, "wallets": 1, "steps": [], "endng": "exit"}', "did you mean 'ending'"),
+        ('{"seed": 1, "wallets": 1, "steps": [], "like": "moon"}', "like must be one of mainnet"),
         ('{"seed": 1, "wallets": 1, "steps": 3}', "steps must be a list"),
         ('{"seed": 1, "wallets": 1, "steps": [["send", 0]]}', "step 1 must be [kind, wallet"),
         ('{"seed": 1, "wallets": 1, "steps": [["dance", 0, 0]]}', "unknown kind 'dance'"),
