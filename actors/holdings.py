@@ -4,27 +4,32 @@ from __future__ import annotations
 
 from arknode.actors import ledger
 from arknode.actors.finality import is_final
+from arknode.actors.listing import as_listed
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Stage
-from arknode.messages.coins import Lock, Provenance, Vtxo
+from arknode.messages.coins import Assets, Lock, Provenance, Vtxo
+from arknode.messages.operator import IndexedVtxo
 from arknode.messages.round import Output
 from arknode.messages.scanner import SCANNER, Eventuality, Fate
 from arknode.messages.vtxo import MANAGER, Admit
 from arknode.protocol.ancestry import Role
+from arknode.protocol.assets import output_assets
+from arknode.protocol.branch import BATCH_OUTPUT
+from arknode.protocol.errors import DecodeError
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
-from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, put_provenance
+from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, SPENDERS, put_provenance
 from arknode.storage.coins import find_coin, is_known
 from arknode.storage.txn import View
-from arknode.storage.wallet import TERMS, TIP
+from arknode.storage.wallet import TERMS, TIP, time_of_height
 
 
 def describe(view: View, outpoint: Outpoint, amount: int, lock: Lock, now: int) -> Vtxo:
     """A VTXO as its stored ancestry shows it. Expiry is ours to compute, not the operator's."""
     made_by = ANCESTORS.need(view, outpoint.txid).ancestor
-    expires_at, lifetime = expiry_of(view, outpoint.txid)
+    expires_at, lifetime = expiry_of(view, outpoint.txid, now)
     return Vtxo(
         outpoint,
         amount,
@@ -37,21 +42,50 @@ def describe(view: View, outpoint: Outpoint, amount: int, lock: Lock, now: int) 
         preconfirmed=made_by.role is not Role.TREE,
         unconfirmed=any(COMMITMENTS.need(view, id).block is None for id in made_by.lifetimes),
         swept=amount < TERMS.need(view).dust,
+        assets=_assets(made_by.tx, outpoint.vout),
+        counts_blocks=any(_lifetime_in_blocks(view, id) for id in made_by.lifetimes),
     )
 
 
-def expiry_of(view: View, txid: str) -> tuple[int, int]:
-    """When the first batch under a stored transaction expires, and that batch's lifetime."""
+def expiry_of(view: View, txid: str, now: float | None = None) -> tuple[int, int]:
+    """When the first batch under a stored transaction expires, and that batch's lifetime.
+
+    Given `now`, a lifetime in blocks is counted from the tip.
+    """
+
+    def expiry(id: str, lifetime: int) -> int:
+        batch = COMMITMENTS.need(view, id)
+        if now is None or batch.block is None or not (blocks := _lifetime_in_blocks(view, id)):
+            return batch.started_at + lifetime
+        return time_of_height(view, batch.block.height + blocks, now)
+
     lifetimes = ANCESTORS.need(view, txid).ancestor.lifetimes.items()
-    return min((COMMITMENTS.need(view, id).started_at + life, life) for id, life in lifetimes)
+    return min((expiry(id, lifetime), lifetime) for id, lifetime in lifetimes)
 
 
-def take(turn: Turn, outpoint: Outpoint, output: Output) -> Vtxo | None:
+def _lifetime_in_blocks(view: View, commitment: str) -> int:
+    """Zero for a batch whose lifetime is in seconds."""
+    root = SPENDERS.get(view, Outpoint.of(commitment, BATCH_OUTPUT))
+    delay = ANCESTORS.need(view, root).ancestor.delay if root else None
+    return delay.value if delay and not delay.in_seconds else 0
+
+
+def _assets(tx: Tx, vout: int) -> Assets:
+    try:
+        return tuple(sorted(output_assets(tx, vout).items()))
+    except DecodeError:
+        return ()  # An operator that let this packet pass knows no assets.
+
+
+def take(
+    turn: Turn, outpoint: Outpoint, output: Output, row: IndexedVtxo | None = None
+) -> Vtxo | None:
     """Admit an output if it is ours and new. A payment also gets its entry in history."""
     own = None if output.onchain else find_own(turn.txn, output.script)
     if own is None or is_known(turn.txn, outpoint):
         return None
     vtxo = describe(turn.txn, outpoint, output.amount, own.lock, int(turn.now))
+    vtxo = as_listed(vtxo, row) if row else vtxo
     ledger.relay(turn, [outpoint], Admit(vtxo))
     for txid in vtxo.commitments if vtxo.unconfirmed else ():
         if COMMITMENTS.need(turn.txn, txid).block is None:  # Its last watch may have ended.
@@ -68,6 +102,7 @@ def take(turn: Turn, outpoint: Outpoint, output: Output) -> Vtxo | None:
             txid=outpoint.txid,
             label=own.label,
             parked="its commitment to confirm",
+            note="it carries assets, so its sats are kept apart" if vtxo.assets else "",
         )
         (ledger.save if vtxo.unconfirmed else ledger.finish)(turn, receipt)
     return vtxo

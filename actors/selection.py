@@ -10,7 +10,7 @@ from arknode.actors import ledger
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Coin, Vtxo
 from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput, Refused
-from arknode.messages.vtxo import ReserveSpend
+from arknode.messages.vtxo import Amend, ReserveSpend
 from arknode.protocol.ancestry import MAX_ANCESTORS
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import Shelf, expiry_time, read_balance
@@ -23,6 +23,18 @@ Fee = Callable[[Sequence[Vtxo], int], int]
 MAX_PASSES = 100
 SHORTLIST = 256
 """How many of the largest coins are read when the soonest to expire do not pay."""
+REQUEST_REFUSALS = (
+    "amount_too_high",
+    "amount_too_low",
+    "build_version_too_old",
+    "digest_mismatch",
+    "intent_insufficient_fee",
+    "invalid_intent_message",
+    "invalid_intent_timerange",
+    "invalid_pkscript",
+    "tx_too_large",
+)
+"""The operator's codes that no one coin can be the cause of."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +54,8 @@ def spendable(view: View, now: float, among: Iterable[Coin] | None = None) -> It
     """Soonest expiry first, and read only as far as needed.
 
     A coin that the operator would refuse is left out, or it would spoil every payment in turn.
-    One whose exit delay it now finds too short may still be taken, so that comes last.
+    One that it has refused before, or whose exit delay it now finds too short, may still be taken.
+    Those come last and largest first, so that they meet as few other coins as possible.
     """
     time, signers = expiry_time(view, now), payable_signers(view, now)
     least_delay, doubtful = TERMS.need(view).exit_delay.approx_seconds, list[Vtxo]()
@@ -50,11 +63,18 @@ def spendable(view: View, now: float, among: Iterable[Coin] | None = None) -> It
         usable = vtxo.lock.signer in signers and vtxo.depth + 2 <= MAX_ANCESTORS
         if not usable or 0 < vtxo.expires_at <= time:
             continue
-        if vtxo.lock.delay and vtxo.lock.delay.approx_seconds < least_delay:
+        if vtxo.refusals or (vtxo.lock.delay and vtxo.lock.delay.approx_seconds < least_delay):
             doubtful.append(vtxo)
         else:
             yield vtxo
-    yield from doubtful
+    yield from sorted(doubtful, key=lambda vtxo: (vtxo.refusals, -vtxo.amount))
+
+
+def note_refusal(turn: Turn, outpoints: Iterable[Outpoint]) -> None:
+    """One of these coins may be why the operator refused a request."""
+    for coin in filter(None, (VTXOS.get(turn.txn, outpoint) for outpoint in outpoints)):
+        counted = Amend(refusals=coin.vtxo.refusals + 1)
+        ledger.relay(turn, [coin.vtxo.outpoint], counted, whole=False)
 
 
 def spendable_amount(view: View, now: float) -> int:

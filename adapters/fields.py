@@ -17,7 +17,7 @@ MAX_ITEMS = 10_000
 MAX_SCRIPT = 10_000
 MAX_INT = 2**63 - 1
 MAX_UINT32 = 2**32 - 1
-_INTEGER = re.compile(r"-?[0-9]{1,19}")
+_INTEGER = re.compile(r"-?[0-9]{1,20}")
 _WORD = re.compile(r"[!-~]*")
 
 

@@ -101,6 +101,8 @@ class Action(Record):
     """Its signed on-chain transaction, if it has one of its own."""
     least_fee: int = 0
     """What the operator asked for, where that was more than its fee programs gave here."""
+    not_before: int = 0
+    """When its last postponement ends."""
 
 
 @record("action.key")

@@ -16,6 +16,10 @@ AUTO = "auto"
 """Holds a VTXO that has asked for its own refresh, until an operation takes it over."""
 
 
+Assets = tuple[tuple[str, int], ...]
+"""Each asset's id and amount, by id."""
+
+
 @record("wallet.identity")
 class Identity(Record):
     network: Network
@@ -81,6 +85,15 @@ class Vtxo:
     """Why no payment may use it, though it is not proven spent."""
     called_swept: bool = False
     """The indexer says so. That sets its price in a round, and proves nothing."""
+    listed_birth: int = 0
+    listed_expiry: int = 0
+    """The indexer's dates, by which the operator prices it. Zero until they are known."""
+    assets: Assets = ()
+    """It is kept out of payments while it carries any, as they would burn them."""
+    refusals: int = 0
+    """Requests with it that the operator has refused, perhaps because of it."""
+    counts_blocks: bool = False
+    """It expires at a height, so `expires_at` moves as blocks come fast or slowly."""
 
 
 @record("vtxo.live")
@@ -161,6 +174,10 @@ class Coin(Record):
     refresh_failed_at: int = 0
     exit_barred: bool = False
     """An automatic exit could not start, so expiry asks for refreshes alone."""
+    refresh_after: int = 0
+    """When to ask again, if its last refresh was put off to a known time."""
+    unserved_since: int = 0
+    """It has asked for a refresh in vain ever since."""
 
     @property
     def holder(self) -> str:
@@ -179,13 +196,6 @@ class Utxo(Record):
     holder: str = ""
     arrival: str = ""
     """The movement that booked it, if it came from outside."""
-
-    @property
-    def expires_at(self) -> int | None:
-        """From then on the operator refuses a deposit, and it can only be swept back on chain."""
-        if self.block is None or self.lock.delay is None:
-            return None
-        return self.block.time + self.lock.delay.approx_seconds
 
 
 @record("ancestry.tx")

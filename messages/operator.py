@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from arknode.messages.codec import Record, record
+from arknode.messages.coins import Assets
 from arknode.protocol.delay import Delay
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.network import Network
@@ -16,6 +17,25 @@ from arknode.protocol.outpoint import Outpoint
 class DeprecatedSigner:
     key: bytes  # x-only
     cutoff: int  # Unix seconds; 0 if the operator names none.
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """Windows that the operator announces for its batches. It may run some in between too."""
+
+    period: int
+    offset: int
+    """A window opens this many seconds after each multiple of the period."""
+    length: int
+    session_seconds: int
+
+    def start(self, now: float) -> int:
+        """Of the window that is open, or else of the next."""
+        last = int(now) - (int(now) - self.offset) % self.period
+        return last if now < last + self.length else last + self.period
+
+    def wait(self, now: float) -> float:
+        return max(0.0, self.start(now) - now)
 
 
 @record("operator.terms")
@@ -41,11 +61,16 @@ class Terms(Record):
     version: str = ""
     offboard: Offer | None = None
     """None if the operator pays on chain only through rounds."""
+    schedule: Schedule | None = None
 
     @property
     def signers(self) -> tuple[bytes, ...]:
         """The operator's key and all its deprecated ones, past their cutoff or not."""
         return (self.signer, *(old.key for old in self.deprecated))
+
+    @property
+    def longest_session(self) -> int:
+        return max(self.session_seconds, self.schedule.session_seconds if self.schedule else 0)
 
     @property
     def least_vtxo(self) -> int:
@@ -70,6 +95,7 @@ class IndexedVtxo:
     """The checkpoint or forfeit that spends it."""
     ark_txid: str = ""
     settled_by: str = ""
+    assets: Assets = ()
 
 
 @record("operator.cosigned")

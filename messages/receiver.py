@@ -8,7 +8,7 @@ from arknode.messages.codec import Record, record
 from arknode.messages.coins import Provenance
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.progress import Progress
-from arknode.messages.runtime import Lane, LiveEffect, Problem
+from arknode.messages.runtime import Lane, LiveEffect, Problem, Retry
 from arknode.messages.transfer import Plan
 from arknode.protocol.outpoint import Outpoint
 
@@ -74,6 +74,7 @@ class CheckDue(Record):
 class IndexerEffect(LiveEffect):
     __slots__ = ()
     LANE = Lane.INDEXER
+    RETRY = Retry.WHEN_TOLD
 
 
 @record("receiver.subscribe")

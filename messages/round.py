@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
+from typing import Any
 
 from arknode.messages.codec import Record, record
-from arknode.messages.coins import Lock, Provenance
+from arknode.messages.coins import Assets, Lock, Provenance, Vtxo
 from arknode.messages.operator import BatchStarted, IndexedVtxo, Terms
 from arknode.messages.runtime import Lane, LiveEffect, Problem, Retry
 from arknode.protocol.branch import Branch
@@ -16,15 +17,6 @@ from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import TxOut
 
 ROUNDS = "rounds"
-COIN_REFUSALS = (
-    "invalid_psbt_input",
-    "invalid_vtxo_script",
-    "vtxo_already_spent",
-    "vtxo_already_unrolled",
-    "vtxo_banned",
-    "vtxo_not_found",
-)
-"""The operator's codes for an intent that one bad coin may have spoilt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +35,8 @@ class Output:
     piece: int = 0
     """Tells apart outputs that replace the same coins, or that replace none and share a script."""
     payment: bool = False
+    assets: Assets = ()
+    """All that the one coin it replaces carries."""
 
     @property
     def txout(self) -> TxOut:
@@ -59,11 +53,13 @@ class Package(Record):
     outputs: tuple[Output, ...]
     max_fee: int
     delay: float | None = None
-    """Set on a retry, which waits that long and shares its round with no other package."""
+    """If set, it waits that long and shares its round with no other package."""
+    unverified: tuple[Input, ...] = ()
+    """Coins paid to us that we could not verify, and so do not hold, to be swapped for new ones."""
 
     @property
     def inputs(self) -> tuple[Input, ...]:
-        return self.deposits + self.forfeits
+        return self.deposits + self.forfeits + self.unverified
 
     @property
     def fee(self) -> int:
@@ -107,6 +103,18 @@ class Attempt:
     dead: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """What an operator's "no" to an intent tells of the way around it."""
+
+    coin: str = ""
+    """The one that it blames, if it names any."""
+    expiry_gap: int = 0
+    """If set, it takes no coin that has more seconds left than this."""
+    shared: bool = False
+    """The intent held several packages."""
+
+
 @record("round.state")
 class Round(Record):
     phase: Phase
@@ -146,6 +154,7 @@ class Round(Record):
     """The tip when one of its deposits was first found to be in no block any more."""
     waived_at: int | None = None
     """When, by the indexer, the operator stops asking for the forfeit that it needs longest."""
+    refusal: Refusal | None = None
 
     @property
     def deposits(self) -> tuple[Input, ...]:
@@ -156,8 +165,12 @@ class Round(Record):
         return tuple(coin for package in self.packages for coin in package.forfeits)
 
     @property
+    def unverified(self) -> tuple[Input, ...]:
+        return tuple(coin for package in self.packages for coin in package.unverified)
+
+    @property
     def inputs(self) -> tuple[Input, ...]:
-        return self.forfeits + self.deposits
+        return self.forfeits + self.unverified + self.deposits
 
     @property
     def outputs(self) -> tuple[Output, ...]:
@@ -208,15 +221,19 @@ class Listen(SessionEffect):
     cosigns: bool
 
 
-@record("round.register")
+@record("round.register", version=2)
 class Register(SessionEffect):
     round: str
     session: int
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
     digest: str
-    unswept: tuple[Outpoint, ...] = ()
-    """Coins whose fee is wrong if the indexer calls them swept."""
+    look_up: tuple[Outpoint, ...] = ()
+    """Coins whose fee or assets are to be checked against the indexer first."""
+
+    @classmethod
+    def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:
+        return fields  # The last one had another name.
 
 
 @record("round.ask_waiver")
@@ -314,13 +331,18 @@ class Rejected(Record):
     number: int | None
     terms: Terms | None = None
     least_fee: int = 0
+    refusal: Refusal | None = None
 
 
-@record("round.repriced")
+@record("round.repriced", version=2)
 class Repriced(Record):
-    """Nothing was registered, since these coins are swept and their fee is another."""
+    """Nothing was registered, since the indexer gives these coins another fee or other assets."""
 
-    swept: tuple[Outpoint, ...]
+    vtxos: tuple[Vtxo, ...]
+
+    @classmethod
+    def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:
+        return [[]]  # The next try looks them up again.
 
 
 @record("round.tree_proposed")

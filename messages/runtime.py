@@ -27,10 +27,13 @@ class Retry(enum.StrEnum):
     """How often an effect is tried while its peer is unreachable.
 
     A "slow down" is no try: it is waited out, for a minute at most unless the effect is tried for
-    ever. An effect that runs once is never repeated, so its actor reads `Problem.retry_after`.
+    ever. After that the actor hears of it, in `Problem.retry_after`.
     """
 
     ONCE = "once"
+    """Never repeated, not even after a "slow down"."""
+    WHEN_TOLD = "when_told"
+    """Repeated only after a "slow down"."""
     BRIEFLY = "briefly"
     FOREVER = "forever"
 

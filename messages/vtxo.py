@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from arknode.messages.codec import Record, record
-from arknode.messages.coins import ExitTrigger, Vtxo
+from arknode.messages.coins import Assets, ExitTrigger, Vtxo
 from arknode.messages.runtime import Problem
 from arknode.protocol.forfeit import Connector
 from arknode.protocol.outpoint import Outpoint
@@ -47,6 +47,8 @@ class ReserveForfeit(VtxoEvent):
     holder: str
     adopt: bool = False
     """The holder takes it into a round, which answers the VTXO's own request for a refresh."""
+    idle_until: int = 0
+    """The holder has been told to wait until then."""
 
 
 @record("vtxo.reserve_spend")
@@ -101,6 +103,8 @@ class SpendCompleted(VtxoEvent):
 class Release(VtxoEvent):
     holder: str
     refresh_failed: bool = False
+    retry_at: int = 0
+    """If set, its refresh is only put off until then."""
 
 
 @record("vtxo.force_exit")
@@ -139,6 +143,17 @@ class Amend(VtxoEvent):
     """Only on the evidence of the chain, since a swept coin cannot exit."""
     dispute: str | None = None
     called_swept: bool | None = None
+    listed_birth: int | None = None
+    listed_expiry: int | None = None
+    assets: Assets | None = None
+    refusals: int | None = None
+
+
+@record("vtxo.redate")
+class Redate(VtxoEvent):
+    """When a coin that expires at a height would do so, at ten minutes a block from here."""
+
+    expires_at: int
 
 
 @record("vtxo.refresh_wanted")
@@ -165,6 +180,11 @@ class Relayed(Record):
     accepted: tuple[Outpoint, ...]
     errors: dict[Outpoint, Problem]
     forfeits: tuple[Psbt, ...] = ()
+
+
+@record("manager.recount")
+class Recount(Record):
+    """No block has come for a while, so coins that expire at a height have longer to live."""
 
 
 @record("manager.nudge")

@@ -9,9 +9,10 @@ from typing import ClassVar
 from arknode.messages.actions import Action, Kind, Payment
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import Purpose
-from arknode.messages.operator import Terms
+from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.progress import Progress
-from arknode.messages.runtime import Lane, LiveEffect, Problem
+from arknode.messages.round import Refusal
+from arknode.messages.runtime import Lane, LiveEffect, Problem, Retry
 from arknode.protocol.outpoint import Outpoint
 
 WALLET = "wallet"
@@ -69,6 +70,15 @@ class Leave(Request):
         pairs = sorted(self.overrides, key=lambda pair: pair[0])
         overrides = tuple((outpoint, payment.bare()) for outpoint, payment in pairs)
         return Leave(self.destination.bare(), tuple(sorted(self.vtxos)), overrides, self.merge)
+
+
+@record("wallet.claim")
+class Claim(Request):
+    """Swap a payment whose ancestry cannot be verified for a new coin, whose branch can."""
+
+    KIND = Kind.RECEIVE
+
+    vtxo: IndexedVtxo
 
 
 class Route(enum.StrEnum):
@@ -153,6 +163,20 @@ class Returned(Record):
     retry: bool = False
     """Whether another try could fare better. Whatever the number, the wallet sets the pause."""
     terms: Terms | None = None
+    refusal: Refusal | None = None
+    """Set if the operator turned its intent down, perhaps for the sake of one coin."""
+
+
+@record("wallet.wait_over")
+class WaitOver(Record):
+    """Time to compose a postponed action again."""
+
+    action: str
+
+
+@record("wallet.session_opens")
+class SessionOpens(Record):
+    """One of the operator's scheduled sessions begins."""
 
 
 @record("wallet.gathered")
@@ -183,6 +207,7 @@ class CheckTerms(Record):
 @record("wallet.fetch_terms")
 class FetchTerms(LiveEffect):
     LANE = Lane.OPERATOR
+    RETRY = Retry.WHEN_TOLD
 
 
 @record("wallet.terms_fetched")

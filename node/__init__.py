@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from arknode.messages.runtime import Problem as Problem
     from arknode.node import Node as Node
     from arknode.operation import Operation as Operation
+    from arknode.operator_views import OperatorInfo as OperatorInfo
     from arknode.protocol.network import Network as Network
     from arknode.protocol.outpoint import Outpoint as Outpoint
     from arknode.reader import Reader as Reader
@@ -98,6 +99,7 @@ _HOMES = {
     "messages.runtime": "Effect Problem",
     "node": "Node",
     "operation": "Operation",
+    "operator_views": "OperatorInfo",
     "protocol.network": "Network",
     "protocol.outpoint": "Outpoint",
     "reader": "Reader",

@@ -21,12 +21,13 @@ from arknode.messages.actions import Kind, Status
 from arknode.messages.backup import SPARE_ADDRESSES
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.operation import Operation
+from arknode.operator_views import OperatorInfo, read_operator
 from arknode.protocol.network import Network
 from arknode.storage.actions import ACTIONS, HISTORY, KEYS, OPEN
 from arknode.storage.balance import Balance, expiry_time, read_balance
 from arknode.storage.coins import UTXOS, VTXOS
 from arknode.storage.txn import ordinal
-from arknode.storage.wallet import IDENTITY
+from arknode.storage.wallet import IDENTITY, deposit_expiry
 from arknode.views import Movement, OnchainInfo, VtxoInfo
 
 if TYPE_CHECKING:
@@ -104,7 +105,16 @@ class Reader:
     def onchain_coins(self) -> list[OnchainInfo]:
         now = self._link.now()
         with self._link.store.read() as view:
-            return [OnchainInfo.of(utxo, expiry_time(view, now)) for utxo in UTXOS.values(view)]
+            return [
+                OnchainInfo.of(utxo, deposit_expiry(view, utxo, now), expiry_time(view, now))
+                for utxo in UTXOS.values(view)
+            ]
+
+    def operator_terms(self) -> OperatorInfo:
+        """The operator's limits, delays and fees, as last read. `sync` reads them again."""
+        now = self._link.now()
+        with self._link.store.read() as view:
+            return read_operator(view, now)
 
     def key_epochs(self) -> list[KeyInfo]:
         """Every key epoch, oldest first, with its stage and what it still holds."""

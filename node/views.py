@@ -80,6 +80,8 @@ class VtxoInfo:
     holder: str
     """The operation that has reserved it."""
     dispute: str
+    assets: dict[str, int] = dataclasses.field(default_factory=dict, hash=False)
+    """The amount of each asset that it carries, by id. Payments leave such a coin alone."""
 
     @classmethod
     def of(cls, coin: Coin, now: int) -> VtxoInfo:
@@ -97,6 +99,7 @@ class VtxoInfo:
             vtxo.depth,
             coin.holder,
             vtxo.dispute,
+            dict(vtxo.assets),
         )
 
     def as_json(self) -> Json:
@@ -115,8 +118,7 @@ class OnchainInfo:
     expires_at: int | None
 
     @classmethod
-    def of(cls, utxo: Utxo, now: int) -> OnchainInfo:
-        expiry = utxo.expires_at
+    def of(cls, utxo: Utxo, expiry: int | None, now: int) -> OnchainInfo:
         state = "unconfirmed" if utxo.block is None else "confirmed"
         state = "expired" if expiry is not None and expiry <= now else state
         return cls(

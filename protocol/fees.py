@@ -63,6 +63,10 @@ class FeePrograms:
     def is_free(self) -> bool:
         return self == FeePrograms()
 
+    def reads(self, *names: str) -> bool:
+        """Whether the fee for a VTXO may depend on any of these variables or functions."""
+        return any(name in self.offchain_input for name in names)
+
     def registration_fee(
         self,
         vtxos: Sequence[FeeInput] = (),

@@ -20,15 +20,17 @@ class Shelf(enum.StrEnum):
     RESERVED = "reserved"
     RECOVERABLE = "recoverable"
     EXITING = "exiting"
+    ASSETS = "assets"  # Live, but carrying assets.
 
     @property
     def bucket(self) -> str:
         return "pending" if self in (Shelf.HELD, Shelf.ASKING, Shelf.RESERVED) else self.value
 
 
-class Balance(NamedTuple):
-    """Sats. Each one that the wallet holds is in exactly one field."""
+LIVE_SHELVES = (Shelf.SPENDABLE, Shelf.HELD, Shelf.ASSETS)
 
+
+class _Sats(NamedTuple):
     spendable: int
     pending: int
     boarding: int
@@ -36,12 +38,26 @@ class Balance(NamedTuple):
     exiting: int
     onchain: int
 
+
+class Balance(_Sats):
+    """Sats. Each one that the wallet holds is in exactly one field."""
+
+    assets: int = 0
+    """In coins that carry assets. It is read by name only, so the tuple unpacks as six."""
+
     @property
     def total(self) -> int:
-        return sum(self)
+        return sum(self) + self.assets
 
     def as_json(self) -> dict[str, int]:
-        return {**self._asdict(), "total": self.total}
+        return {**self._asdict(), "assets": self.assets, "total": self.total}
+
+    def __repr__(self) -> str:
+        plain = super().__repr__()
+        return f"{plain[:-1]}, assets={self.assets})" if self.assets else plain
+
+
+BUCKETS = (*Balance._fields, Shelf.ASSETS.bucket)
 
 
 def scan_problem(view: View) -> str:
@@ -69,6 +85,8 @@ def read_balance(view: View, now: float) -> Balance:
         if key >= limit:
             break
         lapsed += int(amount)
-    return stored._replace(
+    balance = stored._replace(
         spendable=stored.spendable - lapsed, recoverable=stored.recoverable + lapsed
     )
+    balance.assets = BALANCE.get(view, Shelf.ASSETS.bucket)
+    return balance

@@ -26,6 +26,7 @@ ENDED_UTXOS = Table("utxo_ended", Utxo)
 UNCONFIRMED = Index("vtxo_unconfirmed")
 BY_KEY = Index("vtxo_by_key")  # "epoch signer outpoint", for every VTXO that is on a shelf.
 BY_SIZE = Index("vtxo_by_size")  # "shortfall outpoint" for the spendable shelf, so largest first.
+BY_HEIGHT = Index("vtxo_by_height")  # Those that expire at a height.
 OVERDUE = Index("vtxo_overdue")  # Wake-ups that came while automatic work was switched off.
 
 
@@ -56,6 +57,8 @@ def size_key(coin: Coin) -> str:
 
 def shelf_of(coin: Coin) -> Shelf | None:
     match coin.state:
+        case Live() if coin.vtxo.assets:
+            return Shelf.ASSETS
         case Live():
             return Shelf.HELD if coin.vtxo.unconfirmed or coin.vtxo.dispute else Shelf.SPENDABLE
         case Expired():
@@ -97,10 +100,14 @@ def reshelve(txn: Txn, old: Coin | None, new: Coin | None) -> None:
             SHELVES.put(txn, shelf_key(coin, shelf), str(vtxo.amount))
             if vtxo.unconfirmed:
                 UNCONFIRMED.put(txn, vtxo.outpoint)
+            if vtxo.counts_blocks:
+                BY_HEIGHT.put(txn, vtxo.outpoint)
         else:
             SHELVES.delete(txn, shelf_key(coin, shelf))
             if vtxo.unconfirmed:
                 UNCONFIRMED.delete(txn, vtxo.outpoint)
+            if vtxo.counts_blocks:
+                BY_HEIGHT.delete(txn, vtxo.outpoint)
 
 
 def utxo_bucket(utxo: Utxo) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
 from arknode.actors import ledger
 from arknode.actors.base import PolicyActor
 from arknode.actors.expiry import deadlines, is_short_lived
-from arknode.actors.holdings import awaits_commitment, receipt_id
+from arknode.actors.holdings import awaits_commitment, expiry_of, receipt_id
 from arknode.actors.policy import BLOCK
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
@@ -32,6 +33,8 @@ from arknode.messages.vtxo import (
     Forfeit,
     ForfeitUndone,
     Nudge,
+    Recount,
+    Redate,
     RefreshWanted,
     Relay,
     Relayed,
@@ -49,6 +52,7 @@ from arknode.storage.balance import Shelf
 from arknode.storage.exits import JOBS, has_work
 from arknode.storage.fraud import BELOW, CHANGED, is_watching
 from arknode.storage.runtime import DUE, readable_timer
+from arknode.storage.wallet import TERMS
 
 POKES_PER_BLOCK = 1_000
 
@@ -67,6 +71,7 @@ class Manager(PolicyActor):
                 turn.tell(EXIT, message)
             case Tip(header):
                 _poke_overtaken(turn, header.median_time)
+                self._recount(turn, coins.BY_HEIGHT.keys(turn.txn))
                 if has_work(turn.txn):
                     turn.tell(EXIT, Recheck())
                 if is_watching(turn.txn):
@@ -86,6 +91,8 @@ class Manager(PolicyActor):
                 outpoint = Outpoint(address.partition("/")[2])
                 ledger.warn_of_crashes(turn, address, reason, (outpoint,))
                 turn.set_timer(f"nudge:{outpoint}", BLOCK, Nudge(outpoint))
+            case Recount():
+                self._recount(turn, coins.BY_HEIGHT.keys(turn.txn))
             case Nudge(outpoint):
                 turn.tell(vtxo_address(outpoint), Tick())
             case _:
@@ -115,7 +122,19 @@ class Manager(PolicyActor):
             _keep_watch_in_step(turn, outpoint, event)
         return Relayed(tuple(accepted), errors, tuple(forfeits))
 
+    def _recount(self, turn: Turn, keys: Iterable[str]) -> None:
+        """Keep the expiry of these coins in step with the height, however fast blocks come."""
+        events = tuple(
+            (outpoint, Redate(expiry_of(turn.txn, outpoint.txid, turn.now)[0]))
+            for outpoint in map(Outpoint, keys)
+        )
+        if events:
+            self._relay(turn, events, whole=False)
+            turn.set_timer("recount", BLOCK // 2, Recount())
+
     def _flag(self, turn: Turn, vtxo: Vtxo) -> None:
+        if vtxo.counts_blocks and not turn.has_timer("recount"):
+            turn.set_timer("recount", BLOCK // 2, Recount())
         if deadlines(vtxo, self._policy) is None:
             message = f"the expiry of {vtxo.outpoint} is unknown, so it is never refreshed unasked"
             ledger.warn(turn, Problem("expiry_unknown", message), (vtxo.outpoint,))
@@ -137,6 +156,9 @@ class Manager(PolicyActor):
         else:
             events += [(asking, Release(AUTO)) for asking in coins.shelved(turn.txn, Shelf.ASKING)]
         self._relay(turn, tuple(events), whole=False)
+        # Older stores do not say which coins expire at a height, but their operator's unit does.
+        in_seconds = TERMS.need(turn.txn).exit_delay.in_seconds
+        self._recount(turn, (coins.BY_HEIGHT if in_seconds else coins.VTXOS).keys(turn.txn))
 
     def _commitment_moved(self, turn: Turn, news: TxNews) -> None:
         """Hold the coins under a commitment while it is in no block, and free them once it is."""

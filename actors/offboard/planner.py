@@ -52,6 +52,7 @@ _NOT_FREE = {
     Shelf.ASKING: "it is about to be refreshed",
     Shelf.RESERVED: "another operation holds it",
     Shelf.RECOVERABLE: "it has expired, so only a round can take it: use leave",
+    Shelf.ASSETS: "it carries assets",
 }
 
 

@@ -6,12 +6,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from arknode.actors import ledger
-from arknode.actors.oor import movements, verdicts
+from arknode.actors import ledger, listing
+from arknode.actors.oor import claims, movements, verdicts
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
+from arknode.messages.actions import OperationEnded, Status
 from arknode.messages.coins import Expired, Live, Provenance
 from arknode.messages.errors import Refused
 from arknode.messages.operator import IndexedVtxo
@@ -27,10 +28,11 @@ from arknode.storage.coins import ENDED_VTXOS, VTXOS
 from arknode.storage.exits import JOBS
 from arknode.storage.receiver import INCOMING, INCOMING_DUE, INCOMING_SETTLED
 from arknode.storage.txn import Txn, View, ordinal
-from arknode.storage.wallet import IDENTITY
+from arknode.storage.wallet import IDENTITY, TERMS
 
 BATCH = 128
 ATTEMPTS = backoff(0.5, 3600, attempts=20)
+CLAIM_AGAIN_SECONDS = 3600
 
 
 def is_news(view: View, vtxo: IndexedVtxo) -> bool:
@@ -38,7 +40,7 @@ def is_news(view: View, vtxo: IndexedVtxo) -> bool:
     if ENDED_VTXOS.has(view, outpoint) or BYGONE.has(view, outpoint):
         return False
     if VTXOS.has(view, outpoint):
-        changed = vtxo.spent or _is_newly_swept(view, vtxo) or _is_out_unasked(view, vtxo)
+        changed = vtxo.spent or _is_relisted(view, vtxo) or _is_out_unasked(view, vtxo)
         return changed or INCOMING.has(view, outpoint)
     return find_own(view, vtxo.script) is not None
 
@@ -48,9 +50,8 @@ def _is_out_unasked(view: View, vtxo: IndexedVtxo) -> bool:
     return vtxo.unrolled and not JOBS.has(view, vtxo.outpoint)
 
 
-def _is_newly_swept(view: View, vtxo: IndexedVtxo) -> bool:
-    coin = VTXOS.get(view, vtxo.outpoint) if vtxo.swept else None
-    return coin is not None and not coin.vtxo.called_swept
+def _is_relisted(view: View, vtxo: IndexedVtxo) -> bool:
+    return listing.is_outdated(VTXOS.need(view, vtxo.outpoint).vtxo, vtxo, TERMS.need(view))
 
 
 def note(turn: Turn, vtxos: Iterable[IndexedVtxo]) -> None:
@@ -67,8 +68,9 @@ def note(turn: Turn, vtxos: Iterable[IndexedVtxo]) -> None:
             if held and known is None and _is_out_unasked(txn, vtxo):
                 _put(txn, Incoming(vtxo, now))
         elif VTXOS.has(txn, vtxo.outpoint) and not vtxo.spent:
-            if _is_newly_swept(txn, vtxo):
-                ledger.relay(turn, [vtxo.outpoint], Amend(called_swept=True))
+            if _is_relisted(txn, vtxo):
+                listed = listing.as_listed(VTXOS.need(txn, vtxo.outpoint).vtxo, vtxo)
+                ledger.relay(turn, [vtxo.outpoint], listing.amendment(listed))
             if known and known.vtxo.spent and known.is_stuck:  # It takes back its claim.
                 _remove(txn, vtxo.outpoint)
                 ledger.relay(turn, [vtxo.outpoint], Amend(dispute=""))
@@ -111,6 +113,9 @@ def conclude(turn: Turn, judged: Iterable[Verdict], policy: Policy) -> None:
         incoming = INCOMING.get(turn.txn, verdict.judged.outpoint)
         if incoming is None:
             continue
+        if claims.is_running(turn.txn, verdict.judged.outpoint):  # Its end decides.
+            _put(turn.txn, replace(incoming, due=None))
+            continue
         problem = verdict.problem
         try:
             with turn.atomic():
@@ -121,7 +126,7 @@ def conclude(turn: Turn, judged: Iterable[Verdict], policy: Policy) -> None:
         if incoming.vtxo != verdict.judged:
             continue  # The indexer has said more meanwhile.
         if problem:
-            _put_off(turn, incoming, problem)
+            _put_off(turn, incoming, problem, policy)
         else:
             _remove(turn.txn, incoming.vtxo.outpoint)
     movements.announce(turn, mark)
@@ -146,11 +151,20 @@ def _whole(view: View, verdict: Verdict, proven: Provenance) -> Verdict:
     return replace(verdict, provenance=Provenance(ancestors, commitments))
 
 
-def _put_off(turn: Turn, incoming: Incoming, problem: Problem) -> None:
-    outpoint, attempts = incoming.vtxo.outpoint, incoming.attempts + 1
+def claim_ended(turn: Turn, ended: OperationEnded) -> None:
+    outpoint = claims.coin_of(turn.txn, ended.id)
+    if ended.status is Status.SUCCESSFUL:
+        _remove(turn.txn, outpoint)
+        BYGONE.put(turn.txn, outpoint)
+    elif incoming := INCOMING.get(turn.txn, outpoint):
+        _put(turn.txn, replace(incoming, due=int(turn.now) + CLAIM_AGAIN_SECONDS))
+
+
+def _put_off(turn: Turn, incoming: Incoming, problem: Problem, policy: Policy) -> None:
+    outpoint, attempts = incoming.vtxo.outpoint, incoming.attempts + (not problem.retry_after)
     # Trouble that says nothing about the coin never uses up its attempts.
     patient = problem.is_outage or problem.code == "busy"
-    delay = min(ATTEMPTS.delay(attempts), 60 if patient else 3600)
+    delay = problem.retry_after or min(ATTEMPTS.delay(attempts), 60 if patient else 3600)
     due = None if ATTEMPTS.gives_up(attempts) and not patient else math.ceil(turn.now + delay)
     incoming = replace(incoming, due=due, attempts=attempts, problem=problem)
     _put(turn.txn, incoming)
@@ -159,6 +173,9 @@ def _put_off(turn: Turn, incoming: Incoming, problem: Problem) -> None:
     coin = VTXOS.get(turn.txn, outpoint)
     if coin is None:
         reason = f"a payment of {incoming.vtxo.amount} sat is not credited: {problem.message}"
+        if policy.automatic and claims.start(turn, incoming.vtxo, problem):
+            reason += "; it will be once a round has swapped it for a new coin"
+            _put(turn.txn, replace(incoming, due=None))
     else:
         reason = f"the operator calls {outpoint} spent, but shows no proof: {problem.message}"
         if isinstance(coin.state, Live | Expired):

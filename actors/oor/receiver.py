@@ -10,6 +10,7 @@ from arknode.actors.oor import inbox
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import OperationEnded
 from arknode.messages.codec import Record
 from arknode.messages.operator import ScriptActivity, StreamEnded, StreamOpened
 from arknode.messages.progress import Progress, Ticket
@@ -97,8 +98,10 @@ class Receiver(PolicyActor):
             case StreamNews(state.subscription, StreamEnded()) | EffectFailed(
                 Subscribe(state.subscription) | Extend()
             ) if not turn.has_timer("resubscribe"):
-                turn.set_timer("resubscribe", RECONNECT.delay(state.reconnects + 1), Resubscribe())
-                return replace(state, listening=False, reconnects=state.reconnects + 1)
+                told = _told_to_wait(message)
+                reconnects = state.reconnects + (not told)
+                turn.set_timer("resubscribe", told or RECONNECT.delay(reconnects), Resubscribe())
+                return replace(state, listening=False, reconnects=reconnects)
             case Listed(since, started_at):
                 full_at = state.full_at if since else int(turn.now)
                 if full_at >= state.full_at + FULL_PASS_SECONDS:
@@ -117,6 +120,8 @@ class Receiver(PolicyActor):
                 verdicts = tuple(Verdict(vtxo, problem=problem) for vtxo in vtxos)
                 inbox.conclude(turn, verdicts, self._policy)
                 return replace(state, checking=False)
+            case OperationEnded():
+                inbox.claim_ended(turn, message)
             case Poll():
                 # A stream that has lasted from one poll to the next has earned a quick reconnect.
                 state = replace(state, reconnects=0 if state.listening else state.reconnects)
@@ -145,6 +150,13 @@ class Receiver(PolicyActor):
         # A stream can be open and deaf, so silence is never trusted for long.
         turn.set_timer("poll", self._policy.indexer_poll_seconds, Poll())
         return state
+
+
+def _told_to_wait(news: Record) -> float:
+    match news:
+        case StreamNews(_, StreamEnded(_, seconds)) | EffectFailed(_, Problem(_, _, seconds)):
+            return seconds
+    return 0
 
 
 def _awaits_keys(view: View) -> bool:

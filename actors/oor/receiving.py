@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 from arknode.actors.environment import Environment
@@ -13,6 +14,7 @@ from arknode.actors.ports import ScriptStream
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import scripts_for
 from arknode.messages.coins import Purpose
+from arknode.messages.errors import RateLimited
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import (
     Check,
@@ -26,6 +28,18 @@ from arknode.messages.receiver import (
 from arknode.messages.runtime import Effect
 
 HINTS_PER_MESSAGE = 1_000
+SCRIPTS_PER_STEP = 1_000
+RESUME_SECONDS = 300
+
+
+@dataclass(slots=True)
+class _Pass:
+    since: int
+    started_at: int
+    scripts: list[bytes]
+    """Those still to ask about."""
+    found: list[IndexedVtxo] = field(default_factory=list)
+    stale_at: float = 0
 
 
 def handlers(env: Environment) -> dict[type[Effect], Handler]:
@@ -44,6 +58,7 @@ class _Calls:
         self._lock = threading.Lock()
         self._subscription = 0
         self._stream: ScriptStream | None = None
+        self._pass: _Pass | None = None
 
     def subscribe(self, effect: Subscribe, emit: Emit) -> None:
         with self._lock:
@@ -61,22 +76,35 @@ class _Calls:
             stream = self._stream  # One that opens later reads the scripts from the store.
         if stream:
             stream.add(effect.scripts)
-        self._hint(effect.scripts, 0, emit)
+        _hint(self._env.operator.vtxos_on(effect.scripts, 0, self._is_news), emit)
 
     def list_changes(self, effect: ListChanges, emit: Emit) -> Listed:
-        self._hint(self._scripts(), effect.since, emit)
-        return Listed(effect.since, effect.started_at)
+        """A rate limit may allow fewer requests than one pass takes, so a pass is resumed."""
+        now, under_way = self._env.clock(), self._pass
+        self._pass = None
+        if not (under_way and under_way.since == effect.since and now < under_way.stale_at):
+            under_way = _Pass(effect.since, effect.started_at, self._scripts())
+        try:
+            while scripts := under_way.scripts[:SCRIPTS_PER_STEP]:
+                under_way.found += self._env.operator.vtxos_on(scripts, effect.since, self._is_news)
+                del under_way.scripts[:SCRIPTS_PER_STEP]
+                under_way.stale_at = now + RESUME_SECONDS
+        except RateLimited:
+            self._pass = under_way
+            raise
+        _hint(under_way.found, emit)
+        return Listed(effect.since, under_way.started_at)
 
     def _is_news(self, vtxo: IndexedVtxo) -> bool:
         with self._env.store.read() as view:
             return is_news(view, vtxo)
 
-    def _hint(self, scripts: Sequence[bytes], since: int, emit: Emit) -> None:
-        listed = self._env.operator.vtxos_on(scripts, since, self._is_news)
-        news = sorted(listed, key=lambda vtxo: vtxo.created_at)
-        for start in range(0, len(news), HINTS_PER_MESSAGE):
-            emit(Hints(tuple(news[start : start + HINTS_PER_MESSAGE])))
-
     def _scripts(self) -> list[bytes]:
         with self._env.store.read() as view:
             return scripts_for(view, Purpose.VTXO)
+
+
+def _hint(listed: Sequence[IndexedVtxo], emit: Emit) -> None:
+    news = sorted(listed, key=lambda vtxo: vtxo.created_at)
+    for start in range(0, len(news), HINTS_PER_MESSAGE):
+        emit(Hints(tuple(news[start : start + HINTS_PER_MESSAGE])))

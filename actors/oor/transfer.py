@@ -11,6 +11,7 @@ from arknode.actors.ports import ArkCode
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
+from arknode.actors.selection import REQUEST_REFUSALS, note_refusal
 from arknode.messages.actions import Abandon, Kind, Resume, Stage
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.channels import channel_address
@@ -129,6 +130,8 @@ def _advance(turn: Turn, session: Session, message: Record) -> Session:
             return _complete(turn, session)
         case Step.FINALIZING, Stranded() as stranded:
             return _stranded(turn, session, stranded)
+        case Step.SUBMITTING, EffectFailed(SubmitTransfer(), problem) if problem.retry_after:
+            return _retry_later(turn, replace(session, submits=session.submits - 1), problem)
         case Step.SUBMITTING | Step.FINALIZING, EffectFailed(_, problem):
             return _retry_later(turn, session, problem)
         case Step.SUBMITTING | Step.FINALIZING, RetryNow():
@@ -183,6 +186,8 @@ def _declined(turn: Turn, session: Session, declined: Declined) -> Session:
     blamed = [outpoint for outpoint in inputs if outpoint == declined.coin or len(inputs) == 1]
     if declined.number == ArkCode.VTXO_RECOVERABLE:
         ledger.relay(turn, blamed, Amend(dispute="the operator counts it as expired: refresh it"))
+    elif declined.problem.code not in REQUEST_REFUSALS:
+        note_refusal(turn, blamed or inputs)
     return _fail(turn, session, declined.problem)
 
 
@@ -228,7 +233,7 @@ def _retry_later(turn: Turn, session: Session, problem: Problem) -> Session:
     # An operator that is silent may have finalized it, and may go on honouring its outputs.
     if exited and not (session.signed and problem.is_outage):
         return _overtaken(turn, session, exited[0])
-    turn.set_timer("retry", RETRY.delay(session.retries + 1), RetryNow())
+    turn.set_timer("retry", problem.retry_after or RETRY.delay(session.retries + 1), RetryNow())
     if session.retries >= QUIET_RETRIES:
         what = "finalize" if session.signed else "say whether it took"
         ledger.park(turn, session.action, f"the operator to {what} the payment", problem)

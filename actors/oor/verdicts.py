@@ -84,9 +84,8 @@ def _store(turn: Turn, provenance: Provenance, past: bool, policy: Policy) -> No
 def _admit(turn: Turn, vtxo: IndexedVtxo, past: bool, policy: Policy) -> None:
     is_payment = not past and not _is_change(turn.txn, vtxo)
     turn.cause = holdings.receipt_id(vtxo.outpoint) if is_payment else ""
-    taken = holdings.take(turn, vtxo.outpoint, Output(vtxo.amount, vtxo.script, payment=is_payment))
-    if taken and vtxo.swept:
-        ledger.relay(turn, [vtxo.outpoint], Amend(called_swept=True))
+    output = Output(vtxo.amount, vtxo.script, payment=is_payment)
+    taken = holdings.take(turn, vtxo.outpoint, output, vtxo)
     if taken and not is_payment:
         verified = replace(vtxo, preconfirmed=taken.preconfirmed)
         movements.credit(turn, verified, _made_by(verified), past, policy)

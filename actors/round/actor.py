@@ -36,7 +36,7 @@ from arknode.messages.scanner import Fate, TxNews
 from arknode.protocol.errors import ProtocolError
 from arknode.storage.backup import INHERITED
 from arknode.storage.rounds import ENDED_ROUNDS
-from arknode.storage.wallet import TIP
+from arknode.storage.wallet import TERMS, TIP
 
 
 class RoundActor(PolicyActor):
@@ -122,8 +122,7 @@ class RoundActor(PolicyActor):
                 deaf = Problem("operator_unreachable", "the operator's event stream did not open")
                 return endings.stumble(turn, round, deaf, retry=False)
             case Alarm.DEADLINE, Phase.REGISTERING | Phase.REGISTERED:
-                silent = Problem("round_timeout", "no batch took our intent in time")
-                return endings.stumble(turn, round, round.problem or silent, retry=True)
+                return endings.stumble(turn, round, round.problem or _unserved(turn), retry=True)
             case Alarm.DEADLINE, phase if phase.in_session:
                 stalled = Problem("round_timeout", f"the batch stalled after we reached {phase}")
                 round = session.unheard(turn, round)
@@ -154,6 +153,16 @@ class RoundActor(PolicyActor):
             case Phase.WAITING if not turn.has_timer(Alarm.ASK):
                 settlement.ask(turn, round, self._policy)
         return round
+
+
+def _unserved(turn: Turn) -> Problem:
+    """An operator with a schedule may run batches at other times too, so it is tried first."""
+    schedule = TERMS.need(turn.txn).schedule
+    if schedule and (wait := schedule.wait(turn.now)):
+        return Problem(
+            "between_sessions", "the operator runs no batch until its next session", wait
+        )
+    return Problem("round_timeout", "no batch took our intent in time")
 
 
 def _add(turn: Turn, round: Round | None, package: Package) -> Round:

@@ -9,6 +9,7 @@ from arknode.actors.scripts import spend_of
 from arknode.messages.operator import Terms
 from arknode.messages.round import ForfeitsWanted, Output, Round, TreeProposed
 from arknode.protocol.ancestry import Ancestor, link_branch
+from arknode.protocol.assets import output_assets
 from arknode.protocol.branch import (
     Branch,
     check_commitment,
@@ -52,10 +53,17 @@ def check_tree(round: Round, proposal: TreeProposed, terms: Terms) -> tuple[str,
     commitment = Psbt.from_base64(proposal.commitment).tx
     _check_commitment(round, commitment)
     nodes = [Psbt.from_base64(node) for node in proposal.nodes]
-    outputs = [output.txout for output in round.outputs if not output.onchain]
-    return commitment.txid, verify_branch(
-        commitment, nodes, round.cosigner, outputs, terms.forfeit_key, round.lifetime
+    outputs = [output for output in round.outputs if not output.onchain]
+    txouts = [output.txout for output in outputs]
+    branch = verify_branch(
+        commitment, nodes, round.cosigner, txouts, terms.forfeit_key, round.lifetime
     )
+    leaves = {step.tx.txid: step.tx for step in branch.steps}
+    for output, at in zip(outputs, branch.outpoints, strict=True):
+        if output_assets(leaves[at.txid], at.vout) != dict(output.assets):
+            message = f"the tree does not give our output {at} exactly the assets that it replaces"
+            raise VerificationError(message, "assets_missing")
+    return commitment.txid, branch
 
 
 def check_final(view: View, address: str, round: Round, wanted: ForfeitsWanted) -> Cleared:
@@ -114,7 +122,7 @@ def _with_deposits(round: Round, commitment: Psbt) -> Psbt:
 
 def _connectors(round: Round, commitment: Tx, wanted: ForfeitsWanted) -> dict[Outpoint, Connector]:
     """A coin that is given none needs no forfeit, which is only the operator's risk."""
-    ours = {str(coin.outpoint): coin.outpoint for coin in round.forfeits}
+    ours = {str(coin.outpoint): coin.outpoint for coin in round.forfeits + round.unverified}
     nodes = [(Psbt.from_base64(node), topics) for node, topics in wanted.connectors]
     inner = {txin.outpoint.txid for node, _ in nodes for txin in node.tx.inputs}
     assigned = {

@@ -5,17 +5,19 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from arknode.actors.environment import Environment, TreeSigner
+from arknode.actors.listing import as_listed, fee_input
 from arknode.actors.ports import ArkCode, OperatorRefused, Stream
 from arknode.actors.round.feed import Feed
 from arknode.actors.round.standing import ask_standing, ask_waiver
 from arknode.actors.runtime.outbox import Emit, Handler
-from arknode.messages.coins import Purpose
+from arknode.actors.selection import REQUEST_REFUSALS
+from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import ArknodeError, Refused, Unreachable
-from arknode.messages.operator import BatchEvent, StreamOpened
+from arknode.messages.operator import BatchEvent, StreamOpened, Terms
 from arknode.messages.round import (
     Ack,
     AskStanding,
@@ -27,6 +29,7 @@ from arknode.messages.round import (
     Input,
     Listen,
     Listening,
+    Refusal,
     Register,
     Registered,
     Rejected,
@@ -37,9 +40,13 @@ from arknode.messages.round import (
     SignTree,
 )
 from arknode.messages.runtime import Effect, Problem
+from arknode.protocol.assets import AssetGroup, AssetInput, AssetOutput, packet_output
 from arknode.protocol.intent import IntentKind, IntentMessage
 from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import TxOut
+from arknode.storage.coins import VTXOS
 from arknode.storage.rounds import OPEN_ROUNDS
+from arknode.storage.wallet import TERMS
 
 _DUPLICATE = (ArkCode.INTERNAL_ERROR, ArkCode.VTXO_ALREADY_REGISTERED)
 _LINES_KEPT = 4096
@@ -117,8 +124,11 @@ class _Calls:
             return self._register(effect)
 
     def _register(self, effect: Register) -> Heard:
-        if swept := self._swept(effect.unswept):
-            return Heard(effect.session, Repriced(swept))
+        try:
+            if relisted := self._relisted(effect.look_up):
+                return Heard(effect.session, Repriced(relisted))
+        except Unreachable as error:  # The operator would keep what a wrong date made us overpay.
+            return Heard(effect.session, Rejected(Problem.of(error), None))
         onchain = tuple(index for index, output in enumerate(effect.outputs) if output.onchain)
         cosigns = len(onchain) < len(effect.outputs)
         if not cosigns:  # Its batch will need the chain source, and leaving a batch earns a ban.
@@ -129,7 +139,7 @@ class _Calls:
                 return Heard(effect.session, Rejected(Problem.of(error), passing))
         cosigners = (self._env.signer.cosigner(effect.round),) if cosigns else ()
         message = IntentMessage(IntentKind.REGISTER, 0, 0, onchain, cosigners)
-        proof = self._env.prove(message, effect.inputs, [out.txout for out in effect.outputs])
+        proof = self._env.prove(message, effect.inputs, _proof_outputs(effect))
         try:
             try:
                 intent = self._operator.register_intent(proof, effect.digest)
@@ -139,10 +149,7 @@ class _Calls:
                 intent = self._operator.register_intent(proof, effect.digest)
         except OperatorRefused as refusal:
             terms = self._operator.terms() if refusal.number in _STALE_TERMS else None
-            number = -1 if refusal.number is None else refusal.number
-            return Heard(
-                effect.session, Rejected(Problem.of(refusal), number, terms, _asked(refusal))
-            )
+            return Heard(effect.session, _rejected(refusal, terms))
         except Unreachable as error:
             return Heard(effect.session, Rejected(Problem.of(error), None))
         return Heard(effect.session, Registered(intent))
@@ -200,12 +207,25 @@ class _Calls:
                 self._delete(effect.withdraw)
         return Heard(effect.session, HungUp())
 
-    def _swept(self, outpoints: tuple[Outpoint, ...]) -> tuple[Outpoint, ...]:
+    def _relisted(self, outpoints: tuple[Outpoint, ...]) -> tuple[Vtxo, ...]:
+        """Those coins that the operator will price otherwise than we did, or finds assets on."""
         try:
-            listed = self._operator.vtxos_at(outpoints) if outpoints else ()
-        except ArknodeError:
+            rows = self._operator.vtxos_at(outpoints) if outpoints else ()
+        except Refused:
             return ()  # If the fee is then too low, the operator says so.
-        return tuple(vtxo.outpoint for vtxo in listed if vtxo.swept and vtxo.outpoint in outpoints)
+        with self._env.store.read() as view:
+            fees, held = TERMS.need(view).fees, [VTXOS.get(view, row.outpoint) for row in rows]
+        now = int(self._env.clock())
+
+        def terms_of(vtxo: Vtxo) -> object:
+            return fees.vtxo_term(fee_input(vtxo), now), vtxo.assets
+
+        pairs = (
+            (coin.vtxo, replace(as_listed(coin.vtxo, row), assets=row.assets))
+            for coin, row in zip(held, rows, strict=True)
+            if coin
+        )
+        return tuple(listed for ours, listed in pairs if terms_of(listed) != terms_of(ours))
 
     def _delete(self, inputs: tuple[Input, ...]) -> bool:
         try:
@@ -235,9 +255,30 @@ class _Calls:
             self._sessions.pop(effect.round).close()
 
 
-def _asked(refusal: OperatorRefused) -> int:
-    text = refusal.metadata.get("min_fee", "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) <= 16 else 0
+def _proof_outputs(effect: Register) -> list[TxOut]:
+    """Asset coins share no intent with on-chain outputs, so each `vout` holds in the leaf too."""
+    vins = {coin.outpoint: vin for vin, coin in enumerate(effect.inputs, 1)}
+    groups: dict[str, AssetGroup] = {}
+    for vout, output in enumerate(effect.outputs):
+        for asset, amount in output.assets:
+            group = groups.get(asset, AssetGroup(asset))
+            source, target = AssetInput(vins[output.replaces[0]], amount), AssetOutput(vout, amount)
+            groups[asset] = AssetGroup(asset, (*group.inputs, source), (*group.outputs, target))
+    packets = [packet_output(list(groups.values()))] if groups else []
+    return [*(output.txout for output in effect.outputs), *packets]
+
+
+def _rejected(error: OperatorRefused, terms: Terms | None) -> Rejected:
+    def number(name: str) -> int:
+        text = error.metadata.get(name, "")
+        return int(text) if text.isascii() and text.isdigit() and len(text) <= 16 else 0
+
+    refusal = Refusal(error.metadata.get("vtxo_outpoint", ""), number("expiry_gap"))
+    code = -1 if error.number is None else error.number
+    of_a_coin = error.code not in REQUEST_REFUSALS
+    return Rejected(
+        Problem.of(error), code, terms, number("min_fee"), refusal if of_a_coin else None
+    )
 
 
 def _deliver(send: Callable[[], None]) -> None:

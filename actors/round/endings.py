@@ -13,7 +13,8 @@ from arknode.messages.vtxo import Engage
 from arknode.messages.wallet import WALLET, Returned
 from arknode.storage.wallet import TERMS
 
-ASK_AGAIN = backoff(0.5, 24 * 60)
+LONGEST_WAIT = 24 * 60
+ASK_AGAIN = backoff(0.5, LONGEST_WAIT)
 _MAY_BE_QUEUED = (Phase.REGISTERING, Phase.REGISTERED, Phase.ACKED)
 
 
@@ -24,7 +25,7 @@ def stumble(
     round = replace(round, problem=problem, retry=retry)
     if not round.attempts and not round.exposed:
         return withdraw(turn, round)
-    delay = ASK_AGAIN.delay(round.retries + 1)
+    delay = min(problem.retry_after, LONGEST_WAIT) or ASK_AGAIN.delay(round.retries + 1)
     if round.retries or not heard_end:
         park(turn, round)
     round = replace(round, retries=round.retries + 1)
@@ -38,7 +39,7 @@ def stumble(
 
 def outlast_batch(turn: Turn, round: Round) -> Round:
     """Draw no conclusion from unspent inputs while the batch may still be running."""
-    return replace(round, batch_ends=turn.now + 2 * TERMS.need(turn.txn).session_seconds)
+    return replace(round, batch_ends=turn.now + 2 * TERMS.need(turn.txn).longest_session)
 
 
 def withdraw(turn: Turn, round: Round) -> Round:
@@ -88,5 +89,7 @@ def fail(turn: Turn, round: Round) -> Round:
         least_fee = action.least_fee if round.terms is None else round.least_fee
         ledger.save(turn, replace(action, problem=problem, least_fee=least_fee))
         ledger.hand_back(turn, package.action)
-        turn.tell(WALLET, Returned(package.action, problem, round.retry, round.terms))
+        turn.tell(
+            WALLET, Returned(package.action, problem, round.retry, round.terms, round.refusal)
+        )
     return replace(round, phase=Phase.FAILED, terms=None)

@@ -6,6 +6,7 @@ import logging
 from dataclasses import replace
 
 from arknode.actors import ledger, weights
+from arknode.actors.listing import carries_assets
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import input_of
 from arknode.messages.errors import FeeTooHigh, FundsLocked, NotFound, Refused
@@ -21,6 +22,7 @@ log = logging.getLogger("arknode")
 def validated(view: View, package: Package) -> Package:
     """Each input once, as our store has it, and each output once."""
     deposits, forfeits = [], []
+    carried = {output.replaces: output.assets for output in package.outputs if output.assets}
     for outpoint in dict.fromkeys(coin.outpoint for coin in package.deposits):
         utxo = UTXOS.get(view, outpoint)
         if utxo is None:
@@ -32,6 +34,8 @@ def validated(view: View, package: Package) -> Package:
         coin = VTXOS.get(view, outpoint)
         if coin is None:
             raise NotFound(f"the wallet has no VTXO {outpoint}")
+        if carried.get((outpoint,), ()) != coin.vtxo.assets:
+            raise carries_assets(coin.vtxo)
         forfeits.append(input_of(coin.vtxo))
     outputs: dict[object, Output] = {}
     for output in package.outputs:
@@ -56,6 +60,8 @@ def mark_pending(turn: Turn, package: Package) -> None:
 def can_join(round: Round, package: Package, terms: Terms) -> bool:
     packages = (*round.packages, package)
     if round.phase is not Phase.ASSEMBLING or any(p.delay is not None for p in packages):
+        return False
+    if package.fee and any(p.fee for p in round.packages):  # Each is rounded up, so they overpay.
         return False
     outputs = (*round.outputs, *package.outputs)
     if any(p.deposits for p in packages) and any(output.onchain for output in outputs):

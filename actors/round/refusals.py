@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
+from arknode.actors.listing import amendment
 from arknode.actors.ports import ArkCode
 from arknode.actors.round.endings import stumble
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.surcharge import surcharged
+from arknode.messages.coins import Vtxo
 from arknode.messages.errors import FeeTooHigh
-from arknode.messages.round import COIN_REFUSALS, Alarm, Rejected, Round, Wake
+from arknode.messages.round import Alarm, Rejected, Round, Wake
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, LookNow
-from arknode.messages.vtxo import Amend
 from arknode.messages.wallet import WALLET
-from arknode.protocol.outpoint import Outpoint
 from arknode.storage.wallet import TERMS
 
 REGISTER_AGAIN_SECONDS = 2
@@ -26,6 +26,8 @@ _PASSING = (None, ArkCode.INTERNAL_ERROR, ArkCode.VTXO_ALREADY_REGISTERED)
 
 def rejected(turn: Turn, round: Round, news: Rejected) -> Round:
     """Raises `Refused` if the operator asks for a fee that the round cannot pay."""
+    if news.problem.retry_after:
+        return stumble(turn, round, news.problem, retry=True)
     if news.number in _PASSING:
         unanswered = round.unanswered + 1 if news.number is None else 0
         if unanswered >= MAX_UNANSWERED:
@@ -37,25 +39,21 @@ def rejected(turn: Turn, round: Round, news: Rejected) -> Round:
         if news.terms and changed:
             turn.tell(WALLET, news.terms)
         return stumble(turn, _pay(turn, round, news.least_fee), news.problem, retry=True)
-    # New terms deserve a new package; and the fault may be that of another package or coin.
-    shared = len(round.packages) > 1
-    retry = news.terms is not None or shared or _can_be_parted(turn, round, news.problem)
+    shared, retry = len(round.packages) > 1, news.terms is not None
     if round.deposits and news.problem.code == "invalid_psbt_input":
         turn.tell(SCANNER, LookNow())  # After a reorg the wallet waits for it to confirm again.
         retry = True
-    round = replace(round, terms=news.terms, least_fee=0 if changed or shared else news.least_fee)
-    return stumble(turn, round, news.problem, retry=retry)
+    refusal = news.refusal and replace(news.refusal, shared=shared)
+    least_fee = 0 if changed or shared else news.least_fee
+    round = replace(round, terms=news.terms, least_fee=least_fee, refusal=refusal)
+    return stumble(turn, round, news.problem, retry)
 
 
-def repriced(turn: Turn, round: Round, swept: tuple[Outpoint, ...]) -> Round:
-    ledger.relay(turn, swept, Amend(called_swept=True))
-    problem = Problem("repriced", "the operator has swept a coin, which changes its fee")
+def repriced(turn: Turn, round: Round, vtxos: tuple[Vtxo, ...]) -> Round:
+    for vtxo in vtxos:
+        ledger.relay(turn, [vtxo.outpoint], amendment(vtxo))
+    problem = Problem("repriced", "the indexer gives a coin another fee, or other assets")
     return stumble(turn, round, problem, retry=True)
-
-
-def _can_be_parted(turn: Turn, round: Round, problem: Problem) -> bool:
-    automatic = ledger.get(turn.txn, round.packages[0].action).automatic
-    return automatic and len(round.inputs) > 1 and problem.code in COIN_REFUSALS
 
 
 def _pay(turn: Turn, round: Round, fee: int) -> Round:

@@ -13,6 +13,7 @@ from arknode.actors.round import attempts, checks, packages, refusals
 from arknode.actors.round.endings import engage, outlast_batch, stumble, wait
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
+from arknode.actors.scripts import spend_of
 from arknode.messages.actions import Stage
 from arknode.messages.codec import Record
 from arknode.messages.coins import Commitment, Provenance, Vtxo
@@ -43,6 +44,7 @@ from arknode.messages.round import (
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.vtxo import MANAGER, ForfeitRequest, Relay, Relayed
+from arknode.protocol.forfeit import build_forfeit
 from arknode.storage.balance import expiry_time
 from arknode.storage.coins import VTXOS
 from arknode.storage.wallet import TERMS
@@ -72,11 +74,11 @@ def register(turn: Turn, round: Round) -> Round:
     if round.phase is not Phase.REGISTERING or round.registering or not round.cosigner:
         return round
     terms = TERMS.need(turn.txn)
-    asks = "inputType" in terms.fees.offchain_input and not (round.attempts or round.exposed)
-    vtxos = _vtxos(turn, round) if asks else ()
-    unswept = tuple(vtxo.outpoint for vtxo in vtxos if not (vtxo.swept or vtxo.called_swept))
+    vtxos = () if round.attempts or round.exposed else _vtxos(turn, round)
+    listed_price = terms.fees.reads("inputType", "birth", "expiry")
+    look_up = tuple(vtxo.outpoint for vtxo in vtxos if listed_price or vtxo.assets or vtxo.refusals)
     turn.effect(
-        Register(turn.key, round.session, round.inputs, round.outputs, terms.digest, unswept)
+        Register(turn.key, round.session, round.inputs, round.outputs, terms.digest, look_up)
     )
     return replace(round, registering=True)
 
@@ -98,8 +100,8 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
                 return _join(turn, round, round.early, policy) if round.early else round
         case Rejected() if phase is Phase.REGISTERING:
             return refusals.rejected(turn, replace(round, registering=False), news)
-        case Repriced(swept) if phase is Phase.REGISTERING:
-            return refusals.repriced(turn, round, swept)
+        case Repriced(vtxos) if phase is Phase.REGISTERING:
+            return refusals.repriced(turn, round, vtxos)
         case BatchStarted() if phase in _QUEUED or phase is Phase.ACKED:
             return _join(turn, round, news, policy)
         case TreeProposed(batch) if phase is Phase.ACKED and batch == round.batch:
@@ -125,8 +127,9 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
                 again = replace(round, phase=Phase.REGISTERING, batch="", registering=False)
                 return register(turn, replace(again, retries=round.retries + 1, unanswered=0))
             return stumble(turn, round, problem, retry=True, heard_end=True)
-        case StreamEnded(reason) if phase.in_session and phase is not Phase.WITHDRAWING:
-            problem = Problem("operator_unreachable", f"lost the operator's events: {reason}")
+        case StreamEnded(reason, wait_for) if phase.in_session and phase is not Phase.WITHDRAWING:
+            lost = reason if wait_for else f"lost the operator's events: {reason}"
+            problem = Problem("operator_unreachable", lost, wait_for)
             return stumble(turn, unheard(turn, round), problem, retry=True)
         case Rejected() | BatchStarted() | TreeProposed() | NoncesIn() | ForfeitsWanted():
             pass  # Another batch's, or too late.
@@ -139,7 +142,7 @@ def hear(turn: Turn, round: Round, news: Record, policy: Policy) -> Round:
 
 def _allow(turn: Turn, seconds: float) -> None:
     """A slow operator gets two of its sessions, but cannot name a time that outlasts our coins."""
-    sessions = min(2 * TERMS.need(turn.txn).session_seconds, 10 * seconds)
+    sessions = min(2 * TERMS.need(turn.txn).longest_session, 10 * seconds)
     turn.set_timer(Alarm.DEADLINE, max(seconds, sessions), Wake(Alarm.DEADLINE))
 
 
@@ -203,7 +206,7 @@ def _needs_our_signature(turn: Turn, round: Round, policy: Policy) -> bool:
         waived = round.waived_at is not None and soon >= round.waived_at
         return not (lapsed or waived or vtxo.dispute or vtxo.called_swept)
 
-    return bool(round.deposits) or any(map(needs_forfeit, _vtxos(turn, round)))
+    return bool(round.deposits or round.unverified) or any(map(needs_forfeit, _vtxos(turn, round)))
 
 
 def _cosign(turn: Turn, round: Round, proposal: TreeProposed) -> Round:
@@ -234,6 +237,11 @@ def _forfeit(turn: Turn, round: Round, wanted: ForfeitsWanted, policy: Policy) -
         if (connector := cleared.connectors.get(coin.outpoint))
     )
     forfeits = turn.call_for(MANAGER, Relay(requests), Relayed).forfeits
+    forfeits += tuple(
+        build_forfeit(spend_of(coin), connector, script)
+        for coin in round.unverified
+        if (connector := cleared.connectors.get(coin.outpoint))
+    )
     commitment = Commitment(tx.serialize(), int(turn.now))
     provenance = Provenance(cleared.ancestors, {tx.txid: commitment})
     attempt = Attempt(tx.txid, cleared.outpoints, round.outputs)

@@ -20,7 +20,7 @@ from arknode.messages.scanner import SCANNER, LookNow
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
 from arknode.storage.balance import expiry_time
-from arknode.storage.wallet import tip_height
+from arknode.storage.wallet import deposit_expiry, tip_height
 
 _SLOWEST = 12
 """Retries after which the backoff has all but reached its cap."""
@@ -175,5 +175,7 @@ def _free_lapsed_deposits(turn: Turn, round: Round) -> None:
     for package in round.packages:
         for deposit in package.deposits:
             utxo = coins.UTXOS.get(turn.txn, deposit.outpoint)
-            if utxo and utxo.holder == package.action and (utxo.expires_at or now + 1) <= now:
+            if utxo is None or utxo.holder != package.action:
+                continue
+            if (deposit_expiry(turn.txn, utxo, now) or now + 1) <= now:
                 coins.put_utxo(turn.txn, replace(utxo, holder=""))

@@ -37,6 +37,7 @@ FAILED_MAIL = backoff(1, 60, attempts=5)
 FAILED_COMMIT = backoff(0.5, 10)
 EFFECTS = {
     Retry.ONCE: backoff(0, 0, attempts=1),
+    Retry.WHEN_TOLD: backoff(0, 0, attempts=1),
     Retry.BRIEFLY: backoff(0.2, 1, attempts=3),
     Retry.FOREVER: backoff(1, 60),
 }

@@ -5,9 +5,17 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, replace
 
 from arknode.actors.expiry import Urgency, urgency
+from arknode.actors.listing import carries_assets
 from arknode.actors.policy import Policy
 from arknode.actors.scripts import spend_of
-from arknode.actors.vtxo.timing import may_ask, must_exit, overstayed
+from arknode.actors.vtxo.timing import (
+    give_up_at,
+    may_ask,
+    must_exit,
+    overstayed,
+    redated,
+    turned_away,
+)
 from arknode.messages.coins import (
     AUTO,
     Coin,
@@ -37,6 +45,7 @@ from arknode.messages.vtxo import (
     ForfeitConfirmed,
     ForfeitRequest,
     ForfeitUndone,
+    Redate,
     RefreshWanted,
     Release,
     ReserveForfeit,
@@ -78,6 +87,8 @@ def advance(coin: Coin, event: VtxoEvent, now: int, policy: Policy) -> Step:
             return _tick(coin, event, now, policy)
         case _, Amend():
             return _amend(coin, event)
+        case _, Redate(expires_at):
+            return Step(redated(coin, expires_at, now, policy))
         case _, SpentElsewhere(txid):
             return to(Spent(txid))
         case UnilateralExit(), Fatal():
@@ -85,12 +96,14 @@ def advance(coin: Coin, event: VtxoEvent, now: int, policy: Policy) -> Step:
         case _, Fatal(reason):
             return to(Failed(reason))
 
-        case Live() | Expired(), ReserveForfeit(holder):
-            return to(PendingForfeit(holder, now))
+        case Live() | Expired(), ReserveForfeit(holder, idle_until=until):
+            return to(PendingForfeit(holder, min(until, give_up_at(coin)) if until else now))
         case PendingForfeit(held_by), ReserveForfeit(holder, adopt=True) if held_by == AUTO:
             return to(PendingForfeit(holder, now))
         case PendingForfeit() | Forfeiting(), ReserveForfeit(holder) if holder == coin.holder:
             return stay  # A retry, not a rival.
+        case _, ReserveSpend(signed=False) if coin.vtxo.assets:
+            raise carries_assets(coin.vtxo)
         case Live(), ReserveSpend(holder) if not expired:
             return to(Spending(holder, now))
         case Live() | Expired(), ReserveSpend(holder, signed=True):
@@ -127,9 +140,8 @@ def advance(coin: Coin, event: VtxoEvent, now: int, policy: Policy) -> Step:
             return stay
         case UnilateralExit(trigger), Release():
             return to(UnilateralExit(trigger))
-        case _, Release(refresh_failed=True):
-            failures = coin.refresh_failures + 1
-            return Step(replace(coin, state=free, refresh_failures=failures, refresh_failed_at=now))
+        case _, Release() as release if release.refresh_failed or release.retry_at:
+            return Step(turned_away(replace(coin, state=free), release, now, policy))
         case _, Release():
             return to(free)
 
@@ -175,7 +187,7 @@ def _tick(coin: Coin, tick: Tick, now: int, policy: Policy) -> Step:
             asking = replace(coin, state=PendingForfeit(AUTO, now))
             return Step(asking, RefreshWanted(coin.vtxo.outpoint))
         case PendingForfeit() | Spending() as claim if level is Urgency.CRITICAL:
-            if not overstayed(coin, claim, now):
+            if not overstayed(coin, claim, now, policy):
                 return Step(coin)
             if tick.late:  # The node was away, so the holder has not had its chance.
                 return Step(replace(coin, state=replace(claim, since=now)))

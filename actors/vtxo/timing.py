@@ -2,44 +2,98 @@
 
 from __future__ import annotations
 
-from arknode.actors.expiry import Urgency, can_exit_in_time, deadlines, urgency
+from dataclasses import replace
+
+from arknode.actors.expiry import Urgency, can_exit_in_time, deadlines, is_mere_carrier, urgency
 from arknode.actors.policy import BLOCK, Policy
 from arknode.messages.coins import Coin, Expired, Live, PendingForfeit, Spending
+from arknode.messages.vtxo import Release
 
 GRACE = BLOCK
 """How long a claim inside the critical window has to reach the operator."""
+LEAST_PATIENCE = 120
+"""An exit is dear, so however near the deadline is, seconds of trouble never start one."""
 _PROMPT_TRIES, _SLOWEST_RETRY = 6, 144 * BLOCK
 
 
+def give_up_at(coin: Coin) -> int:
+    """Refreshes get a third of the time that an exit could spare when they began to fail."""
+    vtxo, since = coin.vtxo, coin.unserved_since
+    return since + max(LEAST_PATIENCE, (vtxo.expires_at - vtxo.depth * BLOCK - since) // 3)
+
+
+def turned_away(coin: Coin, release: Release, now: int, policy: Policy) -> Coin:
+    """The coin after a refresh that failed or was put off. Being put off is no further failure."""
+    asked_in_time = now <= max(coin.refresh_failed_at, coin.refresh_after) + _recent(policy)
+    failures = coin.refresh_failures
+    if not release.retry_at:
+        failures += 1
+    elif urgency(coin.vtxo, now, policy) is not Urgency.FINE:
+        failures = max(failures, 1)
+    return replace(
+        coin,
+        refresh_failures=failures,
+        refresh_failed_at=now,
+        refresh_after=min(release.retry_at, now + _SLOWEST_RETRY),
+        unserved_since=coin.unserved_since if asked_in_time else now,
+    )
+
+
+def redated(coin: Coin, expires_at: int, now: int, policy: Policy) -> Coin:
+    """Its waits move with its expiry, so that they too are counted in blocks."""
+    vtxo = replace(coin.vtxo, expires_at=max(expires_at, coin.vtxo.created_at), counts_blocks=True)
+    shift, state = min(0, vtxo.expires_at - coin.vtxo.expires_at), coin.state
+    if isinstance(state, PendingForfeit | Spending):
+        state = replace(state, since=state.since + shift)
+    if coin.refresh_failed_at:
+        after, since = retry_at(coin, now, policy) + shift, coin.unserved_since + shift
+        coin = replace(coin, refresh_after=max(1, after), unserved_since=since)
+    return replace(coin, vtxo=vtxo, state=state)
+
+
 def retry_at(coin: Coin, now: int, policy: Policy) -> int:
-    """When the next automatic refresh may be asked for."""
-    if not coin.refresh_failures:
+    """When the next automatic refresh may be asked for. No wait runs past a time to decide."""
+    if not (coin.refresh_failures or coin.refresh_after):
         return 0
+    times = deadlines(coin.vtxo, policy)
+    decisions = (give_up_at(coin), times.critical_at) if times else ()
+    wanted = coin.refresh_after or coin.refresh_failed_at + _backoff(coin, now, policy)
+    return min((wanted, *(at for at in decisions if at > coin.refresh_failed_at)))
+
+
+def _backoff(coin: Coin, now: int, policy: Policy) -> int:
     level = urgency(coin.vtxo, now, policy)
     if level is Urgency.EXPIRED:  # No deadline is left, and some coins can never be refreshed.
         doublings = min(max(0, coin.refresh_failures - _PROMPT_TRIES), 8)
-        return coin.refresh_failed_at + min(BLOCK << doublings, _SLOWEST_RETRY)
-    blocks = 1 if level is Urgency.CRITICAL else policy.refresh_retry_blocks
-    return coin.refresh_failed_at + blocks * BLOCK
+        return min(BLOCK << doublings, _SLOWEST_RETRY)
+    return BLOCK * (1 if level is Urgency.CRITICAL else policy.refresh_retry_blocks)
+
+
+def _recent(policy: Policy) -> int:
+    return (policy.refresh_retry_blocks + 1) * BLOCK
 
 
 def may_ask(coin: Coin, now: int, policy: Policy) -> bool:
     return now >= retry_at(coin, now, policy)
 
 
-def can_exit(coin: Coin, now: int) -> bool:
+def can_exit(coin: Coin, now: int, policy: Policy) -> bool:
     vtxo = coin.vtxo
-    return not coin.exit_barred and not vtxo.unconfirmed and can_exit_in_time(vtxo, now)
+    barred = coin.exit_barred or vtxo.unconfirmed or is_mere_carrier(vtxo, policy)
+    return not barred and can_exit_in_time(vtxo, now)
 
 
 def must_exit(coin: Coin, now: int, policy: Policy) -> bool:
-    """Only once cooperation has just failed: an old failure says nothing of the operator today."""
-    recent = now - coin.refresh_failed_at <= (policy.refresh_retry_blocks + 1) * BLOCK
-    return bool(coin.refresh_failures) and recent and can_exit(coin, now)
+    """Only once cooperation has had its time and has just failed again.
+
+    An old failure says nothing of the operator today.
+    """
+    hopeless = coin.refresh_failed_at >= max(give_up_at(coin), now - _recent(policy))
+    return bool(coin.refresh_failures) and hopeless and can_exit(coin, now, policy)
 
 
-def overstayed(coin: Coin, claim: PendingForfeit | Spending, now: int) -> bool:
-    return not claim.engaged and now >= claim.since + GRACE and can_exit(coin, now)
+def overstayed(coin: Coin, claim: PendingForfeit | Spending, now: int, policy: Policy) -> bool:
+    return not claim.engaged and now >= claim.since + GRACE and can_exit(coin, now, policy)
 
 
 def next_wake(coin: Coin, now: int, policy: Policy) -> int | None:
@@ -60,5 +114,5 @@ def next_wake(coin: Coin, now: int, policy: Policy) -> int | None:
             return retry_at(coin, now, policy) if level is Urgency.EXPIRED else now
         case PendingForfeit(engaged=False) | Spending(engaged=False) as claim:
             at = max(times.critical_at, claim.since + GRACE, now)
-            return at if at < times.expires_at and can_exit(coin, at) else None
+            return at if at < times.expires_at and can_exit(coin, at, policy) else None
     return None

@@ -8,7 +8,7 @@ from arknode.actors import ledger, scripts
 from arknode.actors.base import PolicyActor
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
-from arknode.actors.wallet import deposits, operations, paying, terms
+from arknode.actors.wallet import deposits, operations, paying, renewing, retrying, terms
 from arknode.messages.actions import Action, Kind, Resume
 from arknode.messages.codec import Record
 from arknode.messages.errors import InvalidInput, NotFound
@@ -31,9 +31,11 @@ from arknode.messages.wallet import (
     QueueStalled,
     Request,
     Returned,
+    SessionOpens,
     Submit,
     TermsFetched,
     TrustSigner,
+    WaitOver,
     WalletState,
 )
 from arknode.storage.actions import OPEN, QUEUE
@@ -43,7 +45,7 @@ from arknode.storage.rotation import epoch_count, has_work
 from arknode.storage.scanner import halt_problem
 from arknode.storage.wallet import CLOSING, TERMS
 
-_SAFE_IN_HALT = (Kind.EXIT, Kind.REFRESH, Kind.IMPORT)
+_SAFE_IN_HALT = (Kind.EXIT, Kind.REFRESH, Kind.IMPORT, Kind.RECEIVE)
 """They pay nobody else, and coins could expire for want of them."""
 
 
@@ -80,14 +82,18 @@ class Wallet(PolicyActor):
             case Returned(terms=offered):
                 if offered and (problem := _consider(turn, offered)):
                     message = replace(message, problem=problem, retry=False)
-                operations.take_back(turn, message, policy)
+                retrying.take_back(turn, message, policy)
+            case WaitOver(id):
+                self._wake(turn, ledger.get(turn.txn, id))
+            case SessionOpens():
+                renewing.use_session(turn, policy)
             case FundsMoved() | QueueStalled() if halted := halt_problem(turn.txn):
                 for _, id in QUEUE.items(turn.txn):
                     ledger.fail(turn, ledger.get(turn.txn, id), halted)
             case FundsMoved():
-                operations.serve_queue(turn, policy)
+                retrying.serve_queue(turn, policy)
             case QueueStalled():
-                operations.give_up_queue(turn, policy)
+                retrying.give_up_queue(turn, policy)
             case RefreshWanted():
                 if not turn.has_timer("gather"):
                     turn.set_timer("gather", policy.gather_seconds, Gathered())
@@ -96,7 +102,7 @@ class Wallet(PolicyActor):
             case Gathered() if CLOSING.has(turn.txn, "") or is_reconciling(turn.txn):
                 pass  # The next start, or the restorer, sends it again.
             case Gathered():
-                operations.refresh_asking(turn, policy)
+                renewing.refresh_asking(turn, policy)
                 ledger.funds_moved(turn)
             case OutputsSeen():
                 deposits.take_in(turn, message, policy)
@@ -109,6 +115,7 @@ class Wallet(PolicyActor):
                 return ticket
             case TermsFetched(offered):
                 _checked(turn, _consider(turn, offered))
+                renewing.await_session(turn, policy)
             case EffectFailed(FetchTerms(), problem):
                 _checked(turn, problem)
             case Terms():
@@ -126,6 +133,12 @@ class Wallet(PolicyActor):
             case _:
                 raise Unexpected(message)
         return None
+
+    def _wake(self, turn: Turn, action: Action) -> None:
+        if OPEN.get(turn.txn, action.id) != WALLET or not isinstance(action.request, Request):
+            return
+        halt = None if action.request.KIND in _SAFE_IN_HALT else halt_problem(turn.txn)
+        retrying.take_back(turn, Returned(action.id, halt), self._policy)
 
     def _resume(self, turn: Turn) -> None:
         CLOSING.delete(turn.txn, "")

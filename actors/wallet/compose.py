@@ -6,16 +6,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from arknode.actors import weights
+from arknode.actors.listing import fee_input
 from arknode.actors.selection import least_fee
 from arknode.actors.surcharge import least_output
 from arknode.messages.coins import Utxo, Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.operator import Terms
 from arknode.messages.round import Output
-from arknode.protocol.fees import FeeInput, FeeOutput
+from arknode.protocol.fees import FeeOutput
 
 QUOTE_SECONDS = 60
-"""A fee may depend on the time, and must still do when the intent reaches the operator."""
+"""How far ahead a fee is priced once the operator has found it short, as it may be rising."""
 Source = Vtxo | Utxo
 
 
@@ -34,20 +35,29 @@ class Swap:
     def fee(self) -> int:
         return self.value - sum(output.amount for output in self.outputs)
 
+    @property
+    def carries_assets(self) -> bool:
+        return any(output.assets for output in self.outputs)
+
+    @property
+    def was_refused(self) -> bool:
+        return any(isinstance(coin, Vtxo) and coin.refusals for coin in self.coins)
+
 
 @dataclass(frozen=True, slots=True)
 class Composer:
     terms: Terms
     now: int
+    ahead: int = 0
 
     def fee(self, coins: Sequence[Source], outputs: Sequence[Output]) -> int:
         programs = self.terms.fees
         if programs.is_free:
             return 0
-        vtxos = [self._priced(coin) for coin in coins if isinstance(coin, Vtxo)]
+        vtxos = [fee_input(coin) for coin in coins if isinstance(coin, Vtxo)]
         deposits = [coin.amount for coin in coins if isinstance(coin, Utxo)]
         paid = [FeeOutput(output.amount, output.script, output.onchain) for output in outputs]
-        times = (self.now, self.now + QUOTE_SECONDS)
+        times = {self.now, self.now + self.ahead}
         return max(programs.registration_fee(vtxos, deposits, paid, now=at) for at in times)
 
     def limits(self, script: bytes, onchain: bool) -> tuple[int, int | None]:
@@ -89,9 +99,56 @@ class Composer:
             after = f" after a fee of {fee}" if fee else ""
             message = f"{value} sat{after} is below the smallest output allowed, {least} sat"
             raise Refused(message, "amount_too_low")
-        if not weights.fits(len(coins), outputs(fee), self.terms.max_weight):
+        return self._fitting(coins, outputs(fee))
+
+    def carry(self, coins: Sequence[Source], script: bytes, spare: int) -> Swap:
+        """A new coin for each one's assets. Coins without any pay the fee.
+
+        What is left goes into a coin of its own if it reaches `spare`, so that it can be spent.
+        """
+        least, value = self.terms.least_vtxo, sum(coin.amount for coin in coins)
+        first, *others = (
+            Output(least, script, replaces=(coin.outpoint,), assets=coin.assets)
+            for coin in coins
+            if isinstance(coin, Vtxo) and coin.assets
+        )
+        count = 1 + len(others)
+        most = least if count < len(coins) else max(least, spare)
+
+        def outputs(fee: int) -> tuple[Output, ...]:
+            left = max(0, value - count * least - fee)
+            if left < most:
+                return (replace(first, amount=least + left), *others)
+            replaces = tuple(coin.outpoint for coin in coins)
+            return (first, *others, *self.pieces(Output(left, script, False, replaces, piece=1)))
+
+        fee = least_fee(lambda offered: self.fee(coins, outputs(offered)))
+        if value - fee < count * least:
+            message = f"{value} sat cannot both carry assets and pay a fee of {fee}"
+            raise Refused(f"{message}: the wallet needs another coin for that", "amount_too_low")
+        return self._fitting(coins, outputs(fee))
+
+    def _fitting(self, coins: Sequence[Source], outputs: tuple[Output, ...]) -> Swap:
+        if not weights.fits(len(coins), outputs, self.terms.max_weight):
             raise Refused("the intent would pass the operator's weight limit", "too_heavy")
-        return Swap(tuple(coins), outputs(fee))
+        return Swap(tuple(coins), outputs)
+
+    def exact(self, swaps: list[Swap]) -> list[Swap]:
+        """Each swap's fee is rounded up, but the operator rounds once, and keeps any excess."""
+        if len(swaps) == 1:
+            return swaps
+        coins, paid = [coin for swap in swaps for coin in swap.coins], sum(s.fee for s in swaps)
+
+        def needed(candidate: list[Swap]) -> int:
+            return self.fee(coins, [output for swap in candidate for output in swap.outputs])
+
+        *others, last = swaps
+        *fixed, output = last.outputs
+        excess, most = paid - needed(swaps), self.limits(output.script, output.onchain)[1]
+        grown = replace(output, amount=output.amount + excess)
+        refunded = [*others, replace(last, outputs=(*fixed, grown))]
+        fits = excess > 0 and grown.amount <= (most or grown.amount)
+        return refunded if fits and needed(refunded) <= paid - excess else swaps
 
     def max_inputs(self) -> int:
         return max(1, (self.terms.max_weight - 2 * weights.OVERHEAD) // weights.INPUT)
@@ -103,15 +160,9 @@ class Composer:
         for swap in swaps:
             size = weights.weight(len(swap.coins), swap.outputs)
             if part and used + size > self.terms.max_weight:
-                yield part
+                yield self.exact(part)
                 part, used = [], weights.OVERHEAD
             part.append(swap)
             used += size
         if part:
-            yield part
-
-    def _priced(self, vtxo: Vtxo) -> FeeInput:
-        swept = vtxo.swept or vtxo.called_swept
-        return FeeInput(
-            vtxo.amount, vtxo.expires_at, vtxo.created_at, "recoverable" if swept else "vtxo"
-        )
+            yield self.exact(part)

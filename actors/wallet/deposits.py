@@ -26,7 +26,7 @@ from arknode.storage.exits import FEE_COINS
 from arknode.storage.rotation import cutoff_of, epoch
 from arknode.storage.rounds import awaits_commitment
 from arknode.storage.txn import View
-from arknode.storage.wallet import TERMS, tip_height
+from arknode.storage.wallet import TERMS, deposit_expiry, tip_height
 
 _CONFIRMATION = "the deposit to confirm"
 
@@ -86,7 +86,8 @@ def board_later(turn: Turn, action: Action, utxos: Sequence[Utxo]) -> Action:
 
 
 def _obstacle(turn: Turn, utxo: Utxo) -> Problem | None:
-    terms, name, expiry = TERMS.need(turn.txn), f"deposit {utxo.outpoint}", utxo.expires_at
+    terms, name = TERMS.need(turn.txn), f"deposit {utxo.outpoint}"
+    expiry = deposit_expiry(turn.txn, utxo, turn.now)
     if utxo.holder:
         return Problem("funds_locked", f"{name} is held by operation {utxo.holder}")
     if expiry is not None and expiry_time(turn.txn, turn.now) + BLOCK // 10 >= expiry:
@@ -205,7 +206,9 @@ def _go_on(turn: Turn, action: Action, policy: Policy) -> None:
             ledger.park(turn, action.id, reason)
         else:
             ledger.finish(turn, action)
-    elif isinstance(action.request, Board) and _only_waits(action):
+    elif (
+        isinstance(action.request, Board) and _only_waits(action) and turn.now >= action.not_before
+    ):
         held = [coins.UTXOS.get(turn.txn, outpoint) for outpoint in action.inputs]
         reasons = [
             wait_reason(turn.txn, utxo, policy) if utxo and utxo.holder == action.id else ""

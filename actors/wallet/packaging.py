@@ -10,13 +10,14 @@ from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import input_of
 from arknode.actors.surcharge import surcharged
-from arknode.actors.wallet.compose import Composer, Source, Swap
+from arknode.actors.wallet.compose import QUOTE_SECONDS, Composer, Source, Swap
 from arknode.messages.actions import Action, Payment, Stage
 from arknode.messages.coins import Utxo, Vtxo
 from arknode.messages.errors import FeeTooHigh
 from arknode.messages.round import ROUNDS, Accepted, Input, Output, Package
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import ReserveForfeit
+from arknode.messages.wallet import Claim
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import expiry_time
 from arknode.storage.coins import put_utxo
@@ -26,8 +27,9 @@ RETRY_SECONDS = 0.2
 MAX_APART = 16
 
 
-def composer_for(turn: Turn) -> Composer:
-    return Composer(TERMS.need(turn.txn), expiry_time(turn.txn, turn.now))
+def composer_for(turn: Turn, action: Action) -> Composer:
+    ahead = QUOTE_SECONDS if action.least_fee else 0
+    return Composer(TERMS.need(turn.txn), expiry_time(turn.txn, turn.now), ahead)
 
 
 def register(
@@ -47,25 +49,58 @@ def register(
     action = replace(action, skipped={**action.skipped, **skipped})
     if not swaps:
         return ledger.fail(turn, action, next(iter(skipped.values())))
-    composer, priced = composer_for(turn), sum(swap.fee for swap in swaps)
-    fee = priced if apart else max(priced, action.least_fee)
+    composer = composer_for(turn, action)
+    intents = [part for group in _groups(swaps, apart) for part in composer.intents(group)]
+    if apart or len(intents) > 1:
+        action = replace(action, least_fee=0)  # It was asked of the whole.
+    composed = sum(swap.fee for part in intents for swap in part)
+    fee, (first, *rest) = max(composed, action.least_fee), intents
+    slack = check_cap(action, fee, swaps, policy) // len(intents)
+    if fee > composed:
+        *others, largest = sorted(first, key=lambda swap: swap.value)
+        outputs = surcharged(largest.outputs, fee - composed, composer.terms)
+        first = [*others, replace(largest, outputs=outputs)]
+    ids = [turn.fresh_id() for _ in rest]
+    for id, part in zip(ids, rest, strict=True):
+        _register(turn, offshoot(action, id), part, slack)
+    return _register(turn, replace(action, parts=(*action.parts, *ids)), first, slack)
+
+
+def offshoot(action: Action, id: str) -> Action:
+    """A further action that the same call starts."""
+    return replace(action, id=id, key="", skipped={}, parts=(), seq=0)
+
+
+def check_cap(action: Action, fee: int, swaps: Sequence[Swap], policy: Policy) -> int:
+    """What may still be added to the fee, should the terms change."""
     cap = _cap(action, sum(swap.value for swap in swaps), policy)
     if fee > cap:
         raise _too_high(fee, cap)
-    if fee > priced:
-        *others, largest = sorted(swaps, key=lambda swap: swap.value)
-        outputs = surcharged(largest.outputs, fee - priced, composer.terms)
-        swaps = [*others, replace(largest, outputs=outputs)]
-    count = min(len(swaps), MAX_APART) if apart else 1
-    intents = [part for start in range(count) for part in composer.intents(swaps[start::count])]
-    if len(intents) > 1:
-        action = replace(action, least_fee=0)  # It was asked of the whole.
-    first, *rest = intents
-    slack = (cap - fee) // len(intents)  # What each may still add, should the terms change.
-    ids = [turn.fresh_id() for _ in rest]
-    for id, part in zip(ids, rest, strict=True):
-        _register(turn, replace(action, id=id, key="", skipped={}, parts=(), seq=0), part, slack)
-    return _register(turn, replace(action, parts=(*action.parts, *ids)), first, slack)
+    return cap - fee
+
+
+def priced(action: Action, swaps: Sequence[Swap]) -> Action:
+    """The action with the coins and the amounts of these swaps."""
+    outputs = [output for swap in swaps for output in swap.outputs]
+    fee, paid = sum(swap.fee for swap in swaps), sum(out.amount for out in outputs if out.payment)
+    gained = action.request.vtxo.amount if isinstance(action.request, Claim) else 0
+    return replace(
+        action,
+        inputs=tuple(coin.outpoint for swap in swaps for coin in swap.coins),
+        payments=_payments(action, outputs),
+        amount=gained - paid - fee,
+        change=sum(output.amount for output in outputs if not output.payment) if paid else 0,
+        fee=fee,
+    )
+
+
+def _groups(swaps: Sequence[Swap], apart: bool) -> list[list[Swap]]:
+    """A coin that may be refused, such as a stranger's asset, must not hold up the others."""
+    groups: dict[tuple[bool, int], list[Swap]] = {}
+    for index, swap in enumerate(swaps):
+        kind = swap.carries_assets, index % MAX_APART if apart else swap.was_refused
+        groups.setdefault(kind, []).append(swap)
+    return [groups[kind] for kind in sorted(groups)]
 
 
 def _cap(action: Action, value: int, policy: Policy) -> int:
@@ -94,29 +129,23 @@ def _register(turn: Turn, action: Action, swaps: Sequence[Swap], slack: int) -> 
     outputs = tuple(output for swap in swaps for output in swap.outputs)
     vtxos = [coin for coin in sources if isinstance(coin, Vtxo)]
     utxos = [coin for coin in sources if isinstance(coin, Utxo)]
-    ledger.relay(turn, (vtxo.outpoint for vtxo in vtxos), ReserveForfeit(action.id, adopt=True))
+    held, unverified = ([], vtxos) if isinstance(action.request, Claim) else (vtxos, [])
+    ledger.relay(turn, (vtxo.outpoint for vtxo in held), ReserveForfeit(action.id, adopt=True))
     for utxo in utxos:
         put_utxo(turn.txn, replace(utxo, holder=action.id))
-    fee, paid = sum(swap.fee for swap in swaps), sum(out.amount for out in outputs if out.payment)
-    delay = RETRY_SECONDS * action.tries if action.tries else None
-    package = Package(action.id, _inputs(utxos), _inputs(vtxos), outputs, fee + slack, delay)
+    action, is_retry = priced(action, swaps), bool(action.tries or action.problem)
+    alone = is_retry or unverified or any(s.carries_assets or s.was_refused for s in swaps)
+    delay = RETRY_SECONDS * max(action.tries, is_retry) if alone else None
+    cap = action.fee + slack
+    package = Package(
+        action.id, _inputs(utxos), _inputs(held), outputs, cap, delay, _inputs(unverified)
+    )
     cause, turn.cause = turn.cause, action.id
     accepted = turn.call_for(ROUNDS, package, Accepted)
     turn.cause = cause
-    registered = replace(
-        action,
-        owner=accepted.round,
-        stage=action.stage if action.tries else Stage.LOCKED,
-        inputs=tuple(coin.outpoint for coin in sources),
-        payments=_payments(action, outputs),
-        amount=-(paid + fee),
-        change=sum(output.amount for output in outputs if not output.payment) if paid else 0,
-        fee=fee,
-        max_fee=fee + slack,
-        parked="",
-        problem=None,
-    )
-    return ledger.save(turn, registered)
+    stage = action.stage if is_retry and action.stage is not Stage.QUEUED else Stage.LOCKED
+    registered = replace(action, owner=accepted.round, stage=stage, max_fee=cap)
+    return ledger.save(turn, replace(registered, parked="", problem=None))
 
 
 def _inputs(sources: Sequence[Source]) -> tuple[Input, ...]:

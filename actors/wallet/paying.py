@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from arknode.actors import ledger, scripts, selection, transfers, weights
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet.compose import Composer, Swap
-from arknode.actors.wallet.packaging import composer_for, register
+from arknode.actors.wallet.packaging import check_cap, composer_for, priced, register
+from arknode.actors.wallet.postponing import postpone, waits_of
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput, Refused
@@ -105,20 +107,28 @@ def _comes_back(turn: Turn, missing: int) -> bool:
 
 
 def _start(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
-    composer, in_round = composer_for(turn), request.route is Route.IN_ROUND
+    composer, in_round = composer_for(turn, action), request.route is Route.IN_ROUND
     named = selection.named(turn, action.id, request.vtxos) if request.vtxos else None
     limit = min(policy.max_inputs, composer.max_inputs())
     limit = limit if in_round else min(limit, MAX_CHECKPOINTS)
     if request.everything:
-        swap = _everything(turn, composer, request, named, limit)
+        compose = partial(_everything, turn, request=request, named=named, limit=limit)
     else:
-        swap = _exact(turn, composer, request, named, limit)
+        compose = partial(_exact, turn, request=request, named=named, limit=limit)
+    swap = compose(composer)
+    vtxos = [coin for coin in swap.coins if isinstance(coin, Vtxo)]
+    waits = waits_of(turn, action, vtxos, policy) if in_round else {}
+    if wait := max(waits.values(), key=lambda wait: wait.until, default=None):
+        swap = compose(replace(composer, now=wait.until))
     if not weights.fits(len(swap.coins), swap.outputs, composer.terms.max_weight):
         message = f"{len(swap.coins)} coins and {len(swap.outputs)} outputs are too many at once"
         raise Refused(f"{message}: split the payment", "too_large")
     if request.everything:
         paid = replace(request.payments[0], amount=swap.value - swap.fee)
         action = replace(action, payments=(paid,))
+    if wait:
+        check_cap(action, swap.fee, [swap], policy)
+        return postpone(turn, priced(action, [swap]), wait)
     if in_round:
         return register(turn, action, [swap], {}, policy)
     step = Step.PREPARED if request.route is Route.PREPARED else Step.SUBMITTING

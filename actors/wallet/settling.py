@@ -2,93 +2,208 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
-from arknode.actors import ledger, scripts
+from arknode.actors import ledger, scripts, selection
 from arknode.actors.expiry import Urgency, urgency
+from arknode.actors.listing import as_listed, carries_assets
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import deposits
 from arknode.actors.wallet.compose import Composer, Source, Swap
-from arknode.actors.wallet.packaging import composer_for, register
+from arknode.actors.wallet.packaging import check_cap, composer_for, offshoot, priced, register
+from arknode.actors.wallet.postponing import postpone, put_off, waits_of
 from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import InsufficientFunds, Refused
-from arknode.messages.round import COIN_REFUSALS
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import ReserveForfeit
-from arknode.messages.wallet import Board, Leave, Refresh
+from arknode.messages.wallet import Board, Claim, Leave, Refresh
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import ACTIONS
-from arknode.storage.balance import Shelf, expiry_time
+from arknode.storage.balance import LIVE_SHELVES, Shelf, expiry_time
 
 Skipped = dict[Outpoint, Problem]
-_FREE = (Shelf.RECOVERABLE, Shelf.ASKING, Shelf.SPENDABLE, Shelf.HELD)
+Make = Callable[[Sequence[Source]], Swap]
+Compose = Callable[[Composer, Sequence[Vtxo], Skipped], list[Swap]]
+_FREE = (Shelf.RECOVERABLE, Shelf.ASKING, *LIVE_SHELVES)
+_FEE_PAYERS = 20
+"""How many of the wallet's coins are considered, to pay for the renewal of assets."""
 
 
-def board(turn: Turn, action: Action, request: Board, policy: Policy) -> Action:
-    composer, skipped = composer_for(turn), Skipped()
+def board(turn: Turn, action: Action, request: Board, policy: Policy, apart: bool) -> Action:
+    composer, skipped = composer_for(turn, action), Skipped()
     ready, unconfirmed = deposits.sort_out(turn, request, policy, skipped)
     script = scripts.give_out(turn, Purpose.VTXO).lock.script
     make = partial(composer.swap, script=script)
-    swaps = _swaps([[utxo] for utxo in ready], make, skipped)
-    foreseen = sum(swap.fee for swap in _swaps([[utxo] for utxo in unconfirmed], make, {}))
+    swaps = _each(ready, make, skipped)
+    foreseen = sum(swap.fee for swap in _each(unconfirmed, make, {}))
     waiting = replace(action, fee=foreseen, amount=-foreseen)
     if unconfirmed and not swaps:
         waiting = replace(waiting, skipped={**action.skipped, **skipped})
         return deposits.board_later(turn, waiting, unconfirmed)
     if unconfirmed:
-        later = replace(waiting, id=turn.fresh_id(), key="", skipped={}, parts=(), seq=0)
-        deposits.board_later(turn, later, unconfirmed)
+        later = deposits.board_later(turn, offshoot(waiting, turn.fresh_id()), unconfirmed)
         waits = Problem("unconfirmed", f"it boards once confirmed, as operation {later.id}")
         skipped |= {utxo.outpoint: waits for utxo in unconfirmed}
     if not swaps and (running := _running(turn, skipped, Kind.BOARD)):
         return running
     if not swaps and not skipped:
         raise InsufficientFunds("no deposit is waiting: pay the boarding address first")
-    return register(turn, action, swaps, skipped, policy)
+    return register(turn, action, swaps, skipped, policy, apart)
 
 
-def refresh(turn: Turn, action: Action, request: Refresh, policy: Policy) -> Action:
-    composer, skipped = composer_for(turn), Skipped()
+def refresh(turn: Turn, action: Action, request: Refresh, policy: Policy, apart: bool) -> Action:
+    skipped = Skipped()
     targets = request.vtxos or _free_and_busy(turn, None if request.everything else policy)
     vtxos = _probe(turn, targets, ReserveForfeit(action.id, adopt=True), skipped)
     if not vtxos and (running := _running(turn, skipped, Kind.REFRESH)):
         return running
     if not vtxos and not skipped:
-        return replace(action, id="", status=Status.SUCCESSFUL)  # Nothing is due.
+        return _nothing_due(action)
     script = scripts.give_out(turn, Purpose.VTXO).lock.script
     small = None if request.merge else policy.small_coin
-    make = partial(composer.swap, script=script)
-    # One coin that the operator refuses must not keep the others from their renewal.
-    apart = bool(action.automatic and action.problem and action.problem.code in COIN_REFUSALS)
-    if apart:
-        swaps = _swaps([[vtxo] for vtxo in vtxos], make, skipped)
-    else:
-        swaps = _merging(composer, vtxos, small, make, skipped)
-    return register(turn, action, swaps, skipped, policy, apart)
+
+    def compose(composer: Composer, vtxos: Sequence[Vtxo], skipped: Skipped) -> list[Swap]:
+        make = partial(composer.swap, script=script)
+        carry = partial(composer.carry, script=script, spare=policy.small_coin)
+        carriers, plain = [v for v in vtxos if v.assets], [v for v in vtxos if not v.assets]
+        if apart:
+            return _each(plain, make, skipped) + _each(carriers, carry, skipped)
+        swaps = _carrying(turn, action, carriers, plain, carry, skipped, policy)
+        paying = {coin.outpoint for swap in swaps for coin in swap.coins}
+        plain = [vtxo for vtxo in plain if vtxo.outpoint not in paying]
+        # A coin that was refused before takes no other down with it.
+        refused = [vtxo for vtxo in plain if vtxo.refusals and not request.merge]
+        for group in ([vtxo for vtxo in plain if vtxo not in refused], refused):
+            swaps += _merging(composer, group, small, make, skipped)
+        return swaps
+
+    return _settle(turn, action, vtxos, compose, skipped, policy, apart)
 
 
-def leave(turn: Turn, action: Action, request: Leave, policy: Policy) -> Action:
-    composer, skipped, overrides = composer_for(turn), Skipped(), dict(request.overrides)
+def leave(turn: Turn, action: Action, request: Leave, policy: Policy, apart: bool) -> Action:
+    skipped, overrides = Skipped(), dict(request.overrides)
     targets = request.vtxos or _free_and_busy(turn, None)
     vtxos = _probe(turn, (*targets, *overrides), ReserveForfeit(action.id, adopt=True), skipped)
     if not vtxos and not skipped:
         raise InsufficientFunds("the wallet holds no VTXO")
-    by_script: dict[bytes, list[Vtxo]] = {}
-    for vtxo in vtxos:
-        destination = overrides.get(vtxo.outpoint, request.destination)
-        by_script.setdefault(destination.script, []).append(vtxo)
-    swaps: list[Swap] = []
-    for script, group in by_script.items():
-        pay = partial(composer.swap, script=script, onchain=True, payment=True)
-        swaps += _merging(composer, group, None if request.merge else 0, pay, skipped)
-    named = (request.destination, *overrides.values())
-    return register(turn, replace(action, payments=named), swaps, skipped, policy)
+    skipped |= {vtxo.outpoint: Problem.of(carries_assets(vtxo)) for vtxo in vtxos if vtxo.assets}
+
+    def compose(composer: Composer, vtxos: Sequence[Vtxo], skipped: Skipped) -> list[Swap]:
+        by_script: dict[bytes, list[Vtxo]] = {}
+        for vtxo in vtxos:
+            destination = overrides.get(vtxo.outpoint, request.destination)
+            by_script.setdefault(destination.script, []).append(vtxo)
+        swaps: list[Swap] = []
+        for script, group in by_script.items():
+            pay = partial(composer.swap, script=script, onchain=True, payment=True)
+            if apart:
+                swaps += _each(group, pay, skipped)
+            else:
+                swaps += _merging(composer, group, None if request.merge else 0, pay, skipped)
+        return swaps
+
+    action = replace(action, payments=(request.destination, *overrides.values()))
+    plain = [vtxo for vtxo in vtxos if not vtxo.assets]
+    return _settle(turn, action, plain, compose, skipped, policy, apart)
+
+
+def claim(turn: Turn, action: Action, request: Claim, policy: Policy) -> Action:
+    """Giving up a coin that may be worthless costs nothing, and the new one is verified."""
+    row = request.vtxo
+    own = scripts.find_own(turn.txn, row.script)
+    assert own, "the receiver hears only of our own scripts"
+    vtxo = Vtxo(row.outpoint, row.amount, own.lock, row.created_at, row.expires_at, 0, 0, ())
+    script = scripts.give_out(turn, Purpose.VTXO).lock.script
+
+    def compose(composer: Composer, vtxos: Sequence[Vtxo], skipped: Skipped) -> list[Swap]:
+        if row.assets:
+            return _each(
+                vtxos, partial(composer.carry, script=script, spare=policy.small_coin), skipped
+            )
+        return _each(vtxos, partial(composer.swap, script=script), skipped)
+
+    return _settle(turn, action, [as_listed(vtxo, row)], compose, {}, policy, apart=False)
+
+
+def _settle(
+    turn: Turn,
+    action: Action,
+    vtxos: Sequence[Vtxo],
+    compose: Compose,
+    skipped: Skipped,
+    policy: Policy,
+    apart: bool,
+) -> Action:
+    """Go on with the coins that can go now. The others follow, as an operation of their own."""
+    composer, waits = composer_for(turn, action), waits_of(turn, action, vtxos, policy)
+    swaps = compose(composer, [vtxo for vtxo in vtxos if vtxo.outpoint not in waits], skipped)
+    if not waits:
+        return register(turn, action, swaps, skipped, policy, apart)
+    if action.automatic and action.kind is Kind.REFRESH:  # Each asks again by itself.
+        for outpoint, wait in waits.items():
+            put_off(turn, action.id, [outpoint], wait)
+        if swaps:
+            return register(turn, action, swaps, skipped, policy, apart)
+        return _nothing_due(replace(action, problem=wait.problem))
+    wait = max(waits.values(), key=lambda wait: wait.until)
+    waiting = [vtxo for vtxo in vtxos if vtxo.outpoint in waits]
+    foreseen = compose(replace(composer, now=wait.until), waiting, skipped)
+    if not foreseen:
+        return register(turn, action, swaps, skipped, policy, apart)
+    later, fee = priced(action, foreseen), sum(swap.fee for swap in swaps)
+    slack = check_cap(action, fee + later.fee, [*swaps, *foreseen], policy)
+    if not swaps:
+        return postpone(turn, replace(later, skipped={**action.skipped, **skipped}), wait)
+    later = replace(offshoot(later, turn.fresh_id()), max_fee=later.fee + slack // 2)
+    postpone(turn, later, wait)
+    follows = Problem(
+        wait.problem.code, f"{wait.problem.message}; it follows as operation {later.id}"
+    )
+    skipped |= dict.fromkeys(later.inputs, follows)
+    return register(turn, replace(action, max_fee=fee + slack // 2), swaps, skipped, policy, apart)
+
+
+def _nothing_due(action: Action) -> Action:
+    return replace(action, id="", status=Status.SUCCESSFUL)
+
+
+def _carrying(
+    turn: Turn,
+    action: Action,
+    carriers: Sequence[Vtxo],
+    plain: Sequence[Vtxo],
+    carry: Make,
+    skipped: Skipped,
+    policy: Policy,
+) -> list[Swap]:
+    """Renew asset coins. Those too small for their own fee share the cheapest coin that can pay."""
+    swaps = _each(carriers, carry, short := Skipped())
+    unpaid = [vtxo for vtxo in carriers if vtxo.outpoint in short][:_FEE_PAYERS]
+    if unpaid:
+        payers = [
+            *plain[:_FEE_PAYERS],
+            *islice(selection.spendable(turn.txn, turn.now), _FEE_PAYERS),
+        ]
+        waits, options = waits_of(turn, replace(action, automatic=False), payers, policy), []
+        for payer in (payer for payer in payers if payer.outpoint not in waits):
+            with contextlib.suppress(Refused, ProtocolError):
+                options.append(carry([*unpaid, payer]))
+        swaps += sorted(options, key=lambda swap: (swap.fee, swap.value))[:1]
+    taken = {coin.outpoint for swap in swaps for coin in swap.coins}
+    skipped |= {outpoint: why for outpoint, why in short.items() if outpoint not in taken}
+    return swaps
+
+
+def _each(coins: Sequence[Source], make: Make, skipped: Skipped) -> list[Swap]:
+    return _swaps([[coin] for coin in coins], make, skipped)
 
 
 def _free_and_busy(turn: Turn, due_by: Policy | None) -> tuple[Outpoint, ...]:
@@ -124,9 +239,7 @@ def _running(turn: Turn, skipped: Skipped, kind: Kind) -> Action | None:
     return None
 
 
-def _swaps(
-    groups: Iterable[Sequence[Source]], make: Callable[[Sequence[Source]], Swap], skipped: Skipped
-) -> list[Swap]:
+def _swaps(groups: Iterable[Sequence[Source]], make: Make, skipped: Skipped) -> list[Swap]:
     swaps = []
     for group in groups:
         try:
@@ -143,12 +256,12 @@ def _merging(
     composer: Composer,
     vtxos: Sequence[Vtxo],
     small: int | None,
-    make: Callable[[Sequence[Source]], Swap],
+    make: Make,
     skipped: Skipped,
 ) -> list[Swap]:
     """One swap for each coin, but those under `small`, or too small alone, share one."""
     large = [vtxo for vtxo in vtxos if small is not None and vtxo.amount >= small]
-    swaps = _swaps([[vtxo] for vtxo in large], make, {})
+    swaps = _each(large, make, {})
     alone = {swap.coins[0].outpoint for swap in swaps}
     rest = [vtxo for vtxo in vtxos if vtxo.outpoint not in alone]
     size = max(1, composer.max_inputs() - 1)

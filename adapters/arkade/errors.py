@@ -20,6 +20,14 @@ _REJECTIONS = {3, 5}  # Invalid argument, and not found.
 # The indexer gives these no code of their own, so their text is all there is.
 _NEEDS_PROOF = re.compile(r"missing auth|auth token|auth not configured")
 _UNKNOWN_VTXO = "vtxo not found"
+# A proxy may strip the details, and some facts are only ever in the text. The offboard extension's
+# four-digit codes can free coins that are signed away, so those count only in the details.
+_HEADLINE = re.compile(r"(?:rpc error: code = \w+ desc = )?([A-Z][A-Z0-9_]+) \(([0-9]{1,3})\): ")
+_FACTS = {
+    "vtxo_outpoint": re.compile(r"\b([0-9a-f]{64}:[0-9]{1,10})\b"),
+    "min_fee": re.compile(r"min expected ([0-9]{1,16})\b"),
+}
+_GAP = re.compile(r"minExpiryGap: (?:([0-9]{1,7})h)?(?:([0-9]{1,7})m)?([0-9]{1,10})[0-9.]*s")
 
 
 class UrlTooLong(Unreachable):
@@ -57,7 +65,12 @@ def _from_status(status: Value) -> ArknodeError:
                 for key, value in detail["metadata"].or_({}).pairs()
             }
             code = _code(number, detail["name"].or_("").text())
+            metadata = _facts(text) | {key: value for key, value in metadata.items() if value}
             return OperatorRefused(message, code, number, metadata, is_rejection=rejects)
+    if headline := _HEADLINE.match(text):
+        number = int(headline[2])
+        code = _code(number, headline[1])
+        return OperatorRefused(message, code, number, _facts(text), is_rejection=rejects)
     if _NEEDS_PROOF.search(text):
         return IndexerPrivate(f"the indexer wants proof that the coin is ours: {text}")
     if text.startswith(_UNKNOWN_VTXO):
@@ -65,6 +78,15 @@ def _from_status(status: Value) -> ArknodeError:
     if grpc_code in _FINAL:
         return OperatorRefused(message, is_rejection=rejects)
     return unreachable(text)
+
+
+def _facts(text: str) -> dict[str, str]:
+    """As metadata, under arkd's own names where it has any."""
+    facts = {name: found[1] for name, pattern in _FACTS.items() if (found := pattern.search(text))}
+    if gap := _GAP.search(text):
+        hours, minutes, seconds = (int(part or 0) for part in gap.groups())
+        facts["expiry_gap"] = str(3600 * hours + 60 * minutes + seconds)
+    return facts
 
 
 def _code(number: int, name: str) -> str | None:

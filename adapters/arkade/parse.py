@@ -16,6 +16,7 @@ from arknode.messages.operator import (
     Cosigned,
     DeprecatedSigner,
     IndexedVtxo,
+    Schedule,
     Terms,
     TreeNonces,
     TreeSignature,
@@ -24,6 +25,7 @@ from arknode.messages.operator import (
 )
 from arknode.protocol import schnorr
 from arknode.protocol.address import onchain_script
+from arknode.protocol.assets import MAX_ASSET_AMOUNT, parse_asset_id
 from arknode.protocol.delay import Delay
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.network import Network
@@ -64,6 +66,18 @@ def terms(info: Value) -> Terms:
         digest=digest(info),
         version=one_line(info["version"].or_("").text(), 64),
         offboard=offboard.offer(info),
+        schedule=_schedule(info["scheduledSession"].or_({})),
+    )
+
+
+def _schedule(session: Value) -> Schedule | None:
+    """arkd gives the period in minutes, and the rest in seconds."""
+    start, end = (session[name].or_(0).integer() for name in ("nextStartTime", "nextEndTime"))
+    period = 60 * session["period"].or_(0).integer(0, MAX_UINT32)
+    if not (period and 0 < start < end):
+        return None
+    return Schedule(
+        period, start % period, end - start, session["duration"].or_(0).integer(0, _DAY)
     )
 
 
@@ -129,7 +143,12 @@ def vtxo(item: Value) -> IndexedVtxo:
         spent_by=_optional_txid(item["spentBy"]),
         ark_txid=_optional_txid(item["arkTxid"]),
         settled_by=_optional_txid(item["settledBy"]),
+        assets=tuple(sorted(dict(map(_asset, _list(item["assets"]))).items())),
     )
+
+
+def _asset(item: Value) -> tuple[str, int]:
+    return parse_asset_id(item["assetId"].word()), item["amount"].integer(0, MAX_ASSET_AMOUNT)
 
 
 # The lists of an indexer's page must be there: some other server's `{}` is not "no coins".

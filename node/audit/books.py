@@ -10,7 +10,7 @@ from arknode.messages.coins import Forfeited
 from arknode.messages.exit import EXIT
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS
-from arknode.storage.balance import BALANCE, Balance
+from arknode.storage.balance import BALANCE, BUCKETS
 from arknode.storage.coins import ENDED_UTXOS, ENDED_VTXOS, UTXOS, VTXOS
 from arknode.storage.exits import JOBS
 from arknode.storage.txn import View
@@ -26,7 +26,7 @@ def check_history(view: View) -> Iterator[Finding]:
         if action.kind in (Kind.EXIT, Kind.SPENT_ELSEWHERE) or _forfeited(view, outpoint, action)
     }
     booked = sum(_booked(view, action, overtaken) for action in actions)
-    held = sum(BALANCE.get(view, bucket) for bucket in Balance._fields)
+    held = sum(BALANCE.get(view, bucket) for bucket in BUCKETS)
     if booked != held:
         message = f"history sums to {booked} sat, and the balance to {held}"
         yield Finding("history_mismatch", "history", message)

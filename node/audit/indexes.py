@@ -10,7 +10,7 @@ from arknode.messages.actions import Stage, Status
 from arknode.messages.codec import CodecError, Record, UnknownTag, decode
 from arknode.storage import actions, coins, runtime
 from arknode.storage.ancestry import ANCESTORS, SPENDERS
-from arknode.storage.balance import BALANCE, SHELVES, Balance, Shelf
+from arknode.storage.balance import BALANCE, BUCKETS, SHELVES, Shelf
 from arknode.storage.txn import Index, View, ordinal
 from arknode.storage.wallet import SCRIPTS, SCRIPTS_FOR
 
@@ -30,7 +30,7 @@ def check_records(view: View) -> Iterator[Finding]:
 
 
 def check_coins(view: View) -> Iterator[Finding]:
-    shelves, sizes, unconfirmed, buckets = {}, {}, {}, Counter[str]()
+    shelves, sizes, unconfirmed, by_height, buckets = {}, {}, {}, {}, Counter[str]()
     for key, coin in coins.VTXOS.items(view):
         shelf = coins.shelf_of(coin)
         if shelf is None or key != coin.vtxo.outpoint or coins.ENDED_VTXOS.has(view, key):
@@ -42,12 +42,15 @@ def check_coins(view: View) -> Iterator[Finding]:
             sizes[coins.size_key(coin)] = ""
         if coin.vtxo.unconfirmed:
             unconfirmed[key] = ""
+        if coin.vtxo.counts_blocks:
+            by_height[key] = ""
     for utxo in coins.UTXOS.values(view):
         buckets[coins.utxo_bucket(utxo)] += utxo.amount
     yield from compare(view, SHELVES, shelves)
     yield from compare(view, coins.BY_SIZE, sizes)
     yield from compare(view, coins.UNCONFIRMED, unconfirmed)
-    for bucket in Balance._fields:
+    yield from compare(view, coins.BY_HEIGHT, by_height)
+    for bucket in BUCKETS:
         if (stored := BALANCE.get(view, bucket)) != buckets[bucket]:
             message = f"it says {stored} sat, and its coins hold {buckets[bucket]}"
             yield Finding("balance_mismatch", f"balance {bucket}", message)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from arknode.actors.expiry import deadlines
 from arknode.actors.policy import Policy
+from arknode.actors.wallet.postponing import timer_of
 from arknode.audit.findings import Finding, Owned
 from arknode.engine import own_actors
 from arknode.messages.actions import Action, Kind, Stage, Status
@@ -49,7 +50,8 @@ class Owners:
         if owner == WALLET:
             utxos = (UTXOS.get(view, outpoint) for outpoint in (*action.inputs, *action.outputs))
             watched = any(utxo and action.id in (utxo.holder, utxo.arrival) for utxo in utxos)
-            return action.stage is Stage.QUEUED or watched
+            postponed = runtime.TIMERS.has(view, f"{WALLET} {timer_of(action.id)}")
+            return action.stage is Stage.QUEUED or watched or postponed
         if owner == MANAGER:
             coin = find_coin(view, action.outputs[0]) if action.outputs else None
             watched_txs = {e.txid for e in EVENTUALITIES.values(view) if e.owner == MANAGER}

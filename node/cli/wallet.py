@@ -28,10 +28,16 @@ def vtxos() -> None:
         (c.outpoint, output.sats(c.amount), c.state, c.finality, output.when(c.expires_at))
         for c in coins
     )
+    assets = (
+        f"{coin.outpoint} carries {amount:,} of asset {asset}, so payments leave it alone"
+        for coin in coins
+        for asset, amount in coin.assets.items()
+    )
     columns = ("outpoint", "amount", "state", "finality", "expires")
     output.show(
         {"vtxos": [coin.as_json() for coin in coins]},
         output.table(columns, rows, right=["amount"], empty="No coins."),
+        assets,
     )
 
 

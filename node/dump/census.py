@@ -33,6 +33,7 @@ _NAME = re.compile("[ -~]*")
 _SHELF_STATES = {
     Shelf.SPENDABLE: Live.__name__,
     Shelf.HELD: Live.__name__,
+    Shelf.ASSETS: Live.__name__,
     Shelf.ASKING: PendingForfeit.__name__,
     Shelf.RECOVERABLE: Expired.__name__,
     Shelf.EXITING: UnilateralExit.__name__,

@@ -176,7 +176,7 @@ def test_coins_that_fall_due_within_half_a_second_share_a_refresh(world, alice):
 
 @pytest.mark.rule("V13", "V4")
 @pytest.mark.parametrize("answers", [True, False])
-def test_coin_found_critical_tries_one_refresh_before_it_asks_to_exit(
+def test_coin_found_critical_tries_to_refresh_before_it_asks_to_exit(
     world, alice, answers, monkeypatch
 ):
     wanted = []
@@ -194,6 +194,9 @@ def test_coin_found_critical_tries_one_refresh_before_it_asks_to_exit(
     world.run(5)
     (refresh,) = alice.history(kind="refresh")
     assert refresh.status == ("successful" if answers else "failed")
+    world.run(2_400)  # Of the 2.5 hours that it has left.
+    assert "UnilateralExit" not in wanted
+    world.run(1_200)
     assert ("UnilateralExit" in wanted) != answers
 
 

@@ -10,6 +10,7 @@ from arknode.actors.wallet import paying
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import RECEIVER, Hints
 from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import TxOut
 from arknode.storage.receiver import INCOMING
 from tests.adapters.arkade.samples import psbt, txid
 from tests.probes import warnings
@@ -17,15 +18,15 @@ from tests.probes import warnings
 pytestmark = pytest.mark.rule("O9")
 
 
-def test_payment_of_64_coins_is_credited_and_one_of_65_waits_for_a_higher_limit(
-    world, alice, bob, monkeypatch
+def test_payment_wider_than_the_limit_waits_for_a_higher_one_if_nothing_is_automatic(
+    world, alice, monkeypatch
 ):
-    bob.process.policy = Policy(max_checkpoints=64)
-    bob.process.restart()
+    bob = world.wallet("bob", policy=Policy(max_checkpoints=64, automatic=False))
     monkeypatch.setattr(paying, "MAX_CHECKPOINTS", 65)  # As another wallet might pay.
     coins = alice.grant(*[1_000] * 129)
     for spent in (coins[:64], coins[64:]):
         alice.send(bob.address(), all=True, vtxos=spent).result()
+    bob.sync()
     world.run(30)
     (problem,) = bob.sync().problems
     assert (bob.balance().total, warnings(bob)) == (64_000, ["ancestry_too_large"])
@@ -33,6 +34,18 @@ def test_payment_of_64_coins_is_credited_and_one_of_65_waits_for_a_higher_limit(
     bob.process.policy = Policy(max_checkpoints=65)
     bob.process.restart()
     assert (bob.sync().problems, bob.balance().total) == ((), 129_000)
+
+
+def test_widest_payment_that_arkd_admits_is_credited_and_exits(world, alice, bob, monkeypatch):
+    monkeypatch.setattr(paying, "MAX_CHECKPOINTS", 100)
+    world.operator.grant([TxOut(10_000, alice.script())] * 90, per_leaf=90)
+    alice.sync()
+    txid = alice.send(bob.address(), all=True).result().txid
+    bob.deposit(500_000, onchain=True)
+    assert [(coin.amount, coin.finality) for coin in bob.vtxos()] == [(900_000, "preconfirmed")]
+    world.operator.stop()
+    bob.exit(all=True)
+    assert world.run_until(lambda: world.chain.transaction(txid), 6 * 3_600)
 
 
 def claim(node, number):

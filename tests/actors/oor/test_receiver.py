@@ -116,7 +116,7 @@ def test_failing_claim_is_tried_twenty_times_and_then_daily(world, alice, bob):
 
 
 @pytest.mark.rule("O9")
-def test_oversized_ancestry_is_neither_credited_nor_sent(world, alice, bob, monkeypatch):
+def test_oversized_ancestry_is_claimed_in_a_round_and_never_sent(world, alice, bob, monkeypatch):
     assert ancestry.MAX_ANCESTORS == 2_000
     for module in (provenance, ancestry):
         monkeypatch.setattr(module, "MAX_ANCESTORS", 10)
@@ -125,7 +125,7 @@ def test_oversized_ancestry_is_neither_credited_nor_sent(world, alice, bob, monk
         alice.send(alice.address(), all=True).result()
     alice.send(bob.address(), 1_000).result()
     world.run(30)
-    assert (bob.balance().total, codes(bob)) == (0, ["ancestry_too_large"])
+    assert [(coin.amount, coin.finality) for coin in bob.vtxos()] == [(1_000, "settled")]
 
     monkeypatch.setattr(transfers, "MAX_ANCESTORS", 10)
     with pytest.raises(Refused, match="refresh its coins first"):

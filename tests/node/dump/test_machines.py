@@ -40,13 +40,14 @@ def test_every_state_is_reached_and_mermaid_has_every_edge(machine):
     assert {edge for edge in drawn if "[*]" not in edge} == set(machine.edges)
 
 
-def every_event():
+def every_event(expires_at=0):
     yield from (events.Tick(), events.Tick(late=True), events.ExitFailed(), events.Fatal("why"))
     yield from (events.ForceExit(trigger) for trigger in coins.ExitTrigger)
     yield from (events.ForfeitConfirmed("tx", waived) for waived in (False, True))
     for event in (events.ForfeitUndone, events.SpendCompleted, events.ExitConfirmed):
         yield event("tx")
     yield from (events.SpentElsewhere("tx"), events.Amend(dispute=""))
+    yield from (events.Redate(expires_at), events.Release("op", retry_at=expires_at))
     yield events.ForfeitRequest("op", "round", None, b"")
     for flag in (False, True):
         yield from (events.ReserveForfeit("op", flag), events.ReserveSpend("op", flag))
@@ -68,7 +69,9 @@ def test_the_vtxo_diagram_is_exactly_what_advance_can_do(alice, monkeypatch):
     seen, waiting, edges = set(), [first], set()
     while waiting:
         coin = waiting.pop()
-        for event, now in ((event, now) for event in every_event() for now in moments):
+        for event, now in (
+            (event, now) for event in every_event(times.expires_at) for now in moments
+        ):
             try:
                 after = lifecycle.advance(coin, event, now, Policy()).coin
             except Refused:

@@ -1,0 +1,98 @@
+"""Refreshes that nobody asked for: of coins that are due, or that must not miss a session."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice, takewhile
+
+from arknode.actors import ledger
+from arknode.actors.expiry import deadlines
+from arknode.actors.lapsing import is_beyond_refresh
+from arknode.actors.policy import BLOCK, Policy
+from arknode.actors.runtime.turn import Turn
+from arknode.actors.wallet import operations
+from arknode.messages.actions import Action, Event, Kind, Status
+from arknode.messages.coins import AUTO, Coin
+from arknode.messages.errors import Refused
+from arknode.messages.runtime import Problem
+from arknode.messages.vtxo import Release, ReserveForfeit
+from arknode.messages.wallet import WALLET, Gathered, Refresh, SessionOpens
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage import coins
+from arknode.storage.balance import LIVE_SHELVES, Shelf
+from arknode.storage.wallet import TERMS
+
+GATHERED_AT_ONCE = 1_000
+_SESSION_TIMER = "session"
+
+
+def refresh_asking(turn: Turn, policy: Policy) -> None:
+    """Refresh together the VTXOs that have asked. Only the fee cap can stand in their way."""
+    asking = tuple(islice(coins.shelved(turn.txn, Shelf.ASKING), GATHERED_AT_ONCE))
+    if not asking:
+        return
+    if waiting := _refreshable(turn, asking):
+        _refresh_together(turn, waiting, policy)
+    ledger.relay(turn, asking, Release(AUTO, refresh_failed=True), whole=False)
+    if len(asking) == GATHERED_AT_ONCE:
+        turn.set_timer("gather", 0, Gathered())
+
+
+def await_session(turn: Turn, policy: Policy) -> None:
+    """Only rare sessions need this: of frequent ones, some fall between due and critical."""
+    schedule = TERMS.need(turn.txn).schedule
+    if schedule and policy.automatic and 2 * schedule.period > policy.refresh_margin_blocks * BLOCK:
+        turn.set_timer(_SESSION_TIMER, schedule.wait(turn.now), SessionOpens())
+
+
+def use_session(turn: Turn, policy: Policy) -> None:
+    """Coins that would be critical by the session after this one are due now."""
+    schedule = TERMS.need(turn.txn).schedule
+    if schedule is None or not policy.automatic or schedule.wait(turn.now):
+        return await_session(turn, policy)
+    following = schedule.start(turn.now) + schedule.period
+    too_late = following + policy.refresh_retry_blocks * BLOCK
+    horizon = following + 3 * schedule.period + policy.refresh_blocks * BLOCK
+
+    def is_near(coin: Coin) -> bool:
+        """One that is critical further from its expiry is deep, and has time to wait."""
+        return coin.vtxo.expires_at < horizon
+
+    due = [
+        coin.vtxo.outpoint
+        for shelf in LIVE_SHELVES
+        for coin in takewhile(is_near, coins.coins_on(turn.txn, shelf))
+        if (times := deadlines(coin.vtxo, policy)) and times.critical_at < too_late
+    ]
+    if due:
+        ledger.relay(turn, due, ReserveForfeit(AUTO), whole=False)
+        turn.tell(WALLET, Gathered())
+    turn.set_timer(_SESSION_TIMER, following - turn.now, SessionOpens())
+    return None
+
+
+def _refreshable(turn: Turn, outpoints: Iterable[Outpoint]) -> list[Coin]:
+    found = (coins.VTXOS.need(turn.txn, outpoint) for outpoint in outpoints)
+    return [coin for coin in found if not is_beyond_refresh(turn.txn, coin)]
+
+
+def _refresh_together(turn: Turn, waiting: list[Coin], policy: Policy) -> None:
+    asking = tuple(coin.vtxo.outpoint for coin in waiting)
+    if new := [coin.vtxo for coin in waiting if not coin.refresh_failures]:
+        outpoints = tuple(vtxo.outpoint for vtxo in new)
+        amount = sum(vtxo.amount for vtxo in new)
+        ledger.emit(turn, Event(0, "expiring", 0, amount=amount, outpoints=outpoints))
+    # Coins that cannot be recovered alone get a ride.
+    riders = _refreshable(turn, islice(coins.shelved(turn.txn, Shelf.RECOVERABLE), 100))
+    request = Refresh((*asking, *(coin.vtxo.outpoint for coin in riders)))
+    action = Action(turn.fresh_id(), Kind.REFRESH, int(turn.now), WALLET, automatic=True)
+    turn.cause = action.id
+    try:
+        with turn.atomic():
+            action = operations.start(turn, replace(action, request=request), request, policy)
+            if action.status is Status.FAILED and action.problem:
+                raise action.problem.refusal()
+    except Refused as refusal:
+        problem = Problem(refusal.code, f"cannot refresh {len(asking)} VTXO(s): {refusal.message}")
+        ledger.warn(turn, problem, asking[:100])
