@@ -88,10 +88,13 @@ class Reader:
             answers |= self._judge(part, listed, departed, failed)
         left = [script for script in wanted if script not in answers]
         states = {script: self._state(script) for script in self._touched} | answers
-        progressed = bool(answers) and not self._answers.given_up and len(now) < len(wanted)
+        paid_off = tuple(script for script in self._owed if script in answers)
+        # If others took every place in this look, they would in the next too.
+        gained = bool(paid_off if self._owed else answers)
+        progressed = gained and not self._answers.given_up and len(now) < len(wanted)
         reading = Reading(
             read_to,
-            tuple(script for script in self._owed if script in answers),
+            paid_off,
             {key: new for key, new in states.items() if new != self._states.get(key, _NOTHING)},
             tuple(left),
             tuple(failed),

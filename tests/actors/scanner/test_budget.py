@@ -249,3 +249,16 @@ def test_a_catch_up_that_is_told_to_slow_down_goes_on_where_it_stopped(world, al
     world.run(1_000)
     assert (alice.balance().onchain, alerts(alice)) == (9_000, {})
     assert len(set(served)) == 302 and len(served) < 320
+
+
+def test_more_unsettled_addresses_than_a_look_takes_never_keep_it_busy(world, monkeypatch):
+    alice, _ = watched(world)
+    for script in give_out(alice, 4):
+        world.chain.fund(script, 9_000)
+    expect(alice, dark := "ab" * 32)
+    alice.sync()
+    monkeypatch.setattr("arknode.actors.scanner.outputs.SCRIPTS_PER_LOOK", 2)
+    alice.process.intercept = losing(dark, Fault.LOSE)
+    asked(alice).clear()
+    alice.sync()
+    assert asked(alice).total() < 40 and alice.balance().total == 36_000
