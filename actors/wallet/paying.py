@@ -48,7 +48,9 @@ def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
             raise
         usable = selection.spendable_amount(turn.txn, turn.now)
         missing = max(1, amount - usable)
-        if _comes_back(turn, missing):
+        # One that was postponed held nothing meanwhile, so any round may have its coins now.
+        overtaken = action.not_before and read_balance(turn.txn, turn.now).pending >= missing
+        if overtaken or _comes_back(turn, missing):
             return _queue(turn, action, request, policy, refusal.message)
         if isinstance(refusal, InsufficientFunds):
             balance = read_balance(turn.txn, turn.now)
@@ -84,7 +86,8 @@ def _queue(turn: Turn, action: Action, request: Send, policy: Policy, reason: st
     if not turn.has_timer(QUEUE_TIMER):
         turn.set_timer(QUEUE_TIMER, policy.change_wait_seconds, QueueStalled())
     amount = -sum(payment.amount for payment in request.payments)
-    return ledger.save(turn, replace(action, owner=WALLET, stage=Stage.QUEUED, amount=amount))
+    queued = replace(action, owner=WALLET, stage=Stage.QUEUED, amount=amount)
+    return ledger.save(turn, replace(queued, parked="its coins" if action.not_before else ""))
 
 
 def _comes_back(turn: Turn, missing: int) -> bool:

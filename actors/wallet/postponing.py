@@ -118,6 +118,7 @@ def postpone(turn: Turn, action: Action, wait: Wait) -> Action:
         return ledger.cancel(turn, action)  # Each coin asks again by itself.
     else:
         action = replace(action, inputs=())
+        ledger.funds_moved(turn)
     turn.set_timer(timer_of(action.id), wait.until - turn.now, WaitOver(action.id))
     is_slow = wait.until > action.created_at + UNANNOUNCED
     parked = f"its next try, at {when(wait.until)}" if is_slow else ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import ledger
-from arknode.actors.policy import Policy
+from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.selection import note_refusal
 from arknode.actors.wallet import operations, paying
@@ -32,6 +32,9 @@ from arknode.storage import coins
 from arknode.storage.actions import QUEUE
 from arknode.storage.backup import INHERITED
 from arknode.storage.wallet import expiry_gap, note_expiry_gap
+
+POSTPONED_PATIENCE = 12 * BLOCK
+"""Payments that were put off wake together, and the change of a round takes a block."""
 
 
 def take_back(turn: Turn, returned: Returned, policy: Policy) -> None:
@@ -104,10 +107,11 @@ def serve_queue(turn: Turn, policy: Policy) -> None:
 
 
 def give_up_queue(turn: Turn, policy: Policy) -> None:
-    message = f"the change that it needs did not come within {policy.change_wait_seconds:g} s"
     for _, id in QUEUE.items(turn.txn):
         action = ledger.get(turn.txn, id)
-        if turn.now >= max(action.created_at, action.not_before) + policy.change_wait_seconds:
+        patience = POSTPONED_PATIENCE if action.not_before else policy.change_wait_seconds
+        if turn.now >= max(action.created_at, action.not_before) + patience:
+            message = f"the change that it needs did not come within {patience:g} s"
             ledger.fail(turn, action, Problem("funds_locked", message))
     serve_queue(turn, policy)
 
@@ -118,7 +122,8 @@ def _try_again(
     request, wanted = action.request, action.inputs
     assert isinstance(request, Request), "only requested actions are handed back"
     if isinstance(request, Refresh) and not wanted:  # It held nothing while it waited.
-        wanted = tuple(coin for coin in request.vtxos if coins.VTXOS.has(turn.txn, coin))
+        found = (coins.VTXOS.get(turn.txn, outpoint) for outpoint in request.vtxos)
+        wanted = tuple(coin.vtxo.outpoint for coin in found if coin and coin.holder in ("", AUTO))
         if not wanted:
             return _needless(turn, action)
     if not isinstance(request, Send):
@@ -138,7 +143,7 @@ def _try_again(
 
 
 def _needless(turn: Turn, action: Action) -> Action:
-    note = "its coins are spent, or are left to another refresh"
+    note = "its coins are spent, or are in the hands of another operation"
     return ledger.cancel(turn, replace(action, stage=Stage.LOCKED, note=note))
 
 

@@ -111,6 +111,24 @@ def test_payment_in_a_round_waits_and_takes_no_coin_that_came_later(world, alice
     assert_settled(alice, 57_000 - (amount or 50_000))
 
 
+@pytest.mark.parametrize("refresh_first", [False, True])
+def test_operations_that_wait_for_one_coin_take_turns(world, alice, gap, refresh_first):
+    alice.grant(500_000)
+    world.chain.auto_mine = False
+    calls = [lambda: alice.send(alice.address(), 1_000, in_round=True)] * 2
+    calls.insert(0 if refresh_first else 2, lambda: alice.refresh(all=True))
+    for call in calls:
+        call().wait()
+    for _ in range(3):
+        world.advance(DAY + 600)
+        world.run(300)
+        world.chain.mine()
+        alice.sync()
+    assert [each.status for each in alice.history(kind="send")] == ["successful"] * 2
+    assert alice.history(status="failed") == []
+    assert_settled(alice, 500_000)
+
+
 @pytest.mark.rule("V13")
 def test_deep_young_coin_is_refreshed_once_old_enough_and_never_exits(world, alice, bob, gap):
     alice.grant(5_000_000)
