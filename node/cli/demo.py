@@ -7,7 +7,7 @@ import time
 import typer
 
 from arknode.cli import invocation, output, session
-from arknode.cli.devnet import needing_devnet
+from arknode.cli.devnet import Like, needing_devnet
 from arknode.cli.options import DEVELOP
 from arknode.messages.errors import ArknodeError
 
@@ -15,14 +15,14 @@ app = typer.Typer()
 
 
 @app.command(rich_help_panel=DEVELOP)
-def demo() -> None:
+def demo(like: Like = None) -> None:
     """Watch two wallets live through it all, on a private devnet. Nothing is kept."""
     steps: list[dict[str, object]] = []
     with needing_devnet(), session.on_stop(session.interrupt):
         from arknode.demo.stage import private_stage
         from arknode.demo.story import SCENES
 
-        with private_stage() as stage:
+        with private_stage(like and like.value) as stage:
             for number, scene in enumerate(SCENES, 1):
                 title, began = scene.__doc__ or scene.__name__, time.monotonic()
                 step: dict[str, object] = {"name": scene.__name__, "title": title, "ok": False}

@@ -21,6 +21,7 @@ class Totals:
     paid_out: int
     held: int
     miners: int
+    operator: int = 0
 
 
 @dataclass(slots=True)
@@ -32,15 +33,16 @@ class Books:
     self_paid: list[Outpoint] = field(default_factory=list)
     """Coins whose spenders, and theirs in turn, had their fees paid by a wallet."""
 
-    def close(self, chain: Chain, held: Iterable[str]) -> Totals:
+    def close(self, chain: Chain, held: Iterable[str], operator_fees: int = 0) -> Totals:
         """`held` are the on-chain coins that the wallets claim. Raises unless it all adds up."""
         totals = Totals(
             funded=sum(_amount(chain, outpoint) for outpoint in self.funding),
             paid_out=sum(c.output.amount for script in self.payees for c in chain.utxos(script)),
             held=sum(_unspent_amount(chain, Outpoint(outpoint)) for outpoint in set(held)),
             miners=_fees_after(chain, self.self_paid),
+            operator=operator_fees,
         )
-        missing = totals.funded - totals.paid_out - totals.held - totals.miners
+        missing = totals.funded - totals.paid_out - totals.held - totals.miners - totals.operator
         expect(missing == 0, f"the books are off by {missing:,} sat: {totals}")
         return totals
 

@@ -8,21 +8,42 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from arknode.demo.books import Books, expect
+from arknode.devnet.operator.context import Context, Service
 from arknode.devnet.server import Server, serve_in_background
 from arknode.node import Node
+from arknode.operation import Operation
 from arknode.protocol.address import onchain_script
 from arknode.protocol.network import Network
+from arknode.views import Movement
 
 PATIENCE = 60
+_MOST_BLOCKS = 20
+_WEEK_OF_BLOCKS = 1_008  # Mining a whole skipped month would take most of the demo's time.
+
+
+class _Tripwire(Service):
+    """Acts once, when the next batch is complete and before the server can tell anybody."""
+
+    def __init__(self, context: Context, action: Callable[[], None]) -> None:
+        super().__init__(context)
+        self._action, self._batches = action, len(context.records.commitments)
+        self.sprung = threading.Event()
+
+    def tick(self) -> None:
+        if len(self.context.records.commitments) > self._batches and not self.sprung.is_set():
+            self._action()
+            self.sprung.set()
 
 
 class Stage:
     def __init__(self, server: Server, directory: Path) -> None:
         self.server, self.books = server, Books()
+        self.profile = server.call(lambda devnet: devnet.profile)
         self.wallets: dict[str, Node] = {}
         self._directory = directory
 
@@ -47,30 +68,31 @@ class Stage:
         self.server.call(lambda devnet: devnet.advance(seconds))
 
     def sync(self) -> None:
-        for wallet in self.wallets.values():
-            wallet.sync(PATIENCE)
+        """Where blocks are timed, skip to the next for as long as a transaction waits for it."""
+        for _ in range(_MOST_BLOCKS):
+            for wallet in self.wallets.values():
+                wallet.sync(PATIENCE)
+            if not (self.profile.block_seconds and self.server.call(lambda d: d.chain.mempool())):
+                return
+            self.advance(self.profile.block_seconds)
+
+    def finish(self, operation: Operation) -> Movement:
+        if self.profile.block_seconds:
+            self.sync()
+        return operation.result(PATIENCE)
 
     def kill_during(self, name: str, *command: str) -> int:
-        """Run a command as a real process, and kill it as its round's commitment is mined.
-
-        The server tells nobody of the round's end until its block listeners have returned.
-        """
+        """Run a command as a real process, and kill it as its round's commitment goes out."""
         self.wallets[name].close()
         line = [sys.executable, "-m", "arknode", "--dir", str(self._directory / name), *command]
-        struck = threading.Event()
         with subprocess.Popen(line, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as child:
-
-            def strike(block: object) -> None:
-                child.kill()
-                struck.set()
-
             try:
-                forget = self.server.call(lambda devnet: devnet.chain.on_block(strike))
+                lay = partial(_Tripwire, action=child.kill)
+                wire = self.server.call(lambda devnet: devnet.operator.extend(lay))
                 child.wait(PATIENCE)
-                self.server.call(lambda _: forget())
             finally:
                 child.kill()
-        expect(struck.wait(1), "the process ended before its round did")
+        expect(wire.sprung.wait(1), "the process ended before its round did")
         return child.pid
 
     def reopen(self, name: str) -> None:
@@ -82,13 +104,14 @@ class Stage:
 
 
 @contextlib.contextmanager
-def private_stage() -> Iterator[Stage]:
+def private_stage(like: str | None = None) -> Iterator[Stage]:
     with (
         _without_user_settings(),
         tempfile.TemporaryDirectory(prefix="arknode-demo-") as directory,
-        serve_in_background() as server,
+        serve_in_background(like=like) as server,
         contextlib.closing(Stage(server, Path(directory))) as stage,
     ):
+        server.call(lambda devnet: setattr(devnet.chain, "max_backlog", _WEEK_OF_BLOCKS))
         yield stage
 
 

@@ -16,7 +16,7 @@ from arknode.reader import Reader
 DEPOSITS = {"alice": 100_000, "bob": 50_000}
 PAYMENT = 21_000
 FEE_MONEY = 10_000
-DAY = 86_400
+HOUR, DAY = 3_600, 86_400
 EXIT_LOOKS = 16
 
 
@@ -35,7 +35,7 @@ def board(stage: Stage) -> str:
     """They board in one shared round"""
     stage.server.call(lambda devnet: devnet.operator.configure(min_intents=2))
     started = [wallet.board() for wallet in stage.wallets.values()]
-    commitments = {operation.result(PATIENCE).txid for operation in started}
+    commitments = {stage.finish(operation).txid for operation in started}
     stage.server.call(lambda devnet: devnet.operator.configure(min_intents=1))
     expect(len(commitments) == 1, "they boarded in different rounds")
     _expect_spendable(stage, *DEPOSITS.values())
@@ -45,11 +45,17 @@ def board(stage: Stage) -> str:
 def refresh(stage: Stage) -> str:
     """Bob refreshes by hand"""
     (old,) = stage.bob.vtxos()
-    stage.bob.refresh(all=True).result(PATIENCE)
+    operation, aside = stage.bob.refresh(all=True), ""
+    if stage.profile.settings.max_expiry_gap:
+        waiting = operation.wait(PATIENCE)
+        expect(waiting.status == "pending", f"a coin that is too young was not put off: {waiting}")
+        aside = f"his coin was too young for a batch, so he waited for {waiting.waiting_for};\n"
+        _let_coins_age(stage)
+    stage.finish(operation)
     (new,) = stage.bob.vtxos()
     expect(new.outpoint != old.outpoint, "Bob still holds his old coin")
     _expect_spendable(stage, *DEPOSITS.values())
-    return f"{_short(old.outpoint)} was forfeited for {_short(new.outpoint)}"
+    return f"{aside}{_short(old.outpoint)} was forfeited for {_short(new.outpoint)}"
 
 
 def kill(stage: Stage) -> str:
@@ -58,7 +64,7 @@ def kill(stage: Stage) -> str:
     with Reader.of(stage.alice.directory) as store:
         expect(store.operation(key="killed").status == "pending", "the kill came too late")
     stage.reopen("alice")
-    (coin,) = stage.alice.operation(key="killed").result(PATIENCE).outputs
+    (coin,) = stage.finish(stage.alice.operation(key="killed")).outputs
     _expect_spendable(stage, *DEPOSITS.values())
     return f"process {pid} got SIGKILL after signing its forfeit; the next one found {_short(coin)}"
 
@@ -77,12 +83,13 @@ def pay(stage: Stage) -> str:
 def renew(stage: Stage) -> str:
     """Expiry nears, and they refresh on their own"""
     before = max(coin.expires_at for wallet in stage.wallets.values() for coin in wallet.vtxos())
-    stage.advance(6.5 * DAY)
+    days = round(stage.profile.settings.batch_expiry / DAY) - 0.5
+    stage.advance(days * DAY)
     stage.sync()
     after = [coin.expires_at for wallet in stage.wallets.values() for coin in wallet.vtxos()]
-    expect(min(after) > before + 6 * DAY, "a coin was left to expire")
+    expect(min(after) > before + int(days) * DAY, "a coin was left to expire")
     _expect_spendable(stage, DEPOSITS["alice"] - PAYMENT, DEPOSITS["bob"] + PAYMENT)
-    return f"6.5 days passed; all {len(after)} coins were renewed unasked"
+    return f"{days} days passed; all {len(after)} coins were renewed unasked"
 
 
 def leave(stage: Stage) -> str:
@@ -90,9 +97,11 @@ def leave(stage: Stage) -> str:
     script = b"\x00\x14" + os.urandom(20)
     address = onchain_address(script, Network.REGTEST)
     stage.books.payees.append(script)
-    movement = stage.alice.leave(address, all=True).result(PATIENCE)
+    _let_coins_age(stage)
+    movement = stage.finish(stage.alice.leave(address, all=True))
     _expect_spendable(stage, 0, DEPOSITS["bob"] + PAYMENT)
-    return f"{-movement.amount:,} sat went to {address}"
+    fee = f", for a fee of {movement.fee:,}" if movement.fee else ""
+    return f"{-movement.amount - movement.fee:,} sat went to {address}{fee}"
 
 
 def exit_alone(stage: Stage) -> str:
@@ -100,13 +109,14 @@ def exit_alone(stage: Stage) -> str:
     stage.server.call(lambda devnet: devnet.operator.stop())
     coins = stage.bob.vtxos()
     stage.fund(stage.bob.address(onchain=True), FEE_MONEY)
+    stage.sync()
     stage.books.self_paid += [stage.books.funding[-1], *(Outpoint(c.outpoint) for c in coins)]
     operation, began = stage.bob.exit(all=True), stage.server.call(lambda net: net.chain.height)
     for _ in range(EXIT_LOOKS):
-        stage.bob.sync(PATIENCE)
+        stage.sync()
         if operation.status != "pending":
             break
-        stage.advance(DAY / 4)
+        stage.advance(stage.profile.settings.exit_delay / 4)
     movement = operation.result(0)
     blocks = stage.server.call(lambda devnet: devnet.chain.height) - began
     balance = stage.bob.balance()
@@ -131,7 +141,8 @@ def account(stage: Stage) -> str:
         expect(not wallet.pending(), "an operation is still pending")
         expect(history == wallet.balance().total, f"a history adds up to {history:,} sat")
     coins = [coin.outpoint for wallet in wallets for coin in wallet.onchain_coins()]
-    totals = stage.server.call(lambda devnet: stage.books.close(devnet.chain, coins))
+    fees = stage.server.call(lambda net: sum(i.fee for i in net.operator.records.intents.values()))
+    totals = stage.server.call(lambda devnet: stage.books.close(devnet.chain, coins, fees))
     claimed = sum(wallet.balance().total for wallet in wallets)
     expect(claimed == totals.held, f"the wallets claim {claimed:,} sat of {totals.held:,}")
     return "\n".join(
@@ -140,6 +151,8 @@ def account(stage: Stage) -> str:
             f"{totals.paid_out:>9,} sat is at the address that Alice left to",
             f"{totals.held:>9,} sat is in Bob's on-chain wallet",
             f"{totals.miners:>9,} sat went to miners, for Bob's exit",
+            *([f"{totals.operator:>9,} sat went to the operator"] if totals.operator else []),
+            *_requests(stage),
         ]
     )
 
@@ -156,6 +169,21 @@ SCENES: tuple[Callable[[Stage], str], ...] = (
     dump,
     account,
 )
+
+
+def _let_coins_age(stage: Stage) -> None:
+    """Until the operator takes them into a batch, if it refuses young ones."""
+    terms = stage.profile.settings
+    if terms.max_expiry_gap:
+        stage.advance(terms.batch_expiry - terms.max_expiry_gap + HOUR)
+        stage.sync()  # A wallet learns of a jump in the devnet's time when it looks at the chain.
+
+
+def _requests(stage: Stage) -> list[str]:
+    if not (limit := stage.profile.explorer_limit):
+        return []
+    peak = stage.server.call(lambda devnet: devnet.explorer_traffic.peak)
+    return [f"In their busiest hour the wallets made {peak} of the {limit} requests that they may"]
 
 
 def _expect_spendable(stage: Stage, alice: int, bob: int) -> None:

@@ -21,6 +21,16 @@ def test_the_whole_story_holds_whatever_the_users_own_settings(tmp_path):
     assert not (tmp_path / "mine").exists()
 
 
+def test_the_whole_story_holds_under_mainnets_conditions():
+    result = arknode("demo", "--like", "mainnet", "--json")
+    assert (result.status, result.json["ok"]) == (0, True), result
+    details = {step["name"]: step["detail"] for step in result.json["steps"]}
+    assert list(details) == [scene.__name__ for scene in story.SCENES]
+    assert "too young" in details["refresh"] and "29.5 days passed" in details["renew"]
+    assert "78,800 sat is at the address" in details["account"]
+    assert "  200 sat went to the operator" in details["account"]
+
+
 def test_money_that_never_reached_the_chain_fails_the_demo(monkeypatch):
     monkeypatch.setattr(story, "SCENES", (story.deposit, story.board, story.account))
     result = arknode("demo", "--json")
