@@ -77,6 +77,10 @@ def _check_holdings(run: Run, user: User) -> None:
         raise Violation("accounting", f"{user.name} {fault} {outpoint} ({amount} sat)")
 
     for coin in node.vtxos():
+        carried = run.world.operator.records.vtxos[Outpoint(coin.outpoint)].assets
+        if coin.assets != carried:
+            message = f"shows {coin.assets} on {coin.outpoint}, which carries {carried}"
+            raise Violation("assets", f"{user.name} {message}")
         published = run.world.chain.confirmations(Outpoint(coin.outpoint).txid)
         if published and coin.amount > WORTH_A_SWEEP:
             message = f"{coin.outpoint} ({coin.amount} sat) is on chain, and nothing sweeps it"

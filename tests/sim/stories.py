@@ -79,7 +79,11 @@ STEADY = {
     "withhold": lie("withhold_commitment"),
     "spoil_tree": lie("bad_tree_signature"),
     "charge": lambda run, *_: run.world.operator.configure(fees=FeePrograms("100.0")),
+    "charge_nothing": lambda run, *_: run.world.operator.configure(fees=FeePrograms()),
     "refresh_all": lambda run, user, rng: user.node.refresh(all=True),
+    "refresh_carriers": lambda run, user, rng: user.node.refresh(
+        [coin.outpoint for coin in user.node.vtxos() if coin.assets]
+    ),
     "pay_other": lambda run, user, rng: user.node.send(run.users[1].node.receive(), 15_000),
     "pay_self": lambda run, user, rng: user.node.send(user.node.receive(), 15_000),
     "stop_mining": lambda run, *_: setattr(run.world.chain, "auto_mine", False),

@@ -8,7 +8,7 @@ import pytest
 
 from arknode.actors import ledger
 from arknode.actors.fraud.actor import FraudWatch
-from arknode.actors.round import endings, session
+from arknode.actors.round import checks, effects, endings, session
 from arknode.actors.runtime.delivery import Delivery
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.scanner import blocks
@@ -108,6 +108,18 @@ def blind_fraud_watch(patch):
     patch(FraudWatch, "receive", see_nothing)
 
 
+def assets_burnt_in_a_refresh(patch):
+    packet_output, output_assets = effects.packet_output, checks.output_assets
+    carried = {}
+
+    def burn(groups):
+        carried.update({group.asset_id: group.inputs[0].amount for group in groups})
+        return packet_output([replace(group, outputs=()) for group in groups])
+
+    patch(effects, "packet_output", burn)
+    patch(checks, "output_assets", lambda tx, vout: output_assets(tx, vout) or carried)
+
+
 BUGS = [
     (release_after_the_point_of_no_return, "withhold refresh_all wait send", "promised_twice"),
     (no_output_dedup, "restart", "audit"),
@@ -119,6 +131,7 @@ BUGS = [
     (secret_in_a_message, "send wait", "secret_leaked"),
     (fee_left_out_of_history, "charge sync refresh_all wait", "fees"),
     (blind_fraud_watch, "pay_other wait", "exit"),
+    (assets_burnt_in_a_refresh, "charge_nothing asset_coin wait sync refresh_carriers", "assets"),
 ]
 
 
