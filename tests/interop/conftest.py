@@ -50,6 +50,13 @@ def devnet(arkd_settings):
         yield network
 
 
+@pytest.fixture
+def mempool_devnet(arkd_settings):
+    """The development operator again, with mempool's Node backend as its explorer."""
+    with running_devnet(arkd_settings, dialect="mempool") as network:
+        yield network
+
+
 @pytest.fixture(params=["devnet", "arkd"])
 def network(request, tmp_path, arkd_settings):
     """Each operator in turn, as a `Network`."""

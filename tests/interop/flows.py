@@ -7,10 +7,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.books import outside_address
 from tests.interop.stack.process import wait_until
 
 PATIENCE = 180
+
+on_each_dialect = pytest.mark.parametrize(
+    "network", ["devnet", "mempool_devnet", "arkd"], indirect=True
+)
 
 
 def fresh_address():

@@ -5,7 +5,7 @@ import pytest
 from arknode import Node, Refused, Unreachable
 from arknode.adapters.arkade import ArkadeClient
 from tests.actors.channels.scenes import assert_sound, close, prepare, settle_on, split
-from tests.interop.flows import board, die_before, wait_for_spendable
+from tests.interop.flows import board, die_before, on_each_dialect, wait_for_spendable
 from tests.interop.stack.process import wait_until
 
 pytestmark = pytest.mark.interop
@@ -43,6 +43,7 @@ def assert_closed(alice, bob, id):
     [{}, *(GUARDED | {"ARKD_INDEXER_EXPOSURE": each} for each in ("withheld", "private"))],
     ids=["public", "withheld", "private"],
 )
+@on_each_dialect
 def test_funds_a_channel_and_closes_it_together(network, wallet):
     alice, bob = wallet(network), wallet(network)
     id = fund(network, alice, bob)
@@ -54,6 +55,7 @@ def test_funds_a_channel_and_closes_it_together(network, wallet):
     wait_for_spendable(alice, 80_000)
 
 
+@on_each_dialect
 def test_close_survives_a_lost_answer_and_a_kill_before_finalizing(network, wallet, monkeypatch):
     alice, bob = wallet(network), wallet(network)
     id = fund(network, alice, bob)

@@ -10,12 +10,14 @@ from tests.interop.flows import (
     deposit,
     die_before,
     fresh_address,
+    on_each_dialect,
     wait_for_spendable,
 )
 
 pytestmark = pytest.mark.interop
 
 
+@on_each_dialect
 def test_boards_refreshes_pays_and_leaves(network, wallet):
     alice, bob = wallet(network), wallet(network)
     board(network, alice, 100_000)
@@ -48,6 +50,7 @@ def test_boards_refreshes_pays_and_leaves(network, wallet):
     assert_at_rest(bob)
 
 
+@on_each_dialect
 def test_pays_from_change_without_waiting_for_the_indexer(network, wallet):
     alice, bob = wallet(network), wallet(network)
     board(network, alice, 100_000)
@@ -59,6 +62,7 @@ def test_pays_from_change_without_waiting_for_the_indexer(network, wallet):
 
 @pytest.mark.rule("FF6")
 @pytest.mark.parametrize("store", ["kept", "lost"])
+@on_each_dialect
 def test_finishes_a_payment_killed_between_submit_and_finalize(network, wallet, store):
     alice, bob = wallet(network), wallet(network)
     board(network, alice, 100_000)
@@ -85,6 +89,7 @@ def test_finishes_a_payment_killed_between_submit_and_finalize(network, wallet, 
         ("refresh", "submit_forfeits"),
     ],
 )
+@on_each_dialect
 def test_carries_on_after_a_kill_in_mid_round(network, wallet, method, call):
     alice = wallet(network)
     if method == "board":
@@ -103,6 +108,7 @@ def test_carries_on_after_a_kill_in_mid_round(network, wallet, method, call):
 
 
 @pytest.mark.rule("FF12")
+@on_each_dialect
 def test_pays_the_operators_fees_on_every_path(network, wallet):
     alice, bob = wallet(network), wallet(network)  # Made before the fees, so with stale terms.
     network.set_intent_fees(
@@ -133,6 +139,7 @@ def test_pays_the_operators_fees_on_every_path(network, wallet):
     ],
     ids=["withheld", "private"],
 )
+@on_each_dialect
 def test_receives_through_an_indexer_that_wants_proof(network, wallet):
     alice, bob = wallet(network), wallet(network)
     board(network, alice, 100_000)

@@ -3,11 +3,19 @@
 import pytest
 
 from tests.books import DAY, assert_at_rest
-from tests.interop.flows import board, confirm, fresh_address, mine_until, wait_for_spendable
+from tests.interop.flows import (
+    board,
+    confirm,
+    fresh_address,
+    mine_until,
+    on_each_dialect,
+    wait_for_spendable,
+)
 
 pytestmark = pytest.mark.interop
 
 
+@on_each_dialect
 def test_offboard_and_send_onchain_go_through_a_round_and_say_so(network, wallet):
     alice, address = wallet(network), fresh_address()
     board(network, alice, 100_000)
@@ -21,6 +29,7 @@ def test_offboard_and_send_onchain_go_through_a_round_and_say_so(network, wallet
     assert_at_rest(alice)
 
 
+@on_each_dialect
 def test_warns_of_a_branch_that_a_leaving_neighbour_made_unrelayable(network, wallet):
     alice, bob = wallet(network), wallet(network)
     board(network, alice, 100_000)

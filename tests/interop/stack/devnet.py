@@ -11,14 +11,14 @@ from tests.interop.stack.network import Network
 
 
 @contextmanager
-def running_devnet(arkd_settings):
+def running_devnet(arkd_settings, **traits):
     settings = Settings(
         session_seconds=4,
         empty_leaves=True,
         indexer=arkd_settings.get("ARKD_INDEXER_EXPOSURE", "public"),
         offboard=False,
     )
-    with serve_in_background(clock="wall", settings=settings, auto_mine=False) as server:
+    with serve_in_background(clock="wall", settings=settings, auto_mine=False, **traits) as server:
         server.call(lambda devnet: setattr(devnet.operator.faults, "shuffled_pages", True))
         yield DevNetwork(server)
 
