@@ -70,8 +70,3 @@ def urgency(vtxo: Vtxo, now: int, policy: Policy) -> Urgency:
 def can_exit_in_time(vtxo: Vtxo, now: int) -> bool:
     """Each transaction of the path needs a block of its own."""
     return now + vtxo.depth * BLOCK < vtxo.expires_at
-
-
-def is_mere_carrier(vtxo: Vtxo, policy: Policy) -> bool:
-    """Its worth is in its assets, which an exit would abandon. So it exits only when told."""
-    return bool(vtxo.assets) and vtxo.amount < policy.small_coin

@@ -43,24 +43,29 @@ def describe(view: View, outpoint: Outpoint, amount: int, lock: Lock, now: int) 
         unconfirmed=any(COMMITMENTS.need(view, id).block is None for id in made_by.lifetimes),
         swept=amount < TERMS.need(view).dust,
         assets=_assets(made_by.tx, outpoint.vout),
-        counts_blocks=any(_lifetime_in_blocks(view, id) for id in made_by.lifetimes),
+        counts_blocks=counts_blocks(view, outpoint.txid),
     )
 
 
-def expiry_of(view: View, txid: str, now: float | None = None) -> tuple[int, int]:
+def expiry_of(view: View, txid: str, now: float) -> tuple[int, int]:
     """When the first batch under a stored transaction expires, and that batch's lifetime.
 
-    Given `now`, a lifetime in blocks is counted from the tip.
+    A lifetime in blocks is counted from the tip.
     """
 
     def expiry(id: str, lifetime: int) -> int:
         batch = COMMITMENTS.need(view, id)
-        if now is None or batch.block is None or not (blocks := _lifetime_in_blocks(view, id)):
+        if batch.block is None or not (blocks := _lifetime_in_blocks(view, id)):
             return batch.started_at + lifetime
         return time_of_height(view, batch.block.height + blocks, now)
 
     lifetimes = ANCESTORS.need(view, txid).ancestor.lifetimes.items()
     return min((expiry(id, lifetime), lifetime) for id, lifetime in lifetimes)
+
+
+def counts_blocks(view: View, txid: str) -> bool:
+    batches = ANCESTORS.need(view, txid).ancestor.lifetimes
+    return any(_lifetime_in_blocks(view, id) for id in batches)
 
 
 def _lifetime_in_blocks(view: View, commitment: str) -> int:

@@ -25,7 +25,7 @@ class Policy:
     max_depth: int = 1000
     """A coin whose exit path is this long is refreshed at once."""
     max_inputs: int = 100
-    max_checkpoints: int = 1000
+    max_checkpoints: int = 128
     """A coin is verified only if no payment in its ancestry has more inputs."""
     small_coin: int = 5_000
     """Coins under this amount that are refreshed together share one replacement."""

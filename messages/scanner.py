@@ -75,7 +75,7 @@ class Depth(enum.IntEnum):
 
     TIP = 0  # Only what is owed.
     MEMPOOL = 1  # Also whatever is in no block.
-    FULL = 2  # Also the transactions that are in one.
+    FULL = 2  # Also those in a block that were filed since the last look.
 
 
 @record("scanner.script")

@@ -43,7 +43,7 @@ from arknode.storage.fraud import is_watching
 from arknode.storage.receiver import INCOMING
 from arknode.storage.rotation import has_work
 from arknode.storage.rounds import OPEN_ROUNDS
-from arknode.storage.scanner import halt_problem
+from arknode.storage.scanner import halt_problem, unlearnt_problems
 from arknode.storage.txn import View
 
 R = TypeVar("R", bound=Record)
@@ -221,6 +221,7 @@ def _standing_problems(view: View) -> Iterator[Problem]:
         if problem := incoming.problem:
             message = f"{incoming.vtxo.outpoint} is not verified: {problem.message}"
             yield Problem(problem.code, message)
+    yield from unlearnt_problems(view)
     if incomplete := scan_problem(view):
         yield Problem("scan_incomplete", incomplete)
     if halt := halt_problem(view):

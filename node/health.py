@@ -26,7 +26,14 @@ from arknode.protocol.address import dust_limit
 from arknode.protocol.exit import publishing_fee
 from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.backup import COPY, blind_spots, stale_problem
-from arknode.storage.balance import Balance, Shelf, expiry_time, read_balance, scan_problem
+from arknode.storage.balance import (
+    LIVE_SHELVES,
+    Balance,
+    Shelf,
+    expiry_time,
+    read_balance,
+    scan_problem,
+)
 from arknode.storage.coins import coins_on
 from arknode.storage.exits import JOBS
 from arknode.storage.fraud import is_watching
@@ -41,7 +48,7 @@ from arknode.views import Json, as_json
 LOW_DISK_BYTES = 128 << 20
 _SAMPLE = 100
 """Rows read from each list: for coins, those that expire first."""
-_LIVE = (Shelf.SPENDABLE, Shelf.HELD, Shelf.ASKING, Shelf.RESERVED)
+_LIVE = (*LIVE_SHELVES, Shelf.ASKING, Shelf.RESERVED)
 _RESTORED_SECONDS = 7 * 86_400
 _LOST_STREAMS = 2
 """One reconnection is routine."""
@@ -185,12 +192,18 @@ def _work(view: View, dead: int) -> Iterator[Alert]:
     if dead:
         text = f"{dead} message(s) could not be handled: see `arknode dead-letters`"
         yield Alert(Level.WARNING, "dead_letters", text)
+    postponed: Alert | None = None
     for id in islice(OPEN.keys(view), _SAMPLE):
         action = ACTIONS.need(view, id)
         if action.parked and action.problem:
             text = f"{action.kind} {id} waits for {action.parked}: {action.problem.message}"
+            if action.owner == WALLET and action.not_before:
+                postponed = postponed or Alert(Level.NOTICE, "operation_postponed", text)
+                continue
             yield Alert(Level.WARNING, "operation_stuck", text)
             break
+    if postponed:
+        yield postponed
     for claim in islice(INCOMING.values(view), _SAMPLE):
         if claim.is_stuck and claim.problem:
             text = f"{claim.vtxo.outpoint} is not verified: {claim.problem.message}"

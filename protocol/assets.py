@@ -5,8 +5,10 @@ it; Bitcoin knows nothing of it.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import TypeVar
 
 from .encoding import Reader
@@ -76,19 +78,21 @@ def parse_asset_id(text: str) -> str:
     return spelt
 
 
-def carrying_output(inputs: Mapping[int, Assets], vout: int) -> TxOut | None:
+def carrying_output(inputs: Mapping[int, Assets], vout: int | Mapping[int, int]) -> TxOut | None:
     """The output that moves every asset of these inputs to output `vout`; None if they have none.
 
-    `inputs` is by input index. In an intent proof the coins start at 1.
+    `inputs` is by input index, and `vout` can be too. In an intent proof the coins start at 1.
     """
     sources: dict[str, list[AssetInput]] = {}
     for vin, assets in sorted(inputs.items()):
         for name, amount in assets.items():
             sources.setdefault(parse_asset_id(name), []).append(AssetInput(vin, amount))
-    groups = [
-        AssetGroup(name, tuple(ins), (AssetOutput(vout, sum(each.amount for each in ins)),))
-        for name, ins in sorted(sources.items())
-    ]
+    groups = []
+    for name, ins in sorted(sources.items()):
+        given = Counter[int]()
+        for each in ins:
+            given[vout if isinstance(vout, int) else vout[each.vin]] += each.amount
+        groups.append(AssetGroup(name, tuple(ins), tuple(starmap(AssetOutput, given.items()))))
     return packet_output(groups) if groups else None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from arknode.actors import holdings, ledger
@@ -70,7 +71,7 @@ class Keeper(PolicyActor):
             raise Refused(f"{outpoint} does not pay the tree of these leaves", "wrong_template")
         delays = (closure.delay for closure in closures(tree) if closure.delay)
         delay = min(delays, key=lambda each: each.approx_seconds, default=None)
-        expires_at = holdings.expiry_of(txn, outpoint.txid)[0]
+        expires_at = holdings.expiry_of(txn, outpoint.txid, turn.now)[0]
         coin = _put(turn, RecoveryVtxo(outpoint, output.amount, keep.leaves, expires_at, delay))
         turn.call(FRAUD, Guard(outpoint, RECOVERY))
         self._mind_expiry(turn, coin)
@@ -78,8 +79,11 @@ class Keeper(PolicyActor):
 
     def _mind_expiry(self, turn: Turn, coin: RecoveryVtxo) -> None:
         """Warn twice as early as a wallet VTXO falls due, since two parties have to act."""
-        txid, left = coin.outpoint.txid, coin.expires_at - expiry_time(turn.txn, turn.now)
-        lifetime = holdings.expiry_of(turn.txn, txid)[1]
+        txid = coin.outpoint.txid
+        expires_at, lifetime = holdings.expiry_of(turn.txn, txid, turn.now)
+        if by_height := holdings.counts_blocks(turn.txn, txid):
+            coin = _put(turn, replace(coin, expires_at=expires_at))
+        left = coin.expires_at - expiry_time(turn.txn, turn.now)
         critical, due = thresholds(ANCESTORS.need(turn.txn, txid).ancestor.depth, self._policy)
         critical, due = min(critical * BLOCK, lifetime // 4), min(2 * due * BLOCK, lifetime // 2)
         if is_confirmed(turn.txn, txid):
@@ -93,6 +97,7 @@ class Keeper(PolicyActor):
         if left > 0:
             repeat = ledger.WARNING_INTERVAL
             wait = left - due if left > due else min(repeat, left - critical * (left > critical))
+            wait = min(wait, math.ceil(self._policy.chain_poll_seconds)) if by_height else wait
             turn.set_timer(coin.outpoint, wait, Expiring(coin.outpoint))
 
 

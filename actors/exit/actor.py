@@ -45,7 +45,7 @@ from arknode.messages.wallet import Begin
 from arknode.storage.exits import JOBS, STEPS, has_work
 from arknode.storage.rotation import FEE_RATE
 
-_FIRST_POLL = 0.1
+_FIRST_POLL = 0.25
 _QUIET_POLLS = 6
 """A pass costs several requests, so with no trouble it comes this much rarer than a look."""
 
@@ -195,7 +195,7 @@ class Exiter(DurableActor):
             _start_pass(turn)
         elif any(trouble or job.phase is not Phase.DELAY for job in JOBS.values(turn.txn)):
             longest = self._policy.chain_poll_seconds * (1 if trouble else _QUIET_POLLS)
-            delay = max(min(_FIRST_POLL * 2**idle, longest), trouble.retry_after if trouble else 0)
+            delay = max(min(_FIRST_POLL * 16**idle, longest), trouble.retry_after if trouble else 0)
             turn.set_timer("poll", delay, Recheck())
 
 

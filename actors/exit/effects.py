@@ -67,6 +67,12 @@ def _survey(env: Environment, survey: Survey, emit: Emit) -> Surveyed:
     chain = env.chain
     tip = chain.tip()  # First, so that no depth is ever overstated.
     questions, found = Questions("some steps of an exit", chain), dict[str, Standing]()
+    last = state.tip if isinstance(state, Exiting) and not state.unlearnt else None
+    if last and (
+        tip == last or questions.ask(partial(chain.header, last.block.height), None) == last
+    ):
+        found = {txid: step.standing for txid, step in steps.items() if _is_mined(step)}
+        confirmed.update(found)  # With no reorg since the last survey, these cannot have moved.
     for txid, ancestor in path.items():
         if txid not in confirmed and confirmed.issuperset(ancestor.parents):
             step = steps.get(txid) or Step(Standing(txid, anchor_of(ancestor.tx)))
@@ -82,6 +88,11 @@ def _survey(env: Environment, survey: Survey, emit: Emit) -> Surveyed:
     }
     rate, _ = fee_rate(env, CONFIRM_WITHIN)  # The scanner tells why there is none.
     return Surveyed(tip, rate or 0.0, tuple(found.values()), spenders, questions.problem)
+
+
+def _is_mined(step: Step) -> bool:
+    child = step.standing.child
+    return bool(step.standing.block and (child.block if child else not step.children))
 
 
 def _place(chain: Chain, step: Step, ancestor: Ancestor) -> Standing:

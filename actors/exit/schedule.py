@@ -81,6 +81,8 @@ def _seconds_left(view: View, ancestor: Ancestor, tip: Header, now: int) -> int:
         return NEVER
     if not ancestor.parents:
         commitment = COMMITMENTS.need(view, next(iter(ancestor.lifetimes)))
+        if commitment.block and not delay.in_seconds:
+            return (commitment.block.height + delay.value - tip.block.height - 1) * BLOCK
         return commitment.started_at + delay.approx_seconds - now
     steps = (find_step(view, parent) for parent in ancestor.parents)
     return min(seconds_until(delay, step.standing, tip, now) for step in steps if step)

@@ -13,7 +13,7 @@ from arknode.actors.lapsing import ON_CHAIN
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
-from arknode.messages.coins import ExitTrigger, UnilateralExit
+from arknode.messages.coins import ExitTrigger, UnilateralExit, Vtxo
 from arknode.messages.errors import FeeTooHigh, NotFound, Refused
 from arknode.messages.exit import EXIT, Exit, ExitJob, ExitQuote, Target
 from arknode.messages.runtime import Problem
@@ -41,10 +41,15 @@ def price(
     targets = targets_of(view, request)
     if len({target.outpoint for target in targets}) != len(targets):
         raise Refused("a coin can exit under only one policy", "exit_conflict")
+    kept: dict[Outpoint, Problem] = {}
     for target in targets:
         resolvers.of(target)
-        job = find_job(view, target.outpoint)
-        if job is None or job.retriable:
+        job, coin = find_job(view, target.outpoint), coins.VTXOS.get(view, target.outpoint)
+        is_new = job is None or job.retriable
+        if is_new and coin and coin.vtxo.assets and not request.targets:
+            message = f"VTXO {target.outpoint} carries assets, which an exit abandons: name it"
+            kept[target.outpoint] = Problem("carries_assets", message)
+        elif job is None or job.retriable:
             new.append(target)
         elif request.targets and (job.target != target or script not in (b"", job.destination)):
             message = f"{target.outpoint} has exit {job.action}, under another policy or address"
@@ -53,6 +58,7 @@ def price(
             known.append(job)
     pricing = Pricing(view, script, rate, resolvers)
     pricing.add(new)
+    pricing.skipped |= kept
     for job in known:
         message = f"{job.outpoint} has an exit already, operation {job.action}"
         pricing.skipped[job.outpoint] = Problem("already_exiting", message)
@@ -89,8 +95,8 @@ def begin_automatic(turn: Turn, wanted: ExitWanted, policy: Policy) -> bool:
     known = find_job(turn.txn, outpoint)
     if not (coin and isinstance(coin.state, UnilateralExit)) or (known and not known.retriable):
         return False
-    if wanted.trigger is not ExitTrigger.MANUAL and not policy.automatic_exit:
-        _decline(turn, wanted, Problem("exit_off", "automatic exits are switched off"))
+    if wanted.trigger is not ExitTrigger.MANUAL and (bar := _bar(coin.vtxo, policy)):
+        _decline(turn, wanted, bar)
         ledger.relay(turn, [outpoint], ExitFailed())
         return False
     action = Action(turn.fresh_id(), Kind.EXIT, int(turn.now), EXIT, automatic=True)
@@ -98,6 +104,16 @@ def begin_automatic(turn: Turn, wanted: ExitWanted, policy: Policy) -> bool:
     job = ExitJob(Target(outpoint), coin.vtxo.amount, action.id, wanted.trigger, True, vetted=False)
     JOBS.put(turn.txn, outpoint, job)
     return True
+
+
+def _bar(vtxo: Vtxo, policy: Policy) -> Problem | None:
+    if not policy.automatic_exit:
+        return Problem("exit_off", "automatic exits are switched off")
+    if vtxo.assets and vtxo.amount < policy.small_coin:  # Its worth is in its assets.
+        return Problem(
+            "carries_assets", "it would abandon the coin's assets, so it must be asked for"
+        )
+    return None
 
 
 def vet(turn: Turn, jobs: list[ExitJob], rate: float, resolvers: Resolvers) -> None:

@@ -24,6 +24,9 @@ from arknode.storage.wallet import IDENTITY, TERMS
 
 FORMER_MAINNET_DELAY = Delay.seconds(605_184)
 SPARE_KEYS = 2_000
+SAMPLED = 5
+"""An explorer takes a request for each address. So in an epoch that shows no sign of use, only
+the first in this many are asked about."""
 
 Tracks = tuple[tuple[Purpose, int], ...]
 _OFFCHAIN: Tracks = ((Purpose.VTXO, RECEIVE),)
@@ -64,6 +67,10 @@ class Surveyor:
         if in_bulk and not self._scanned.issuperset(lock.script for lock in onchain):
             parts = (locks_of(part, _ONCHAIN + _FOREIGN_CHANGE) for part in _ahead(effect))
             self._scan([lock.script for locks in parts for lock in locks])
+        if not (in_bulk or listed) and effect.epoch >= len(identity.xpubs):
+            horizon = effect.ahead[0] if effect.ahead else effect.end
+            first = [lock for lock in onchain if lock.key.index * SAMPLED < horizon]
+            onchain = onchain if self._paid(first) else first
         paid = self._paid(onchain)
         # Change needs an earlier receipt, but a source with no history forgets one that is spent.
         if in_bulk or effect.start or any(lock.purpose is Purpose.ONCHAIN for lock in paid):

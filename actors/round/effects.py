@@ -40,7 +40,7 @@ from arknode.messages.round import (
     SignTree,
 )
 from arknode.messages.runtime import Effect, Problem
-from arknode.protocol.assets import AssetGroup, AssetInput, AssetOutput, packet_output
+from arknode.protocol.assets import carrying_output
 from arknode.protocol.intent import IntentKind, IntentMessage
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import TxOut
@@ -258,14 +258,10 @@ class _Calls:
 def _proof_outputs(effect: Register) -> list[TxOut]:
     """Asset coins share no intent with on-chain outputs, so each `vout` holds in the leaf too."""
     vins = {coin.outpoint: vin for vin, coin in enumerate(effect.inputs, 1)}
-    groups: dict[str, AssetGroup] = {}
-    for vout, output in enumerate(effect.outputs):
-        for asset, amount in output.assets:
-            group = groups.get(asset, AssetGroup(asset))
-            source, target = AssetInput(vins[output.replaces[0]], amount), AssetOutput(vout, amount)
-            groups[asset] = AssetGroup(asset, (*group.inputs, source), (*group.outputs, target))
-    packets = [packet_output(list(groups.values()))] if groups else []
-    return [*(output.txout for output in effect.outputs), *packets]
+    vouts = {vins[out.replaces[0]]: vout for vout, out in enumerate(effect.outputs) if out.assets}
+    moved = {vin: dict(effect.outputs[vout].assets) for vin, vout in vouts.items()}
+    packet = carrying_output(moved, vouts)
+    return [*(output.txout for output in effect.outputs), *([packet] if packet else [])]
 
 
 def _rejected(error: OperatorRefused, terms: Terms | None) -> Rejected:

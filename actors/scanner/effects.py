@@ -13,10 +13,10 @@ from arknode.actors.scanner import outputs
 from arknode.messages.chain import Block, Header, Sighting
 from arknode.messages.errors import Unreachable
 from arknode.messages.runtime import Effect
-from arknode.messages.scanner import Depth, Finding, Look, Looked
+from arknode.messages.scanner import Depth, Eventuality, Finding, Look, Looked
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.scanner import FEE_TOPIC, TRANSACTIONS_TOPIC
+from arknode.storage.scanner import CURSORS, FEE_TOPIC, HALT, TRANSACTIONS_TOPIC, UNLEARNT
 from arknode.storage.wallet import IDENTITY, TIP
 
 TRIES = 3
@@ -31,6 +31,8 @@ def _look(env: Environment, look: Look, _: Emit) -> Looked:
     chain = env.chain
     with env.store.read() as view:
         network, last_tip = IDENTITY.need(view).network, TIP.need(view).header
+        in_doubt = HALT.has(view, "") or UNLEARNT.has(view, TRANSACTIONS_TOPIC)
+        answered = -1 if in_doubt else CURSORS.need(view).filings_seen
     if network is Network.REGTEST:
         env.clock.follow(chain.clock())
     for _try in range(TRIES):
@@ -39,7 +41,7 @@ def _look(env: Environment, look: Look, _: Emit) -> Looked:
         if final is None or is_new:
             final, replaced = _final_block(chain, tip, final, env.policy.final_confirmations)
         looked = Looked(tip, (), (), (), env.clock.offset, look.filings, final, replaced)
-        looked = _with_findings(chain, look, looked, Depth.FULL if is_new else look.depth)
+        looked = _with_findings(chain, _unsettled(look, is_new, answered), looked)
         # Before the scripts, which could use up all that the server allows.
         if not _is_one_chain(chain, looked, final):
             continue
@@ -63,13 +65,26 @@ def _final_block(
     return block_at(chain, height), replaced
 
 
-def _with_findings(chain: Chain, look: Look, looked: Looked, depth: Depth) -> Looked:
+def _unsettled(look: Look, is_new_tip: bool, answered: int) -> list[Eventuality] | None:
+    """What to ask about. One that is in a block can move only with the tip.
+
+    Filings up to `answered` have been asked about at this tip.
+    """
+    if is_new_tip:
+        return list(look.expected)
+    if look.depth is Depth.TIP:
+        return None
+    fresh = answered if look.depth is Depth.FULL else look.filings
+    txids = {e.txid for e in look.expected if e.block is None or e.filing > fresh}
+    return [each for each in look.expected if each.txid in txids]
+
+
+def _with_findings(chain: Chain, wanted: list[Eventuality] | None, looked: Looked) -> Looked:
     """A transaction that goes unanswered has no finding, so its owner hears nothing."""
-    if depth is Depth.TIP:
+    if wanted is None:
         return looked
-    wanted = {each.txid for each in look.expected if depth is Depth.FULL or each.block is None}
     inputs: dict[str, dict[Outpoint, None]] = {}
-    for expected in (each for each in look.expected if each.txid in wanted):
+    for expected in wanted:
         inputs.setdefault(expected.txid, {}).update(dict.fromkeys(expected.inputs))
     questions = Questions("some expected transactions", chain)
     found = [

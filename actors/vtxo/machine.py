@@ -187,7 +187,7 @@ def _tick(coin: Coin, tick: Tick, now: int, policy: Policy) -> Step:
             asking = replace(coin, state=PendingForfeit(AUTO, now))
             return Step(asking, RefreshWanted(coin.vtxo.outpoint))
         case PendingForfeit() | Spending() as claim if level is Urgency.CRITICAL:
-            if not overstayed(coin, claim, now, policy):
+            if not overstayed(coin, claim, now):
                 return Step(coin)
             if tick.late:  # The node was away, so the holder has not had its chance.
                 return Step(replace(coin, state=replace(claim, since=now)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.expiry import Urgency, can_exit_in_time, deadlines, is_mere_carrier, urgency
+from arknode.actors.expiry import Urgency, can_exit_in_time, deadlines, urgency
 from arknode.actors.policy import BLOCK, Policy
 from arknode.messages.coins import Coin, Expired, Live, PendingForfeit, Spending
 from arknode.messages.vtxo import Release
@@ -77,10 +77,9 @@ def may_ask(coin: Coin, now: int, policy: Policy) -> bool:
     return now >= retry_at(coin, now, policy)
 
 
-def can_exit(coin: Coin, now: int, policy: Policy) -> bool:
+def can_exit(coin: Coin, now: int) -> bool:
     vtxo = coin.vtxo
-    barred = coin.exit_barred or vtxo.unconfirmed or is_mere_carrier(vtxo, policy)
-    return not barred and can_exit_in_time(vtxo, now)
+    return not coin.exit_barred and not vtxo.unconfirmed and can_exit_in_time(vtxo, now)
 
 
 def must_exit(coin: Coin, now: int, policy: Policy) -> bool:
@@ -89,11 +88,11 @@ def must_exit(coin: Coin, now: int, policy: Policy) -> bool:
     An old failure says nothing of the operator today.
     """
     hopeless = coin.refresh_failed_at >= max(give_up_at(coin), now - _recent(policy))
-    return bool(coin.refresh_failures) and hopeless and can_exit(coin, now, policy)
+    return bool(coin.refresh_failures) and hopeless and can_exit(coin, now)
 
 
-def overstayed(coin: Coin, claim: PendingForfeit | Spending, now: int, policy: Policy) -> bool:
-    return not claim.engaged and now >= claim.since + GRACE and can_exit(coin, now, policy)
+def overstayed(coin: Coin, claim: PendingForfeit | Spending, now: int) -> bool:
+    return not claim.engaged and now >= claim.since + GRACE and can_exit(coin, now)
 
 
 def next_wake(coin: Coin, now: int, policy: Policy) -> int | None:
@@ -114,5 +113,5 @@ def next_wake(coin: Coin, now: int, policy: Policy) -> int | None:
             return retry_at(coin, now, policy) if level is Urgency.EXPIRED else now
         case PendingForfeit(engaged=False) | Spending(engaged=False) as claim:
             at = max(times.critical_at, claim.since + GRACE, now)
-            return at if at < times.expires_at and can_exit(coin, at, policy) else None
+            return at if at < times.expires_at and can_exit(coin, at) else None
     return None

@@ -2,6 +2,7 @@
 
 import pytest
 
+from arknode import Policy
 from tests.books import DAY, assert_at_rest
 from tests.interop.flows import (
     board,
@@ -44,6 +45,7 @@ def test_warns_of_a_branch_that_a_leaving_neighbour_made_unrelayable(network, wa
 @pytest.mark.parametrize("source", ["esplora", "bitcoind"])
 def test_bitcoin_core_relays_the_exit_of_a_coin_six_payments_deep(arkd, wallet, source):
     core = {"bitcoind": arkd.bitcoind.url, "bitcoind_cookie": arkd.bitcoind.cookie}
+    core["policy"] = Policy(fallback_fee_rate=2)  # On regtest, Core has no estimate.
     alice, bob = wallet(arkd), wallet(arkd, **(core if source == "bitcoind" else {}))
     board(arkd, alice, 100_000)
     for _ in range(5):

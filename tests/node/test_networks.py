@@ -254,7 +254,6 @@ def publish_a_coin_six_payments_deep(world, alice, bob):
     return leaving
 
 
-@pytest.mark.xfail(reason="between blocks, an exit asks again and again about each of its steps")
 @pytest.mark.parametrize("world", ["mempool"], indirect=True)
 def test_publishing_a_deep_coin_fits_the_explorers_budget(world, alice, bob):
     publish_a_coin_six_payments_deep(world, alice, bob)

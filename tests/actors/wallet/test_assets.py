@@ -8,6 +8,7 @@ from arknode.protocol.fees import FeePrograms
 from arknode.protocol.tx import TxOut
 from tests.actors.round.scenes import FORFEITS, calls, expire, failure, relay
 from tests.books import assert_at_rest, assert_audited, outside_address, paid_onchain
+from tests.probes import warned
 from tests.scenes import restored
 
 MOST = 2**64 - 1
@@ -113,3 +114,12 @@ def test_at_the_deadline_only_a_coin_whose_sats_matter_exits_unasked(world, alic
     expire(world, alice, 6.9)
     world.run(6_000)
     assert bool(alice.exits(ended=True)) == exits
+    assert bool(warned(alice, "exit_declined")) != exits
+
+
+def test_exit_of_everything_leaves_it_and_one_that_names_it_takes_it(world, alice):
+    coin = gift(world, alice, 20_000)
+    alice.grant(50_000)
+    alice.deposit(50_000, onchain=True)
+    assert alice.exit(all=True).movement.skipped[coin].code == "carries_assets"
+    assert alice.exit([coin]).movement.inputs == (coin,)
