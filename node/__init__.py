@@ -10,29 +10,29 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from arknode.actors.exit_policy import ExitResolver as ExitResolver
-    from arknode.actors.exit_policy import Presigned as Presigned
-    from arknode.actors.exit_policy import Sweepable as Sweepable
+    from arknode.actors.rules.exit_policy import ExitResolver as ExitResolver
+    from arknode.actors.rules.exit_policy import Presigned as Presigned
+    from arknode.actors.rules.exit_policy import Sweepable as Sweepable
     from arknode.actors.policy import Policy as Policy
     from arknode.actors.runtime.actor import DurableActor as DurableActor
     from arknode.audit import Audit as Audit
-    from arknode.awaitables import Awaitables as Awaitables
-    from arknode.backup import Backup as Backup
-    from arknode.channel_views import ChannelInfo as ChannelInfo
-    from arknode.channel_views import ChannelState as ChannelState
-    from arknode.channel_views import RecoveryInfo as RecoveryInfo
-    from arknode.core import Synced as Synced
+    from arknode.api.awaitables import Awaitables as Awaitables
+    from arknode.api.backup import Backup as Backup
+    from arknode.api.channel_views import ChannelInfo as ChannelInfo
+    from arknode.api.channel_views import ChannelState as ChannelState
+    from arknode.api.channel_views import RecoveryInfo as RecoveryInfo
+    from arknode.api.core import Synced as Synced
     from arknode.dump.model import DeadLetterInfo as DeadLetterInfo
     from arknode.dump.model import Dump as Dump
     from arknode.dump.model import OperationTrace as OperationTrace
-    from arknode.events import EventStream as EventStream
-    from arknode.exit_views import ExitInfo as ExitInfo
-    from arknode.exit_views import ExitStep as ExitStep
-    from arknode.exit_views import ExitTx as ExitTx
-    from arknode.health import Alert as Alert
-    from arknode.health import Health as Health
-    from arknode.health import Level as Level
-    from arknode.keys import KeyInfo as KeyInfo
+    from arknode.api.events import EventStream as EventStream
+    from arknode.api.exit_views import ExitInfo as ExitInfo
+    from arknode.api.exit_views import ExitStep as ExitStep
+    from arknode.api.exit_views import ExitTx as ExitTx
+    from arknode.api.health import Alert as Alert
+    from arknode.api.health import Health as Health
+    from arknode.api.health import Level as Level
+    from arknode.api.key_views import KeyInfo as KeyInfo
     from arknode.messages.actions import Event as Event
     from arknode.messages.actions import Kind as Kind
     from arknode.messages.actions import Payment as Payment
@@ -61,31 +61,31 @@ if TYPE_CHECKING:
     from arknode.messages.runtime import Effect as Effect
     from arknode.messages.runtime import Problem as Problem
     from arknode.node import Node as Node
-    from arknode.operation import Operation as Operation
-    from arknode.operator_views import OperatorInfo as OperatorInfo
+    from arknode.api.operation import Operation as Operation
+    from arknode.api.operator_views import OperatorInfo as OperatorInfo
     from arknode.protocol.network import Network as Network
     from arknode.protocol.outpoint import Outpoint as Outpoint
     from arknode.reader import Reader as Reader
-    from arknode.restoring import Scan as Scan
+    from arknode.api.restoring import Scan as Scan
     from arknode.storage.balance import Balance as Balance
-    from arknode.views import Movement as Movement
-    from arknode.views import OnchainInfo as OnchainInfo
-    from arknode.views import VtxoInfo as VtxoInfo
+    from arknode.api.views import Movement as Movement
+    from arknode.api.views import OnchainInfo as OnchainInfo
+    from arknode.api.views import VtxoInfo as VtxoInfo
 
 _HOMES = {
-    "actors.exit_policy": "ExitResolver Presigned Sweepable",
+    "actors.rules.exit_policy": "ExitResolver Presigned Sweepable",
     "actors.policy": "Policy",
     "actors.runtime.actor": "DurableActor",
     "audit": "Audit",
-    "awaitables": "Awaitables",
-    "backup": "Backup",
-    "channel_views": "ChannelInfo ChannelState RecoveryInfo",
-    "core": "Synced",
+    "api.awaitables": "Awaitables",
+    "api.backup": "Backup",
+    "api.channel_views": "ChannelInfo ChannelState RecoveryInfo",
+    "api.core": "Synced",
     "dump.model": "DeadLetterInfo Dump OperationTrace",
-    "events": "EventStream",
-    "exit_views": "ExitInfo ExitStep ExitTx",
-    "health": "Alert Health Level",
-    "keys": "KeyInfo",
+    "api.events": "EventStream",
+    "api.exit_views": "ExitInfo ExitStep ExitTx",
+    "api.health": "Alert Health Level",
+    "api.key_views": "KeyInfo",
     "messages.actions": "Event Kind Payment Status",
     "messages.codec": "Record",
     "messages.errors": (
@@ -98,14 +98,14 @@ _HOMES = {
     "messages.rotation": "KeyStage",
     "messages.runtime": "Effect Problem",
     "node": "Node",
-    "operation": "Operation",
-    "operator_views": "OperatorInfo",
+    "api.operation": "Operation",
+    "api.operator_views": "OperatorInfo",
     "protocol.network": "Network",
     "protocol.outpoint": "Outpoint",
     "reader": "Reader",
-    "restoring": "Scan",
+    "api.restoring": "Scan",
     "storage.balance": "Balance",
-    "views": "Movement OnchainInfo VtxoInfo",
+    "api.views": "Movement OnchainInfo VtxoInfo",
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_MODULES)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from arknode import inputs
+from arknode.api import inputs
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import address_of
-from arknode.inputs import Amount
+from arknode.api.inputs import Amount
 from arknode.messages.actions import Action, OperationEnded, Status
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import OwnScript, Purpose
@@ -21,10 +21,10 @@ from arknode.messages.runtime import (
     Started,
 )
 from arknode.messages.wallet import WALLET, NewAddress, Send, Submit
-from arknode.payees import payment_to
+from arknode.api.payees import payment_to
 from arknode.storage.actions import WATCHERS
 from arknode.storage.wallet import IDENTITY
-from arknode.views import Movement
+from arknode.api.views import Movement
 
 __all__ = [
     "Answer",

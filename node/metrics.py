@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Self
 
-from arknode.health import Level
+from arknode.api.health import Level
 from arknode.messages.errors import ArknodeError, InvalidInput, Refused
 
 try:

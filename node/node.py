@@ -10,29 +10,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from arknode import home, outside, shutdown
-from arknode.actors.exit_policy import ExitResolver
+from arknode.home import setup
+from arknode.engine import outside
+from arknode.engine import shutdown
+from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.outbox import Handler
-from arknode.channels import Channels
-from arknode.config import Config, checked, url_list
-from arknode.engine import Extensions, check_guests
-from arknode.exits import Exits
-from arknode.hosting import Hosting
-from arknode.layout import Directory
-from arknode.link import Link
-from arknode.local import LocalLink
+from arknode.api.channels import Channels
+from arknode.home.config import Config, checked, url_list
+from arknode.engine.wiring import Extensions, check_guests
+from arknode.api.exits import Exits
+from arknode.api.hosting import Hosting
+from arknode.home.layout import Directory
+from arknode.engine.link import Link
+from arknode.engine.local import LocalLink
 from arknode.messages.errors import NotRunning
 from arknode.messages.runtime import Effect
-from arknode.offboarding import Offboarding
-from arknode.onchain import Onchain
-from arknode.packages import Packages
-from arknode.payments import Payments
-from arknode.restoring import Restoring
-from arknode.rotation import Rotation
-from arknode.settling import Settling
-from arknode.upkeep import Upkeep
+from arknode.api.offboarding import Offboarding
+from arknode.api.onchain import Onchain
+from arknode.api.packages import Packages
+from arknode.api.payments import Payments
+from arknode.api.restoring import Restoring
+from arknode.api.rotation import Rotation
+from arknode.api.settling import Settling
+from arknode.api.upkeep import Upkeep
 
 log = logging.getLogger("arknode.chain")
 
@@ -93,7 +95,7 @@ class Node(
         )
         passphrase = passphrase or os.environ.get("ARKNODE_PASSPHRASE")
         with contextlib.closing(outside.connect(config)) as world:
-            lacks = home.create(
+            lacks = setup.create(
                 path, config, world, mnemonic, bip39_passphrase, passphrase, allow_mainnet, package
             )
         for message in lacks:
@@ -148,4 +150,4 @@ class Node(
 
     def mnemonic(self, passphrase: str | None = None) -> str:
         """The words to write down. Read from the seed file, which may need its passphrase."""
-        return home.read_seed(self.directory, passphrase).mnemonic
+        return setup.read_seed(self.directory, passphrase).mnemonic

@@ -9,33 +9,33 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from arknode.awaitables import Awaitables
-from arknode.events import EventStream
-from arknode.exit_views import ExitInfo, ExitTx, export, list_exits
-from arknode.guard import guard_methods
-from arknode.keys import KeyInfo, read_keys
-from arknode.layout import Directory
-from arknode.link import Link
+from arknode.api.awaitables import Awaitables
+from arknode.api.events import EventStream
+from arknode.api.exit_views import ExitInfo, ExitTx, export, list_exits
+from arknode.api.guard import guard_methods
+from arknode.api.key_views import KeyInfo, read_keys
+from arknode.home.layout import Directory
+from arknode.engine.link import Link
 from arknode.messages import catalog
 from arknode.messages.actions import Kind, Status
 from arknode.messages.backup import SPARE_ADDRESSES
 from arknode.messages.errors import InvalidInput, NotFound
-from arknode.operation import Operation
-from arknode.operator_views import OperatorInfo, read_operator
+from arknode.api.operation import Operation
+from arknode.api.operator_views import OperatorInfo, read_operator
 from arknode.protocol.network import Network
 from arknode.storage.actions import ACTIONS, HISTORY, KEYS, OPEN
 from arknode.storage.balance import Balance, expiry_time, read_balance
 from arknode.storage.coins import UTXOS, VTXOS
 from arknode.storage.txn import ordinal
 from arknode.storage.wallet import IDENTITY, deposit_expiry
-from arknode.views import Movement, OnchainInfo, VtxoInfo
+from arknode.api.views import Movement, OnchainInfo, VtxoInfo
 
 if TYPE_CHECKING:
     from arknode.audit import Audit
-    from arknode.backup import Backup
+    from arknode.api.backup import Backup
     from arknode.dump.model import DeadLetterInfo, Dump, OperationTrace
     from arknode.dump.snapshot import Snapshot
-    from arknode.health import Health
+    from arknode.api.health import Health
 
 MAX_NAME_BYTES = 256
 
@@ -222,7 +222,7 @@ class Reader:
 
     def health(self) -> Health:
         """What needs attention. It asks no server, so it is cheap enough to poll."""
-        from arknode.health import examine
+        from arknode.api.health import examine
 
         return examine(self._link)
 
@@ -231,7 +231,7 @@ class Reader:
 
         The copy passes over `spare_addresses` fresh addresses, which this wallet may yet give out.
         """
-        from arknode.backup import take
+        from arknode.api.backup import take
 
         return take(self._link, Path(path).expanduser(), spare_addresses)
 

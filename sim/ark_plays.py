@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable
 from functools import partial
 
-from arknode.operation import Operation
+from arknode.api.operation import Operation
 from arknode.sim.plays import (
     Plays,
     fresh_address,

@@ -13,7 +13,7 @@ from arknode.dump.machines import MACHINES
 from arknode.sim.run import Tally
 from arknode.sim.schedule import Schedule
 from arknode.sim.simulate import Outcome, play, shrink
-from arknode.views import Json
+from arknode.api.views import Json
 
 
 @dataclass(slots=True)

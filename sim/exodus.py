@@ -21,7 +21,7 @@ from arknode.sim.faults import FAULTS
 from arknode.sim.plays import fund
 from arknode.sim.run import HOUR, POLICY, Run, User
 from arknode.sim.violation import Violation
-from arknode.views import Movement, VtxoInfo
+from arknode.api.views import Movement, VtxoInfo
 
 _STUMBLES = ("reorg", "reorg", "eviction", "crash", "crash", "failed_commits", "bad_network")
 FEE_COINS = 3

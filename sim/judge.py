@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.layout import STORE
+from arknode.home.layout import STORE
 from arknode.messages.actions import Status
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import NotFound

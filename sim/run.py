@@ -21,7 +21,7 @@ from arknode.devnet.profile import Profile
 from arknode.messages.codec import Record, encode
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import ActorFailed, ArknodeError
-from arknode.operation import Operation
+from arknode.api.operation import Operation
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.outpoint import Outpoint
 from arknode.sim.coverage import Transition, observe

@@ -24,7 +24,7 @@ from arknode.sim.run import Run, Tally
 from arknode.sim.schedule import Ending, Schedule, Step
 from arknode.sim.violation import Violation
 from arknode.sim.workload import WORKLOAD
-from arknode.views import Json
+from arknode.api.views import Json
 
 OPERATIONS = 50
 

@@ -11,20 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 import pykka
 
-from arknode import engine, home
+from arknode.engine import wiring
+from arknode.home import setup
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.scripts import current_lock
 from arknode.adapters.arkade import ArkadeClient
 from arknode.adapters.esplora import EsploraChain
-from arknode.engine import Extensions
-from arknode.layout import open_store
-from arknode.link import Link, Predicate
+from arknode.engine.wiring import Extensions
+from arknode.home.layout import open_store
+from arknode.engine.link import Link, Predicate
 from arknode.messages.codec import Record
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import NotRunning, Timeout
 from arknode.node import Node
-from arknode.outside import Outside
+from arknode.engine.outside import Outside
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import TxOut
 from arknode.sim.transport import Intercept, SimTransport
@@ -59,7 +60,7 @@ class Process(Link):
         """Seconds by which its clock is wrong."""
         self.on_start: Callable[[], None] = lambda: None
         self._crash: tuple[int, bool] | None = None
-        self.seed = home.read_seed(directory, None)
+        self.seed = setup.read_seed(directory, None)
         self.start()
 
     def start(self) -> None:
@@ -67,9 +68,9 @@ class Process(Link):
             self.world, lambda x: self.intercept and self.intercept(x), self.directory.name
         )
         self._outside = outside = replace(outside, time=lambda: self.world.now + self.skew)
-        signer = home.unlock(self.seed, self.store, outside)
-        self.env = engine.environment(self.store, outside, signer, self.policy)
-        self.dispatcher = engine.assemble(
+        signer = setup.unlock(self.seed, self.store, outside)
+        self.env = wiring.environment(self.store, outside, signer, self.policy)
+        self.dispatcher = wiring.assemble(
             self.env,
             outside,
             lambda _, work: self.effects.append(work),

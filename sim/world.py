@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from arknode import home
+from arknode.home import setup
 from arknode.actors.policy import Policy
-from arknode.config import Config
+from arknode.home.config import Config
 from arknode.devnet.clock import START, ManualClock
 from arknode.devnet.network import Devnet
 from arknode.devnet.operator import Settings
-from arknode.engine import Extensions
+from arknode.engine.wiring import Extensions
 from arknode.sim.wallet import Process, SimNode, plug_in
 
 MAX_STEPS = 1_000_000
@@ -78,7 +78,7 @@ class World:
         directory = self.directory / name
         if not directory.exists():
             outside, _ = plug_in(self, client=name)
-            home.create(directory, _NOWHERE, outside, mnemonic, bip39_passphrase)
+            setup.create(directory, _NOWHERE, outside, mnemonic, bip39_passphrase)
         process = Process(
             self, directory, policy or Policy(), batch_size, extensions or Extensions()
         )

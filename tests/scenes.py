@@ -2,10 +2,10 @@
 
 import pytest
 
-from arknode import home
+from arknode.home import setup
 from arknode.actors.policy import Policy
-from arknode.config import load
-from arknode.engine import Extensions
+from arknode.home.config import load
+from arknode.engine.wiring import Extensions
 from arknode.sim.wallet import Process, SimNode, plug_in
 from arknode.sim.world import World
 
@@ -18,7 +18,7 @@ def restored(world, node, scan=True, batch_size=256):
     """Lose a wallet, and make another from its words. Without `scan` it has yet to take a step."""
     directory, words = world.directory / f"{node.directory.name}-again", node.mnemonic()
     node.process.kill()
-    home.create(directory, load(node.directory), plug_in(world)[0], words)
+    setup.create(directory, load(node.directory), plug_in(world)[0], words)
     process = Process(world, directory, Policy(), batch_size, Extensions())
     world.processes.append(process)
     again = SimNode(process)

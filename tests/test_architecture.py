@@ -5,7 +5,7 @@ from pathlib import Path
 
 from arknode.actors.policy import Policy
 from arknode.dump.machines import MACHINES
-from arknode.engine import own_actors
+from arknode.engine.wiring import own_actors
 
 PAGE = Path(__file__).parents[1] / "ARCHITECTURE.md"
 

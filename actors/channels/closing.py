@@ -9,7 +9,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import holdings, ledger, transfers
+from arknode.actors.books import holdings
+from arknode.actors.books import ledger
+from arknode.actors.books import transfers
 from arknode.actors.channels import spends
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.retry import backoff

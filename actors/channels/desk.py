@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.channels import spends
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn

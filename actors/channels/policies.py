@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors.exit_policy import ExitResolver, Presigned, Resolution, Sweepable
+from arknode.actors.rules.exit_policy import ExitResolver, Presigned, Resolution, Sweepable
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.channels import FINAL_SPEND, REFUND, AtRisk, Attend, channel_address
 from arknode.messages.errors import Refused

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from arknode.actors import holdings, ledger
-from arknode.actors.base import PolicyActor
-from arknode.actors.expiry import thresholds
+from arknode.actors.books import holdings
+from arknode.actors.books import ledger
+from arknode.actors.flow import PolicyActor
+from arknode.actors.rules.expiry import thresholds
 from arknode.actors.policy import BLOCK
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn

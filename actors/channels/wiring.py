@@ -7,7 +7,7 @@ from arknode.actors.channels.channel import ChannelActor
 from arknode.actors.channels.desk import Desk
 from arknode.actors.channels.policies import ChannelResolver
 from arknode.actors.channels.recovery import Keeper
-from arknode.actors.environment import Environment
+from arknode.actors.effects.environment import Environment
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.outbox import Handler

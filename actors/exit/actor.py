@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger
-from arknode.actors.chain_reading import no_fee_rate
+from arknode.actors.books import ledger
+from arknode.actors.effects.chain_reading import no_fee_rate
 from arknode.actors.exit import endings, starting, steps
 from arknode.actors.exit.driving import A_FEE_RATE, Drive, end_overtaken
-from arknode.actors.exit_policy import Resolvers
+from arknode.actors.rules.exit_policy import Resolvers
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn

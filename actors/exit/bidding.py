@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger
-from arknode.actors.chain_reading import no_fee_rate
+from arknode.actors.books import ledger
+from arknode.actors.effects.chain_reading import no_fee_rate
 from arknode.actors.exit import fees
 from arknode.actors.exit.effects import anchor_of
 from arknode.actors.exit.schedule import Due

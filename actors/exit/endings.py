@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.exit import fees
-from arknode.actors.exit_policy import Resolvers
+from arknode.actors.rules.exit_policy import Resolvers
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Stage

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage, Status
 from arknode.messages.chain import Block

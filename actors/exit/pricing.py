@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.exit.schedule import unpublished
-from arknode.actors.exit_policy import Presigned, Resolution, Resolvers, delay_of, output_of
+from arknode.actors.rules.exit_policy import Presigned, Resolution, Resolvers, delay_of, output_of
 from arknode.actors.policy import BLOCK
 from arknode.actors.scripts import address_of, current_lock
 from arknode.messages.coins import Purpose

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors.exit_policy import ExitResolver, Sweepable
+from arknode.actors.rules.exit_policy import ExitResolver, Sweepable
 from arknode.actors.scripts import tree_of
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.messages.exit import STANDARD, Target

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.exit import endings
 from arknode.actors.exit.pricing import Priced, Pricing
-from arknode.actors.exit_policy import Presigned, Resolvers
-from arknode.actors.forcing import force_exit
-from arknode.actors.lapsing import ON_CHAIN
+from arknode.actors.rules.exit_policy import Presigned, Resolvers
+from arknode.actors.books.exits import force_exit
+from arknode.actors.books.stranded import ON_CHAIN
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.exit import fees
 from arknode.actors.exit.finality import declared_final
 from arknode.actors.runtime.turn import Turn

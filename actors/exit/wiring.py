@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors.environment import Environment
+from arknode.actors.effects.environment import Environment
 from arknode.actors.exit import effects
 from arknode.actors.exit.actor import Exiter
 from arknode.actors.exit.standard import StandardResolver

@@ -9,10 +9,10 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import islice, takewhile
 
-from arknode.actors import ledger
-from arknode.actors.base import PolicyActor
-from arknode.actors.finality import is_final
-from arknode.actors.forcing import force_exit
+from arknode.actors.books import ledger
+from arknode.actors.flow import PolicyActor
+from arknode.actors.rules.finality import is_final
+from arknode.actors.books.exits import force_exit
 from arknode.actors.fraud import forest
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn

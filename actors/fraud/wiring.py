@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors.environment import Environment
+from arknode.actors.effects.environment import Environment
 from arknode.actors.fraud.actor import FraudWatch
 from arknode.actors.fraud.effects import inspect, sift
 from arknode.actors.policy import Policy

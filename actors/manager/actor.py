@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
-from arknode.actors import ledger
-from arknode.actors.base import PolicyActor
-from arknode.actors.expiry import deadlines, is_short_lived
-from arknode.actors.holdings import awaits_commitment, expiry_of, receipt_id
+from arknode.actors.books import ledger
+from arknode.actors.flow import PolicyActor
+from arknode.actors.rules.expiry import deadlines, is_short_lived
+from arknode.actors.books.holdings import awaits_commitment, expiry_of, receipt_id
 from arknode.actors.policy import BLOCK
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn

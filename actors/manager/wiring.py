@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors.environment import Environment
+from arknode.actors.effects.environment import Environment
 from arknode.actors.manager.actor import Manager
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from arknode.actors import ledger
-from arknode.actors.base import PolicyActor
+from arknode.actors.books import ledger
+from arknode.actors.flow import PolicyActor
 from arknode.actors.offboard import books
 from arknode.actors.offboard.steps import TIMER, Steps
 from arknode.actors.runtime.actor import Unexpected

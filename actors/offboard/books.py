@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Stage, Status
 from arknode.messages.coins import Coin, UnilateralExit

@@ -6,8 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
-from arknode.actors import ledger, scripts, selection, transfers, weights
-from arknode.actors.base import PolicyActor
+from arknode.actors.books import ledger
+from arknode.actors import scripts
+from arknode.actors.rules import selection
+from arknode.actors.books import transfers
+from arknode.actors.rules import weights
+from arknode.actors.flow import PolicyActor
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn

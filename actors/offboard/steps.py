@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from arknode.actors import ledger
-from arknode.actors.lapsing import free_expired, only_crumbs
+from arknode.actors.books import ledger
+from arknode.actors.books.stranded import free_expired, only_crumbs
 from arknode.actors.offboard import books
-from arknode.actors.pacing import next_attempt_at
+from arknode.actors.rules.pacing import next_attempt_at
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Stage

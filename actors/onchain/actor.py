@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger
-from arknode.actors.base import PolicyActor
+from arknode.actors.books import ledger
+from arknode.actors.flow import PolicyActor
 from arknode.actors.onchain import books, importing, planning, sending, starting
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Stage
 from arknode.messages.chain import Block

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
-from arknode.actors.chain_reading import fee_rate
-from arknode.actors.environment import Environment
+from arknode.actors.effects.chain_reading import fee_rate
+from arknode.actors.effects.environment import Environment
 from arknode.actors.onchain.planning import coin_of
 from arknode.actors.ports import ChainRejected
 from arknode.actors.runtime.outbox import Emit, Handler

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.onchain import planning, sending, starting
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arknode.actors import ledger, scripts
-from arknode.actors.chain_reading import no_fee_rate
+from arknode.actors.books import ledger
+from arknode.actors import scripts
+from arknode.actors.effects.chain_reading import no_fee_rate
 from arknode.actors.onchain import books, planning
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors.environment import Environment
+from arknode.actors.effects.environment import Environment
 from arknode.actors.onchain import effects
 from arknode.actors.onchain.actor import Onchain
 from arknode.actors.policy import Policy

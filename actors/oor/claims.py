@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Status

@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from arknode.actors import ledger, listing
+from arknode.actors.books import ledger
+from arknode.actors.rules import listing
 from arknode.actors.oor import claims, movements, verdicts
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.retry import backoff

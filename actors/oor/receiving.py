@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from arknode.actors.environment import Environment
+from arknode.actors.effects.environment import Environment
 from arknode.actors.oor.checking import check
 from arknode.actors.oor.inbox import is_news
 from arknode.actors.ports import ScriptStream

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from arknode.actors import transfers
-from arknode.actors.environment import Environment
-from arknode.actors.lapsing import published
+from arknode.actors.books import transfers
+from arknode.actors.effects.environment import Environment
+from arknode.actors.books.stranded import published
 from arknode.actors.ports import ArkCode, OperatorRefused
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.errors import Unreachable

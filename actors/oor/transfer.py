@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import holdings, ledger
-from arknode.actors.lapsing import ON_CHAIN, is_tiny
+from arknode.actors.books import holdings
+from arknode.actors.books import ledger
+from arknode.actors.books.stranded import ON_CHAIN, is_tiny
 from arknode.actors.oor import plans
 from arknode.actors.ports import ArkCode
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.selection import REQUEST_REFUSALS, note_refusal
+from arknode.actors.rules.selection import REQUEST_REFUSALS, note_refusal
 from arknode.messages.actions import Abandon, Kind, Resume, Stage
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.channels import channel_address

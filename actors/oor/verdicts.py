@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from arknode.actors import holdings, ledger, transfers
-from arknode.actors.forcing import force_exit
-from arknode.actors.lapsing import is_crumb
+from arknode.actors.books import holdings
+from arknode.actors.books import ledger
+from arknode.actors.books import transfers
+from arknode.actors.books.exits import force_exit
+from arknode.actors.books.stranded import is_crumb
 from arknode.actors.oor import movements
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn

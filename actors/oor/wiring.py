@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors.environment import Environment
+from arknode.actors.effects.environment import Environment
 from arknode.actors.oor import receiving, sending
 from arknode.actors.oor.receiver import Receiver
 from arknode.actors.oor.transfer import TransferActor

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import holdings, ledger, scripts
-from arknode.actors.base import PolicyActor
+from arknode.actors.books import holdings
+from arknode.actors.books import ledger
+from arknode.actors import scripts
+from arknode.actors.flow import PolicyActor
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Stage

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 
-from arknode.actors.environment import Environment
-from arknode.actors.provenance import Tracer, trusted_signers
+from arknode.actors.effects.environment import Environment
+from arknode.actors.effects.provenance import Tracer, trusted_signers
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.chain import Sighting
 from arknode.messages.codec import decode

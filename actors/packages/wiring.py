@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors.environment import Environment
+from arknode.actors.effects.environment import Environment
 from arknode.actors.packages import effects
 from arknode.actors.packages.actor import Importer
 from arknode.actors.policy import Policy

@@ -6,7 +6,7 @@ round must know an old one when it is offered again.
 
 from __future__ import annotations
 
-from arknode.actors.base import PolicyActor
+from arknode.actors.flow import PolicyActor
 from arknode.actors.pruner.needs import Needs
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from arknode.actors.finality import is_final
+from arknode.actors.rules.finality import is_final
 from arknode.actors.policy import Policy
 from arknode.messages.coins import Forfeited
 from arknode.protocol.outpoint import Outpoint

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger, scripts
-from arknode.actors.progress import progress_of
+from arknode.actors.books import ledger
+from arknode.actors import scripts
+from arknode.actors.books.passes import progress_of
 from arknode.actors.restore import copies
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.retry import backoff

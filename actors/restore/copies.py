@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
 
-from arknode.actors import ledger, scripts
-from arknode.actors.provenance import trusted_signers
+from arknode.actors.books import ledger
+from arknode.actors import scripts
+from arknode.actors.effects.provenance import trusted_signers
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.backup import Copy

@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import product
 from operator import attrgetter
 
-from arknode.actors.chain_reading import in_parts
-from arknode.actors.environment import Environment
-from arknode.actors.provenance import trusted_signers
+from arknode.actors.effects.chain_reading import in_parts
+from arknode.actors.effects.environment import Environment
+from arknode.actors.effects.provenance import trusted_signers
 from arknode.actors.restore.copies import terms_since
 from arknode.actors.runtime.outbox import Emit
 from arknode.actors.scripts import lock_for

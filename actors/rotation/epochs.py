@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from arknode.actors import ledger, scripts
-from arknode.actors.holdings import receipt_id
+from arknode.actors.books import ledger
+from arknode.actors import scripts
+from arknode.actors.books.holdings import receipt_id
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Event, Status

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from arknode.actors import ledger, scripts
-from arknode.actors.holdings import receipt_id
-from arknode.actors.lapsing import freed_deposit
+from arknode.actors.books import ledger
+from arknode.actors import scripts
+from arknode.actors.books.holdings import receipt_id
+from arknode.actors.books.stranded import freed_deposit
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rotation.origins import origins
 from arknode.actors.runtime.turn import ChildCrashed, Turn

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from arknode.actors.holdings import receipt_id
+from arknode.actors.books.holdings import receipt_id
 from arknode.messages.actions import Kind, Status
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS, HISTORY

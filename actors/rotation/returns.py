@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger
-from arknode.actors.lapsing import freed_deposit
+from arknode.actors.books import ledger
+from arknode.actors.books.stranded import freed_deposit
 from arknode.actors.rotation.forwards import in_round
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Status

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import holdings, ledger
+from arknode.actors.books import holdings
+from arknode.actors.books import ledger
 from arknode.actors.round import attempts, endings, reorgs
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind

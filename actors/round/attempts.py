@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from arknode.actors import ledger
-from arknode.actors.holdings import keep_provenance
+from arknode.actors.books import ledger
+from arknode.actors.books.holdings import keep_provenance
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Stage

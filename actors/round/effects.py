@@ -8,13 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from arknode.actors.environment import Environment, TreeSigner
-from arknode.actors.listing import as_listed, fee_input
+from arknode.actors.effects.environment import Environment, TreeSigner
+from arknode.actors.rules.listing import as_listed, fee_input
 from arknode.actors.ports import ArkCode, OperatorRefused, Stream
 from arknode.actors.round.feed import Feed
 from arknode.actors.round.standing import ask_standing, ask_waiver
 from arknode.actors.runtime.outbox import Emit, Handler
-from arknode.actors.selection import REQUEST_REFUSALS
+from arknode.actors.rules.selection import REQUEST_REFUSALS
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import ArknodeError, Refused, Unreachable
 from arknode.messages.operator import BatchEvent, StreamOpened, Terms

@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 from dataclasses import replace
 
-from arknode.actors import ledger, weights
-from arknode.actors.listing import carries_assets
+from arknode.actors.books import ledger
+from arknode.actors.rules import weights
+from arknode.actors.rules.listing import carries_assets
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import input_of
 from arknode.messages.errors import FeeTooHigh, FundsLocked, NotFound, Refused

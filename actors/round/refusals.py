@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger
-from arknode.actors.listing import amendment
+from arknode.actors.books import ledger
+from arknode.actors.rules.listing import amendment
 from arknode.actors.ports import ArkCode
 from arknode.actors.round.endings import stumble
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.surcharge import surcharged
+from arknode.actors.rules.surcharge import surcharged
 from arknode.messages.coins import Vtxo
 from arknode.messages.errors import FeeTooHigh
 from arknode.messages.round import Alarm, Rejected, Round, Wake

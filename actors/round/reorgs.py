@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger
-from arknode.actors.holdings import receipt_id
+from arknode.actors.books import ledger
+from arknode.actors.books.holdings import receipt_id
 from arknode.actors.round import attempts
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage

@@ -6,8 +6,8 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from arknode.actors import ledger
-from arknode.actors.expiry import Urgency, urgency
+from arknode.actors.books import ledger
+from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.policy import Policy
 from arknode.actors.round import attempts, checks, packages, refusals
 from arknode.actors.round.endings import engage, outlast_batch, stumble, wait

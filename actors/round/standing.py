@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from arknode.actors.environment import Environment
-from arknode.actors.lapsing import published
-from arknode.actors.provenance import Tracer
+from arknode.actors.effects.environment import Environment
+from arknode.actors.books.stranded import published
+from arknode.actors.effects.provenance import Tracer
 from arknode.actors.round.checks import locate
 from arknode.actors.runtime.outbox import Emit
 from arknode.messages.coins import Provenance

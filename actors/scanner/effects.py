@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from arknode.actors.chain_reading import Questions, block_at, fee_rate
-from arknode.actors.environment import Environment
+from arknode.actors.effects.chain_reading import Questions, block_at, fee_rate
+from arknode.actors.effects.environment import Environment
 from arknode.actors.ports import Chain
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scanner import outputs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scanner import blocks, eventualities
 from arknode.messages.chain import Block

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
-from arknode.actors.chain_reading import Questions, block_at, blocks_back_to, in_parts
-from arknode.actors.environment import Environment
+from arknode.actors.effects.chain_reading import Questions, block_at, blocks_back_to, in_parts
+from arknode.actors.effects.environment import Environment
 from arknode.actors.scripts import scripts_for
 from arknode.messages.chain import Block, Unspent
 from arknode.messages.coins import Purpose

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.expiry import Urgency, can_exit_in_time, deadlines, urgency
+from arknode.actors.rules.expiry import Urgency, can_exit_in_time, deadlines, urgency
 from arknode.actors.policy import BLOCK, Policy
 from arknode.messages.coins import Coin, Expired, Live, PendingForfeit, Spending
 from arknode.messages.vtxo import Release

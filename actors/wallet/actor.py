@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger, scripts
-from arknode.actors.base import PolicyActor
+from arknode.actors.books import ledger
+from arknode.actors import scripts
+from arknode.actors.flow import PolicyActor
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.wallet import deposits, operations, paying, renewing, retrying, terms

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from arknode.actors import weights
-from arknode.actors.listing import fee_input
-from arknode.actors.selection import least_fee
-from arknode.actors.surcharge import least_output
+from arknode.actors.rules import weights
+from arknode.actors.rules.listing import fee_input
+from arknode.actors.rules.selection import least_fee
+from arknode.actors.rules.surcharge import least_output
 from arknode.messages.coins import Utxo, Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.operator import Terms

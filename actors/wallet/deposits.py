@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arknode.actors import ledger
-from arknode.actors.holdings import receipt_id
+from arknode.actors.books import ledger
+from arknode.actors.books.holdings import receipt_id
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import input_of
-from arknode.actors.surcharge import surcharged
+from arknode.actors.rules.surcharge import surcharged
 from arknode.actors.wallet.compose import QUOTE_SECONDS, Composer, Source, Swap
 from arknode.messages.actions import Action, Payment, Stage
 from arknode.messages.coins import Utxo, Vtxo

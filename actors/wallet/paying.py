@@ -7,7 +7,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from arknode.actors import ledger, scripts, selection, transfers, weights
+from arknode.actors.books import ledger
+from arknode.actors import scripts
+from arknode.actors.rules import selection
+from arknode.actors.books import transfers
+from arknode.actors.rules import weights
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet.compose import Composer, Swap

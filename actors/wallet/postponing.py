@@ -11,9 +11,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from arknode.actors import ledger
-from arknode.actors.expiry import deadlines
-from arknode.actors.listing import fee_input
+from arknode.actors.books import ledger
+from arknode.actors.rules.expiry import deadlines
+from arknode.actors.rules.listing import fee_input
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice, takewhile
 
-from arknode.actors import ledger
-from arknode.actors.expiry import deadlines
-from arknode.actors.lapsing import is_beyond_refresh
+from arknode.actors.books import ledger
+from arknode.actors.rules.expiry import deadlines
+from arknode.actors.books.stranded import is_beyond_refresh
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import operations

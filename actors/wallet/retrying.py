@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.selection import note_refusal
+from arknode.actors.rules.selection import note_refusal
 from arknode.actors.wallet import operations, paying
 from arknode.actors.wallet.postponing import CLOCK_DOUBT, Wait, pinned, postpone
 from arknode.messages.actions import Action, Kind, Stage, Status

@@ -8,9 +8,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from arknode.actors import ledger, scripts, selection
-from arknode.actors.expiry import Urgency, urgency
-from arknode.actors.listing import as_listed, carries_assets
+from arknode.actors.books import ledger
+from arknode.actors import scripts
+from arknode.actors.rules import selection
+from arknode.actors.rules.expiry import Urgency, urgency
+from arknode.actors.rules.listing import as_listed, carries_assets
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import deposits

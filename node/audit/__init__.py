@@ -9,7 +9,7 @@ from arknode.audit import books, indexes, owners, paths, work
 from arknode.audit.findings import Finding, Owned
 from arknode.messages.codec import CodecError
 from arknode.storage.txn import View
-from arknode.views import Json, as_json
+from arknode.api.views import Json, as_json
 
 __all__ = ["Audit", "Finding", "Owned", "audit"]
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from arknode.actors.expiry import deadlines
+from arknode.actors.rules.expiry import deadlines
 from arknode.actors.policy import Policy
 from arknode.actors.wallet.postponing import timer_of
 from arknode.audit.findings import Finding, Owned
-from arknode.engine import own_actors
+from arknode.engine.wiring import own_actors
 from arknode.messages.actions import Action, Kind, Stage, Status
 from arknode.messages.coins import AUTO, Coin, Expired, Live, UnilateralExit
 from arknode.messages.exit import EXIT

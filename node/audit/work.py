@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from arknode.actors.ledger import is_reapable
+from arknode.actors.books.ledger import is_reapable
 from arknode.audit.findings import Finding
 from arknode.audit.indexes import compare
 from arknode.messages.rotation import SCHEDULER

@@ -6,7 +6,7 @@ import contextlib
 import time
 
 from arknode.cli import secret
-from arknode.link import Link, Predicate
+from arknode.engine.link import Link, Predicate
 from arknode.messages.codec import Record
 from arknode.messages.errors import AlreadyRunning, NotRunning, WrongPassphrase
 from arknode.node import Node

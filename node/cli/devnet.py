@@ -159,7 +159,7 @@ def fund(
     url: Url = _URL,
 ) -> None:
     """Pay an address from the faucet."""
-    from arknode import inputs
+    from arknode.api import inputs
 
     if address.strip().lower().startswith("tark1"):
         advice = "fund `arknode address --boarding`, then run `arknode board`"

@@ -15,7 +15,7 @@ from arknode.cli.options import INSPECT, MONEY, All, DryRun, Key, MaxFee, Vtxos,
 from arknode.messages.errors import NotFound
 
 if TYPE_CHECKING:
-    from arknode.exit_views import ExitInfo
+    from arknode.api.exit_views import ExitInfo
     from arknode.reader import Reader
 
 app = typer.Typer()
@@ -45,7 +45,7 @@ def exit_(
             raise invocation.usage("--export starts nothing, so it goes only with --all or --vtxo")
         _export(vtxos, export)
         return
-    from arknode.views import as_json
+    from arknode.api.views import as_json
 
     with session.node() as node:
         operation = node.exit(

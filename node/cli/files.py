@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from arknode import files
+from arknode.home import files
 from arknode.messages.errors import InvalidInput
 
 

@@ -18,7 +18,7 @@ from arknode.cli.output import sats, when
 
 if TYPE_CHECKING:
     from arknode.messages.actions import Event
-    from arknode.views import Movement
+    from arknode.api.views import Movement
 
 app = typer.Typer()
 
@@ -103,7 +103,7 @@ def events(
     limit: Limit = None,
 ) -> None:
     """List the stored events, oldest first."""
-    from arknode.views import as_json
+    from arknode.api.views import as_json
 
     with session.reader() as wallet:
         stream = wallet.events(after, follow=follow)

@@ -23,7 +23,7 @@ from arknode.cli.options import (
 
 if TYPE_CHECKING:
     from arknode.node import Node
-    from arknode.operation import Operation
+    from arknode.api.operation import Operation
 
 app = typer.Typer()
 _MAX_KEY_BYTES = 256

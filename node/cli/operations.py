@@ -11,8 +11,8 @@ from arknode.cli import output
 from arknode.cli.output import sats
 
 if TYPE_CHECKING:
-    from arknode.operation import Operation
-    from arknode.views import Movement
+    from arknode.api.operation import Operation
+    from arknode.api.views import Movement
 
 _STAGES = {
     "queued": "waiting for coins",

@@ -21,7 +21,7 @@ _EXAMPLES = {
 @app.command(rich_help_panel=INSPECT)
 def operator() -> None:
     """Show the operator's limits, delays and fees, as last read; `sync` reads them again."""
-    from arknode.operator_views import EXAMPLE_SATS
+    from arknode.api.operator_views import EXAMPLE_SATS
 
     with session.reader() as wallet:
         terms = wallet.operator_terms()

@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import TextIO
 
 from arknode.cli import invocation
-from arknode.inert import inert as inert
+from arknode.dump.inert import inert as inert
 
 _NEVER_WRAP = 1_000_000  # An outpoint or an address must stay whole to be copied.
 

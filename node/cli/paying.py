@@ -12,7 +12,7 @@ from arknode.cli import invocation, operations, session
 from arknode.cli.options import MONEY, All, Amount, DryRun, Key, Label, MaxFee, OperationId, Vtxos
 
 if TYPE_CHECKING:
-    from arknode.payments import Recipients
+    from arknode.api.payments import Recipients
 
 app = typer.Typer()
 
@@ -38,7 +38,7 @@ def send(
     dry_run: DryRun = False,
 ) -> None:
     """Pay an Ark address, or everyone in a file."""
-    from arknode import inputs
+    from arknode.api import inputs
 
     if bool(to) == bool(file):
         raise invocation.usage("say whom to pay: either TO and AMOUNT, or --file CSV")

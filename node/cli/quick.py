@@ -30,7 +30,7 @@ def run(args: list[str]) -> bool:
 
 
 def show_balance() -> None:
-    from arknode.layout import open_store
+    from arknode.home.layout import open_store
     from arknode.storage.balance import clock_offset, read_balance, scan_problem
 
     with contextlib.closing(open_store(invocation.directory())) as store, store.read() as view:

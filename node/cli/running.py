@@ -15,7 +15,7 @@ from arknode.cli.options import WALLET
 from arknode.messages.errors import AlreadyRunning, StoreError, Timeout, Unreachable
 
 if TYPE_CHECKING:
-    from arknode.events import EventStream
+    from arknode.api.events import EventStream
     from arknode.node import Node
 
 app = typer.Typer()
@@ -29,7 +29,7 @@ def sync(
     full: Annotated[bool, typer.Option("--full", help="Ask about every coin again.")] = False,
 ) -> None:
     """Catch up, refresh what is due, and drive all work until it must wait."""
-    from arknode.views import as_json
+    from arknode.api.views import as_json
 
     with session.node(automatic=True) as node:
         with output.progress("Syncing"):

@@ -7,9 +7,9 @@ import os
 import sys
 from pathlib import Path
 
-from arknode import files
+from arknode.home import files
 from arknode.cli import invocation
-from arknode.layout import SEED, open_store
+from arknode.home.layout import SEED, open_store
 from arknode.messages.errors import InvalidInput, WrongPassphrase
 
 _MAX_BYTES = 4096
@@ -17,12 +17,12 @@ _MAX_BYTES = 4096
 
 def passphrase() -> str | None:
     """The one that unlocks this wallet's seed file, if it has one."""
-    from arknode import home
+    from arknode.home import setup
 
     directory = invocation.directory()
     if not os.path.exists(directory / SEED):
         open_store(directory).close()  # It says more plainly that there is no wallet.
-    if not home.needs_passphrase(directory):
+    if not setup.needs_passphrase(directory):
         return None
     advice = f"{directory / SEED} is encrypted: give --passphrase-file or set ARKNODE_PASSPHRASE"
     return _given_passphrase() or ask("Passphrase", advice)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from arknode.cli import invocation, output, secret
 from arknode.messages.errors import AlreadyRunning, NotFound, Timeout, Unreachable
-from arknode.shutdown import on_stop as on_stop
+from arknode.engine.shutdown import on_stop as on_stop
 
 if TYPE_CHECKING:
     from arknode.messages.runtime import Problem
@@ -68,7 +68,7 @@ def turn() -> Iterator[None]:
     """Commands queue here, so that whoever holds the node's lock after that is there to stay."""
     from filelock import FileLock
 
-    from arknode.layout import open_store
+    from arknode.home.layout import open_store
 
     directory = invocation.directory()
     open_store(directory).close()  # The lock would create a directory whose name was mistyped.

@@ -59,7 +59,7 @@ def init(
     mainnet: Annotated[bool, typer.Option("--mainnet", help="Allow real bitcoin.")] = False,
 ) -> None:
     """Create a wallet, or restore one from its words."""
-    from arknode import home
+    from arknode.home import setup
     from arknode.node import Node
     from arknode.protocol.package import MAX_PACKAGE_BYTES
 
@@ -73,7 +73,7 @@ def init(
         raise invocation.usage("--package needs --restore")
     backup = files.read(package, MAX_PACKAGE_BYTES) if package else None
     directory = invocation.directory()
-    home.check_vacant(directory)
+    setup.check_vacant(directory)
     words = _read_words() if restore else None
     password = secret.given(bitcoind_password_file, "ARKNODE_BITCOIND_PASSWORD")
     if bitcoind_user and not password:
@@ -136,9 +136,9 @@ def restore(gap: Gap = None, delays: Delays = None) -> None:
 @app.command(rich_help_panel=WALLET)
 def mnemonic() -> None:
     """Show the words that restore this wallet."""
-    from arknode import home
+    from arknode.home import setup
 
-    seed = home.read_seed(invocation.directory(), secret.passphrase())
+    seed = setup.read_seed(invocation.directory(), secret.passphrase())
     if seed.bip39_passphrase:
         output.warn("these words restore the wallet only together with its BIP39 passphrase")
     data = {"mnemonic": seed.mnemonic, "has_bip39_passphrase": bool(seed.bip39_passphrase)}

@@ -56,7 +56,7 @@ def address(
     qr: Annotated[bool, typer.Option("--qr", help="With a QR code.")] = False,
 ) -> None:
     """Show an address to be paid at: an Ark one, unless asked otherwise."""
-    from arknode import inputs
+    from arknode.api import inputs
     from arknode.protocol.uri import payment_uri
 
     is_ark = not (boarding or onchain)

@@ -8,9 +8,9 @@ from typing import Any
 
 from arknode.dump.model import VERSION, Dump
 from arknode.dump.wording import short
-from arknode.inert import inert
+from arknode.dump.inert import inert
 from arknode.messages.errors import InvalidInput
-from arknode.views import Json, as_json
+from arknode.api.views import Json, as_json
 
 _Facts = dict[str, dict[str, Any]]
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from arknode.actors.expiry import Deadlines, deadlines
+from arknode.actors.rules.expiry import Deadlines, deadlines
 from arknode.actors.policy import Policy
 from arknode.dump.model import Claim, Expiry, Held, OperationInfo, Setback
 from arknode.dump.records import Rows

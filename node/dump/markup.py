@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from arknode.inert import inert
+from arknode.dump.inert import inert
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from arknode.messages.runtime import Problem
-from arknode.views import Json, as_json
+from arknode.api.views import Json, as_json
 
 VERSION = 1
 

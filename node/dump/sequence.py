@@ -8,7 +8,7 @@ from dataclasses import replace
 from arknode.actors.runtime.outbox import WORKERS
 from arknode.dump.model import OperationTrace, Step
 from arknode.dump.wording import mermaid_text, sats, short, span
-from arknode.inert import inert
+from arknode.dump.inert import inert
 
 CALLER = "caller"
 RESTART = "the node restarted"

@@ -8,7 +8,8 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import TypeVar
 
-from arknode import config, engine
+from arknode.home import config
+from arknode.engine import wiring
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.wallet.terms import objection
@@ -20,7 +21,7 @@ from arknode.dump.model import VERSION, DeadLetterInfo, Dump, OperationTrace, To
 from arknode.dump.queues import Queues, dead_letters
 from arknode.dump.records import Rows, problem_in
 from arknode.dump.redaction import PSEUDONYM, Redactor
-from arknode.link import Link
+from arknode.engine.link import Link
 from arknode.messages.errors import ArknodeError, NotFound
 from arknode.messages.runtime import ROOT, Problem
 from arknode.messages.scanner import SCANNER
@@ -150,7 +151,7 @@ def _engine_of(link: Link) -> tuple[Mapping[str, DurableActor], Policy, list[Tro
         policy = config.load(link.directory).policy
     except ArknodeError as error:
         failing.append(Trouble(ROOT, Problem.of(error)))
-    return {actor.kind: actor for actor in engine.own_actors(policy)}, policy, failing
+    return {actor.kind: actor for actor in wiring.own_actors(policy)}, policy, failing
 
 
 def _troubles(rows: Rows, census: Census, queues: Queues) -> Iterator[Trouble]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from arknode.dump.model import Sats
-from arknode.inert import inert
+from arknode.dump.inert import inert
 
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
 

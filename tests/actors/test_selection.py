@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from arknode import InsufficientFunds, Refused
-from arknode.actors.selection import least_fee, select
+from arknode.actors.rules.selection import least_fee, select
 from arknode.messages.coins import Vtxo
 from arknode.protocol.outpoint import Outpoint
 

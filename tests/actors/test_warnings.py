@@ -1,4 +1,4 @@
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.messages.receiver import RECEIVER
 from arknode.messages.runtime import Problem
 from arknode.protocol.encoding import sha256

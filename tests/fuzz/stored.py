@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgpack
 
-from arknode import config
+from arknode.home import config
 from arknode.adapters import keyfile
 from arknode.messages import codec
 from arknode.messages.errors import InvalidInput

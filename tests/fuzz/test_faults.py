@@ -3,7 +3,7 @@
 import msgpack
 import pytest
 
-from arknode import config
+from arknode.home import config
 from arknode.messages import codec
 from arknode.messages.errors import InvalidInput
 from arknode.protocol.errors import ProtocolError

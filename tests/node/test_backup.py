@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from arknode import InvalidInput, Node, OperationFailed, Policy, Refused, StoreError
-from arknode.engine import Extensions
+from arknode.engine.wiring import Extensions
 from arknode.messages.wallet import WALLET, Send, Submit
 from arknode.protocol.address import ArkAddress
 from arknode.protocol.tx import TxOut

@@ -2,7 +2,9 @@
 
 import pytest
 
-from arknode import InvalidInput, Node, config
+from arknode import InvalidInput
+from arknode import Node
+from arknode.home import config
 from arknode.devnet.esplora import Esplora
 from arknode.devnet.wire import Response
 from tests.node import test_home

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from arknode import InvalidInput, Policy, config
+from arknode import InvalidInput
+from arknode import Policy
+from arknode.home import config
 
 SOURCES = 'operator_url = "http://ark.invalid"\nesplora_url = "http://chain.invalid/api"\n'
 SAMPLE = SOURCES + "\n[policy]\nautomatic = false\nmax_fee_base = 2500\ngather_seconds = 1.5\n"

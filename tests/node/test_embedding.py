@@ -22,7 +22,7 @@ from arknode import (
     Refused,
     host,
 )
-from arknode.engine import Extensions
+from arknode.engine.wiring import Extensions
 from arknode.messages.wallet import WALLET, Closing, FetchTerms, Gathered
 from examples.custom_actor import Due, Notify, StandingOrder, StandingOrders
 from tests.books import DAY, assert_at_rest, crash_at_every_commit, outside_address

@@ -3,7 +3,11 @@ from unittest import mock
 
 import pytest
 
-from arknode import OperationFailed, Policy, Reader, StoreError, health
+from arknode import OperationFailed
+from arknode import Policy
+from arknode import Reader
+from arknode import StoreError
+from arknode.api import health
 from arknode.storage.balance import SHELVES, Shelf
 from arknode.storage.coins import VTXOS
 from arknode.storage.txn import ordinal

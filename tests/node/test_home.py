@@ -9,7 +9,7 @@ import unicodedata
 import pytest
 
 from arknode.adapters import keyfile
-from arknode.layout import open_store
+from arknode.home.layout import open_store
 from arknode.storage.migrations import FORMAT, META
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from arknode import InsufficientFunds, Refused
-from arknode.actors import selection
+from arknode.actors.rules import selection
 from arknode.actors.fraud import actor as fraud
 from arknode.actors.runtime import delivery
 from arknode.messages.coins import Purpose

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.dump.machines import MACHINES
 from arknode.sim.faults import FAULTS
 from arknode.sim.workload import WORKLOAD

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.fraud.actor import FraudWatch
 from arknode.actors.round import checks, effects, endings, session
 from arknode.actors.runtime.delivery import Delivery

@@ -6,7 +6,7 @@ import pytest
 
 from arknode import NotRunning, Unreachable
 from arknode.actors.channels import spends
-from arknode.channel_views import from_text, to_text
+from arknode.api.channel_views import from_text, to_text
 from arknode.messages.channels import Acceptance, Signatures, SignCheckpoint
 from arknode.protocol.psbt import Psbt
 from arknode.sim.transport import Fault

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from arknode import InsufficientFunds, InvalidInput, KeyConflict, NotFound
-from arknode.channel_views import from_text, to_text
+from arknode.api.channel_views import from_text, to_text
 from arknode.messages.channels import ChannelKeys, Offer
 from arknode.protocol import schnorr
 from arknode.protocol.channel import ChannelPolicy

@@ -3,7 +3,7 @@
 import pytest
 
 from arknode import InsufficientFunds, NotFound, OperationFailed, Refused
-from arknode.channel_views import to_text
+from arknode.api.channel_views import to_text
 from arknode.messages.vtxo import MANAGER, Relay, SpendCompleted
 from arknode.protocol import schnorr
 from arknode.protocol.address import ArkAddress

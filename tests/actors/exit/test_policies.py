@@ -6,7 +6,7 @@ import pytest
 
 from arknode import ExitResolver, InvalidInput, OperationFailed, Presigned, Refused, Sweepable
 from arknode.actors.scripts import current_lock
-from arknode.engine import Extensions
+from arknode.engine.wiring import Extensions
 from arknode.messages.coins import Purpose
 from arknode.protocol import schnorr
 from arknode.protocol.address import ArkAddress, onchain_script

@@ -3,7 +3,7 @@ import pytest
 from arknode import Policy
 from arknode.actors.runtime.actor import DurableActor
 from arknode.devnet.chain import BlockRefused
-from arknode.engine import Extensions
+from arknode.engine.wiring import Extensions
 from arknode.messages.fraud import FRAUD, Endangered, Guard
 from arknode.protocol.tx import Tx
 from arknode.sim.transport import Fault

@@ -272,7 +272,7 @@ def test_dust_is_refused_on_the_round_route_before_anything_is_stored(world, ali
 
 
 def test_attempts_thin_out_against_an_operator_that_denies_each(world, alice, monkeypatch):
-    monkeypatch.setattr("arknode.actors.pacing.PROMPT_ATTEMPTS", 1)
+    monkeypatch.setattr("arknode.actors.rules.pacing.PROMPT_ATTEMPTS", 1)
     alice.grant(50_000)
     world.operator.faults.withhold_offboard = True
     operation = alice.offboard(TO, all=True)

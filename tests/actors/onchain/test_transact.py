@@ -2,9 +2,9 @@
 
 import pytest
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.runtime.actor import DurableActor
-from arknode.engine import Extensions
+from arknode.engine.wiring import Extensions
 from arknode.messages.actions import Action, Kind, Payment
 from arknode.messages.onchain import ONCHAIN, Order, Transact, Transacted
 from arknode.protocol.address import onchain_script

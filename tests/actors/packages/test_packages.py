@@ -5,8 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from arknode import InvalidInput, NotRunning, Refused, home
-from arknode.config import Config
+from arknode import InvalidInput
+from arknode import NotRunning
+from arknode import Refused
+from arknode.home import setup
+from arknode.home.config import Config
 from arknode.messages.packages import SEAL_KEY
 from arknode.protocol import schnorr
 from arknode.protocol.address import ArkAddress
@@ -42,7 +45,7 @@ def alice(world, bob):
 def without_operator(world, package, name="heir", **options):
     """A wallet made from the words and the package, with the operator gone."""
     world.operator.stop()
-    home.create(world.directory / name, NOWHERE, plug_in(world)[0], WORDS, package=package)
+    setup.create(world.directory / name, NOWHERE, plug_in(world)[0], WORDS, package=package)
     return world.wallet(name, **options)
 
 

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from arknode.actors import ledger
+from arknode.actors.books import ledger
 from arknode.actors.onchain import effects
 from arknode.actors.reaper import actor as reaper
 from arknode.actors.runtime.actor import DurableActor
-from arknode.engine import Extensions
+from arknode.engine.wiring import Extensions
 from arknode.messages.actions import Abandon, Action, Kind, Stage
 from arknode.messages.onchain import ONCHAIN, Sign
 from arknode.messages.reaper import REAPER, Reap, Scan

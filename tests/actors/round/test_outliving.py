@@ -2,7 +2,7 @@
 
 import pytest
 
-from arknode.actors.pacing import next_attempt_at
+from arknode.actors.rules.pacing import next_attempt_at
 from arknode.actors.round.effects import handlers
 from arknode.messages.errors import Refused
 from arknode.messages.round import HangUp, Listen, Phase, Register
@@ -67,7 +67,7 @@ def test_board_whose_deposit_stays_away_fails_and_is_still_adopted_if_it_returns
 def test_attempts_thin_out_however_often_the_user_syncs(world, alice, monkeypatch):
     assert next_attempt_at(0, 15) == 0
     assert next_attempt_at(0, 43) > 365 * DAY
-    monkeypatch.setattr("arknode.actors.pacing.PROMPT_ATTEMPTS", 2)
+    monkeypatch.setattr("arknode.actors.rules.pacing.PROMPT_ATTEMPTS", 2)
     operation = withheld(world, alice, "refresh", attempts=2)
     for _ in range(3):
         alice.sync()

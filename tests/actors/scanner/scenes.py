@@ -1,7 +1,7 @@
 """A chain that moves only when told, and ways to watch a scanner at work."""
 
 from arknode.actors.runtime.actor import DurableActor
-from arknode.engine import Extensions
+from arknode.engine.wiring import Extensions
 from arknode.messages.coins import Purpose
 from arknode.messages.scanner import SCANNER, Eventuality
 from arknode.protocol import onchain, schnorr

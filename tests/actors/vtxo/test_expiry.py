@@ -1,6 +1,6 @@
 import pytest
 
-from arknode.actors.expiry import Urgency, deadlines, is_short_lived, thresholds, urgency
+from arknode.actors.rules.expiry import Urgency, deadlines, is_short_lived, thresholds, urgency
 from arknode.actors.policy import BLOCK, Policy
 from tests.actors.vtxo.coins import EXPIRY, before_expiry, vtxo
 

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from arknode.actors import weights
-from arknode.actors.surcharge import surcharged
+from arknode.actors.rules import weights
+from arknode.actors.rules.surcharge import surcharged
 from arknode.actors.wallet.compose import Composer
 from arknode.messages.errors import Refused
 from arknode.messages.operator import Terms

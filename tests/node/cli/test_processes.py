@@ -12,7 +12,7 @@ import pytest
 
 from arknode import Node
 from arknode.cli._standby import Standby
-from arknode.layout import open_store
+from arknode.home.layout import open_store
 from arknode.storage import runtime as tables
 from arknode.storage.lock import DirectoryLock
 from tests.node.cli.shell import User, arknode, finished, until

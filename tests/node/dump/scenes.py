@@ -1,7 +1,7 @@
 """Nodes in trouble, for dumps to tell of."""
 
 from arknode.actors.runtime.actor import DurableActor
-from arknode.engine import Extensions
+from arknode.engine.wiring import Extensions
 from arknode.messages.codec import Record, record
 from arknode.messages.errors import Unreachable
 from arknode.messages.runtime import Effect, Retry

@@ -1,0 +1,1 @@
+"""The only writers of the tables that several actors share, as verbs."""

@@ -1,0 +1,142 @@
+"""Taking a verified VTXO into the wallet, whichever way it came."""
+
+from __future__ import annotations
+
+from arknode.actors.books import ledger
+from arknode.actors.rules.finality import is_final
+from arknode.actors.rules.listing import as_listed
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.turn import Turn
+from arknode.actors.scripts import find_own
+from arknode.messages.actions import Action, Kind, Stage
+from arknode.messages.coins import Assets, Lock, Provenance, Vtxo
+from arknode.messages.operator import IndexedVtxo
+from arknode.messages.round import Output
+from arknode.messages.scanner import SCANNER, Eventuality, Fate
+from arknode.messages.vtxo import MANAGER, Admit
+from arknode.protocol.ancestry import Role
+from arknode.protocol.assets import output_assets
+from arknode.protocol.branch import BATCH_OUTPUT
+from arknode.protocol.errors import DecodeError
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import Tx
+from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, SPENDERS, put_provenance
+from arknode.storage.coins import find_coin, is_known
+from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS, TIP, time_of_height
+
+
+def describe(view: View, outpoint: Outpoint, amount: int, lock: Lock, now: int) -> Vtxo:
+    """A VTXO as its stored ancestry shows it. Expiry is ours to compute, not the operator's."""
+    made_by = ANCESTORS.need(view, outpoint.txid).ancestor
+    expires_at, lifetime = expiry_of(view, outpoint.txid, now)
+    return Vtxo(
+        outpoint,
+        amount,
+        lock,
+        created_at=min(now, expires_at),
+        expires_at=expires_at,
+        lifetime=lifetime,
+        depth=made_by.depth,
+        commitments=tuple(made_by.lifetimes),
+        preconfirmed=made_by.role is not Role.TREE,
+        unconfirmed=any(COMMITMENTS.need(view, id).block is None for id in made_by.lifetimes),
+        swept=amount < TERMS.need(view).dust,
+        assets=_assets(made_by.tx, outpoint.vout),
+        counts_blocks=counts_blocks(view, outpoint.txid),
+    )
+
+
+def expiry_of(view: View, txid: str, now: float) -> tuple[int, int]:
+    """When the first batch under a stored transaction expires, and that batch's lifetime.
+
+    A lifetime in blocks is counted from the tip.
+    """
+
+    def expiry(id: str, lifetime: int) -> int:
+        batch = COMMITMENTS.need(view, id)
+        if batch.block is None or not (blocks := _lifetime_in_blocks(view, id)):
+            return batch.started_at + lifetime
+        return time_of_height(view, batch.block.height + blocks, now)
+
+    lifetimes = ANCESTORS.need(view, txid).ancestor.lifetimes.items()
+    return min((expiry(id, lifetime), lifetime) for id, lifetime in lifetimes)
+
+
+def counts_blocks(view: View, txid: str) -> bool:
+    batches = ANCESTORS.need(view, txid).ancestor.lifetimes
+    return any(_lifetime_in_blocks(view, id) for id in batches)
+
+
+def _lifetime_in_blocks(view: View, commitment: str) -> int:
+    """Zero for a batch whose lifetime is in seconds."""
+    root = SPENDERS.get(view, Outpoint.of(commitment, BATCH_OUTPUT))
+    delay = ANCESTORS.need(view, root).ancestor.delay if root else None
+    return delay.value if delay and not delay.in_seconds else 0
+
+
+def _assets(tx: Tx, vout: int) -> Assets:
+    try:
+        return tuple(sorted(output_assets(tx, vout).items()))
+    except DecodeError:
+        return ()  # An operator that let this packet pass knows no assets.
+
+
+def take(
+    turn: Turn, outpoint: Outpoint, output: Output, row: IndexedVtxo | None = None
+) -> Vtxo | None:
+    """Admit an output if it is ours and new. A payment also gets its entry in history."""
+    own = None if output.onchain else find_own(turn.txn, output.script)
+    if own is None or is_known(turn.txn, outpoint):
+        return None
+    vtxo = describe(turn.txn, outpoint, output.amount, own.lock, int(turn.now))
+    vtxo = as_listed(vtxo, row) if row else vtxo
+    ledger.relay(turn, [outpoint], Admit(vtxo))
+    for txid in vtxo.commitments if vtxo.unconfirmed else ():
+        if COMMITMENTS.need(turn.txn, txid).block is None:  # Its last watch may have ended.
+            _watch(turn, txid)
+    if output.payment:
+        receipt = Action(
+            receipt_id(outpoint),
+            Kind.RECEIVE,
+            int(turn.now),
+            owner=MANAGER,
+            stage=Stage.SUBMITTED,
+            amount=vtxo.amount,
+            outputs=(outpoint,),
+            txid=outpoint.txid,
+            label=own.label,
+            parked="its commitment to confirm",
+            note="it carries assets, so its sats are kept apart" if vtxo.assets else "",
+        )
+        (ledger.save if vtxo.unconfirmed else ledger.finish)(turn, receipt)
+    return vtxo
+
+
+def receipt_id(outpoint: Outpoint) -> str:
+    """Of the movement that brought a coin in from outside."""
+    return ledger.derived_id(outpoint)
+
+
+def awaits_commitment(view: View, receipt: Action) -> bool:
+    """Whether a commitment under the coin that it brought, spent or not, is in no block."""
+    coin = find_coin(view, receipt.outputs[0])
+    under = (COMMITMENTS.get(view, txid) for txid in (coin.vtxo.commitments if coin else ()))
+    return any(commitment and commitment.block is None for commitment in under)
+
+
+def keep_provenance(turn: Turn, provenance: Provenance, policy: Policy) -> None:
+    """Store verified ancestry, and follow the commitments that it hangs from."""
+    put_provenance(turn.txn, provenance)
+    tip = TIP.get(turn.txn)
+    for txid in provenance.commitments:
+        if not (tip and is_final(COMMITMENTS.need(turn.txn, txid).block, tip.header.block, policy)):
+            _watch(turn, txid)
+
+
+def _watch(turn: Turn, txid: str) -> None:
+    """Have the manager told how a commitment stands, until it is final or dead."""
+    known = COMMITMENTS.need(turn.txn, txid)
+    inputs = tuple(txin.outpoint for txin in Tx.parse(known.raw).inputs)
+    fate = Fate.CONFIRMED if known.block else Fate.UNSEEN
+    turn.call(SCANNER, Eventuality(txid, MANAGER, inputs, fate=fate, block=known.block))

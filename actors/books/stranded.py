@@ -1,0 +1,73 @@
+"""A way on for coins that were signed away to an operation which can never be tried again."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from arknode.actors.books import ledger
+from arknode.actors.rules.expiry import Urgency, urgency
+from arknode.actors.policy import Policy
+from arknode.actors.ports import Chain
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.coins import Coin, Forfeiting, PendingForfeit, Utxo
+from arknode.messages.operator import IndexedVtxo
+from arknode.messages.vtxo import Release
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.balance import TIMES
+from arknode.storage.coins import UTXOS
+from arknode.storage.exits import ENDED_JOBS
+from arknode.storage.onchain import is_mature
+from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS
+
+ON_CHAIN = "it is on chain, so only an exit can take it"
+"""The dispute of a coin that is in a block and has no exit under way."""
+
+
+def free_expired(turn: Turn, holder: str, coins: Iterable[Coin], policy: Policy) -> None:
+    """Let a round reclaim those that have expired, by the chain's time and not by a clock.
+
+    The operator can sweep such a coin, so its forfeit gives nothing more away, and no exit is left
+    to end the lock. The operation stays pending until its coins are gone.
+    """
+    now = TIMES.get(turn.txn, "median")
+    for coin in coins:
+        locked = isinstance(coin.state, PendingForfeit | Forfeiting) and coin.holder == holder
+        if locked and urgency(coin.vtxo, now, policy) is Urgency.EXPIRED:
+            ledger.relay(turn, [coin.vtxo.outpoint], Release(holder))
+
+
+def freed_deposit(view: View, outpoint: Outpoint) -> Utxo | None:
+    """The deposit of a pending round, if the round has let it go and it can be swept.
+
+    The sweep and the round's commitments exclude each other, so whichever confirms ends the other.
+    """
+    utxo = UTXOS.get(view, outpoint)
+    return utxo if utxo and not utxo.holder and is_mature(view, utxo) else None
+
+
+def is_crumb(view: View, coin: Coin) -> bool:
+    """Its exit was declined as dust, and not only because fees were high."""
+    job = ENDED_JOBS.get(view, coin.vtxo.outpoint)
+    declined = job is not None and job.problem is not None and job.problem.code == "dust"
+    return declined and is_tiny(view, coin.vtxo.amount)
+
+
+def is_tiny(view: View, amount: int) -> bool:
+    """A sweep at any usual fee rate would leave dust."""
+    return amount < 2 * TERMS.need(view).dust
+
+
+def is_beyond_refresh(view: View, coin: Coin) -> bool:
+    return coin.vtxo.dispute == ON_CHAIN and is_tiny(view, coin.vtxo.amount)
+
+
+def only_crumbs(view: View, coins: Iterable[Coin], on_chain: Collection[Outpoint]) -> bool:
+    """No batch takes any of them and no exit can, so a lock has nothing left to protect."""
+    return all(coin.vtxo.outpoint in on_chain and is_crumb(view, coin) for coin in coins)
+
+
+def published(chain: Chain, listed: Iterable[IndexedVtxo]) -> tuple[Outpoint, ...]:
+    """Those that the indexer calls unrolled, and that the chain really has in a block."""
+    unrolled = (vtxo.outpoint for vtxo in listed if vtxo.unrolled)
+    return tuple(at for at in unrolled if (seen := chain.sighting(at.txid)) and seen.block)

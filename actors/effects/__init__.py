@@ -1,0 +1,1 @@
+"""What the effect handlers of several actors share. Nothing here runs in a turn."""

@@ -1,0 +1,173 @@
+"""Fetching a VTXO's ancestry from the indexer and the chain, and verifying what is new of it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Sequence
+
+from arknode.actors.effects.environment import Environment
+from arknode.actors.ports import IndexerPrivate
+from arknode.actors.scripts import find_own
+from arknode.messages.coins import Commitment, Provenance
+from arknode.messages.errors import ArknodeError
+from arknode.messages.operator import IndexedVtxo
+from arknode.messages.round import Input
+from arknode.protocol.ancestry import MAX_ANCESTORS, Ancestor, Role, Trust, verify_ancestry
+from arknode.protocol.errors import ProtocolError, VerificationError
+from arknode.protocol.intent import IntentKind
+from arknode.protocol.psbt import Psbt
+from arknode.protocol.script import subdust_script
+from arknode.protocol.tx import Tx, TxOut
+from arknode.storage.ancestry import COMMITMENTS, ancestor
+from arknode.storage.balance import expiry_time
+from arknode.storage.txn import View
+from arknode.storage.wallet import SIGNERS, TERMS, TIP
+
+WALKED_LEVELS = 4
+"""Most payments end in known ancestors within this many. Beyond it, the chain is listed whole."""
+PREFETCHED_LEVELS = 12
+MAX_COMMITMENTS = MAX_ANCESTORS // 2
+"""Each brings at least a tree transaction and a checkpoint."""
+
+
+def trusted_signers(view: View) -> frozenset[bytes]:
+    return frozenset(map(bytes.fromhex, SIGNERS.keys(view)))
+
+
+def _parents(psbts: Iterable[Psbt]) -> list[str]:
+    return [txin.outpoint.txid for psbt in psbts for txin in psbt.tx.inputs]
+
+
+class Tracer:
+    """Verifies coins one after another, each building on what the earlier ones proved."""
+
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self._ancestors: dict[str, Ancestor] = {}
+        self._commitments: dict[str, Commitment] = {}
+        self._at_hand: dict[str, Psbt] = {}
+        with env.store.read() as view:
+            terms, tip = TERMS.need(view), TIP.get(view)
+            self._trust = Trust(
+                trusted_signers(view),
+                terms.forfeit_key,
+                env.policy.checkpoint_floor(terms.network),
+                expiry_time(view, env.clock()),
+                tip.header.block.height if tip else 0,
+                min(terms.exit_delay.approx_seconds, env.policy.checkpoint_floor(terms.network)),
+                env.policy.max_checkpoints,
+            )
+
+    def prefetch(self, vtxos: Sequence[IndexedVtxo]) -> None:
+        """Ask for the ancestors of many coins together. What fails is left for `trace` to judge."""
+        asked = {txid for vtxo in vtxos for txid in vtxo.commitments}
+        wanted = self._unknown([vtxo.outpoint.txid for vtxo in vtxos], asked)
+        with contextlib.suppress(ArknodeError, ProtocolError):
+            for _ in range(PREFETCHED_LEVELS):
+                if len(wanted) < 2 or len(self._at_hand) + len(wanted) > MAX_ANCESTORS:
+                    return
+                got = self._env.operator.virtual_txs(wanted)
+                self._at_hand |= got
+                wanted = self._unknown(_parents(got.values()), asked)
+
+    def trace(self, vtxo: IndexedVtxo) -> Provenance:
+        """What must be stored for this coin, beyond the store and this tracer's earlier results."""
+        try:
+            found = self._verify(vtxo, [], "")
+        except IndexerPrivate:
+            found = self._verify(vtxo, *self.unlock(vtxo))
+        except VerificationError as error:
+            listed, token = self.unlock(vtxo) if error.code == "missing_signature" else ([], "")
+            if not token:
+                raise
+            found = self._verify(vtxo, listed, token)
+        self._ancestors |= found.ancestors
+        self._commitments |= found.commitments
+        return found
+
+    def unlock(self, vtxo: IndexedVtxo) -> tuple[list[str], str]:
+        """Its ancestors and a token, from an indexer that shows only owners their transactions."""
+        with self._env.store.read() as view:
+            own = find_own(view, vtxo.script)
+        if own is None:
+            return [], ""
+        proof = self._env.prove(IntentKind.GET_DATA, [Input(vtxo.outpoint, vtxo.amount, own.lock)])
+        return self._env.operator.ancestors(vtxo.outpoint, proof, MAX_ANCESTORS)
+
+    def commitment(self, txid: str) -> Commitment:
+        """From the chain, never from the operator."""
+        chain, now = self._env.chain, int(self._env.clock())
+        tx, sighting = chain.transaction(txid), chain.sighting(txid)
+        if tx is None or sighting is None:
+            message = f"commitment {txid} is neither in a block nor in the mempool"
+            raise VerificationError(message, "commitment_unknown")
+        block = sighting.block
+        return Commitment(
+            tx.serialize(witness=False), min(now, block.time if block else now), block
+        )
+
+    def _verify(self, vtxo: IndexedVtxo, listed: list[str], token: str) -> Provenance:
+        txid, fetched = vtxo.outpoint.txid, self._fetch(vtxo, listed, token)
+        new, txs = dict[str, Commitment](), {}
+        for id in self._roots(fetched):
+            with self._env.store.read() as view:
+                commitment = self._commitments.get(id) or COMMITMENTS.get(view, id)
+            try:
+                commitment = commitment or new.setdefault(id, self.commitment(id))
+            except VerificationError:
+                if id in vtxo.commitments:
+                    raise
+                continue  # A tree transaction that the indexer left out, as verifying will say.
+            txs[id] = Tx.parse(commitment.raw)
+        ancestors = verify_ancestry(txid, fetched, txs, self._known, self._trust)
+        made_by = ancestors.get(txid) or self._known(txid)
+        is_vtxo = made_by is not None and made_by.role is not Role.CHECKPOINT
+        claimed = [TxOut(vtxo.amount, vtxo.script)]
+        if self._is_subdust(vtxo):
+            claimed.append(TxOut(vtxo.amount, subdust_script(vtxo.script)))
+        output = made_by.tx.output(vtxo.outpoint.vout) if made_by and is_vtxo else None
+        if output not in claimed:
+            message = f"{vtxo.outpoint} does not pay {vtxo.amount} sat to our script"
+            raise VerificationError(message, "amount_mismatch")
+        return Provenance(ancestors, new)
+
+    def _roots(self, fetched: dict[str, Psbt]) -> list[str]:
+        """What the trees hang from. The indexer names just one commitment for each input."""
+        trees = (psbt for psbt in fetched.values() if psbt.inputs and not psbt.inputs[0].leaves)
+        roots = self._unknown([psbt.tx.inputs[0].outpoint.txid for psbt in trees], set(fetched))
+        if len(roots) > MAX_COMMITMENTS:
+            message = f"the coin descends from more than {MAX_COMMITMENTS} new commitments"
+            raise VerificationError(message, "ancestry_too_large")
+        return roots
+
+    def _fetch(self, vtxo: IndexedVtxo, listed: list[str], token: str) -> dict[str, Psbt]:
+        operator, fetched, level = self._env.operator, dict[str, Psbt](), 0
+        asked = set(vtxo.commitments)
+        wanted = self._unknown([vtxo.outpoint.txid], asked)
+        while wanted:
+            level += 1
+            if level == WALKED_LEVELS + 1:
+                listed = listed or operator.ancestors(vtxo.outpoint, None, MAX_ANCESTORS)[0]
+                wanted += self._unknown(listed, asked)
+            if len(fetched) + len(wanted) > MAX_ANCESTORS + MAX_COMMITMENTS:
+                message = f"the coin has more than {MAX_ANCESTORS} ancestors that are new to us"
+                raise VerificationError(message, "ancestry_too_large")
+            answer = {id: self._at_hand[id] for id in wanted if id in self._at_hand and not token}
+            answer |= operator.virtual_txs([id for id in wanted if id not in answer], token)
+            got = [answer[txid] for txid in wanted if txid in answer]
+            fetched |= {psbt.txid: psbt for psbt in got}
+            wanted = self._unknown(_parents(got), asked)
+        return fetched
+
+    def _unknown(self, txids: Sequence[str], asked: set[str]) -> list[str]:
+        fresh = [txid for txid in dict.fromkeys(txids) if txid not in asked]
+        asked.update(fresh)
+        return [txid for txid in fresh if not self._known(txid)]
+
+    def _known(self, txid: str) -> Ancestor | None:
+        with self._env.store.read() as view:
+            return self._ancestors.get(txid) or ancestor(view, txid)
+
+    def _is_subdust(self, vtxo: IndexedVtxo) -> bool:
+        with self._env.store.read() as view:
+            return vtxo.amount < TERMS.need(view).dust

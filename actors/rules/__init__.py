@@ -1,0 +1,1 @@
+"""Decisions that several actors make in the same way."""

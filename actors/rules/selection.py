@@ -1,0 +1,198 @@
+"""Choosing the coins for a payment. The same coins give the same choice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from arknode.actors.books import ledger
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.coins import Coin, Vtxo
+from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput, Refused
+from arknode.messages.vtxo import Amend, ReserveSpend
+from arknode.protocol.ancestry import MAX_ANCESTORS
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.balance import Shelf, expiry_time, read_balance
+from arknode.storage.coins import VTXOS, coins_on, largest_coins, shelved
+from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS
+
+Fee = Callable[[Sequence[Vtxo], int], int]
+"""The fee for spending these coins with that much change; no change is zero."""
+MAX_PASSES = 100
+SHORTLIST = 256
+"""How many of the largest coins are read when the soonest to expire do not pay."""
+REQUEST_REFUSALS = (
+    "amount_too_high",
+    "amount_too_low",
+    "build_version_too_old",
+    "digest_mismatch",
+    "intent_insufficient_fee",
+    "invalid_intent_message",
+    "invalid_intent_timerange",
+    "invalid_pkscript",
+    "tx_too_large",
+)
+"""The operator's codes that no one coin can be the cause of."""
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    coins: tuple[Vtxo, ...]
+    fee: int
+    change: int
+
+
+def payable_signers(view: View, now: float) -> list[bytes]:
+    """The operator's key, and its retired ones for as long as it lets their coins be spent."""
+    terms = TERMS.need(view)
+    return [terms.signer, *(old.key for old in terms.deprecated if not 0 < old.cutoff <= now)]
+
+
+def spendable(view: View, now: float, among: Iterable[Coin] | None = None) -> Iterator[Vtxo]:
+    """Soonest expiry first, and read only as far as needed.
+
+    A coin that the operator would refuse is left out, or it would spoil every payment in turn.
+    One that it has refused before, or whose exit delay it now finds too short, may still be taken.
+    Those come last and largest first, so that they meet as few other coins as possible.
+    """
+    time, signers = expiry_time(view, now), payable_signers(view, now)
+    least_delay, doubtful = TERMS.need(view).exit_delay.approx_seconds, list[Vtxo]()
+    for vtxo in (coin.vtxo for coin in among or coins_on(view, Shelf.SPENDABLE)):
+        usable = vtxo.lock.signer in signers and vtxo.depth + 2 <= MAX_ANCESTORS
+        if not usable or 0 < vtxo.expires_at <= time:
+            continue
+        if vtxo.refusals or (vtxo.lock.delay and vtxo.lock.delay.approx_seconds < least_delay):
+            doubtful.append(vtxo)
+        else:
+            yield vtxo
+    yield from sorted(doubtful, key=lambda vtxo: (vtxo.refusals, -vtxo.amount))
+
+
+def note_refusal(turn: Turn, outpoints: Iterable[Outpoint]) -> None:
+    """One of these coins may be why the operator refused a request."""
+    for coin in filter(None, (VTXOS.get(turn.txn, outpoint) for outpoint in outpoints)):
+        counted = Amend(refusals=coin.vtxo.refusals + 1)
+        ledger.relay(turn, [coin.vtxo.outpoint], counted, whole=False)
+
+
+def spendable_amount(view: View, now: float) -> int:
+    """In a crowded wallet the balance stands in, though the operator may refuse part of it."""
+    if _is_crowded(view):
+        return read_balance(view, now).spendable
+    return sum(vtxo.amount for vtxo in spendable(view, now))
+
+
+def choose(
+    view: View, now: float, amount: int, min_change: int, max_inputs: int, fee: Fee
+) -> Selection:
+    """`select` from the wallet, at a cost that does not grow with it."""
+    try:
+        return select(_shortlist(view, now, max_inputs), amount, min_change, max_inputs, fee)
+    except InsufficientFunds:
+        if not _is_crowded(view):
+            raise
+    held = read_balance(view, now).spendable
+    if held < amount:
+        raise InsufficientFunds(f"cannot pay {amount} sat out of {held} spendable")
+    if next(islice(spendable(view, now), max_inputs, None), None) is None:
+        raise FundsLocked(f"cannot pay {amount} sat: most of {held} must be refreshed first")
+    raise _too_many(amount, max_inputs)
+
+
+def _shortlist(view: View, now: float, max_inputs: int) -> Iterator[Vtxo]:
+    soonest = set[Outpoint]()
+    for vtxo in islice(spendable(view, now), max_inputs + 1):
+        soonest.add(vtxo.outpoint)
+        yield vtxo
+    largest = islice(spendable(view, now, largest_coins(view)), max(SHORTLIST, max_inputs))
+    yield from (vtxo for vtxo in largest if vtxo.outpoint not in soonest)
+
+
+def _is_crowded(view: View) -> bool:
+    return next(islice(shelved(view, Shelf.SPENDABLE), SHORTLIST, None), None) is not None
+
+
+def named(turn: Turn, holder: str, outpoints: Sequence[Outpoint]) -> list[Vtxo]:
+    """The coins that the user chose, if each of them can be spent. Nothing is reserved."""
+    if len(set(outpoints)) != len(outpoints):
+        raise InvalidInput("the same VTXO is named twice")
+    with turn.atomic(keep=False):
+        ledger.relay(turn, outpoints, ReserveSpend(holder))
+    vtxos = [VTXOS.need(turn.txn, outpoint).vtxo for outpoint in outpoints]
+    for vtxo in (vtxo for vtxo in vtxos if vtxo.unconfirmed or vtxo.dispute):
+        raise FundsLocked(f"VTXO {vtxo.outpoint} is held: {vtxo.dispute or 'it is unconfirmed'}")
+    return vtxos
+
+
+def no_fee(coins: Sequence[Vtxo], change: int) -> int:
+    return 0
+
+
+def least_fee(needed: Callable[[int], int]) -> int:
+    """The lowest fee that covers itself, where paying it shrinks the outputs that are charged."""
+    fee, tried = 0, dict[int, int]()
+    while fee not in tried and len(tried) < MAX_PASSES:
+        tried[fee] = needed(fee)
+        fee = tried[fee]
+    enough = [offered for offered, wanted in tried.items() if wanted <= offered]
+    if not enough:
+        raise Refused("the operator's fee grows faster than it can be paid", "invalid_fee_program")
+    return min(enough)
+
+
+def cover(coins: Sequence[Vtxo], amount: int, min_change: int, fee: Fee) -> Selection | None:
+    """How exactly these coins pay the amount, if they can."""
+    left = sum(coin.amount for coin in coins) - amount
+    if left < 0:
+        return None
+    if left == fee(coins, 0):
+        return Selection(tuple(coins), left, 0)
+    if left < min_change:
+        return None
+    charged = least_fee(lambda offered: fee(coins, max(left - offered, min_change)))
+    return (
+        Selection(tuple(coins), charged, left - charged) if left - charged >= min_change else None
+    )
+
+
+def select(
+    coins: Iterable[Vtxo], amount: int, min_change: int, max_inputs: int, fee: Fee = no_fee
+) -> Selection:
+    """Take coins in the order given; if that needs too many, the largest instead."""
+    remaining, taken = iter(coins), list[Vtxo]()
+    for coin in remaining:
+        taken.append(coin)
+        if len(taken) > max_inputs:
+            break
+        if found := cover(taken, amount, min_change, fee):
+            return found
+    else:
+        raise shortfall(taken, amount, min_change, fee)
+    everything = sorted([*taken, *remaining], key=lambda coin: (-coin.amount, coin.outpoint))
+    for count in range(1, max_inputs + 1):
+        if found := cover(everything[:count], amount, min_change, fee):
+            return found
+    if cover(everything, amount, min_change, fee) is None:
+        raise shortfall(everything, amount, min_change, fee)
+    raise _too_many(amount, max_inputs)
+
+
+def _too_many(amount: int, max_inputs: int) -> Refused:
+    message = f"{amount} sat would take more than {max_inputs} coins: merge some with a refresh"
+    return Refused(message, "too_many_inputs")
+
+
+def shortfall(coins: Sequence[Vtxo], amount: int, min_change: int, fee: Fee) -> Refused:
+    held = sum(coin.amount for coin in coins)
+    charged = fee(coins, 0) if coins else 0
+    left = held - amount - charged
+    if left < 0:
+        plus = f" and a fee of {charged}" if charged else ""
+        return InsufficientFunds(f"cannot pay {amount} sat{plus} out of {held} spendable")
+    return Refused(
+        f"paying {amount} sat would leave {left}, too little to keep as change (the least is "
+        f"{min_change}): send everything ({held - charged} sat), or less",
+        "change_too_small",
+    )

@@ -1,0 +1,1 @@
+"""The calls that `Node` and `Reader` are made of, and the values that they return."""

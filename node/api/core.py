@@ -1,0 +1,242 @@
+"""What every command of a running node stands on: asking, submitting, catching up and closing."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
+
+from arknode.api import inputs
+from arknode.api import payees
+from arknode.actors.books.passes import progress_of
+from arknode.actors.scripts import address_of
+from arknode.api.inputs import Amount
+from arknode.messages.actions import Action, Payment, Resume
+from arknode.messages.codec import Record
+from arknode.messages.coins import OwnScript, Purpose
+from arknode.messages.errors import ArknodeError, InvalidInput, Refused, Timeout, Unreachable
+from arknode.messages.fraud import FRAUD, Patrol
+from arknode.messages.progress import Ticket
+from arknode.messages.receiver import RECEIVER, CatchUp, Receiving
+from arknode.messages.restore import RESTORER, Restoration, Review
+from arknode.messages.runtime import Problem
+from arknode.messages.scanner import SCANNER, LookNow
+from arknode.messages.wallet import (
+    WALLET,
+    Cancel,
+    CheckTerms,
+    Closing,
+    NewAddress,
+    Request,
+    Submit,
+    TrustSigner,
+)
+from arknode.api.operation import Operation
+from arknode.reader import Reader
+from arknode.storage import runtime as tables
+from arknode.storage.actions import ACTIONS, OPEN
+from arknode.storage.backup import is_reconciling, stale_problem
+from arknode.storage.balance import SCAN, SHELVES, Shelf, scan_problem
+from arknode.storage.fraud import is_watching
+from arknode.storage.receiver import INCOMING
+from arknode.storage.rotation import has_work
+from arknode.storage.rounds import OPEN_ROUNDS
+from arknode.storage.scanner import halt_problem, unlearnt_problems
+from arknode.storage.txn import View
+
+R = TypeVar("R", bound=Record)
+
+CLOSE_SECONDS = 10
+"""How long closing waits for work that could also resume later."""
+BATCH_SECONDS = 300
+"""How long it waits for a batch, which would fail for everybody and earn us a ban."""
+_UNVERIFIED_SHOWN = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Synced:
+    pending: int
+    """Operations that wait for something slow."""
+    problems: tuple[Problem, ...]
+    """Why part of the world could not be read, or a payment could not be verified."""
+
+
+class Core(Reader):
+    @property
+    def runs_here(self) -> bool:
+        """False for a handle on a node that another process runs."""
+        return self._link.runs_node
+
+    def address(self, *, boarding: bool = False, onchain: bool = False, new: bool = False) -> str:
+        """The Ark address; or the one for deposits to board, or that of the on-chain wallet."""
+        if boarding and onchain:
+            raise InvalidInput("an address is for boarding or on-chain, not both")
+        purpose = Purpose.BOARDING if boarding else Purpose.ONCHAIN if onchain else Purpose.VTXO
+        return self._address(NewAddress(purpose, new))
+
+    def cancel(self, operation: Operation | str) -> Operation:
+        """Free the coins of an operation that no other party has heard of yet."""
+        return self._operation(Cancel(self._id(operation)))
+
+    def trust_operator_key(self, key: str) -> None:
+        """Accept the operator's new key, given in hex, although it did not retire the old one."""
+        try:
+            raw = bytes.fromhex(key)
+        except (TypeError, ValueError):
+            raise InvalidInput("an operator's key is 64 or 66 hex digits") from None
+        self._catch_up(WALLET, CheckTerms())
+        self._link.ask(WALLET, TrustSigner(raw[-32:]))
+
+    def sync(self, timeout: float | None = None, *, full: bool = False) -> Synced:
+        """Catch up with the chain and the operator, and drive all work until it must wait.
+
+        With `full`, ask the indexer about every coin and not only for recent changes.
+        """
+        problems = [
+            self._catch_up(SCANNER, LookNow(), timeout),
+            self._catch_up(WALLET, CheckTerms(), timeout),
+            self._catch_up(RECEIVER, CatchUp(full, retry=True), timeout),
+        ]
+        # Each of these costs a synced commit, so an actor with nothing to do is not asked.
+        if self._link.holds(is_watching):
+            problems.append(self._catch_up(FRAUD, Patrol(), timeout))
+        if self._link.holds(lambda view: not OPEN.is_empty(view) or has_work(view)):
+            self._link.ask(WALLET, Resume(restarted=False))
+        if self._link.holds(lambda view: SCAN.has(view, "")):
+            self._link.ask(RESTORER, Review(retry=True))
+        if not self._link.wait(self._is_quiet, timeout):
+            raise Timeout("the node is still at work")
+        with self._link.store.read() as view:
+            problems += _standing_problems(view)
+            distinct = {(p.code if p.is_outage else p): p for p in problems if p}
+            return Synced(OPEN.count(view), tuple(distinct.values()))
+
+    def close(self, *, wait: bool = True) -> None:
+        """Stop, after any batch that we are in. What is unfinished resumes at the next start."""
+        try:
+            if wait and not self._closed and (inside := self._link.inside()):
+                with contextlib.suppress(ArknodeError):
+                    if inside[1].automatic:
+                        self._link.ask(WALLET, Closing())
+                with contextlib.suppress(ArknodeError):  # Even if the node was too busy for that.
+                    self._link.wait(_all_parked, CLOSE_SECONDS)
+                    self._link.wait(_out_of_batches, BATCH_SECONDS)
+        finally:
+            super().close()
+
+    def _ask(self, to: str, message: Record, reply: type[R]) -> R:
+        value = self._link.ask(to, message)
+        if not isinstance(value, reply):
+            raise TypeError(f"{to} answered {type(value).__name__}, not {reply.__name__}")
+        return value
+
+    def _submit(
+        self,
+        request: Request,
+        key: str | None,
+        max_fee: Amount | None,
+        dry_run: bool,
+        label: str | None = None,
+    ) -> Operation:
+        cap = None if max_fee is None else inputs.sats(max_fee, "a fee cap", least=0)
+        key, label = inputs.key(key), inputs.text(label, "a label")
+        self._await_reconciling()
+        return self._operation(Submit(request, key, cap, bool(dry_run), label))
+
+    def _operation(self, message: Record) -> Operation:
+        return Operation(self._link, self._ask(WALLET, message, Action))
+
+    def _id(self, operation: Operation | str) -> str:
+        return operation.id if isinstance(operation, Operation) else self.operation(operation).id
+
+    def _address(self, request: NewAddress) -> str:
+        if request.fresh:
+            self._need_keys_scanned()
+        return address_of(self._ask(WALLET, request, OwnScript).lock, self.network)
+
+    def _await_reconciling(self) -> None:
+        """An event loop is not held up for it: the call is refused, and says why."""
+        asyncio = sys.modules.get("asyncio")
+        if not (asyncio and asyncio._get_running_loop()):
+            self._link.wait(lambda view: not is_reconciling(view), None)
+
+    def _need_keys_scanned(self) -> None:
+        """A wallet made from given words cannot tell a fresh address before it has looked."""
+        self._await_reconciling()
+        with self._link.store.read() as view:
+            if problem := stale_problem(view):
+                raise problem.error()
+
+        def is_settled(view: View) -> bool:
+            return not _unscanned(view) or bool(SCAN.get(view, ""))
+
+        self._link.wait(is_settled, None)
+        with self._link.store.read() as view:
+            if _unscanned(view):
+                message = f"no address is known to be fresh yet; {scan_problem(view)}"
+                raise Refused(message, "scan_incomplete")
+
+    def _onchain_payee(self, address: str) -> Payment:
+        with self._link.store.read() as view:
+            return payees.onchain_payee(view, self._link.now(view), address)
+
+    def _whole_payout(self, address: str, instead: str = "send-onchain") -> Payment:
+        if (payee := self._onchain_payee(address)).amount:
+            message = f"the URI asks for {payee.amount} sat, but this pays whole coins"
+            raise InvalidInput(f"{message}: use {instead}, or give the bare address")
+        return payee
+
+    def _need_fresh(self, to: str, message: Record) -> None:
+        """Catch up, for a command that cannot go on with old news."""
+        if problem := self._catch_up(to, message):
+            raise problem.error(Unreachable)
+
+    def _catch_up(self, to: str, message: Record, timeout: float | None = None) -> Problem | None:
+        """Have a background reader make a fresh pass, and say what went wrong in it."""
+        number = self._ask(to, message, Ticket).number
+        if not self._link.wait(lambda view: progress_of(view, to).finished >= number, timeout):
+            raise Timeout(f"the {to} is still catching up")
+        with self._link.store.read() as view:
+            return progress_of(view, to).problem
+
+    def _is_quiet(self, view: View) -> bool:
+        timer, receiving = tables.next_timer(view), tables.STATES.get(view, RECEIVER)
+        now = self._link.now(view)
+        return (
+            all(mail.not_before > now for mail in tables.MAIL.values(view))
+            and (timer is None or timer[0] > now)
+            and not (isinstance(receiving, Receiving) and receiving.checking)
+            and not progress_of(view, SCANNER).busy
+            and SHELVES.is_empty(view, f"{Shelf.ASKING} ")
+            and SCAN.get(view, "") != ""  # No restore is running.
+            and _all_parked(view)
+            and _out_of_batches(view)
+        )
+
+
+def _standing_problems(view: View) -> Iterator[Problem]:
+    for incoming in islice(INCOMING.values(view), _UNVERIFIED_SHOWN):
+        if problem := incoming.problem:
+            message = f"{incoming.vtxo.outpoint} is not verified: {problem.message}"
+            yield Problem(problem.code, message)
+    yield from unlearnt_problems(view)
+    if incomplete := scan_problem(view):
+        yield Problem("scan_incomplete", incomplete)
+    if halt := halt_problem(view):
+        yield halt
+
+
+def _unscanned(view: View) -> bool:
+    scan = tables.STATES.get(view, RESTORER)
+    return SCAN.has(view, "") and not (isinstance(scan, Restoration) and scan.keys_known)
+
+
+def _all_parked(view: View) -> bool:
+    return all(ACTIONS.need(view, id).parked for id in OPEN.keys(view))
+
+
+def _out_of_batches(view: View) -> bool:
+    return not any(round.phase.in_session for round in OPEN_ROUNDS.values(view))

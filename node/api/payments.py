@@ -1,0 +1,92 @@
+"""The commands that pay and get paid off chain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from arknode.home import files
+from arknode.api import inputs
+from arknode.api import payees
+from arknode.api.core import Core
+from arknode.api.inputs import Amount
+from arknode.home.layout import Directory
+from arknode.messages.actions import Payment
+from arknode.messages.coins import Purpose
+from arknode.messages.errors import InvalidInput
+from arknode.messages.wallet import Commit, NewAddress, Route, Send
+from arknode.api.operation import Operation
+from arknode.protocol.recipients import MAX_FILE_SIZE, parse_recipients
+
+Recipients = Iterable[tuple[str, Amount | None] | tuple[str, Amount | None, str]]
+"""Each an address or URI, an amount, and perhaps a label."""
+
+
+class Payments(Core):
+    def receive(self, label: str = "", amount: Amount | None = None) -> str:
+        """A fresh address. Events and history carry the label of each payment to it."""
+        asked = None if amount is None else inputs.sats(amount)
+        return self._address(NewAddress(Purpose.VTXO, True, inputs.text(label, "a label"), asked))
+
+    def send(
+        self,
+        to: str | Recipients,
+        amount: Amount | None = None,
+        *,
+        all: bool = False,
+        vtxos: Iterable[str] | None = None,
+        in_round: bool = False,
+        key: str | None = None,
+        label: str | None = None,
+        max_fee: Amount | None = None,
+        dry_run: bool = False,
+    ) -> Operation:
+        """Pay an address, a URI or several recipients. A repeat under one `key` pays nothing."""
+        route = Route.IN_ROUND if in_round else Route.DIRECT
+        request = Send(self._payments(to, amount, all), route, inputs.outpoints(vtxos), all)
+        return self._submit(request, key, max_fee, dry_run, label)
+
+    def prepare(
+        self,
+        to: str | Recipients,
+        amount: Amount | None = None,
+        *,
+        all: bool = False,
+        vtxos: Iterable[str] | None = None,
+        key: str | None = None,
+        label: str | None = None,
+        dry_run: bool = False,
+    ) -> Operation:
+        """Reserve coins and fix a payment's `outputs`. Nothing is signed until `commit`."""
+        payments = self._payments(to, amount, all)
+        request = Send(payments, Route.PREPARED, inputs.outpoints(vtxos), all)
+        return self._submit(request, key, None, dry_run, label)
+
+    def commit(self, operation: Operation | str) -> Operation:
+        return self._operation(Commit(self._id(operation)))
+
+    def abort(self, operation: Operation | str) -> Operation:
+        """Free the coins of a prepared payment."""
+        return self.cancel(operation)
+
+    def read_recipients(self, path: Directory) -> list[tuple[str, int, str]]:
+        """The rows of a CSV file, for `send`. One bad row refuses the whole file."""
+        data = files.read(path, MAX_FILE_SIZE)
+        with self._link.store.read() as view:
+            rows = payees.parsed(view, self._link.now(view), partial(parse_recipients, data))
+        return [(row.destination.text, row.amount, row.label) for row in rows]
+
+    def _payments(
+        self, to: str | Recipients, amount: Amount | None, everything: bool
+    ) -> tuple[Payment, ...]:
+        rows: list[Any] = [(to, amount)]
+        if not isinstance(to, str):
+            if amount is not None or everything:
+                raise InvalidInput("with several recipients, each has its own amount")
+            rows = list(to) if isinstance(to, Iterable) else [to]
+        if not all(isinstance(row, tuple | list) and len(row) in (2, 3) for row in rows):
+            raise InvalidInput("each recipient is an (address, amount) pair")
+        with self._link.store.read() as view:
+            to_payee = partial(payees.payment_to, view, self._link.now(view), everything=everything)
+            return tuple(to_payee(*row) for row in rows)

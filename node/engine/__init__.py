@@ -1,0 +1,1 @@
+"""Wiring a node together, and the links by which calls reach it."""

@@ -1,0 +1,57 @@
+"""What a node is plugged into. The simulator supplies its own."""
+
+from __future__ import annotations
+
+import os
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from arknode.actors.ports import Chain, Operator
+from arknode.adapters.arkade import ArkadeClient
+from arknode.adapters.bitcoind import BitcoindChain
+from arknode.adapters.esplora import EsploraChain
+from arknode.adapters.failover import FailoverChain
+from arknode.adapters.http import HttpTransport
+from arknode.adapters.url import BaseUrl
+from arknode.home.config import Config
+from arknode.protocol.block import GENESIS
+from arknode.protocol.network import Network
+
+
+@dataclass(frozen=True, slots=True)
+class Outside:
+    operator: Operator
+    chain: Chain
+    close: Callable[[], None]
+    time: Callable[[], float] = time.time
+    rng: random.Random = field(default_factory=random.SystemRandom)
+    randomness: Callable[[int], bytes] = os.urandom
+
+
+def connect(config: Config, network: Network | None = None) -> Outside:
+    """Given the wallet's `network`, no source that is on another is ever failed over to."""
+    config.check()
+    urls = (config.esplora_url or config.bitcoind_url, *config.fallback_esplora_urls)
+    to_operator, to_chains = HttpTransport(config.operator_url), [*map(HttpTransport, urls)]
+    sources: list[Chain] = [*map(EsploraChain, to_chains)]
+    if config.bitcoind_url:
+        sources[0] = BitcoindChain(
+            to_chains[0],
+            cookie=Path(config.bitcoind_cookie) if config.bitcoind_cookie else None,
+            user=config.bitcoind_user or None,
+            password=config.bitcoind_password or None,
+        )
+    chain = sources[0]
+    if len(sources) > 1:
+        names = (f"source {n} ({BaseUrl.parse(url).origin})" for n, url in enumerate(urls, 1))
+        genesis = GENESIS[network] if network else None
+        chain = FailoverChain(dict(zip(names, sources, strict=True)), time.monotonic, genesis)
+
+    def close() -> None:
+        for transport in (to_operator, *to_chains):
+            transport.close()
+
+    return Outside(ArkadeClient(to_operator), chain, close)

@@ -1,0 +1,1 @@
+"""A wallet's directory: its layout, its settings, and making it."""

@@ -1,0 +1,164 @@
+"""Making a wallet's directory, and unlocking its seed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from arknode.home import config as settings
+from arknode.home import files
+from arknode.api import inputs
+from arknode.actors.wallet.terms import store_terms
+from arknode.adapters import keyfile
+from arknode.adapters.keyfile import KeyFileError, Seed
+from arknode.adapters.signer import SeedSigner
+from arknode.home.config import Config
+from arknode.home.layout import SEED, STORE
+from arknode.messages.codec import decode
+from arknode.messages.coins import Identity
+from arknode.messages.errors import InvalidInput, Refused, StoreError, WrongPassphrase, error_for
+from arknode.messages.operator import Terms
+from arknode.messages.packages import SEAL_KEY
+from arknode.messages.scanner import Tip
+from arknode.engine.outside import Outside
+from arknode.protocol.block import GENESIS
+from arknode.protocol.keys import derive_key, generate_mnemonic, normalize_mnemonic
+from arknode.protocol.network import Network
+from arknode.protocol.package import parse_package
+from arknode.storage.balance import SCAN, TIMES
+from arknode.storage.lock import DirectoryLock
+from arknode.storage.migrations import META
+from arknode.storage.store import Store
+from arknode.storage.wallet import IDENTITY, TIP
+
+
+def create(
+    directory: Path,
+    config: Config,
+    outside: Outside,
+    mnemonic: str | None = None,
+    bip39_passphrase: str = "",
+    passphrase: str | None = None,
+    allow_mainnet: bool = False,
+    package: bytes | None = None,
+) -> tuple[str, ...]:
+    """Gives what the chain sources lack that a wallet can do without.
+
+    The seed is written last, so an interrupted call leaves nothing that a second one minds.
+    """
+    with _as_arknode_errors():
+        words = generate_mnemonic(outside.randomness(16)) if mnemonic is None else mnemonic
+        seed = Seed(normalize_mnemonic(words), bip39_passphrase)
+    check_vacant(directory)
+    terms = outside.operator.terms() if package is None else _terms_in(package, seed)
+    tip = outside.chain.tip()
+    network = terms.network
+    _check_network(network, outside, passphrase, allow_mainnet)
+    lacks = outside.chain.lacks()
+    if essential := [lack.message for lack in lacks if lack.essential]:
+        raise InvalidInput("; ".join(essential), "chain_unsuitable")
+    offset = _devnet_offset(outside) if network is Network.REGTEST else 0.0
+    identity = Identity(
+        network,
+        (SeedSigner(seed, network).xpub(0),),
+        int(outside.time() + offset),
+        tip.block.height,
+    )
+    with _as_arknode_errors():
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = DirectoryLock(directory)
+        lock.acquire()
+        try:
+            check_vacant(directory)
+            shutil.rmtree(directory / STORE, ignore_errors=True)
+            with contextlib.closing(Store.create(directory / STORE)) as store, store.write() as txn:
+                IDENTITY.put(txn, "", identity)
+                store_terms(txn, terms)
+                if mnemonic is not None:
+                    SCAN.put(txn, "")
+                TIP.put(txn, "", Tip(tip, offset))
+                TIMES.put(txn, "offset", round(offset * 1000))
+            (directory / settings.FILE).unlink(missing_ok=True)
+            files.create_private(directory / settings.FILE, config.as_toml().encode())
+            keyfile.write_seed(directory / SEED, seed, passphrase)
+        finally:
+            lock.release()
+    return tuple(lack.message for lack in lacks)
+
+
+def read_seed(directory: Path, passphrase: str | None) -> Seed:
+    with _as_arknode_errors():
+        return keyfile.read_seed(
+            directory / SEED, passphrase or os.environ.get("ARKNODE_PASSPHRASE")
+        )
+
+
+def needs_passphrase(directory: Path) -> bool:
+    with _as_arknode_errors():
+        return keyfile.needs_passphrase(directory / SEED)
+
+
+def unlock(seed: Seed, store: Store, outside: Outside) -> SeedSigner:
+    with store.read() as view:
+        identity = IDENTITY.get(view)
+    if identity is None:
+        raise StoreError(f"the store at {store.path} holds no wallet", "store_damaged")
+    signer = SeedSigner(seed, identity.network, outside.randomness)
+    if signer.xpub(0) != identity.xpubs[0]:
+        raise StoreError(f"the store at {store.path} belongs to another seed", "store_damaged")
+    return signer
+
+
+def check_vacant(directory: Path) -> None:
+    taken = os.path.exists(directory / SEED)
+    if not taken and os.path.exists(directory / STORE):
+        with contextlib.closing(Store.open(directory / STORE)) as store, store.read() as view:
+            taken = META.get(view, "boot") > 0
+    if taken:
+        raise Refused(f"{directory} already holds a wallet; nothing was changed", "wallet_exists")
+
+
+def _terms_in(data: bytes, seed: Seed) -> Terms:
+    """As this seed's own backup has them, for when the operator is gone."""
+    with inputs.parsing():
+        package = parse_package(data)
+        xpub = SeedSigner(seed, package.network).xpub(SEAL_KEY.epoch)
+        package.check_owner(package.network, derive_key(xpub, SEAL_KEY.index, SEAL_KEY.branch))
+    return decode(package.terms, Terms)
+
+
+def _devnet_offset(outside: Outside) -> float:
+    """How far the clock that a development network publishes is from ours."""
+    published = outside.chain.clock()
+    offset = 0.0 if published is None else published - outside.time()
+    return offset if abs(offset) >= 1 else 0.0
+
+
+def _check_network(
+    network: Network, outside: Outside, passphrase: str | None, allow_mainnet: bool
+) -> None:
+    genesis = outside.chain.header(0)
+    if genesis is None or genesis.block.hash != GENESIS[network]:
+        message = f"the operator is on {network}, and the chain source is on another network"
+        raise InvalidInput(message, "wrong_network")
+    if network.is_mainnet and not allow_mainnet:
+        message = "this operator is on mainnet and arknode is unaudited: opt in with --mainnet"
+        raise Refused(f"{message} (allow_mainnet=True)", "mainnet_not_allowed")
+    if network.is_mainnet and not passphrase:
+        raise WrongPassphrase("a mainnet wallet needs a passphrase", "passphrase_required")
+
+
+@contextlib.contextmanager
+def _as_arknode_errors() -> Iterator[None]:
+    try:
+        with inputs.parsing():
+            yield
+    except KeyFileError as error:
+        raise error_for(error.code, str(error), StoreError) from None
+    except OSError as error:
+        raise StoreError(
+            f"cannot write {error.filename or 'the wallet'}: {error.strerror}"
+        ) from None
