@@ -1,15 +1,11 @@
-"""The wallet's own scripts: deriving them from public keys, and remembering each one given out."""
+"""The wallet's own scripts: deriving them from public keys, and finding them again."""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Protocol
 
-from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Payment
 from arknode.messages.coins import Identity, KeyRef, Lock, OwnScript, Purpose
 from arknode.messages.operator import Terms
-from arknode.messages.receiver import RECEIVER, Resubscribe
 from arknode.messages.round import Input
 from arknode.protocol.address import ArkAddress, onchain_address
 from arknode.protocol.keys import RECEIVE, derive_key
@@ -19,9 +15,8 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.spend import Spend
 from arknode.protocol.taproot import TapTree
 from arknode.protocol.vtxo_script import default_tree
-from arknode.storage.rotation import change_epoch
-from arknode.storage.txn import Txn, View
-from arknode.storage.wallet import IDENTITY, LAST_INDEX, SCRIPTS, SCRIPTS_FOR, TERMS
+from arknode.storage.txn import View
+from arknode.storage.wallet import IDENTITY, SCRIPTS, SCRIPTS_FOR, TERMS
 
 
 class Held(Protocol):
@@ -79,47 +74,3 @@ def find_own(view: View, script: bytes) -> OwnScript | None:
 def scripts_for(view: View, purpose: Purpose) -> list[bytes]:
     keys = SCRIPTS_FOR.keys(view, f"{purpose} ")
     return [bytes.fromhex(key.partition(" ")[2]) for key in keys]
-
-
-def remember(txn: Txn, own: OwnScript) -> None:
-    lock = own.lock
-    SCRIPTS.put(txn, lock.script.hex(), own)
-    SCRIPTS_FOR.put(txn, f"{lock.purpose} {lock.script.hex()}")
-    counter = f"{lock.key.epoch} {lock.purpose}"
-    LAST_INDEX.put(txn, counter, max(lock.key.index, LAST_INDEX.get(txn, counter)))
-
-
-def _next_lock(view: View, purpose: Purpose, epoch: int) -> Lock:
-    return current_lock(view, purpose, LAST_INDEX.get(view, f"{epoch} {purpose}") + 1, epoch)
-
-
-def give_out(
-    turn: Turn,
-    purpose: Purpose,
-    fresh: bool = False,
-    label: str = "",
-    amount: int | None = None,
-    epoch: int | None = None,
-) -> OwnScript:
-    """The first script of its purpose, or a fresh one; watched before anybody can pay it.
-
-    Unless an epoch is named, it is under the key that takes our change.
-    """
-    epoch = change_epoch(turn.txn) if epoch is None else epoch
-    lock = current_lock(turn.txn, purpose, epoch=epoch)
-    if fresh:
-        lock = _next_lock(turn.txn, purpose, epoch)
-    known = find_own(turn.txn, lock.script)
-    if known and not fresh:
-        return known
-    own = replace(known or OwnScript(lock), label=label, amount=amount)
-    remember(turn.txn, own)
-    if purpose is Purpose.VTXO:
-        turn.tell(RECEIVER, Resubscribe((lock.script,)))
-    return own
-
-
-def to_onchain_wallet(turn: Turn) -> Payment:
-    """Our own on-chain key as the payee of whatever a spend leaves after its fee."""
-    lock = give_out(turn, Purpose.ONCHAIN).lock
-    return Payment(address_of(lock, IDENTITY.need(turn.txn).network), lock.script, 0)

@@ -10,21 +10,17 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from arknode.actors.policy import Policy as Policy
     from arknode.actors.rules.exit_policy import ExitResolver as ExitResolver
     from arknode.actors.rules.exit_policy import Presigned as Presigned
     from arknode.actors.rules.exit_policy import Sweepable as Sweepable
-    from arknode.actors.policy import Policy as Policy
     from arknode.actors.runtime.actor import DurableActor as DurableActor
-    from arknode.audit import Audit as Audit
     from arknode.api.awaitables import Awaitables as Awaitables
     from arknode.api.backup import Backup as Backup
     from arknode.api.channel_views import ChannelInfo as ChannelInfo
     from arknode.api.channel_views import ChannelState as ChannelState
     from arknode.api.channel_views import RecoveryInfo as RecoveryInfo
     from arknode.api.core import Synced as Synced
-    from arknode.dump.model import DeadLetterInfo as DeadLetterInfo
-    from arknode.dump.model import Dump as Dump
-    from arknode.dump.model import OperationTrace as OperationTrace
     from arknode.api.events import EventStream as EventStream
     from arknode.api.exit_views import ExitInfo as ExitInfo
     from arknode.api.exit_views import ExitStep as ExitStep
@@ -33,6 +29,16 @@ if TYPE_CHECKING:
     from arknode.api.health import Health as Health
     from arknode.api.health import Level as Level
     from arknode.api.key_views import KeyInfo as KeyInfo
+    from arknode.api.operation import Operation as Operation
+    from arknode.api.operator_views import OperatorInfo as OperatorInfo
+    from arknode.api.restoring import Scan as Scan
+    from arknode.api.views import Movement as Movement
+    from arknode.api.views import OnchainInfo as OnchainInfo
+    from arknode.api.views import VtxoInfo as VtxoInfo
+    from arknode.audit import Audit as Audit
+    from arknode.dump.model import DeadLetterInfo as DeadLetterInfo
+    from arknode.dump.model import Dump as Dump
+    from arknode.dump.model import OperationTrace as OperationTrace
     from arknode.messages.actions import Event as Event
     from arknode.messages.actions import Kind as Kind
     from arknode.messages.actions import Payment as Payment
@@ -61,16 +67,10 @@ if TYPE_CHECKING:
     from arknode.messages.runtime import Effect as Effect
     from arknode.messages.runtime import Problem as Problem
     from arknode.node import Node as Node
-    from arknode.api.operation import Operation as Operation
-    from arknode.api.operator_views import OperatorInfo as OperatorInfo
     from arknode.protocol.network import Network as Network
     from arknode.protocol.outpoint import Outpoint as Outpoint
     from arknode.reader import Reader as Reader
-    from arknode.api.restoring import Scan as Scan
     from arknode.storage.balance import Balance as Balance
-    from arknode.api.views import Movement as Movement
-    from arknode.api.views import OnchainInfo as OnchainInfo
-    from arknode.api.views import VtxoInfo as VtxoInfo
 
 _HOMES = {
     "actors.rules.exit_policy": "ExitResolver Presigned Sweepable",

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from arknode.api import inputs
+from arknode.actors.books import ledger
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import address_of
+from arknode.api import inputs
 from arknode.api.inputs import Amount
+from arknode.api.payees import payment_to
+from arknode.api.views import Movement
 from arknode.messages.actions import Action, OperationEnded, Status
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import OwnScript, Purpose
@@ -21,10 +24,7 @@ from arknode.messages.runtime import (
     Started,
 )
 from arknode.messages.wallet import WALLET, NewAddress, Send, Submit
-from arknode.api.payees import payment_to
-from arknode.storage.actions import WATCHERS
 from arknode.storage.wallet import IDENTITY
-from arknode.api.views import Movement
 
 __all__ = [
     "Answer",
@@ -59,7 +59,7 @@ def pay(
     submit = Submit(request, key, label=inputs.text(label, "a label"))
     action = turn.call_for(WALLET, submit, Action)
     if action.status is Status.PENDING:
-        WATCHERS.put(turn.txn, f"{action.id} {turn.address}")
+        ledger.notify_at_end(turn, action.id)
     else:
         turn.tell(turn.address, OperationEnded.of(action))
     return Movement.of(action)

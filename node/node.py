@@ -10,23 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from arknode.home import setup
-from arknode.engine import outside
-from arknode.engine import shutdown
-from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.policy import Policy
+from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.outbox import Handler
 from arknode.api.channels import Channels
-from arknode.home.config import Config, checked, url_list
-from arknode.engine.wiring import Extensions, check_guests
 from arknode.api.exits import Exits
 from arknode.api.hosting import Hosting
-from arknode.home.layout import Directory
-from arknode.engine.link import Link
-from arknode.engine.local import LocalLink
-from arknode.messages.errors import NotRunning
-from arknode.messages.runtime import Effect
 from arknode.api.offboarding import Offboarding
 from arknode.api.onchain import Onchain
 from arknode.api.packages import Packages
@@ -35,6 +25,15 @@ from arknode.api.restoring import Restoring
 from arknode.api.rotation import Rotation
 from arknode.api.settling import Settling
 from arknode.api.upkeep import Upkeep
+from arknode.engine import outside, shutdown
+from arknode.engine.link import Link
+from arknode.engine.local import LocalLink
+from arknode.engine.wiring import Extensions, check_guests
+from arknode.home import setup
+from arknode.home.config import Config, checked, url_list
+from arknode.home.layout import Directory
+from arknode.messages.errors import NotRunning
+from arknode.messages.runtime import Effect
 
 log = logging.getLogger("arknode.chain")
 

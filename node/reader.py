@@ -14,28 +14,28 @@ from arknode.api.events import EventStream
 from arknode.api.exit_views import ExitInfo, ExitTx, export, list_exits
 from arknode.api.guard import guard_methods
 from arknode.api.key_views import KeyInfo, read_keys
-from arknode.home.layout import Directory
+from arknode.api.operation import Operation
+from arknode.api.operator_views import OperatorInfo, read_operator
+from arknode.api.views import Movement, OnchainInfo, VtxoInfo
 from arknode.engine.link import Link
+from arknode.home.layout import Directory
 from arknode.messages import catalog
 from arknode.messages.actions import Kind, Status
 from arknode.messages.backup import SPARE_ADDRESSES
 from arknode.messages.errors import InvalidInput, NotFound
-from arknode.api.operation import Operation
-from arknode.api.operator_views import OperatorInfo, read_operator
 from arknode.protocol.network import Network
 from arknode.storage.actions import ACTIONS, HISTORY, KEYS, OPEN
 from arknode.storage.balance import Balance, expiry_time, read_balance
 from arknode.storage.coins import UTXOS, VTXOS
 from arknode.storage.txn import ordinal
 from arknode.storage.wallet import IDENTITY, deposit_expiry
-from arknode.api.views import Movement, OnchainInfo, VtxoInfo
 
 if TYPE_CHECKING:
-    from arknode.audit import Audit
     from arknode.api.backup import Backup
+    from arknode.api.health import Health
+    from arknode.audit import Audit
     from arknode.dump.model import DeadLetterInfo, Dump, OperationTrace
     from arknode.dump.snapshot import Snapshot
-    from arknode.api.health import Health
 
 MAX_NAME_BYTES = 256
 

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 
+from arknode.api.views import Json
 from arknode.dump.machines import MACHINES
 from arknode.sim.run import Tally
 from arknode.sim.schedule import Schedule
 from arknode.sim.simulate import Outcome, play, shrink
-from arknode.api.views import Json
 
 
 @dataclass(slots=True)

@@ -6,9 +6,10 @@ import contextlib
 import random
 from functools import partial
 
+from arknode.api.operation import Operation
+from arknode.api.views import Movement
 from arknode.devnet.chain import Rejected
 from arknode.messages.coins import Purpose
-from arknode.api.operation import Operation
 from arknode.protocol import embit_bridge
 from arknode.protocol.network import Network
 from arknode.protocol.private_key import PrivateKey
@@ -17,7 +18,6 @@ from arknode.protocol.tx import Tx
 from arknode.sim.plays import Plays, fund, pay_stranger, some_amount
 from arknode.sim.run import Run, User
 from arknode.storage.wallet import SCRIPTS
-from arknode.api.views import Movement
 
 PLAYS = Plays()
 

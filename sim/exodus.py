@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from arknode.api.views import Movement, VtxoInfo
 from arknode.devnet.chain import TxRecord
 from arknode.messages.coins import Purpose
 from arknode.protocol.outpoint import Outpoint
@@ -21,7 +22,6 @@ from arknode.sim.faults import FAULTS
 from arknode.sim.plays import fund
 from arknode.sim.run import HOUR, POLICY, Run, User
 from arknode.sim.violation import Violation
-from arknode.api.views import Movement, VtxoInfo
 
 _STUMBLES = ("reorg", "reorg", "eviction", "crash", "crash", "failed_commits", "bad_network")
 FEE_COINS = 3

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from arknode.messages.coins import Purpose
 from arknode.api.operation import Operation
+from arknode.messages.coins import Purpose
 from arknode.protocol.address import ArkAddress, onchain_address, onchain_script
 from arknode.protocol.network import Network
 from arknode.sim.run import Order, Run, User

@@ -14,6 +14,7 @@ from typing import ParamSpec
 
 from arknode.actors.policy import Policy
 from arknode.actors.scripts import scripts_for
+from arknode.api.operation import Operation
 from arknode.audit import audit
 from arknode.devnet.chain import Reorg
 from arknode.devnet.operator import Settings
@@ -21,7 +22,6 @@ from arknode.devnet.profile import Profile
 from arknode.messages.codec import Record, encode
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import ActorFailed, ArknodeError
-from arknode.api.operation import Operation
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.outpoint import Outpoint
 from arknode.sim.coverage import Transition, observe

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from arknode.api.views import Json
 from arknode.messages.errors import InvalidInput
 from arknode.protocol.tx import TxOut
 from arknode.sim import ending
@@ -24,7 +25,6 @@ from arknode.sim.run import Run, Tally
 from arknode.sim.schedule import Ending, Schedule, Step
 from arknode.sim.violation import Violation
 from arknode.sim.workload import WORKLOAD
-from arknode.api.views import Json
 
 OPERATIONS = 50
 

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 import pykka
 
-from arknode.engine import wiring
-from arknode.home import setup
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.scripts import current_lock
 from arknode.adapters.arkade import ArkadeClient
 from arknode.adapters.esplora import EsploraChain
-from arknode.engine.wiring import Extensions
-from arknode.home.layout import open_store
+from arknode.engine import wiring
 from arknode.engine.link import Link, Predicate
+from arknode.engine.outside import Outside
+from arknode.engine.wiring import Extensions
+from arknode.home import setup
+from arknode.home.layout import open_store
 from arknode.messages.codec import Record
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import NotRunning, Timeout
 from arknode.node import Node
-from arknode.engine.outside import Outside
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import TxOut
 from arknode.sim.transport import Intercept, SimTransport

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from arknode.home import setup
 from arknode.actors.policy import Policy
-from arknode.home.config import Config
 from arknode.devnet.clock import START, ManualClock
 from arknode.devnet.network import Devnet
 from arknode.devnet.operator import Settings
 from arknode.engine.wiring import Extensions
+from arknode.home import setup
+from arknode.home.config import Config
 from arknode.sim.wallet import Process, SimNode, plug_in
 
 MAX_STEPS = 1_000_000

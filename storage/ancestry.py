@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
-from arknode.messages.coins import Commitment, Provenance, Verified
-from arknode.protocol.ancestry import MAX_ANCESTORS, Ancestor
-from arknode.protocol.errors import VerificationError
+from arknode.messages.coins import Commitment, Verified
+from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.txn import Index, Table, Txn, View, ordinal
+from arknode.storage.txn import Index, Table, View, ordinal
 
 DAY = 86_400
 
@@ -30,37 +29,10 @@ def ark_spender(view: View, outpoint: Outpoint) -> str:
     return (checkpoint and SPENDERS.get(view, Outpoint.of(checkpoint, 0))) or ""
 
 
-def put_provenance(txn: Txn, provenance: Provenance) -> None:
-    """Every stored ancestor can be published: its parents are here, and no rival is."""
-    for txid, commitment in provenance.commitments.items():
-        if not COMMITMENTS.has(txn, txid):
-            COMMITMENTS.put(txn, txid, commitment)
-    for txid, new in provenance.ancestors.items():
-        parents = [ANCESTORS.get(txn, parent) for parent in new.parents]
-        if not all(parents) or not all(COMMITMENTS.has(txn, id) for id in new.lifetimes):
-            raise VerificationError(f"an ancestor of {txid} is not stored", "ancestor_missing")
-        for txin in new.tx.inputs:
-            rival = SPENDERS.get(txn, txin.outpoint)
-            if rival not in (None, txid):
-                message = f"the operator let both {rival} and {txid} spend {txin.outpoint}"
-                raise VerificationError(message, "double_spend")
-            SPENDERS.put(txn, txin.outpoint, txid)
-        size = 1 + sum(parent.size for parent in parents if parent)
-        ANCESTORS.put(txn, txid, Verified(new, min(size, MAX_ANCESTORS + 1)))
-    inner = {parent for new in provenance.ancestors.values() for parent in new.parents}
-    for txid, new in provenance.ancestors.items():
-        if txid not in inner:
-            review_at(txn, txid, kept_until(txn, new))
-
-
 def kept_until(view: View, ancestor: Ancestor) -> int:
     """Until its last batch expires, a new payment to us can descend from it."""
     batches = ((COMMITMENTS.get(view, id), life) for id, life in ancestor.lifetimes.items())
     return max((batch.started_at + life for batch, life in batches if batch), default=0) + DAY
-
-
-def review_at(txn: Txn, txid: str, time: int) -> None:
-    PRUNABLE.put(txn, f"{ordinal(time)} {txid}")
 
 
 def next_review(view: View, time: int) -> str | None:
@@ -79,16 +51,6 @@ def is_within(view: View, txids: Collection[str], limit: int) -> bool:
         seen.update(new)
         waiting += new
     return len(seen) <= limit
-
-
-def drop_ancestors(txn: Txn, txids: Iterable[str]) -> None:
-    for txid in txids:
-        if old := ancestor(txn, txid):
-            ANCESTORS.delete(txn, txid)
-            for txin in old.tx.inputs:
-                SPENDERS.delete(txn, txin.outpoint)
-            for parent in old.parents:
-                review_at(txn, parent, 0)
 
 
 def exit_path(view: View, txid: str) -> dict[str, Ancestor]:

@@ -114,24 +114,3 @@ def utxo_bucket(utxo: Utxo) -> str:
     if utxo.holder:
         return "pending"
     return "boarding" if utxo.lock.purpose is Purpose.BOARDING else "onchain"
-
-
-def put_utxo(txn: Txn, utxo: Utxo) -> None:
-    remove_utxo(txn, utxo.outpoint)
-    ENDED_UTXOS.delete(txn, utxo.outpoint)
-    UTXOS.put(txn, utxo.outpoint, utxo)
-    BALANCE.add(txn, utxo_bucket(utxo), utxo.amount)
-
-
-def remove_utxo(txn: Txn, outpoint: Outpoint) -> Utxo | None:
-    utxo = UTXOS.get(txn, outpoint)
-    if utxo:
-        UTXOS.delete(txn, outpoint)
-        BALANCE.add(txn, utxo_bucket(utxo), -utxo.amount)
-    return utxo
-
-
-def end_utxo(txn: Txn, outpoint: Outpoint) -> None:
-    """Keep a spent output's record, so that a stale listing cannot credit it again."""
-    if utxo := remove_utxo(txn, outpoint):
-        ENDED_UTXOS.put(txn, outpoint, utxo)

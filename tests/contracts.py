@@ -7,12 +7,12 @@ class SeparateFolders(Contract):
     """Within `container`, only a folder itself imports its modules. Loose modules are shared."""
 
     container = fields.StringField()
-    shared = fields.StringField()
+    shared = fields.SetField(subfield=fields.StringField())
 
     def check(self, graph, verbose):
         everyone = graph.find_descendants(self.container)
         trespasses = []
-        for folder in graph.find_children(self.container) - {self.shared}:
+        for folder in graph.find_children(self.container) - self.shared:
             if inside := graph.find_descendants(folder):
                 inside |= {folder}
                 trespasses += [

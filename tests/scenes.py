@@ -2,10 +2,10 @@
 
 import pytest
 
-from arknode.home import setup
 from arknode.actors.policy import Policy
-from arknode.home.config import load
 from arknode.engine.wiring import Extensions
+from arknode.home import setup
+from arknode.home.config import load
 from arknode.sim.wallet import Process, SimNode, plug_in
 from arknode.sim.world import World
 

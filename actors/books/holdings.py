@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, watches
+from arknode.actors.books.ancestry import put_provenance
+from arknode.actors.policy import Policy
 from arknode.actors.rules.finality import is_final
 from arknode.actors.rules.listing import as_listed
-from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import Assets, Lock, Provenance, Vtxo
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.round import Output
-from arknode.messages.scanner import SCANNER, Eventuality, Fate
+from arknode.messages.scanner import Eventuality, Fate
 from arknode.messages.vtxo import MANAGER, Admit
 from arknode.protocol.ancestry import Role
 from arknode.protocol.assets import output_assets
@@ -20,7 +21,7 @@ from arknode.protocol.branch import BATCH_OUTPUT
 from arknode.protocol.errors import DecodeError
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
-from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, SPENDERS, put_provenance
+from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, SPENDERS
 from arknode.storage.coins import find_coin, is_known
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS, TIP, time_of_height
@@ -109,7 +110,7 @@ def take(
             parked="its commitment to confirm",
             note="it carries assets, so its sats are kept apart" if vtxo.assets else "",
         )
-        (ledger.save if vtxo.unconfirmed else ledger.finish)(turn, receipt)
+        (ledger.record if vtxo.unconfirmed else ledger.finish)(turn, receipt)
     return vtxo
 
 
@@ -139,4 +140,4 @@ def _watch(turn: Turn, txid: str) -> None:
     known = COMMITMENTS.need(turn.txn, txid)
     inputs = tuple(txin.outpoint for txin in Tx.parse(known.raw).inputs)
     fate = Fate.CONFIRMED if known.block else Fate.UNSEEN
-    turn.call(SCANNER, Eventuality(txid, MANAGER, inputs, fate=fate, block=known.block))
+    watches.file(turn, Eventuality(txid, MANAGER, inputs, fate=fate, block=known.block))

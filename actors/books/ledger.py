@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from arknode.actors.books import utxos
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Event, KeyBinding, Kind, OperationEnded, Stage, Status
 from arknode.messages.codec import encode
@@ -40,6 +41,7 @@ log = logging.getLogger("arknode")
 
 WARNING_INTERVAL = 6 * 3600
 UNSUBMITTED = (Stage.QUEUED, Stage.LOCKED, Stage.PREPARED)
+_ORDER = list(Stage)
 
 _SUCCESS_EVENTS = {
     Kind.DEPOSIT: "deposited",
@@ -72,7 +74,40 @@ def derived_id(subject: str) -> str:
     return hashlib.sha256(subject.encode()).hexdigest()[:16]
 
 
-def save(turn: Turn, action: Action) -> Action:
+def record(turn: Turn, action: Action) -> Action:
+    """Store a new action, or what its owner now knows of a pending one. It never moves back."""
+    old = ACTIONS.get(turn.txn, action.id) or action
+    pending = old.status is action.status is Status.PENDING
+    if not pending or _ORDER.index(action.stage) < _ORDER.index(old.stage):
+        was, now = (f"{each.status} and {each.stage}" for each in (old, action))
+        raise RuntimeError(f"operation {action.id} cannot go from {was} to {now}")
+    return _write(turn, action)
+
+
+def retract(turn: Turn, action: Action, stage: Stage = Stage.LOCKED) -> Action:
+    """Its owner has made sure that nothing it sent can move its coins, so it can be cancelled."""
+    if action.status is not Status.PENDING:
+        raise RuntimeError(f"operation {action.id} has ended")
+    return _write(turn, replace(action, stage=stage))
+
+
+def revive(turn: Turn, action: Action) -> Action:
+    """Take an action up, under an id that may have ended before."""
+    return _write(turn, replace(action, status=Status.PENDING))
+
+
+def record_found(turn: Turn, action: Action, moved: bool = False) -> Action:
+    """A success that this store did not make, which may come to light a coin at a time.
+
+    If `moved`, its time has changed, so it goes to the end of history.
+    """
+    if moved:
+        HISTORY.delete(turn.txn, ordinal(action.seq))
+        ACTIONS.delete(turn.txn, action.id)
+    return _write(turn, replace(action, seq=0) if moved else action)
+
+
+def _write(turn: Turn, action: Action) -> Action:
     txn = turn.txn
     seq = action.seq or (old.seq if (old := ACTIONS.get(txn, action.id)) else 0)
     if not seq:
@@ -121,9 +156,9 @@ def bind(turn: Turn, key: str, request: Request, action: Action) -> None:
 
 def advance(turn: Turn, id: str, stage: Stage, txid: str = "") -> Action:
     """Record how far an action is about to go, before it goes there. It never moves back."""
-    action, order = get(turn.txn, id), list(Stage)
-    stage = max(stage, action.stage, key=order.index)
-    return save(
+    action = get(turn.txn, id)
+    stage = max(stage, action.stage, key=_ORDER.index)
+    return _write(
         turn, replace(action, stage=stage, txid=txid or action.txid, parked="", problem=None)
     )
 
@@ -132,7 +167,7 @@ def hand_back(turn: Turn, id: str) -> None:
     """Its owner has made sure that no signature of the action can still spend its inputs."""
     action = get(turn.txn, id)
     stage = Stage.SUBMITTED if action.stage is Stage.COMMITTED else action.stage
-    save(turn, replace(action, owner=WALLET, stage=stage, txid="", outputs=(), parked=""))
+    _write(turn, replace(action, owner=WALLET, stage=stage, txid="", outputs=(), parked=""))
 
 
 def park(turn: Turn, id: str, waiting_for: str, problem: Problem | None = None) -> None:
@@ -140,7 +175,7 @@ def park(turn: Turn, id: str, waiting_for: str, problem: Problem | None = None) 
     action = get(turn.txn, id)
     changed = (action.parked, action.problem) != (waiting_for, problem)
     if action.status is Status.PENDING and changed:
-        save(turn, replace(action, parked=waiting_for, problem=problem))
+        _write(turn, replace(action, parked=waiting_for, problem=problem))
 
 
 def finish(turn: Turn, action: Action) -> Action:
@@ -175,7 +210,7 @@ def reopen(turn: Turn, action: Action, waiting_for: str) -> Action:
     """A reorg has taken a success back."""
     if action.status is not Status.SUCCESSFUL:
         return action
-    action = save(turn, replace(action, status=Status.PENDING, parked=waiting_for, reorged=True))
+    action = _write(turn, replace(action, status=Status.PENDING, parked=waiting_for, reorged=True))
     _announce(turn, action, "reorged")
     return action
 
@@ -194,8 +229,8 @@ def release(turn: Turn, action: Action, refresh_failed: bool = False) -> None:
     for outpoint in action.inputs:
         if coins.VTXOS.has(turn.txn, outpoint):
             held.append(outpoint)
-        elif (utxo := coins.UTXOS.get(turn.txn, outpoint)) and utxo.holder == action.id:
-            coins.put_utxo(turn.txn, replace(utxo, holder=""))
+        else:
+            utxos.release(turn.txn, outpoint, action.id)
     if held:
         relay(turn, held, Release(action.id, refresh_failed), whole=False)
 
@@ -214,6 +249,12 @@ def claim(turn: Turn, outpoints: Iterable[Outpoint]) -> None:
         CLAIMS.put(turn.txn, outpoint, turn.address)
 
 
+def take_over(turn: Turn, outpoints: Iterable[Outpoint]) -> None:
+    """Claim outputs whose earlier claimant has had to give them up."""
+    for outpoint in outpoints:
+        CLAIMS.put(turn.txn, outpoint, turn.address)
+
+
 def unclaim(turn: Turn, outpoints: Iterable[Outpoint]) -> None:
     for outpoint in outpoints:
         if CLAIMS.get(turn.txn, outpoint) == turn.address:
@@ -229,16 +270,28 @@ def refusing() -> Iterator[None]:
         raise Problem.of(error).error() from error
 
 
+def notify_at_end(turn: Turn, id: str) -> None:
+    """Have this actor told `OperationEnded`."""
+    WATCHERS.put(turn.txn, f"{id} {turn.address}")
+
+
+def skip_events(turn: Turn, count: int) -> None:
+    """Leave that many cursors unused."""
+    SEQUENCES.add(turn.txn, "event", count)
+
+
 def emit(turn: Turn, event: Event) -> None:
     cursor = SEQUENCES.add(turn.txn, "event")
     EVENTS.put(turn.txn, ordinal(cursor), replace(event, cursor=cursor, at=int(turn.now)))
 
 
-def warn(turn: Turn, problem: Problem, outpoints: tuple[Outpoint, ...] = ()) -> None:
+def warn(
+    turn: Turn, problem: Problem, outpoints: tuple[Outpoint, ...] = (), *, always: bool = False
+) -> None:
     """Tell the host of trouble that belongs to no operation; the same trouble only now and then."""
     topic = f"{problem.code} {outpoints[0] if outpoints else ''}"
     last = WARNED.get(turn.txn, topic)
-    if not last or turn.now >= last + WARNING_INTERVAL:
+    if always or not last or turn.now >= last + WARNING_INTERVAL:
         _forget_old_warnings(turn, topic)
         WARNED.put(turn.txn, topic, int(turn.now))
         log.warning("%s", problem.message)
@@ -263,7 +316,7 @@ def warn_of_crashes(
 
 
 def _end(turn: Turn, action: Action, event: str) -> Action:
-    action = save(turn, action)
+    action = _write(turn, action)
     release(turn, action, action.kind is Kind.REFRESH and action.status is Status.FAILED)
     _announce(turn, action, event)
     for key in WATCHERS.keys(turn.txn, f"{action.id} "):

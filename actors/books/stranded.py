@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from arknode.actors.books import ledger
-from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.policy import Policy
 from arknode.actors.ports import Chain
+from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Coin, Forfeiting, PendingForfeit, Utxo
 from arknode.messages.operator import IndexedVtxo

@@ -56,7 +56,6 @@ def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
     opened = replace(
         action,
         owner=transfer_address(tx.txid),
-        stage=Stage.PREPARED if prepared else Stage.LOCKED,
         parked="a commit or an abort" if prepared else "",
         txid=tx.txid,
         inputs=inputs,
@@ -64,6 +63,6 @@ def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
         amount=-sum(output.amount for output in plan.outputs if output.payment),
         change=sum(output.amount for output in plan.outputs if not output.payment),
     )
-    ledger.save(turn, opened)
+    ledger.retract(turn, opened, Stage.PREPARED if prepared else Stage.LOCKED)
     turn.call(opened.owner, session)
     return ledger.get(turn.txn, action.id)

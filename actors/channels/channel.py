@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.books import ledger
-from arknode.actors.flow import PolicyActor
 from arknode.actors.channels import closing, spends
+from arknode.actors.flow import PolicyActor
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Resume, Status
@@ -117,7 +117,7 @@ class ChannelActor(PolicyActor):
                 raise Refused("automatic exits are switched off")
             action = turn.call_for(WALLET, Submit(request), Action)
             if action.status is Status.PENDING:
-                ledger.save(turn, replace(action, automatic=True))
+                ledger.record(turn, replace(action, automatic=True))
         except Refused as refusal:
             message = f"channel {channel.id} is at risk, and its exit cannot start: {refusal}"
             ledger.warn(turn, Problem("exit_declined", message), (channel.outpoint,))

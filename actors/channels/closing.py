@@ -9,9 +9,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import holdings
-from arknode.actors.books import ledger
-from arknode.actors.books import transfers
+from arknode.actors.books import holdings, ledger, transfers
+from arknode.actors.books.ancestry import put_provenance
 from arknode.actors.channels import spends
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.retry import backoff
@@ -38,7 +37,6 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx, TxOut
 from arknode.protocol.witness import verify_witnesses
 from arknode.storage.actions import OPEN
-from arknode.storage.ancestry import put_provenance
 from arknode.storage.channels import RECOVERY_VTXOS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
@@ -98,7 +96,7 @@ def cosign(turn: Turn, channel: Channel, signatures: Cosigned, peer_checkpoint: 
         outputs=tuple(ours),
         txid=txid,
     )
-    turn.cause = ledger.save(turn, action).id
+    turn.cause = ledger.record(turn, action).id
     return pursue(turn, channel, replace(close, action=action.id))
 
 

@@ -7,9 +7,9 @@ from functools import partial
 
 from arknode.actors.channels import spends
 from arknode.actors.effects.environment import Environment
-from arknode.actors.rules.finality import is_final
-from arknode.actors.ports import OperatorRefused
 from arknode.actors.effects.provenance import Tracer
+from arknode.actors.ports import OperatorRefused
+from arknode.actors.rules.finality import is_final
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import find_own
 from arknode.messages import operator

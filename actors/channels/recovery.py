@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from arknode.actors.books import holdings
-from arknode.actors.books import ledger
+from arknode.actors.books import holdings, ledger
 from arknode.actors.flow import PolicyActor
-from arknode.actors.rules.expiry import thresholds
 from arknode.actors.policy import BLOCK
+from arknode.actors.rules.expiry import thresholds
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, watches
 from arknode.actors.effects.chain_reading import no_fee_rate
 from arknode.actors.exit import endings, starting, steps
 from arknode.actors.exit.driving import A_FEE_RATE, Drive, end_overtaken
-from arknode.actors.rules.exit_policy import Resolvers
 from arknode.actors.policy import Policy
+from arknode.actors.rules.exit_policy import Resolvers
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Action, Resume, Stage, Status
@@ -39,7 +39,7 @@ from arknode.messages.exit import (
 )
 from arknode.messages.progress import Progress, Ticket
 from arknode.messages.runtime import EffectFailed, Problem, Started
-from arknode.messages.scanner import SCANNER, Forget, LookNow, TxNews
+from arknode.messages.scanner import SCANNER, LookNow, TxNews
 from arknode.messages.vtxo import ExitWanted
 from arknode.messages.wallet import Begin
 from arknode.storage.exits import JOBS, STEPS, has_work
@@ -94,7 +94,7 @@ class Exiter(DurableActor):
                     _unpark(turn)
                 _want_pass(turn)
             case TxNews(txid, block=None):  # If it comes back, a pass files it again.
-                turn.call(SCANNER, Forget(txid, EXIT))
+                watches.forget(turn.txn, txid, EXIT)
             case TxNews() | Doubt():
                 if isinstance(message, Doubt):
                     steps.doubt(turn, message.since)
@@ -236,7 +236,7 @@ def _reopen_cancelling(turn: Turn) -> None:
         action = ledger.get(turn.txn, job.action)
         troubled = action.problem and action.stage is Stage.SUBMITTED
         if troubled and job.phase is Phase.PUBLISHING and not endings.has_published(turn.txn, job):
-            ledger.save(turn, replace(action, stage=Stage.LOCKED))
+            ledger.retract(turn, action)
 
 
 def _store_signed(turn: Turn, raws: dict[str, bytes]) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.books import ledger
+from arknode.actors.books.addresses import give_out
 from arknode.actors.effects.chain_reading import no_fee_rate
 from arknode.actors.exit import fees
 from arknode.actors.exit.effects import anchor_of
 from arknode.actors.exit.schedule import Due
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import give_out
 from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.errors import FeeTooHigh, Refused
 from arknode.messages.exit import Child, Spend, Standing, Step

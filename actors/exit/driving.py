@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.books import ledger
+from arknode.actors.books.addresses import give_out
 from arknode.actors.effects.chain_reading import no_fee_rate
 from arknode.actors.exit import bidding, endings, fees, steps
 from arknode.actors.exit.finality import declared_final
 from arknode.actors.exit.schedule import NEVER, Due, due_for, seconds_until, unpublished
-from arknode.actors.rules.exit_policy import Presigned, Resolvers, Sweepable, delay_of
 from arknode.actors.policy import Policy
+from arknode.actors.rules.exit_policy import Presigned, Resolvers, Sweepable, delay_of
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import give_out
 from arknode.messages.actions import Stage
 from arknode.messages.chain import Header, Sighting
 from arknode.messages.coins import Purpose, UnilateralExit

@@ -7,8 +7,8 @@ from functools import partial
 
 from arknode.actors.effects.chain_reading import Questions, fee_rate
 from arknode.actors.effects.environment import Environment
-from arknode.actors.ports import Chain, ChainRejected
 from arknode.actors.effects.rivals import first_spender
+from arknode.actors.ports import Chain, ChainRejected
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.chain import Block, Sighting
 from arknode.messages.errors import Unreachable

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, utxos
 from arknode.actors.exit import fees
 from arknode.actors.rules.exit_policy import Resolvers
 from arknode.actors.runtime.turn import Turn
@@ -47,7 +47,7 @@ def complete(turn: Turn, job: ExitJob, tx: Tx, block: Block, resolvers: Resolver
     for outpoint, lock in own_outputs(txn, tx).items():
         if not (coins.UTXOS.has(txn, outpoint) or coins.ENDED_UTXOS.has(txn, outpoint)):
             amount = tx.outputs[outpoint.vout].amount
-            coins.put_utxo(txn, Utxo(outpoint, amount, lock, block))
+            utxos.add(txn, Utxo(outpoint, amount, lock, block))
             gained += amount
     if job.in_balance:
         ledger.relay(turn, [job.outpoint], ExitConfirmed(tx.txid))

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, utxos
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Action, Kind, Stage, Status
+from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.chain import Block
 from arknode.messages.coins import Utxo
 from arknode.messages.exit import EXIT, Child, Step
@@ -33,9 +33,7 @@ def hold(turn: Turn, step: Step) -> None:
     for outpoint in (coin.outpoint for child in step.children for coin in child.coins):
         utxo = coins.UTXOS.get(txn, outpoint)
         if utxo and (not utxo.holder or FEE_COINS.get(txn, outpoint) == step.standing.txid):
-            FEE_COINS.put(txn, outpoint, step.standing.txid)
-            if utxo.holder != holder:
-                coins.put_utxo(txn, replace(utxo, holder=holder))
+            utxos.reserve_for_fee(txn, outpoint, holder, step.standing.txid)
 
 
 def hold_only(turn: Turn, wanted: Collection[str]) -> None:
@@ -47,11 +45,8 @@ def hold_only(turn: Turn, wanted: Collection[str]) -> None:
         if step.children and not step.booked and (txid in wanted or step.own_child)
     }
     for outpoint, txid in FEE_COINS.items(txn):
-        utxo = coins.UTXOS.get(txn, outpoint)
-        if utxo is None or txid not in live:
-            FEE_COINS.delete(txn, outpoint)
-            if utxo:
-                coins.put_utxo(txn, replace(utxo, holder=""))
+        if txid not in live or not coins.UTXOS.has(txn, outpoint):
+            utxos.release_from_fee(txn, Outpoint(outpoint))
     for step in live.values():
         hold(turn, step)
 
@@ -61,10 +56,10 @@ def book(turn: Turn, step: Step, child: Child, block: Block) -> Step:
     held = (coins.UTXOS.get(txn, coin.outpoint) for coin in child.coins)
     taken = tuple(utxo for utxo in held if utxo)
     for utxo in taken:
-        coins.end_utxo(txn, utxo.outpoint)
-        FEE_COINS.delete(txn, utxo.outpoint)
+        utxos.spend(txn, utxo.outpoint)
+        utxos.release_from_fee(txn, utxo.outpoint)
     change = Utxo(change_of(child), draft.outputs[0].amount, child.change, block)
-    coins.put_utxo(txn, change)
+    utxos.add(txn, change)
     charge(turn, step.payer, draft.fee, change.amount - sum(utxo.amount for utxo in taken))
     return replace(step, booked=child.spend.txid, taken=taken)
 
@@ -74,10 +69,10 @@ def unbook(turn: Turn, step: Step, child: Child) -> Step:
     txn, change = turn.txn, coins.UTXOS.get(turn.txn, change_of(child))
     if change is None or (change.holder and not FEE_COINS.has(txn, change.outpoint)):
         return step
-    coins.remove_utxo(txn, change.outpoint)
-    FEE_COINS.delete(txn, change.outpoint)
+    utxos.drop(txn, change.outpoint)
+    utxos.release_from_fee(txn, change.outpoint)
     for utxo in step.taken:
-        coins.put_utxo(txn, replace(utxo, holder=""))
+        utxos.add(txn, replace(utxo, holder=""))
     refund = sum(utxo.amount for utxo in step.taken) - change.amount
     charge(turn, step.payer, -child.spend.draft.fee, refund)
     return replace(step, booked="", taken=())
@@ -90,7 +85,7 @@ def charge(turn: Turn, payer: str, fee: int, moved: int) -> None:
         job = JOBS.need(turn.txn, action.inputs[0])
         JOBS.put(turn.txn, job.outpoint, replace(job, paid=job.paid + fee, moved=job.moved + moved))
     else:
-        ledger.save(turn, replace(action, fee=action.fee + fee, amount=action.amount + moved))
+        ledger.record(turn, replace(action, fee=action.fee + fee, amount=action.amount + moved))
 
 
 def close_leftovers(turn: Turn) -> None:
@@ -102,7 +97,7 @@ def close_leftovers(turn: Turn) -> None:
             if action.amount:
                 ledger.finish(turn, action)
             else:
-                ledger.cancel(turn, replace(action, stage=Stage.LOCKED))
+                ledger.cancel(turn, ledger.retract(turn, action))
 
 
 def _open_payer(turn: Turn, payer: str) -> str:
@@ -113,10 +108,9 @@ def _open_payer(turn: Turn, payer: str) -> str:
         blank = Action(id, Kind.SPEND_ONCHAIN, int(turn.now), EXIT, automatic=True, origin=payer)
         action = replace(
             ACTIONS.get(turn.txn, id) or blank,
-            status=Status.PENDING,
             stage=Stage.SUBMITTED,
             parked="a fee child to confirm",
             note=f"fees paid for exit {payer}",
         )
-        ledger.save(turn, action)
+        ledger.revive(turn, action)
     return id

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from arknode.actors.books import watches
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.chain import Sighting
 from arknode.messages.exit import EXIT
@@ -18,6 +19,6 @@ def declared_final(turn: Turn, seen: Sighting | None) -> bool:
     if SETTLED.has(turn.txn, f"{ordinal(seen.block.height)} {seen.txid}"):
         return True
     if not EVENTUALITIES.has(turn.txn, f"{seen.txid} {EXIT}"):
-        turn.call(SCANNER, Eventuality(seen.txid, EXIT, fate=Fate.CONFIRMED, block=seen.block))
+        watches.file(turn, Eventuality(seen.txid, EXIT, fate=Fate.CONFIRMED, block=seen.block))
         turn.tell(SCANNER, LookNow())
     return False

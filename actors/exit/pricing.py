@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from arknode.actors.books import ledger
 from arknode.actors.exit.schedule import unpublished
-from arknode.actors.rules.exit_policy import Presigned, Resolution, Resolvers, delay_of, output_of
 from arknode.actors.policy import BLOCK
+from arknode.actors.rules.exit_policy import Presigned, Resolution, Resolvers, delay_of, output_of
 from arknode.actors.scripts import address_of, current_lock
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import InsufficientFunds, Refused

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.books import ledger
-from arknode.actors.exit import endings
-from arknode.actors.exit.pricing import Priced, Pricing
-from arknode.actors.rules.exit_policy import Presigned, Resolvers
 from arknode.actors.books.exits import force_exit
 from arknode.actors.books.stranded import ON_CHAIN
+from arknode.actors.exit import endings
+from arknode.actors.exit.pricing import Priced, Pricing
 from arknode.actors.policy import Policy
+from arknode.actors.rules.exit_policy import Presigned, Resolvers
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import ExitTrigger, UnilateralExit, Vtxo
@@ -100,7 +100,7 @@ def begin_automatic(turn: Turn, wanted: ExitWanted, policy: Policy) -> bool:
         ledger.relay(turn, [outpoint], ExitFailed())
         return False
     action = Action(turn.fresh_id(), Kind.EXIT, int(turn.now), EXIT, automatic=True)
-    ledger.save(turn, replace(action, inputs=(outpoint,), note=f"started by {wanted.trigger}"))
+    ledger.record(turn, replace(action, inputs=(outpoint,), note=f"started by {wanted.trigger}"))
     job = ExitJob(Target(outpoint), coin.vtxo.amount, action.id, wanted.trigger, True, vetted=False)
     JOBS.put(turn.txn, outpoint, job)
     return True
@@ -138,7 +138,7 @@ def vet(turn: Turn, jobs: list[ExitJob], rate: float, resolvers: Resolvers) -> N
         else:
             JOBS.put(turn.txn, job.outpoint, replace(job, vetted=True))
             fee = fees[job.outpoint]
-            ledger.save(turn, replace(ledger.get(turn.txn, job.action), fee=fee, amount=-fee))
+            ledger.record(turn, replace(ledger.get(turn.txn, job.action), fee=fee, amount=-fee))
 
 
 def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:
@@ -168,7 +168,7 @@ def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:
         amount=gained - priced.publish_fee - (priced.amount if in_balance else 0),
         payments=(replace(to, amount=payout),) if to else (),
     )
-    ledger.save(turn, action)
+    ledger.record(turn, action)
 
 
 def _repeat(turn: Turn, job: ExitJob, max_fee: int | None, fee_rate: float | None) -> None:

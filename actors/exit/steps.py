@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, utxos
 from arknode.actors.exit import fees
 from arknode.actors.exit.finality import declared_final
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.chain import Block, Header
 from arknode.messages.exit import Standing, Step
-from arknode.storage import coins
 from arknode.storage.exits import FINAL_STEPS, STEPS
 
 
@@ -80,9 +79,7 @@ def _book(turn: Turn, step: Step) -> Step:
         return step
     if not step.booked:
         return fees.book(turn, step, child, block)
-    change = coins.UTXOS.get(turn.txn, fees.change_of(child))
-    if change and change.block != block:
-        coins.put_utxo(turn.txn, replace(change, block=block))
+    utxos.place(turn.txn, fees.change_of(child), block)
     return step
 
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 from itertools import islice, takewhile
 
 from arknode.actors.books import ledger
-from arknode.actors.flow import PolicyActor
-from arknode.actors.rules.finality import is_final
 from arknode.actors.books.exits import force_exit
+from arknode.actors.flow import PolicyActor
 from arknode.actors.fraud import forest
+from arknode.actors.rules.finality import is_final
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.chain import Block

@@ -6,8 +6,8 @@ from functools import partial
 
 from arknode.actors.effects.chain_reading import Questions, blocks_back_to
 from arknode.actors.effects.environment import Environment
-from arknode.actors.fraud import forest
 from arknode.actors.effects.rivals import first_spender
+from arknode.actors.fraud import forest
 from arknode.messages.errors import Unreachable
 from arknode.messages.fraud import Inspect, Inspected, Moved, Sift, Sifted
 from arknode.protocol.ancestry import Ancestor

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import islice
 
 from arknode.actors.books import ledger
-from arknode.actors.flow import PolicyActor
-from arknode.actors.rules.expiry import deadlines, is_short_lived
+from arknode.actors.books.ancestry import place_commitment
 from arknode.actors.books.holdings import awaits_commitment, expiry_of, receipt_id
+from arknode.actors.flow import PolicyActor
 from arknode.actors.policy import BLOCK
+from arknode.actors.rules.expiry import deadlines, is_short_lived
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.messages.actions import Resume
@@ -166,7 +166,7 @@ class Manager(PolicyActor):
         known = COMMITMENTS.get(txn, news.txid)
         if known is None:
             return
-        COMMITMENTS.put(txn, news.txid, replace(known, block=news.block))
+        place_commitment(txn, news.txid, news.block)
         if news.block is None and known.block is None:
             return
         affected = coins.UNCONFIRMED.keys(txn) if news.block else coins.VTXOS.keys(txn)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, watches
 from arknode.actors.flow import PolicyActor
 from arknode.actors.offboard import books
 from arknode.actors.offboard.steps import TIMER, Steps
@@ -25,7 +25,7 @@ from arknode.messages.offboard import (
     Wake,
 )
 from arknode.messages.runtime import EffectFailed
-from arknode.messages.scanner import SCANNER, Fate, Forget, TxNews
+from arknode.messages.scanner import Fate, TxNews
 from arknode.messages.transfer import TransferEnded
 from arknode.messages.wallet import WALLET
 
@@ -56,7 +56,7 @@ class OffboardActor(PolicyActor):
             turn.cancel_timer(TIMER)
         if _is_over(after):
             for attempt in after.attempts:
-                turn.call(SCANNER, Forget(attempt.txid, turn.address))
+                watches.forget(turn.txn, attempt.txid, turn.address)
             turn.retire(after)
         elif after != state:
             turn.become(after)

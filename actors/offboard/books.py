@@ -61,11 +61,11 @@ def take_up(turn: Turn, state: Checkpoint) -> None:
     if action.status is Status.FAILED:
         cost = sum(coin.amount for coin in state.coins)
         fee = cost - state.order.output.amount
-        ledger.save(turn, replace(action, status=Status.PENDING, amount=-cost, fee=fee))
+        ledger.revive(turn, replace(action, amount=-cost, fee=fee))
         for at, request in zip(state.order.inputs, _requests(turn, state), strict=True):
             ledger.relay(turn, [at], request, whole=False)
     attempt, action = state.attempt, ledger.advance(turn, action.id, Stage.COMMITTED, state.txid)
-    ledger.save(turn, replace(action, raw_tx=attempt.raw if attempt.signed else b""))
+    ledger.record(turn, replace(action, raw_tx=attempt.raw if attempt.signed else b""))
 
 
 def settle(turn: Turn, state: Checkpoint) -> Checkpoint:

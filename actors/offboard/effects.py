@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from arknode.actors.effects.environment import Environment
 from arknode.actors.books.stranded import published
+from arknode.actors.effects.environment import Environment
 from arknode.actors.ports import ChainRejected, OperatorRefused
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import spend_of

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
-from arknode.actors.books import ledger
 from arknode.actors import scripts
-from arknode.actors.rules import selection
-from arknode.actors.books import transfers
-from arknode.actors.rules import weights
+from arknode.actors.books import addresses, ledger, transfers
 from arknode.actors.flow import PolicyActor
 from arknode.actors.policy import Policy
+from arknode.actors.rules import selection, weights
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action
@@ -119,8 +117,8 @@ class _Start:
         action = self._priced(amount, chosen.fee)
         if not chosen.change:
             return self._lock(chosen.coins, action)
-        script = scripts.give_out(self.turn, Purpose.VTXO).lock.script
-        lock = scripts.give_out(self.turn, Purpose.VTXO, fresh=True).lock
+        script = addresses.give_out(self.turn, Purpose.VTXO).lock.script
+        lock = addresses.give_out(self.turn, Purpose.VTXO, fresh=True).lock
         paying = self._pieces(amount + chosen.fee)
         change = offboard.change_pieces(chosen.change, amount, chosen.fee, self.terms.least_vtxo)
         outputs = (
@@ -149,7 +147,7 @@ class _Start:
         whole = isinstance(action.request, Offboard)
         order = Order(ordered, TxOut(payment.amount, payment.script), self.offer.rate, whole)
         state = Checkpoint(action.id, phase, order, tuple(map(by_outpoint.__getitem__, ordered)))
-        action = ledger.save(self.turn, action)
+        action = ledger.record(self.turn, action)
         self.turn.call(offboard_address(action.id), replace(state, change=change))
         return action
 

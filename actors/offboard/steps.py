@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, watches
 from arknode.actors.books.stranded import free_expired, only_crumbs
 from arknode.actors.offboard import books
-from arknode.actors.rules.pacing import next_attempt_at
 from arknode.actors.policy import Policy
+from arknode.actors.rules.pacing import next_attempt_at
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Stage
 from arknode.messages.errors import Refused
 from arknode.messages.offboard import (
     Attempt,
@@ -105,7 +104,7 @@ class Steps:
             return replace(state, phase=Phase.FAILED)
         ledger.relay(turn, action.outputs, ReserveForfeit(action.id), whole=False)
         # The split paid nobody and is over, so until a forfeit is signed this can be cancelled.
-        ledger.save(turn, replace(action, stage=Stage.LOCKED))
+        ledger.retract(turn, action)
         if INHERITED.has(turn.txn, action.id):
             turn.tell(WALLET, Cancel(action.id))
         return self._enter(state, Phase.REGISTERING)
@@ -132,7 +131,7 @@ class Steps:
             return self._refused(state, Problem.of(refusal))
         OFFBOARD_TXS.put(self.turn.txn, tx.txid, state.action)
         spends = tuple(txin.outpoint for txin in tx.inputs)
-        self.turn.call(SCANNER, Eventuality(tx.txid, self.turn.address, spends))
+        watches.file(self.turn, Eventuality(tx.txid, self.turn.address, spends))
         books.take_up(self.turn, after)
         return self._enter(after, Phase.PREPARED)
 

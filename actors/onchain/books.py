@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, utxos, watches
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Stage
 from arknode.messages.chain import Block
@@ -13,9 +13,8 @@ from arknode.messages.coins import Utxo
 from arknode.messages.errors import Refused
 from arknode.messages.onchain import FOREIGN, ONCHAIN, Phase, Spend, Transacted
 from arknode.messages.runtime import Problem
-from arknode.messages.scanner import SCANNER, Forget, LookNow
+from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import WALLET, Returned
-from arknode.storage import coins
 from arknode.storage.onchain import SPENDS, put_spend, remove_spend
 from arknode.storage.txn import View
 
@@ -51,17 +50,14 @@ def promote(turn: Turn, spend: Spend, block: Block | None = None) -> Spend:
     """Swap its inputs for its outputs, once; and note the block that those are in now."""
     if not spend.promoted:
         for utxo in spend.coins:
-            coins.end_utxo(turn.txn, utxo.outpoint)
+            utxos.spend(turn.txn, utxo.outpoint)
         for utxo in spend.own:
-            coins.put_utxo(turn.txn, utxo)
+            utxos.add(turn.txn, utxo)
         spend = replace(spend, promoted=True)
         advance(turn, spend, Stage.COMMITTED)
         ledger.funds_moved(turn)
-    for outpoint in (utxo.outpoint for utxo in spend.own):
-        if held := coins.UTXOS.get(turn.txn, outpoint):
-            coins.put_utxo(turn.txn, replace(held, block=block))
-        elif ended := coins.ENDED_UTXOS.get(turn.txn, outpoint):
-            coins.ENDED_UTXOS.put(turn.txn, outpoint, replace(ended, block=block))
+    for utxo in spend.own:
+        utxos.place(turn.txn, utxo.outpoint, block)
     return spend
 
 
@@ -80,7 +76,7 @@ def close(turn: Turn, spend: Spend, problem: Problem | None = None) -> None:
 def forget(turn: Turn, spend: Spend) -> None:
     remove_spend(turn.txn, spend.action)
     if spend.txid:
-        turn.call(SCANNER, Forget(spend.txid, ONCHAIN))
+        watches.forget(turn.txn, spend.txid, ONCHAIN)
 
 
 def reject(turn: Turn, spend: Spend, problem: Problem, *, dead: bool = False) -> None:
@@ -125,8 +121,8 @@ def _undo(turn: Turn, spend: Spend, problem: Problem, dead: bool) -> None:
     for utxo in spend.coins:
         if utxo.lock.key == FOREIGN:  # Nothing else of ours can spend it.
             _withdraw(turn, utxo)
-        elif spend.promoted and (ended := coins.ENDED_UTXOS.get(txn, utxo.outpoint)):
-            coins.put_utxo(txn, replace(ended, holder=""))
+        elif spend.promoted:
+            utxos.revive(txn, utxo.outpoint)
     for action in actions(txn, spend):
         action = replace(ledger.reopen(turn, action, ""), raw_tx=b"")
         if action.stage is Stage.PREPARED:  # Its PSBT is out, so its key must not pay again.
@@ -140,7 +136,6 @@ def _undo(turn: Turn, spend: Spend, problem: Problem, dead: bool) -> None:
 
 
 def _withdraw(turn: Turn, utxo: Utxo) -> None:
-    held = coins.remove_utxo(turn.txn, utxo.outpoint)
-    coins.ENDED_UTXOS.delete(turn.txn, utxo.outpoint)
+    held = utxos.drop(turn.txn, utxo.outpoint)
     if held and held.holder and ledger.get(turn.txn, held.holder).owner == WALLET:
         turn.tell(WALLET, Returned(held.holder, None, retry=True))  # It was waiting to board.

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, utxos
 from arknode.actors.onchain import planning, sending, starting
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
@@ -44,10 +44,10 @@ def store(turn: Turn, action: Action, request: ImportCoins, policy: Policy) -> A
     planning.check_fee(action, Order(fee_rate=request.fee_rate), fee, amount, policy)
     for coin in request.coins:
         lock = Lock(Purpose.ONCHAIN, coin.script, FOREIGN, b"")
-        coins.put_utxo(txn, Utxo(coin.outpoint, coin.amount, lock, coin.block, action.id))
+        utxos.add(txn, Utxo(coin.outpoint, coin.amount, lock, coin.block, action.id))
     turn.tell(ONCHAIN, MoveImported(action.id))
     action = replace(action, owner=ONCHAIN, stage=Stage.SUBMITTED, amount=amount, outputs=outpoints)
-    return ledger.save(turn, action)
+    return ledger.record(turn, action)
 
 
 def move(turn: Turn, action: Action) -> None:
@@ -55,8 +55,8 @@ def move(turn: Turn, action: Action) -> None:
     request = action.request
     assert isinstance(request, ImportCoins)
     sweep = Action(turn.fresh_id(), Kind.SWEEP, int(turn.now), label=action.label)
-    ledger.save(turn, replace(action, parts=(sweep.id,), request=None))
-    utxos = [coins.UTXOS.need(turn.txn, outpoint) for outpoint in action.outputs]
+    ledger.record(turn, replace(action, parts=(sweep.id,), request=None))
+    imported = [coins.UTXOS.need(turn.txn, outpoint) for outpoint in action.outputs]
     spend = Spend(sweep.id, Order(coins=action.outputs), Phase.SIGNING, riders=(action.id,))
-    spend = starting.fix(turn, sweep, spend, Tx.parse(request.raw), utxos)
+    spend = starting.fix(turn, sweep, spend, Tx.parse(request.raw), imported)
     sending.signed(turn, spend, request.raw)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from arknode.actors.books.addresses import give_out
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import give_out, tree_of
+from arknode.actors.scripts import tree_of
 from arknode.messages.actions import Action
 from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.errors import FeeTooHigh, FundsLocked, InsufficientFunds, InvalidInput

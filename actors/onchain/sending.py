@@ -41,7 +41,7 @@ def keep_timers(turn: Turn) -> None:
 def signed(turn: Turn, spend: Spend, raw: bytes) -> None:
     spend = replace(spend, phase=Phase.QUEUED, raw=raw, psbt=b"")
     books.advance(turn, spend, Stage.SUBMITTED)
-    ledger.save(turn, replace(ledger.get(turn.txn, spend.action), raw_tx=raw))
+    ledger.record(turn, replace(ledger.get(turn.txn, spend.action), raw_tx=raw))
     match spend.order.broadcast:
         case Broadcast.NOW:
             send(turn, [spend], awaited=True)
@@ -128,7 +128,7 @@ def _hear_of_dropped(turn: Turn, spend: Spend, news: TxNews) -> None:
     """Its coins were freed, so the wallet books them like any that were spent elsewhere."""
     if news.block:
         note = f"transaction {spend.txid} confirmed after it was given up: do not pay again"
-        ledger.save(turn, replace(ledger.get(turn.txn, spend.action), note=note))
+        ledger.record(turn, replace(ledger.get(turn.txn, spend.action), note=note))
         outpoints = ledger.get(turn.txn, spend.action).outputs[:1]
         ledger.warn(turn, Problem("confirmed_after_all", note), outpoints)
     if news.fate in (Fate.FINAL, Fate.DEAD):

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arknode.actors.books import ledger
 from arknode.actors import scripts
+from arknode.actors.books import addresses, ledger, watches
+from arknode.actors.books.utxos import hand_over
 from arknode.actors.effects.chain_reading import no_fee_rate
 from arknode.actors.onchain import books, planning
 from arknode.actors.policy import Policy
@@ -24,9 +25,8 @@ from arknode.messages.onchain import (
     Sweep,
     Transact,
 )
-from arknode.messages.scanner import SCANNER, Eventuality
+from arknode.messages.scanner import Eventuality
 from arknode.protocol.tx import Tx, total
-from arknode.storage import coins
 from arknode.storage.actions import ACTIONS
 from arknode.storage.onchain import put_spend, spend_with
 
@@ -45,7 +45,7 @@ def begin(turn: Turn, action: Action, request: SpendOnchain, policy: Policy) -> 
         order = replace(order, coins=tuple(utxo.outpoint for utxo in taken))
         action = replace(action, skipped=left)
     if sweeps and not order.rest:
-        order = replace(order, rest=scripts.to_onchain_wallet(turn))
+        order = replace(order, rest=addresses.to_onchain_wallet(turn))
     return build(turn, action, Spend(action.id, order, Phase.PRICING), rate, policy)
 
 
@@ -57,7 +57,7 @@ def transact(turn: Turn, message: Transact, policy: Policy) -> Action:
             raise Refused(f"operation {id} has ended, or has its transaction already", "too_late")
     for id in message.riders:  # Too late to cancel one without the others.
         rider = ledger.get(turn.txn, id)
-        ledger.save(turn, replace(rider, owner=ONCHAIN, stage=Stage.SUBMITTED, parked=""))
+        ledger.record(turn, replace(rider, owner=ONCHAIN, stage=Stage.SUBMITTED, parked=""))
     spend = Spend(action.id, order, Phase.PRICING, riders=message.riders, notify=message.notify)
     if order.fee_rate is not None:
         return build(turn, action, spend, order.fee_rate, policy)
@@ -108,13 +108,15 @@ def fix(turn: Turn, action: Action, spend: Spend, tx: Tx, utxos: Sequence[Utxo])
     raw = tx.serialize(witness=False)
     spend = replace(spend, phase=Phase.SIGNING, coins=tuple(utxos), raw=raw, txid=tx.txid, own=own)
     put_spend(turn.txn, spend)
-    turn.call(SCANNER, Eventuality(tx.txid, ONCHAIN, action.inputs))
+    watches.file(turn, Eventuality(tx.txid, ONCHAIN, action.inputs))
     return spend
 
 
 def _lock(turn: Turn, action: Action, utxos: Sequence[Utxo]) -> Action:
-    for utxo in utxos:
-        coins.put_utxo(turn.txn, replace(utxo, holder=action.id))
     inputs = tuple(utxo.outpoint for utxo in utxos)
+    for outpoint in inputs:
+        hand_over(turn.txn, outpoint, action.id)
     stage = Stage.LOCKED if action.stage is Stage.QUEUED else action.stage
-    return ledger.save(turn, replace(action, owner=ONCHAIN, stage=stage, inputs=inputs, parked=""))
+    return ledger.record(
+        turn, replace(action, owner=ONCHAIN, stage=stage, inputs=inputs, parked="")
+    )

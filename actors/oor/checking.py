@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from arknode.actors.effects.environment import Environment
-from arknode.actors.oor.spends import explain_spend
 from arknode.actors.effects.provenance import Tracer
+from arknode.actors.oor.spends import explain_spend
 from arknode.actors.runtime.outbox import Emit
 from arknode.messages.errors import ArknodeError
 from arknode.messages.operator import IndexedVtxo

@@ -8,12 +8,11 @@ from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.errors import Refused
 from arknode.messages.operator import IndexedVtxo
-from arknode.messages.receiver import RECEIVER
 from arknode.messages.rotation import StartAction
 from arknode.messages.runtime import Problem
 from arknode.messages.wallet import WALLET, Claim
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.actions import ACTIONS, WATCHERS
+from arknode.storage.actions import ACTIONS
 from arknode.storage.txn import View
 
 _HONEST = ("ancestry_too_large", "unpublishable")
@@ -48,14 +47,14 @@ def start(turn: Turn, vtxo: IndexedVtxo, why: Problem) -> bool:
     )
     try:
         with turn.atomic():
-            started = turn.call_for(WALLET, StartAction(action), Action)
+            started = turn.call_for(WALLET, StartAction(ledger.revive(turn, action)), Action)
             if started.status is Status.FAILED and started.problem:
                 raise started.problem.refusal()
     except Refused as refusal:
         message = f"cannot claim {vtxo.outpoint} in a round: {refusal.message}"
         ledger.warn(turn, Problem(refusal.code, message), (vtxo.outpoint,))
         return False
-    WATCHERS.put(turn.txn, f"{action.id} {RECEIVER}")
+    ledger.notify_at_end(turn, action.id)
     return True
 
 

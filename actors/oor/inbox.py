@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from arknode.actors.books import ledger
-from arknode.actors.rules import listing
 from arknode.actors.oor import claims, movements, verdicts
 from arknode.actors.policy import Policy
+from arknode.actors.rules import listing
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own

@@ -30,9 +30,8 @@ def credit(turn: Turn, vtxo: IndexedVtxo, txid: str, past: bool, policy: Policy)
     movement = _open(turn, txid, past)
     if movement.note == RESTORED and not movement.outputs:
         # Only an output tells when it happened, and so where in history it belongs.
-        HISTORY.delete(turn.txn, ordinal(movement.seq))
-        ACTIONS.delete(turn.txn, movement.id)
-        movement = replace(movement, seq=0, created_at=min(vtxo.created_at, int(turn.now)))
+        dated = replace(movement, created_at=min(vtxo.created_at, int(turn.now)))
+        movement = ledger.record_found(turn, dated, moved=True)
     outputs, amount = (*movement.outputs, vtxo.outpoint), movement.amount + vtxo.amount
     movement = replace(movement, outputs=outputs, amount=amount, change=_gave(movement, vtxo))
     _save(turn, movement, not vtxo.preconfirmed, policy)
@@ -80,7 +79,7 @@ def _save(turn: Turn, movement: Action, on_chain: bool, policy: Policy) -> None:
     if movement.note == RESTORED:
         kind = _kind(turn.txn, movement, on_chain, policy)
         movement = replace(movement, kind=kind, fee=-movement.amount if kind is Kind.REFRESH else 0)
-    ledger.save(turn, movement if movement.inputs else replace(movement, change=0))
+    ledger.record_found(turn, movement if movement.inputs else replace(movement, change=0))
 
 
 def _kind(view: View, movement: Action, on_chain: bool, policy: Policy) -> Kind:

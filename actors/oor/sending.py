@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from arknode.actors.books import transfers
-from arknode.actors.effects.environment import Environment
 from arknode.actors.books.stranded import published
+from arknode.actors.effects.environment import Environment
 from arknode.actors.ports import ArkCode, OperatorRefused
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.errors import Unreachable

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from arknode.actors.books import transfers
 from arknode.actors.effects.environment import Environment
-from arknode.actors.rules.expiry import Urgency, urgency
+from arknode.actors.effects.provenance import Tracer
 from arknode.actors.oor.sending import find_pending
 from arknode.actors.ports import IndexerPrivate
-from arknode.actors.effects.provenance import Tracer
+from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.scripts import find_own, input_of, spend_of
 from arknode.messages.errors import Refused
 from arknode.messages.operator import Cosigned, IndexedVtxo

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import holdings
-from arknode.actors.books import ledger
+from arknode.actors.books import holdings, ledger
+from arknode.actors.books.ancestry import put_provenance
 from arknode.actors.books.stranded import ON_CHAIN, is_tiny
 from arknode.actors.oor import plans
 from arknode.actors.ports import ArkCode
+from arknode.actors.rules.selection import REQUEST_REFUSALS, note_refusal
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.rules.selection import REQUEST_REFUSALS, note_refusal
 from arknode.messages.actions import Abandon, Kind, Resume, Stage
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.channels import channel_address
@@ -39,7 +39,6 @@ from arknode.messages.vtxo import Amend, Engage, SpendCompleted
 from arknode.messages.wallet import WALLET, Commit, Returned
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.ancestry import put_provenance
 from arknode.storage.backup import INHERITED
 from arknode.storage.coins import VTXOS
 from arknode.storage.exits import JOBS, has_exited

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from arknode.actors.books import holdings
-from arknode.actors.books import ledger
-from arknode.actors.books import transfers
+from arknode.actors.books import holdings, ledger, transfers
 from arknode.actors.books.exits import force_exit
 from arknode.actors.books.stranded import is_crumb
 from arknode.actors.oor import movements
@@ -156,5 +154,5 @@ def _adopt(turn: Turn, coin: Coin, plan: Plan) -> None:
         paid = tuple(Payment("", out.script, out.amount) for out in plan.outputs if out.payment)
         action = Action(turn.fresh_id(), Kind.SEND, int(turn.now), payments=paid)
     turn.cause = action.id
-    action = replace(action, status=Status.PENDING, problem=None)
+    action = ledger.revive(turn, replace(action, problem=None))
     transfers.open_transfer(turn, action, Session(action.id, plan, Step.SUBMITTING, submits=1))

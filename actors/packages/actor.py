@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import holdings
-from arknode.actors.books import ledger
 from arknode.actors import scripts
+from arknode.actors.books import addresses, holdings, ledger
 from arknode.actors.flow import PolicyActor
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
@@ -78,6 +77,6 @@ def _take(turn: Turn, entry: Entry, own: OwnScript | None) -> None:
         turn.call(CHANNELS, Reinstate(entry))
         return
     known = scripts.find_own(turn.txn, own.lock.script) or own
-    scripts.remember(turn.txn, replace(known, label=known.label or own.label))
+    addresses.remember(turn.txn, replace(known, label=known.label or own.label))
     vtxo = holdings.describe(turn.txn, entry.outpoint, entry.amount, own.lock, int(turn.now))
     ledger.relay(turn, [entry.outpoint], Admit(vtxo))

@@ -6,6 +6,7 @@ round must know an old one when it is offered again.
 
 from __future__ import annotations
 
+from arknode.actors.books.ancestry import drop_ancestors, review_at, reviewed
 from arknode.actors.flow import PolicyActor
 from arknode.actors.pruner.needs import Needs
 from arknode.actors.runtime.actor import Unexpected
@@ -43,7 +44,7 @@ class Pruner(PolicyActor):
             key = ancestry.next_review(txn, now)
             if key is None:
                 return
-            ancestry.PRUNABLE.delete(txn, key)
+            reviewed(txn, key)
             _review(txn, key.partition(" ")[2], now, needs)
         turn.set_timer("step", 0, Prune())
 
@@ -55,9 +56,9 @@ def _review(txn: Txn, txid: str, now: int, needs: Needs) -> None:
     if stored is None:
         return
     if (until := ancestry.kept_until(txn, stored)) > now:
-        ancestry.review_at(txn, txid, until)
+        review_at(txn, txid, until)
     elif txid in needs:
         # On a day's boundary, so that two entries for one transaction become one.
-        ancestry.review_at(txn, txid, (now // ancestry.DAY + 1) * ancestry.DAY)
+        review_at(txn, txid, (now // ancestry.DAY + 1) * ancestry.DAY)
     else:
-        ancestry.drop_ancestors(txn, [txid])
+        drop_ancestors(txn, [txid])

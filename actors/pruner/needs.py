@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from arknode.actors.rules.finality import is_final
 from arknode.actors.policy import Policy
+from arknode.actors.rules.finality import is_final
 from arknode.messages.coins import Forfeited
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS, CLAIMS, OPEN

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import ledger
 from arknode.actors import scripts
+from arknode.actors.books import addresses, ledger
 from arknode.actors.books.passes import progress_of
 from arknode.actors.restore import copies
 from arknode.actors.runtime.actor import DurableActor, Unexpected
@@ -126,7 +126,7 @@ def _go_on(turn: Turn, state: Restoration) -> Restoration:
         return state
     if state.phase is Phase.KEYS:
         for purpose in Purpose:
-            scripts.give_out(turn, purpose)
+            addresses.give_out(turn, purpose)
         if not state.keys_known:
             copies.set_addresses_aside(turn)
         turn.tell(RECEIVER, Resubscribe())
@@ -184,7 +184,7 @@ def _remember(txn: Txn, state: Restoration, found: Surveyed) -> None:
         copies.watch(txn, purpose, state.epoch, below)
     for lock in found.used:
         if scripts.find_own(txn, lock.script) is None:
-            scripts.remember(txn, OwnScript(lock))
+            addresses.remember(txn, OwnScript(lock))
     owe(txn, (lock.script for lock in found.used if lock.purpose is not Purpose.VTXO))
 
 

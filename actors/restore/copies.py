@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
 
-from arknode.actors.books import ledger
 from arknode.actors import scripts
+from arknode.actors.books import addresses, ledger
 from arknode.actors.effects.provenance import trusted_signers
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Status
@@ -19,7 +19,7 @@ from arknode.messages.operator import Terms
 from arknode.messages.restore import DEFAULT_GAP, Restoration, Restore
 from arknode.messages.wallet import WALLET, Cancel, Gathered
 from arknode.protocol.keys import RECEIVE
-from arknode.storage.actions import OPEN, SEQUENCES
+from arknode.storage.actions import OPEN
 from arknode.storage.backup import COPY, INHERITED, blind_spots, stale_copy
 from arknode.storage.rotation import epoch_count
 from arknode.storage.scanner import owe
@@ -48,7 +48,7 @@ def open_copy(turn: Turn, copy: Copy, earlier: Restoration | None) -> Restoratio
     txn = turn.txn
     COPY.put(txn, "", replace(copy, opened_at=int(turn.now)))
     # The host holds a cursor from the original, and must still hear all that follows.
-    SEQUENCES.add(txn, "event", max(1, int(turn.now) - copy.taken_at) * _EVENTS_PER_SECOND)
+    ledger.skip_events(turn, max(1, int(turn.now) - copy.taken_at) * _EVENTS_PER_SECOND)
     for id in list(OPEN.keys(txn)):
         _disown(turn, ledger.get(txn, id))
     scope = Restore(DEFAULT_GAP + copy.spare, earlier.scope.delays if earlier else ())
@@ -75,7 +75,7 @@ def watch(txn: Txn, purpose: Purpose, epoch: int, indexes: Iterable[int]) -> Non
     for index, terms in product(indexes, terms_since(txn)):
         lock = scripts.lock_for(identity, terms, purpose, KeyRef(epoch, RECEIVE, index))
         if scripts.find_own(txn, lock.script) is None:
-            scripts.remember(txn, OwnScript(lock))
+            addresses.remember(txn, OwnScript(lock))
             owe(txn, () if purpose is Purpose.VTXO else (lock.script,))
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from arknode.actors.books import ledger
-from arknode.actors import scripts
+from arknode.actors.books import addresses, ledger
 from arknode.actors.books.holdings import receipt_id
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
@@ -51,12 +50,12 @@ def open_epoch(turn: Turn, number: int, xpub: str, policy: Policy) -> None:
     reports_at = activates_at + policy.final_confirmations + 1
     drains_at = reports_at + policy.final_confirmations
     closes_at = drains_at + policy.forwarding_blocks
-    IDENTITY.put(txn, "", replace(identity, xpubs=(*identity.xpubs, xpub)))
+    addresses.add_epoch(txn, xpub)
     EPOCHS.put(txn, ordinal(number), Epoch(number, activates_at, reports_at, drains_at, closes_at))
     note_block(txn, activates_at)
     note_block(txn, closes_at)
     for purpose in Purpose:
-        scripts.give_out(turn, purpose, epoch=number)
+        addresses.give_out(turn, purpose, epoch=number)
     ledger.emit(turn, Event(0, "key_opened", 0, message=f"key {number} is in use"))
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from arknode.actors.books import ledger
-from arknode.actors import scripts
+from arknode.actors.books import addresses, ledger
 from arknode.actors.books.holdings import receipt_id
 from arknode.actors.books.stranded import freed_deposit
 from arknode.actors.policy import BLOCK, Policy
@@ -165,7 +164,7 @@ def _move(turn: Turn, coin: Vtxo | Utxo, action: Action, rate: float | None) -> 
     if isinstance(coin, Vtxo):
         in_round(turn, action, Refresh((coin.outpoint,)))
     elif _goes_on_chain(turn.txn, coin):
-        home = scripts.to_onchain_wallet(turn)
+        home = addresses.to_onchain_wallet(turn)
         turn.call(ONCHAIN, Transact(action, Order((), (coin.outpoint,), home, rate)))
     else:
         in_round(turn, action, Board((coin.outpoint,)))

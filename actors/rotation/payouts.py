@@ -36,7 +36,7 @@ def queue(turn: Turn, action: Action, payment: Payment) -> Action:
         message = f"cannot pay {payment.amount} sat and a fee out of {held} on chain{queued}"
         raise InsufficientFunds(message)
     waiting = replace(action, owner=SCHEDULER, amount=-payment.amount, payments=(payment,))
-    action = ledger.save(turn, replace(waiting, parked=_NEXT_BATCH))
+    action = ledger.record(turn, replace(waiting, parked=_NEXT_BATCH))
     PAYOUTS.put(txn, _key(action), str(payment.amount))
     return action
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, utxos
 from arknode.actors.books.stranded import freed_deposit
 from arknode.actors.rotation.forwards import in_round
 from arknode.actors.runtime.turn import Turn
@@ -24,11 +24,11 @@ _UNBOARDABLE = ("amount_too_low", "amount_too_high", "deposit_expired", "signer_
 
 def begin(turn: Turn, action: Action, request: ReturnDeposit) -> Action:
     utxo = _deposit(turn, action, request)
-    coins.put_utxo(turn.txn, replace(utxo, holder=action.id))
+    utxos.reserve(turn.txn, utxo.outpoint, action.id)
     action = replace(action, owner=SCHEDULER, inputs=(utxo.outpoint,), origin=utxo.arrival)
     RETURNS.put(turn.txn, action.id)
     turn.tell(SCHEDULER, Schedule())  # The wallet may have a part, and is in its turn now.
-    return ledger.save(turn, replace(action, amount=-utxo.amount))
+    return ledger.record(turn, replace(action, amount=-utxo.amount))
 
 
 def save_address(turn: Turn, movement: str, address: str) -> None:
@@ -84,7 +84,7 @@ def _board(turn: Turn, action: Action, utxo: Utxo) -> None:
         ledger.release(turn, action)
         in_round(turn, replace(board, origin=action.origin), Board((utxo.outpoint,)))
     waits = "the deposit to board, so that it can leave"
-    ledger.save(turn, replace(action, parts=(board.id,), inputs=(), parked=waits))
+    ledger.record(turn, replace(action, parts=(board.id,), inputs=(), parked=waits))
 
 
 def _leave(turn: Turn, action: Action, request: ReturnDeposit) -> None:
@@ -96,5 +96,7 @@ def _leave(turn: Turn, action: Action, request: ReturnDeposit) -> None:
     elif board.status is not Status.PENDING:
         raise (board.problem or Problem("cancelled", "its boarding was cancelled")).refusal()
     elif utxo := freed_deposit(turn.txn, request.deposit):
-        coins.put_utxo(turn.txn, replace(utxo, holder=action.id))
-        _send(turn, ledger.save(turn, replace(action, parts=(), inputs=(utxo.outpoint,))), request)
+        utxos.reserve(turn.txn, utxo.outpoint, action.id)
+        _send(
+            turn, ledger.record(turn, replace(action, parts=(), inputs=(utxo.outpoint,))), request
+        )

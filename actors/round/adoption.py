@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import holdings
-from arknode.actors.books import ledger
+from arknode.actors.books import holdings, ledger, utxos
+from arknode.actors.books.ancestry import place_commitment
 from arknode.actors.round import attempts, endings, reorgs
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind
@@ -17,7 +17,7 @@ from arknode.messages.vtxo import ForfeitConfirmed, Release, ReserveForfeit
 from arknode.protocol.branch import is_relayable
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
-from arknode.storage.ancestry import COMMITMENTS, exit_path
+from arknode.storage.ancestry import exit_path
 
 BLOCK_TIME_SLACK = 6 * 3600
 """More than a block's own time is ever ahead of the median time that its timelocks start from."""
@@ -28,12 +28,8 @@ def follow(turn: Turn, round: Round, news: TxNews) -> Round:
     if attempt is None:
         return round
     if news.block:
-        known = COMMITMENTS.need(turn.txn, news.txid)
         # Held back for a week, it would seem to pay expired coins, which we would never exit.
-        started_at = max(known.started_at, news.block.time - BLOCK_TIME_SLACK)
-        COMMITMENTS.put(
-            turn.txn, news.txid, replace(known, block=news.block, started_at=started_at)
-        )
+        place_commitment(turn.txn, news.txid, news.block, news.block.time - BLOCK_TIME_SLACK)
         return round if round.adopted else _adopt(turn, round, attempt)
     if round.adopted == news.txid:
         round = reorgs.undo(turn, round, attempt, for_good=news.fate is Fate.DEAD)
@@ -74,14 +70,14 @@ def _adopt(turn: Turn, round: Round, attempt: Attempt) -> Round:
 def _give_up(turn: Turn, package: Package, txid: str) -> int:
     """The value of those inputs that no other movement accounts for."""
     vtxos = [coin for coin in package.forfeits if coins.VTXOS.has(turn.txn, coin.outpoint)]
-    utxos = (coins.UTXOS.get(turn.txn, coin.outpoint) for coin in package.deposits)
-    deposits = [utxo for utxo in utxos if utxo and utxo.holder in ("", package.action)]
+    held = (coins.UTXOS.get(turn.txn, coin.outpoint) for coin in package.deposits)
+    deposits = [utxo for utxo in held if utxo and utxo.holder in ("", package.action)]
     outpoints = [coin.outpoint for coin in vtxos]
     for outpoint in outpoints:
         _take_back(turn, outpoint, package.action)
     ledger.relay(turn, outpoints, ForfeitConfirmed(txid, waived=True))
     for deposit in deposits:
-        coins.end_utxo(turn.txn, deposit.outpoint)
+        utxos.spend(turn.txn, deposit.outpoint)
     return sum(coin.amount for coin in vtxos) + sum(utxo.amount for utxo in deposits)
 
 

@@ -5,24 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, watches
+from arknode.actors.books.ancestry import (
+    drop_commitment,
+)
 from arknode.actors.books.holdings import keep_provenance
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Stage
 from arknode.messages.coins import Provenance
 from arknode.messages.round import Attempt, Package, Round
-from arknode.messages.scanner import SCANNER, Eventuality, Forget
+from arknode.messages.scanner import Eventuality
 from arknode.messages.vtxo import MANAGER
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
-from arknode.storage.actions import CLAIMS
-from arknode.storage.ancestry import (
-    ANCESTORS,
-    COMMITMENTS,
-    SPENDERS,
-    drop_ancestors,
-)
+from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import UNCONFIRMED, VTXOS
 from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.txn import View
@@ -43,18 +40,17 @@ def claim(turn: Turn, round: Round, outputs: tuple[Outpoint, ...]) -> Round:
     The claim on an expired coin passes on from the round that had to give it up.
     """
     inputs = tuple(coin.outpoint for coin in round.forfeits)
-    for outpoint in inputs:
-        CLAIMS.delete(turn.txn, outpoint)
+    ledger.take_over(turn, inputs)
+    ledger.claim(turn, outputs)
     outpoints = (*inputs, *outputs)
-    ledger.claim(turn, outpoints)
     return replace(round, claims=tuple(dict.fromkeys(round.claims + outpoints)))
 
 
 def watch(turn: Turn, txid: str) -> None:
     """Filed afresh, so that the scanner repeats news that the round could not use at the time."""
     inputs = tuple(txin.outpoint for txin in Tx.parse(COMMITMENTS.need(turn.txn, txid).raw).inputs)
-    turn.call(SCANNER, Forget(txid, turn.address))
-    turn.call(SCANNER, Eventuality(txid, turn.address, inputs))
+    watches.forget(turn.txn, txid, turn.address)
+    watches.file(turn, Eventuality(txid, turn.address, inputs))
 
 
 def shares(round: Round, attempt: Attempt) -> Iterator[tuple[Package, tuple[Outpoint, ...]]]:
@@ -69,16 +65,12 @@ def shares(round: Round, attempt: Attempt) -> Iterator[tuple[Package, tuple[Outp
 def drop(turn: Turn, txid: str) -> None:
     """Stop watching. One that confirmed is kept, for exits and to tell it if it is replayed."""
     txn = turn.txn
-    turn.call(SCANNER, Forget(txid, turn.address))
+    watches.forget(turn.txn, txid, turn.address)
     known = COMMITMENTS.get(txn, txid)
     if known is None or known.block or _is_needed(txn, txid, turn.key):
         return
-    turn.call(SCANNER, Forget(txid, MANAGER))
-    COMMITMENTS.delete(txn, txid)
-    parents = [txid]
-    for parent in parents:
-        parents += (id for _, id in SPENDERS.items(txn, f"{parent}:") if ANCESTORS.has(txn, id))
-    drop_ancestors(txn, parents)
+    watches.forget(turn.txn, txid, MANAGER)
+    drop_commitment(txn, txid)
 
 
 def _is_needed(view: View, txid: str, by_other_than: str) -> bool:

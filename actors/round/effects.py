@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from arknode.actors.effects.environment import Environment, TreeSigner
-from arknode.actors.rules.listing import as_listed, fee_input
 from arknode.actors.ports import ArkCode, OperatorRefused, Stream
 from arknode.actors.round.feed import Feed
 from arknode.actors.round.standing import ask_standing, ask_waiver
-from arknode.actors.runtime.outbox import Emit, Handler
+from arknode.actors.rules.listing import as_listed, fee_input
 from arknode.actors.rules.selection import REQUEST_REFUSALS
+from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import ArknodeError, Refused, Unreachable
 from arknode.messages.operator import BatchEvent, StreamOpened, Terms

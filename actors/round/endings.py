@@ -87,7 +87,7 @@ def fail(turn: Turn, round: Round) -> Round:
     for package in round.packages:
         action = ledger.get(turn.txn, package.action)
         least_fee = action.least_fee if round.terms is None else round.least_fee
-        ledger.save(turn, replace(action, problem=problem, least_fee=least_fee))
+        ledger.record(turn, replace(action, problem=problem, least_fee=least_fee))
         ledger.hand_back(turn, package.action)
         turn.tell(
             WALLET, Returned(package.action, problem, round.retry, round.terms, round.refusal)

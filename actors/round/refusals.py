@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.books import ledger
-from arknode.actors.rules.listing import amendment
 from arknode.actors.ports import ArkCode
 from arknode.actors.round.endings import stumble
-from arknode.actors.runtime.turn import Turn
+from arknode.actors.rules.listing import amendment
 from arknode.actors.rules.surcharge import surcharged
+from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Vtxo
 from arknode.messages.errors import FeeTooHigh
 from arknode.messages.round import Alarm, Rejected, Round, Wake

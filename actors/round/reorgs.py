@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, utxos
 from arknode.actors.books.holdings import receipt_id
 from arknode.actors.round import attempts
 from arknode.actors.runtime.turn import Turn
@@ -34,8 +34,7 @@ def undo(turn: Turn, round: Round, attempt: Attempt, for_good: bool) -> Round:
     ledger.relay(turn, (coin.outpoint for coin in round.forfeits), ForfeitUndone(attempt.txid))
     for package in round.packages:
         for deposit in package.deposits:
-            if utxo := coins.ENDED_UTXOS.get(txn, deposit.outpoint):
-                coins.put_utxo(txn, replace(utxo, holder=package.action))
+            utxos.revive(txn, deposit.outpoint, package.action)
         action = ledger.get(txn, package.action)
         ledger.reopen(turn, action, f"commitment {attempt.txid} to confirm again after a reorg")
     round = attempts.claim(turn, round, attempt.outpoints)

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from arknode.actors.books import ledger
-from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.policy import Policy
 from arknode.actors.round import attempts, checks, packages, refusals
 from arknode.actors.round.endings import engage, outlast_batch, stumble, wait
+from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import spend_of

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import ledger
-from arknode.actors.rules.expiry import Urgency, urgency
+from arknode.actors.books import ledger, utxos
 from arknode.actors.books.stranded import free_expired, only_crumbs
-from arknode.actors.rules.pacing import next_attempt_at
 from arknode.actors.policy import Policy
 from arknode.actors.round import attempts, endings, session
+from arknode.actors.rules.expiry import Urgency, urgency
+from arknode.actors.rules.pacing import next_attempt_at
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Coin, Forfeiting, PendingForfeit, UnilateralExit
 from arknode.messages.operator import IndexedVtxo
@@ -96,7 +96,7 @@ def _follow_deposits(turn: Turn, round: Round, policy: Policy) -> Round:
     if not unconfirmed or tip < round.deposit_left_at + policy.final_confirmations:
         return round
     for utxo in unconfirmed:
-        coins.put_utxo(turn.txn, replace(utxo, holder=""))
+        utxos.release(turn.txn, utxo.outpoint, utxo.holder)
     problem = Problem("dropped", f"deposit {unconfirmed[0].outpoint} has left the chain")
     for package in () if round.forfeits else round.packages:
         ledger.fail(turn, ledger.get(turn.txn, package.action), problem, signatures_void=True)
@@ -178,4 +178,4 @@ def _free_lapsed_deposits(turn: Turn, round: Round) -> None:
             if utxo is None or utxo.holder != package.action:
                 continue
             if (deposit_expiry(turn.txn, utxo, now) or now + 1) <= now:
-                coins.put_utxo(turn.txn, replace(utxo, holder=""))
+                utxos.release(turn.txn, utxo.outpoint, utxo.holder)

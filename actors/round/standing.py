@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from arknode.actors.effects.environment import Environment
 from arknode.actors.books.stranded import published
+from arknode.actors.effects.environment import Environment
 from arknode.actors.effects.provenance import Tracer
 from arknode.actors.round.checks import locate
 from arknode.actors.runtime.outbox import Emit

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, watches
 from arknode.actors.flow import PolicyActor
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
-from arknode.actors.scanner import blocks, eventualities, halting, mempool, outputs
+from arknode.actors.scanner import blocks, halting, mempool, outputs
 from arknode.messages.codec import Record
 from arknode.messages.progress import Progress, Ticket
 from arknode.messages.rotation import SCHEDULER, Schedule
@@ -60,9 +60,9 @@ class Scanner(PolicyActor):
                 turn.become(Scanning(state.progress.restarted(), asked=True))
                 _look(turn)
             case Eventuality():
-                eventualities.file(turn, message)
+                watches.file(turn, message)
             case Forget(txid, owner):
-                eventualities.forget(turn.txn, txid, owner)
+                watches.forget(turn.txn, txid, owner)
             case LookNow(eager):
                 looks = len(EAGER_DELAYS) if eager else state.eager_looks
                 return _want(turn, replace(state, eager_looks=looks, asked=True))
@@ -115,7 +115,7 @@ def _take_in(turn: Turn, looked: Looked) -> None:
         FEE_RATE.delete(txn, "")
         turn.tell(MANAGER, tip)
     for finding in looked.findings:
-        eventualities.follow(turn, finding, looked.filings)
+        watches.follow(turn, finding, looked.filings)
     if looked.reading:
         outputs.take_in(txn, looked.reading)
     _note_unlearnt(turn, looked.unlearnt)
@@ -154,7 +154,7 @@ def _look(turn: Turn) -> None:
     assert state
     turn.cancel_timer("poll")
     held, expected = tuple(map(Outpoint, UTXOS.keys(txn))), tuple(EVENTUALITIES.values(txn))
-    filings, cursors = eventualities.filings(txn), CURSORS.need(txn)
+    filings, cursors = watches.filings(txn), CURSORS.need(txn)
     rotation, polls, scripts = state.rotation, state.polls + 1, list[bytes]()
     depth = Depth.MEMPOOL if state.eager_looks else Depth.TIP
     if state.asked:

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from arknode.actors.books import watches
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scanner import eventualities
 from arknode.actors.scripts import find_own
 from arknode.messages.chain import Unspent
 from arknode.messages.rotation import SCHEDULER, BlockChecked, Schedule
@@ -40,9 +40,9 @@ def take_in(turn: Turn, looked: Looked) -> None:
         blank = Notable(height, acknowledged=height < before.next_to_scan)
         return found.get(height) or NOTABLE.get(txn, ordinal(height)) or blank
 
-    for height, news in filter(None, map(eventualities.resolution, looked.findings)):
+    for height, news in filter(None, map(watches.resolution, looked.findings)):
         if height < min(before.next_to_check, final + 1):  # Filed after its block was checked.
-            eventualities.resolve(turn, news)
+            watches.resolve(turn, news)
         elif height <= final and news not in (block := at(height)).resolved:
             found[height] = replace(block, resolved=(*block.resolved, news))
     for height, outputs in _outputs(txn, looked.unspent, before.next_to_scan, final).items():
@@ -67,7 +67,7 @@ def advance(turn: Turn, start: int, policy: Policy) -> None:
     if start != cursors.next_to_check:
         return
     if cursors.filings_awaited is None:
-        CURSORS.put(turn.txn, "", replace(cursors, filings_awaited=eventualities.filings(turn.txn)))
+        CURSORS.put(turn.txn, "", replace(cursors, filings_awaited=watches.filings(turn.txn)))
     _go_on(turn, policy)
 
 
@@ -130,7 +130,7 @@ def _check(turn: Turn, block: Notable) -> None:
     turn.call(SCHEDULER, Schedule())
     NOTABLE.delete(turn.txn, ordinal(block.height))
     for news in block.resolved:
-        eventualities.resolve(turn, news)
+        watches.resolve(turn, news)
     _pass(turn, block.height)
     CURSORS.put(turn.txn, "", replace(CURSORS.need(turn.txn), filings_awaited=None))
     turn.tell(CHECKER, Advance(block.height + 1))

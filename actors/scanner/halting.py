@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, watches
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scanner import blocks, eventualities
+from arknode.actors.scanner import blocks
 from arknode.messages.chain import Block
 from arknode.messages.errors import Refused
 from arknode.messages.exit import EXIT, Doubt
 from arknode.messages.scanner import SCANNER, Eventuality, Fate, Halt, TxNews
 from arknode.messages.vtxo import MANAGER
-from arknode.storage.actions import WARNED
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import VTXOS
 from arknode.storage.scanner import HALT, SETTLED, halt_problem
@@ -24,19 +23,18 @@ def halt(turn: Turn, replaced: Block) -> None:
     doubted |= dict.fromkeys(key.partition(" ")[2] for key in SETTLED.keys(txn))
     for txid in dict.fromkeys(id for coin in VTXOS.values(txn) for id in coin.vtxo.commitments):
         block = COMMITMENTS.need(txn, txid).block
-        if block and block.height >= replaced.height - eventualities.REMEMBERED_BLOCKS:
+        if block and block.height >= replaced.height - watches.REMEMBERED_BLOCKS:
             # The manager holds back the coins under a commitment that is in no block.
-            eventualities.file(turn, Eventuality(txid, MANAGER, fate=Fate.CONFIRMED, block=block))
+            watches.file(turn, Eventuality(txid, MANAGER, fate=Fate.CONFIRMED, block=block))
             doubted[txid] = None
     for txid in doubted:
-        eventualities.file(turn, Eventuality(txid, SCANNER))
+        watches.file(turn, Eventuality(txid, SCANNER))
     blocks.distrust(txn)
-    turn.tell(EXIT, Doubt(replaced.height - eventualities.REMEMBERED_BLOCKS))
+    turn.tell(EXIT, Doubt(replaced.height - watches.REMEMBERED_BLOCKS))
     HALT.put(txn, "", Halt(replaced, tuple(doubted)))
     problem = halt_problem(txn)
     assert problem
-    WARNED.delete(txn, f"{problem.code} ")  # Each one is news, however soon after the last.
-    ledger.warn(turn, problem)
+    ledger.warn(turn, problem, always=True)  # Each one is news, however soon after the last.
 
 
 def hear(turn: Turn, news: TxNews) -> None:
@@ -58,6 +56,6 @@ def accept(turn: Turn, force: bool) -> None:
             "reorg_unsettled",
         )
     for txid in halted.doubted:
-        eventualities.forget(turn.txn, txid, SCANNER)
+        watches.forget(turn.txn, txid, SCANNER)
     HALT.delete(turn.txn, "")
     ledger.funds_moved(turn)

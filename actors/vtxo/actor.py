@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.flow import PolicyActor
-from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.policy import BLOCK
+from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.vtxo.machine import advance, refusal

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
 
+from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.rules.listing import carries_assets
-from arknode.actors.policy import Policy
 from arknode.actors.scripts import spend_of
 from arknode.actors.vtxo.timing import (
     give_up_at,

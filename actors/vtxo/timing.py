@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.rules.expiry import Urgency, can_exit_in_time, deadlines, urgency
 from arknode.actors.policy import BLOCK, Policy
+from arknode.actors.rules.expiry import Urgency, can_exit_in_time, deadlines, urgency
 from arknode.messages.coins import Coin, Expired, Live, PendingForfeit, Spending
 from arknode.messages.vtxo import Release
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import ledger
-from arknode.actors import scripts
+from arknode.actors.books import addresses, ledger
 from arknode.actors.flow import PolicyActor
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
@@ -79,7 +78,7 @@ class Wallet(PolicyActor):
                 if fresh and (problem := stale_problem(turn.txn)):
                     raise problem.error()
                 newest = epoch_count(turn.txn) - 1
-                return scripts.give_out(turn, purpose, fresh, label, amount, newest)
+                return addresses.give_out(turn, purpose, fresh, label, amount, newest)
             case Returned(terms=offered):
                 if offered and (problem := _consider(turn, offered)):
                     message = replace(message, problem=problem, retry=False)

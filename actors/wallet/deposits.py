@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, utxos
 from arknode.actors.books.holdings import receipt_id
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.runtime.turn import Turn
@@ -76,13 +76,13 @@ def sort_out(
     return ready, unconfirmed
 
 
-def board_later(turn: Turn, action: Action, utxos: Sequence[Utxo]) -> Action:
-    for utxo in utxos:
-        coins.put_utxo(turn.txn, replace(utxo, holder=action.id))
-    inputs = tuple(utxo.outpoint for utxo in utxos)
-    arrival = ACTIONS.get(turn.txn, utxos[0].arrival) if utxos[0].arrival else None
+def board_later(turn: Turn, action: Action, waiting: Sequence[Utxo]) -> Action:
+    inputs = tuple(utxo.outpoint for utxo in waiting)
+    for outpoint in inputs:
+        utxos.reserve(turn.txn, outpoint, action.id)
+    arrival = ACTIONS.get(turn.txn, waiting[0].arrival) if waiting[0].arrival else None
     parked = (arrival and arrival.parked) or _CONFIRMATION
-    return ledger.save(turn, replace(action, inputs=inputs, owner=WALLET, parked=parked))
+    return ledger.record(turn, replace(action, inputs=inputs, owner=WALLET, parked=parked))
 
 
 def _obstacle(turn: Turn, utxo: Utxo) -> Problem | None:
@@ -110,7 +110,7 @@ def _listed(turn: Turn, output: Unspent, policy: Policy) -> None:
             _arrived(turn, output)
         return
     if spend := _spend_elsewhere(txn, utxo):
-        coins.put_utxo(txn, utxo := replace(utxo, holder=""))
+        utxos.add(txn, utxo := replace(utxo, holder=""))
         problem = Problem("dropped", f"{spend.txid} no longer spends {outpoint}")
         ledger.fail(turn, ledger.reopen(turn, spend, _CONFIRMATION), problem, signatures_void=True)
     if coins.UTXOS.has(txn, outpoint):
@@ -133,14 +133,14 @@ def _arrived(turn: Turn, output: Unspent) -> None:
         txid=outpoint.txid,
         label=own.label,
     )
-    pending = replace(arrival, status=Status.PENDING, amount=output.amount, problem=None)
-    ledger.save(turn, replace(pending, parked=_CONFIRMATION))
-    coins.put_utxo(turn.txn, Utxo(outpoint, output.amount, own.lock, output.block, arrival=id))
+    ledger.revive(turn, replace(arrival, amount=output.amount, problem=None, parked=_CONFIRMATION))
+    utxos.add(turn.txn, Utxo(outpoint, output.amount, own.lock, output.block, arrival=id))
 
 
 def _move(turn: Turn, utxo: Utxo, block: Block | None, policy: Policy) -> Utxo:
     if utxo.block != block:
-        coins.put_utxo(turn.txn, utxo := replace(utxo, block=block))
+        utxos.place(turn.txn, utxo.outpoint, block)
+        utxo = replace(utxo, block=block)
         if utxo.arrival and (reason := wait_reason(turn.txn, utxo, policy)):
             ledger.reopen(turn, ledger.get(turn.txn, utxo.arrival), reason)
     return utxo
@@ -149,8 +149,9 @@ def _move(turn: Turn, utxo: Utxo, block: Block | None, policy: Policy) -> Utxo:
 def _departed(turn: Turn, utxo: Utxo, departure: Departure) -> None:
     by = departure.spender
     is_fee_child = by and CLAIMS.get(turn.txn, Outpoint.of(by.txid, 0)) == EXIT
-    if not is_fee_child and FEE_COINS.delete(turn.txn, utxo.outpoint):
-        coins.put_utxo(turn.txn, utxo := replace(utxo, holder=""))  # The exit takes another.
+    if not is_fee_child and FEE_COINS.has(turn.txn, utxo.outpoint):
+        utxos.release_from_fee(turn.txn, utxo.outpoint)  # The exit takes another.
+        utxo = replace(utxo, holder="")
     holder = ACTIONS.get(turn.txn, utxo.holder) if utxo.holder else None
     spend = _spend_elsewhere(turn.txn, utxo)
     if utxo.holder and not spend and not (holder and _only_waits(holder)):
@@ -160,7 +161,7 @@ def _departed(turn: Turn, utxo: Utxo, departure: Departure) -> None:
     if departure.spender:
         _spent_elsewhere(turn, utxo, departure.spender, spend)
     elif utxo.arrival:  # Our own change is left to the operation that made it.
-        coins.remove_utxo(turn.txn, utxo.outpoint)
+        utxos.drop(turn.txn, utxo.outpoint)
         problem = Problem("dropped", f"the transaction of {utxo.outpoint} has left the chain")
         for action in filter(None, (spend, ledger.get(turn.txn, utxo.arrival))):
             ledger.fail(turn, action, problem, signatures_void=True)
@@ -179,10 +180,10 @@ def _spent_elsewhere(turn: Turn, utxo: Utxo, spender: Sighting, known: Action | 
         parked="another wallet's spend of the coin to confirm",
     )
     if spend.txid != spender.txid:
-        spend = ledger.save(turn, replace(spend, txid=spender.txid))
-        coins.put_utxo(turn.txn, replace(utxo, holder=spend.id))
+        spend = ledger.record(turn, replace(spend, txid=spender.txid))
+        utxos.hand_over(turn.txn, utxo.outpoint, spend.id)
     if spender.block:
-        coins.end_utxo(turn.txn, utxo.outpoint)
+        utxos.spend(turn.txn, utxo.outpoint)
         ledger.finish(turn, spend)
 
 

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from arknode.actors.books import ledger
+from arknode.actors.books.utxos import reserve
 from arknode.actors.policy import Policy
+from arknode.actors.rules.surcharge import surcharged
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import input_of
-from arknode.actors.rules.surcharge import surcharged
 from arknode.actors.wallet.compose import QUOTE_SECONDS, Composer, Source, Swap
 from arknode.messages.actions import Action, Payment, Stage
 from arknode.messages.coins import Utxo, Vtxo
@@ -20,7 +21,6 @@ from arknode.messages.vtxo import ReserveForfeit
 from arknode.messages.wallet import Claim
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import expiry_time
-from arknode.storage.coins import put_utxo
 from arknode.storage.wallet import TERMS
 
 RETRY_SECONDS = 0.2
@@ -132,7 +132,7 @@ def _register(turn: Turn, action: Action, swaps: Sequence[Swap], slack: int) -> 
     held, unverified = ([], vtxos) if isinstance(action.request, Claim) else (vtxos, [])
     ledger.relay(turn, (vtxo.outpoint for vtxo in held), ReserveForfeit(action.id, adopt=True))
     for utxo in utxos:
-        put_utxo(turn.txn, replace(utxo, holder=action.id))
+        reserve(turn.txn, utxo.outpoint, action.id)
     action, is_retry = priced(action, swaps), bool(action.tries or action.problem)
     alone = is_retry or unverified or any(s.carries_assets or s.was_refused for s in swaps)
     delay = RETRY_SECONDS * max(action.tries, is_retry) if alone else None
@@ -145,7 +145,7 @@ def _register(turn: Turn, action: Action, swaps: Sequence[Swap], slack: int) -> 
     turn.cause = cause
     stage = action.stage if is_retry and action.stage is not Stage.QUEUED else Stage.LOCKED
     registered = replace(action, owner=accepted.round, stage=stage, max_fee=cap)
-    return ledger.save(turn, replace(registered, parked="", problem=None))
+    return ledger.record(turn, replace(registered, parked="", problem=None))
 
 
 def _inputs(sources: Sequence[Source]) -> tuple[Input, ...]:

@@ -7,12 +7,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from arknode.actors.books import ledger
-from arknode.actors import scripts
-from arknode.actors.rules import selection
-from arknode.actors.books import transfers
-from arknode.actors.rules import weights
+from arknode.actors.books import addresses, ledger, transfers
 from arknode.actors.policy import Policy
+from arknode.actors.rules import selection, weights
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet.compose import Composer, Swap
 from arknode.actors.wallet.packaging import check_cap, composer_for, priced, register
@@ -90,8 +87,10 @@ def _queue(turn: Turn, action: Action, request: Send, policy: Policy, reason: st
     if not turn.has_timer(QUEUE_TIMER):
         turn.set_timer(QUEUE_TIMER, policy.change_wait_seconds, QueueStalled())
     amount = -sum(payment.amount for payment in request.payments)
-    queued = replace(action, owner=WALLET, stage=Stage.QUEUED, amount=amount)
-    return ledger.save(turn, replace(queued, parked="its coins" if action.not_before else ""))
+    queued = replace(action, owner=WALLET, amount=amount)
+    return ledger.retract(
+        turn, replace(queued, parked="its coins" if action.not_before else ""), Stage.QUEUED
+    )
 
 
 def _comes_back(turn: Turn, missing: int) -> bool:
@@ -167,7 +166,7 @@ def _exact(
         for index, payment in enumerate(request.payments)
     )
     amount = _checked_total(composer, paid)
-    script = scripts.give_out(turn, Purpose.VTXO).lock.script
+    script = addresses.give_out(turn, Purpose.VTXO).lock.script
 
     def outputs(change: int) -> tuple[Output, ...]:
         return paid + (composer.pieces(Output(change, script, piece=len(paid))) if change else ())

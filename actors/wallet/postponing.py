@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from arknode.actors.books import ledger
+from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rules.expiry import deadlines
 from arknode.actors.rules.listing import fee_input
-from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import Vtxo
@@ -122,7 +122,7 @@ def postpone(turn: Turn, action: Action, wait: Wait) -> Action:
     turn.set_timer(timer_of(action.id), wait.until - turn.now, WaitOver(action.id))
     is_slow = wait.until > action.created_at + UNANNOUNCED
     parked = f"its next try, at {when(wait.until)}" if is_slow else ""
-    return ledger.save(turn, replace(action, parked=parked, not_before=wait.until))
+    return ledger.retract(turn, replace(action, parked=parked, not_before=wait.until))
 
 
 def timer_of(action: str) -> str:

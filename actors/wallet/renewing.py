@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import islice, takewhile
 
 from arknode.actors.books import ledger
-from arknode.actors.rules.expiry import deadlines
 from arknode.actors.books.stranded import is_beyond_refresh
 from arknode.actors.policy import BLOCK, Policy
+from arknode.actors.rules.expiry import deadlines
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import operations
 from arknode.messages.actions import Action, Event, Kind, Status

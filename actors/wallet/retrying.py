@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.policy import BLOCK, Policy
-from arknode.actors.runtime.turn import Turn
 from arknode.actors.rules.selection import note_refusal
+from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import operations, paying
 from arknode.actors.wallet.postponing import CLOCK_DOUBT, Wait, pinned, postpone
 from arknode.messages.actions import Action, Kind, Stage, Status
@@ -144,7 +144,7 @@ def _try_again(
 
 def _needless(turn: Turn, action: Action) -> Action:
     note = "its coins are spent, or are in the hands of another operation"
-    return ledger.cancel(turn, replace(action, stage=Stage.LOCKED, note=note))
+    return ledger.cancel(turn, ledger.retract(turn, replace(action, note=note)))
 
 
 def _back_off(turn: Turn, tried: tuple[Outpoint, ...]) -> None:

@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from arknode.actors.books import ledger
 from arknode.actors import scripts
+from arknode.actors.books import addresses, ledger
+from arknode.actors.policy import Policy
 from arknode.actors.rules import selection
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.rules.listing import as_listed, carries_assets
-from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import deposits
 from arknode.actors.wallet.compose import Composer, Source, Swap
@@ -42,7 +42,7 @@ _FEE_PAYERS = 20
 def board(turn: Turn, action: Action, request: Board, policy: Policy, apart: bool) -> Action:
     composer, skipped = composer_for(turn, action), Skipped()
     ready, unconfirmed = deposits.sort_out(turn, request, policy, skipped)
-    script = scripts.give_out(turn, Purpose.VTXO).lock.script
+    script = addresses.give_out(turn, Purpose.VTXO).lock.script
     make = partial(composer.swap, script=script)
     swaps = _each(ready, make, skipped)
     foreseen = sum(swap.fee for swap in _each(unconfirmed, make, {}))
@@ -69,7 +69,7 @@ def refresh(turn: Turn, action: Action, request: Refresh, policy: Policy, apart:
         return running
     if not vtxos and not skipped:
         return _nothing_due(action)
-    script = scripts.give_out(turn, Purpose.VTXO).lock.script
+    script = addresses.give_out(turn, Purpose.VTXO).lock.script
     small = None if request.merge else policy.small_coin
 
     def compose(composer: Composer, vtxos: Sequence[Vtxo], skipped: Skipped) -> list[Swap]:
@@ -123,7 +123,7 @@ def claim(turn: Turn, action: Action, request: Claim, policy: Policy) -> Action:
     own = scripts.find_own(turn.txn, row.script)
     assert own, "the receiver hears only of our own scripts"
     vtxo = Vtxo(row.outpoint, row.amount, own.lock, row.created_at, row.expires_at, 0, 0, ())
-    script = scripts.give_out(turn, Purpose.VTXO).lock.script
+    script = addresses.give_out(turn, Purpose.VTXO).lock.script
 
     def compose(composer: Composer, vtxos: Sequence[Vtxo], skipped: Skipped) -> list[Swap]:
         if row.assets:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors import scripts
+from arknode.actors.books import addresses
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Purpose
 from arknode.messages.operator import Terms
@@ -36,4 +36,4 @@ def adopt(turn: Turn, terms: Terms) -> None:
     if terms != TERMS.need(turn.txn):
         store_terms(turn.txn, terms)
     for purpose in Purpose:
-        scripts.give_out(turn, purpose)
+        addresses.give_out(turn, purpose)

@@ -9,10 +9,10 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from arknode.home import config
-from arknode.home import files
-from arknode.home.layout import SEED, STORE
+from arknode.api.views import Json, as_json
 from arknode.engine.link import Link
+from arknode.home import config, files
+from arknode.home.layout import SEED, STORE
 from arknode.messages.backup import Copy
 from arknode.messages.errors import InvalidInput, Refused, StoreError
 from arknode.storage.actions import OPEN
@@ -21,7 +21,6 @@ from arknode.storage.balance import SCAN
 from arknode.storage.files import sync_directory
 from arknode.storage.store import DATA_FILE, Store
 from arknode.storage.wallet import TERMS
-from arknode.api.views import Json, as_json
 
 MAX_SPARE = 10_000
 

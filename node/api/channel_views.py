@@ -7,6 +7,7 @@ import enum
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
+from arknode.api.views import Json, as_json
 from arknode.messages.actions import Stage, Status
 from arknode.messages.channels import Channel
 from arknode.messages.codec import CodecError, Record, decode, encode
@@ -17,7 +18,6 @@ from arknode.storage.actions import ACTIONS
 from arknode.storage.channels import RECOVERY_VTXOS, spender_of
 from arknode.storage.exits import JOBS, find_job
 from arknode.storage.txn import View
-from arknode.api.views import Json, as_json
 
 R = TypeVar("R", bound=Record)
 MAX_MESSAGE_CHARACTERS = 4096

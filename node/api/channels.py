@@ -12,6 +12,9 @@ from arknode.api.channel_views import ChannelInfo, from_text, to_text
 from arknode.api.exit_views import ExitTx
 from arknode.api.exits import Exits
 from arknode.api.inputs import Amount
+from arknode.api.operation import Operation
+from arknode.api.payments import Payments
+from arknode.api.recovery import Recovery
 from arknode.messages import channels as wire
 from arknode.messages.actions import Payment
 from arknode.messages.channels import CHANNELS, Channel, Signatures, channel_address
@@ -19,11 +22,8 @@ from arknode.messages.codec import Record
 from arknode.messages.errors import InvalidInput, Refused
 from arknode.messages.recovery import TraceCoin, Traced
 from arknode.messages.wallet import WALLET, CheckTerms
-from arknode.api.operation import Operation
-from arknode.api.payments import Payments
 from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.tx import TxOut
-from arknode.api.recovery import Recovery
 from arknode.storage.ancestry import ANCESTORS, exit_path
 from arknode.storage.balance import expiry_time
 from arknode.storage.channels import RECOVERY_VTXOS, all_channels, need_channel

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
 
-from arknode.api import inputs
-from arknode.api import payees
 from arknode.actors.books.passes import progress_of
 from arknode.actors.scripts import address_of
+from arknode.api import inputs, payees
 from arknode.api.inputs import Amount
+from arknode.api.operation import Operation
 from arknode.messages.actions import Action, Payment, Resume
 from arknode.messages.codec import Record
 from arknode.messages.coins import OwnScript, Purpose
@@ -34,7 +34,6 @@ from arknode.messages.wallet import (
     Submit,
     TrustSigner,
 )
-from arknode.api.operation import Operation
 from arknode.reader import Reader
 from arknode.storage import runtime as tables
 from arknode.storage.actions import ACTIONS, OPEN

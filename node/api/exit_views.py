@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from arknode.api import inputs
+from arknode.api.views import Json, as_json
 from arknode.messages.errors import NotFound
 from arknode.messages.exit import ExitJob, Step
 from arknode.messages.runtime import Problem
@@ -17,7 +18,6 @@ from arknode.storage.ancestry import ANCESTORS, exit_path
 from arknode.storage.coins import VTXOS
 from arknode.storage.exits import ENDED_JOBS, JOBS, find_step
 from arknode.storage.txn import View
-from arknode.api.views import Json, as_json
 
 SWEEP = "sweep"
 

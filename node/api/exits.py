@@ -8,11 +8,11 @@ from dataclasses import replace
 from arknode.api import inputs
 from arknode.api.core import Core
 from arknode.api.inputs import Amount
+from arknode.api.onchain import checked_fee_rate
+from arknode.api.operation import Operation
 from arknode.messages.errors import InvalidInput, Unreachable
 from arknode.messages.exit import EXIT, Appraise, AskQuote, Exit, ExitQuote, Target
 from arknode.messages.scanner import SCANNER, LookNow
-from arknode.api.onchain import checked_fee_rate
-from arknode.api.operation import Operation
 from arknode.storage.actions import KEYS
 
 

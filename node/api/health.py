@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from arknode.home import config
-from arknode.actors.exit.schedule import unpublished
-from arknode.actors.rules.expiry import Urgency, urgency
-from arknode.actors.policy import Policy
 from arknode.actors.books.passes import progress_of
+from arknode.actors.exit.schedule import unpublished
+from arknode.actors.policy import Policy
+from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.scripts import address_of, current_lock
+from arknode.api.views import Json, as_json
 from arknode.engine.link import Link
+from arknode.home import config
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import ArknodeError
 from arknode.messages.exit import EXIT, Exiting
@@ -43,7 +44,6 @@ from arknode.storage.runtime import DEAD, STATES
 from arknode.storage.scanner import FEE_TOPIC, OWED, UNLEARNT, halt_problem, unlearnt_problems
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY, TIP
-from arknode.api.views import Json, as_json
 
 LOW_DISK_BYTES = 128 << 20
 _SAMPLE = 100

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from arknode.engine import wiring
 from arknode.actors.runtime.turn import MAX_ADDRESS, is_address
 from arknode.api.core import Core
+from arknode.engine import wiring
 from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, encode
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.storage.runtime import KINDS, STATES

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from arknode.api.views import Json, as_json
 from arknode.messages.rotation import KeyStage
 from arknode.storage.rotation import epoch, held_under, stage_of
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
-from arknode.api.views import Json, as_json
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from arknode.api import inputs
-from arknode.api import payees
 from arknode.actors.books import ledger
+from arknode.api import inputs, payees
 from arknode.api.core import Core
 from arknode.api.inputs import Amount
+from arknode.api.operation import Operation
 from arknode.messages.errors import InvalidInput
 from arknode.messages.offboard import Offboard, SendOnchain
 from arknode.messages.wallet import WALLET, CheckTerms, Request
-from arknode.api.operation import Operation
 
 
 class Offboarding(Core):

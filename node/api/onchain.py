@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from arknode.api import inputs
-from arknode.api import payees
+from arknode.api import inputs, payees
 from arknode.api.errands import Errands
 from arknode.api.inputs import Amount
+from arknode.api.operation import Operation
 from arknode.messages.actions import Action
 from arknode.messages.coins import OwnScript, Purpose
 from arknode.messages.errors import InvalidInput, Refused, Unreachable
@@ -30,7 +30,6 @@ from arknode.messages.onchain import (
 )
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import WALLET, NewAddress
-from arknode.api.operation import Operation
 from arknode.protocol.onchain import MAX_FEE_RATE, Coin
 from arknode.protocol.private_key import PrivateKey
 from arknode.protocol.psbt import Psbt

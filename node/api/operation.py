@@ -6,13 +6,13 @@ from collections.abc import Generator
 from typing import Any
 
 from arknode.api.guard import guarded
+from arknode.api.views import Movement
 from arknode.engine.link import Link
 from arknode.messages.actions import Action, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.errors import NotRunning, OperationFailed, Timeout
 from arknode.storage.actions import ACTIONS, with_parts
 from arknode.storage.txn import View
-from arknode.api.views import Movement
 
 _FIRST_POLL, _LAST_POLL = 0.002, 0.1
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 
+from arknode.api.views import Json, as_json
 from arknode.messages.operator import Terms
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.fees import FeeInput, FeeOutput
@@ -11,7 +12,6 @@ from arknode.storage.balance import LIVE_SHELVES
 from arknode.storage.coins import coins_on
 from arknode.storage.txn import View
 from arknode.storage.wallet import EXPIRY_GAP, TERMS
-from arknode.api.views import Json, as_json
 
 EXAMPLE_SATS = 100_000
 _DAY = 86_400

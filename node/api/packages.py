@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from arknode.api import inputs
 from arknode.actors.scripts import find_own, tree_of
+from arknode.api import inputs
 from arknode.api.errands import Errands
+from arknode.api.operation import Operation
 from arknode.messages.codec import encode
 from arknode.messages.errors import InvalidInput, NotFound, Refused
 from arknode.messages.packages import SEAL_KEY, ImportVtxos, Inspect, Seal, Sealed
-from arknode.api.operation import Operation
 from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.keys import derive_key
 from arknode.protocol.outpoint import Outpoint

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import TypeVar
 
-from arknode.api import inputs
 from arknode.actors.effects.provenance import trusted_signers
 from arknode.actors.rules.selection import payable_signers
+from arknode.api import inputs
 from arknode.api.inputs import Amount
 from arknode.messages.actions import Payment
 from arknode.messages.errors import InvalidInput

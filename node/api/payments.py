@@ -6,17 +6,16 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from arknode.home import files
-from arknode.api import inputs
-from arknode.api import payees
+from arknode.api import inputs, payees
 from arknode.api.core import Core
 from arknode.api.inputs import Amount
+from arknode.api.operation import Operation
+from arknode.home import files
 from arknode.home.layout import Directory
 from arknode.messages.actions import Payment
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import InvalidInput
 from arknode.messages.wallet import Commit, NewAddress, Route, Send
-from arknode.api.operation import Operation
 from arknode.protocol.recipients import MAX_FILE_SIZE, parse_recipients
 
 Recipients = Iterable[tuple[str, Amount | None] | tuple[str, Amount | None, str]]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from arknode.api import inputs
 from arknode.api.core import Core
+from arknode.api.views import Json, as_json
 from arknode.messages.errors import InvalidInput, OperationFailed, Timeout
 from arknode.messages.restore import DEFAULT_GAP, RESTORER, Phase, Restoration, Restore
 from arknode.messages.runtime import Problem
@@ -15,7 +16,6 @@ from arknode.protocol.delay import Delay
 from arknode.storage.receiver import INCOMING
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import View
-from arknode.api.views import Json, as_json
 
 MAX_GAP = 100_000
 MAX_DELAYS = 16

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 
-from arknode.api import inputs
-from arknode.api import payees
+from arknode.api import inputs, payees
 from arknode.api.core import Core
 from arknode.api.inputs import Amount
 from arknode.api.key_views import KeyInfo, read_keys
+from arknode.api.operation import Operation
 from arknode.messages.errors import InsufficientFunds
 from arknode.messages.rotation import (
     SCHEDULER,
@@ -20,7 +20,6 @@ from arknode.messages.rotation import (
     Scheduling,
 )
 from arknode.messages.scanner import SCANNER, AcceptReorg, LookNow
-from arknode.api.operation import Operation
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import View
 

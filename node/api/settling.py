@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from arknode.api import inputs
 from arknode.api.core import Core
 from arknode.api.inputs import Amount
+from arknode.api.operation import Operation
 from arknode.messages.errors import InvalidInput
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import Board, Leave, Refresh
-from arknode.api.operation import Operation
 
 
 class Settling(Core):

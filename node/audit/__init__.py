@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from arknode.api.views import Json, as_json
 from arknode.audit import books, indexes, owners, paths, work
 from arknode.audit.findings import Finding, Owned
 from arknode.messages.codec import CodecError
 from arknode.storage.txn import View
-from arknode.api.views import Json, as_json
 
 __all__ = ["Audit", "Finding", "Owned", "audit"]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from arknode.actors.rules.expiry import deadlines
 from arknode.actors.policy import Policy
+from arknode.actors.rules.expiry import deadlines
 from arknode.actors.wallet.postponing import timer_of
 from arknode.audit.findings import Finding, Owned
 from arknode.engine.wiring import own_actors

@@ -17,8 +17,8 @@ from arknode.cli.options import INSPECT
 from arknode.cli.output import sats, when
 
 if TYPE_CHECKING:
-    from arknode.messages.actions import Event
     from arknode.api.views import Movement
+    from arknode.messages.actions import Event
 
 app = typer.Typer()
 

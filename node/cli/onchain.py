@@ -22,8 +22,8 @@ from arknode.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from arknode.node import Node
     from arknode.api.operation import Operation
+    from arknode.node import Node
 
 app = typer.Typer()
 _MAX_KEY_BYTES = 256

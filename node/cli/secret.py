@@ -7,8 +7,8 @@ import os
 import sys
 from pathlib import Path
 
-from arknode.home import files
 from arknode.cli import invocation
+from arknode.home import files
 from arknode.home.layout import SEED, open_store
 from arknode.messages.errors import InvalidInput, WrongPassphrase
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from arknode.cli import invocation, output, secret
-from arknode.messages.errors import AlreadyRunning, NotFound, Timeout, Unreachable
 from arknode.engine.shutdown import on_stop as on_stop
+from arknode.messages.errors import AlreadyRunning, NotFound, Timeout, Unreachable
 
 if TYPE_CHECKING:
     from arknode.messages.runtime import Problem

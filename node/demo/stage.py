@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from arknode.api.operation import Operation
+from arknode.api.views import Movement
 from arknode.demo.books import Books, expect
 from arknode.devnet.operator.context import Context, Service
 from arknode.devnet.server import Server, serve_in_background
 from arknode.node import Node
-from arknode.api.operation import Operation
 from arknode.protocol.address import onchain_script
 from arknode.protocol.network import Network
-from arknode.api.views import Movement
 
 PATIENCE = 60
 _MOST_BLOCKS = 20

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from arknode.api.views import Json, as_json
+from arknode.dump.inert import inert
 from arknode.dump.model import VERSION, Dump
 from arknode.dump.wording import short
-from arknode.dump.inert import inert
 from arknode.messages.errors import InvalidInput
-from arknode.api.views import Json, as_json
 
 _Facts = dict[str, dict[str, Any]]
 

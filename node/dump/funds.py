@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from arknode.actors.rules.expiry import Deadlines, deadlines
 from arknode.actors.policy import Policy
+from arknode.actors.rules.expiry import Deadlines, deadlines
 from arknode.dump.model import Claim, Expiry, Held, OperationInfo, Setback
 from arknode.dump.records import Rows
 from arknode.messages.actions import Action

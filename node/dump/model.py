@@ -6,8 +6,8 @@ import enum
 from dataclasses import dataclass
 from typing import Any
 
-from arknode.messages.runtime import Problem
 from arknode.api.views import Json, as_json
+from arknode.messages.runtime import Problem
 
 VERSION = 1
 

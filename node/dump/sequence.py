@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from arknode.actors.runtime.outbox import WORKERS
+from arknode.dump.inert import inert
 from arknode.dump.model import OperationTrace, Step
 from arknode.dump.wording import mermaid_text, sats, short, span
-from arknode.dump.inert import inert
 
 CALLER = "caller"
 RESTART = "the node restarted"

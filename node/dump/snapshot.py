@@ -8,8 +8,6 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import TypeVar
 
-from arknode.home import config
-from arknode.engine import wiring
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.wallet.terms import objection
@@ -21,7 +19,9 @@ from arknode.dump.model import VERSION, DeadLetterInfo, Dump, OperationTrace, To
 from arknode.dump.queues import Queues, dead_letters
 from arknode.dump.records import Rows, problem_in
 from arknode.dump.redaction import PSEUDONYM, Redactor
+from arknode.engine import wiring
 from arknode.engine.link import Link
+from arknode.home import config
 from arknode.messages.errors import ArknodeError, NotFound
 from arknode.messages.runtime import ROOT, Problem
 from arknode.messages.scanner import SCANNER

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from arknode.actors.runtime.outbox import WORKERS
+from arknode.dump.inert import inert
 from arknode.dump.model import ActorInfo, Dump, EffectInfo, KindInfo, Severity
 from arknode.dump.wording import counted, sats, short, span, when
-from arknode.dump.inert import inert
 from arknode.messages.runtime import ROOT
 
 ALL_WELL = "Nothing is stuck: no operation is open, and no problem is on record."

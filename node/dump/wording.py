@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from arknode.dump.model import Sats
 from arknode.dump.inert import inert
+from arknode.dump.model import Sats
 
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
 

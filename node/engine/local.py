@@ -8,16 +8,15 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from arknode.home import config
-from arknode.engine import wiring
-from arknode.home import setup
-from arknode.engine import outside as network
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.threads import DispatcherThread, Workers
-from arknode.engine.wiring import Extensions
-from arknode.home.layout import open_store
+from arknode.engine import outside as network
+from arknode.engine import wiring
 from arknode.engine.link import Link, Predicate
+from arknode.engine.wiring import Extensions
+from arknode.home import config, setup
+from arknode.home.layout import open_store
 from arknode.messages.codec import Record
 from arknode.messages.errors import ArknodeError, NotRunning
 from arknode.protocol.network import Network
@@ -57,7 +56,9 @@ class LocalLink(Link):
             outside = network.connect(settings, identity.network if identity else None)
             stack.callback(workers.stop)
             stack.callback(outside.close)
-            self.env = wiring.environment(store, outside, setup.unlock(seed, store, outside), policy)
+            self.env = wiring.environment(
+                store, outside, setup.unlock(seed, store, outside), policy
+            )
             self._follow_devnet_clock()
             self.dispatcher = wiring.assemble(self.env, outside, workers, extensions)
             self.dispatcher.on_commit = self._notify

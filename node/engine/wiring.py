@@ -13,16 +13,16 @@ from types import ModuleType
 import arknode.actors
 from arknode.actors.effects.environment import Environment, NodeClock, Signer
 from arknode.actors.exit.actor import Exiter
-from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.policy import Policy
 from arknode.actors.root.actor import NodeRoot
+from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.outbox import Executor, Handler
 from arknode.actors.runtime.turn import is_address
+from arknode.engine.outside import Outside
 from arknode.messages.errors import InvalidInput
 from arknode.messages.runtime import Effect
-from arknode.engine.outside import Outside
 from arknode.storage.balance import clock_offset
 from arknode.storage.store import Store
 

@@ -15,9 +15,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from arknode.home import files
 from arknode.actors.policy import Policy
 from arknode.adapters.url import BaseUrl
+from arknode.home import files
 from arknode.messages.errors import InvalidInput
 
 FILE = "arknode.toml"

@@ -8,13 +8,14 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from arknode.home import config as settings
-from arknode.home import files
-from arknode.api import inputs
 from arknode.actors.wallet.terms import store_terms
 from arknode.adapters import keyfile
 from arknode.adapters.keyfile import KeyFileError, Seed
 from arknode.adapters.signer import SeedSigner
+from arknode.api import inputs
+from arknode.engine.outside import Outside
+from arknode.home import config as settings
+from arknode.home import files
 from arknode.home.config import Config
 from arknode.home.layout import SEED, STORE
 from arknode.messages.codec import decode
@@ -23,7 +24,6 @@ from arknode.messages.errors import InvalidInput, Refused, StoreError, WrongPass
 from arknode.messages.operator import Terms
 from arknode.messages.packages import SEAL_KEY
 from arknode.messages.scanner import Tip
-from arknode.engine.outside import Outside
 from arknode.protocol.block import GENESIS
 from arknode.protocol.keys import derive_key, generate_mnemonic, normalize_mnemonic
 from arknode.protocol.network import Network

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import msgpack
 
-from arknode.home import config
 from arknode.adapters import keyfile
+from arknode.home import config
 from arknode.messages import codec
 from arknode.messages.errors import InvalidInput
 from arknode.protocol.channel import ChannelPolicy

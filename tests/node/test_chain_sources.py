@@ -2,11 +2,10 @@
 
 import pytest
 
-from arknode import InvalidInput
-from arknode import Node
-from arknode.home import config
+from arknode import InvalidInput, Node
 from arknode.devnet.esplora import Esplora
 from arknode.devnet.wire import Response
+from arknode.home import config
 from tests.node import test_home
 
 nobody = test_home.nobody

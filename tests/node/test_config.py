@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from arknode import InvalidInput
-from arknode import Policy
+from arknode import InvalidInput, Policy
 from arknode.home import config
 
 SOURCES = 'operator_url = "http://ark.invalid"\nesplora_url = "http://chain.invalid/api"\n'

@@ -3,10 +3,7 @@ from unittest import mock
 
 import pytest
 
-from arknode import OperationFailed
-from arknode import Policy
-from arknode import Reader
-from arknode import StoreError
+from arknode import OperationFailed, Policy, Reader, StoreError
 from arknode.api import health
 from arknode.storage.balance import SHELVES, Shelf
 from arknode.storage.coins import VTXOS

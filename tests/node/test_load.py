@@ -3,8 +3,8 @@
 import pytest
 
 from arknode import InsufficientFunds, Refused
-from arknode.actors.rules import selection
 from arknode.actors.fraud import actor as fraud
+from arknode.actors.rules import selection
 from arknode.actors.runtime import delivery
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import Overloaded

@@ -2,7 +2,7 @@
 
 import pytest
 
-from arknode.actors.scanner import eventualities
+from arknode.actors.books import watches
 from arknode.protocol.outpoint import Outpoint
 from tests.actors.exit.scenes import FEE_COIN, cheat, finish, mine, mine_until, publish, strand
 from tests.actors.onchain.scenes import rival_spend
@@ -16,7 +16,7 @@ def test_only_the_scanner_makes_a_sweep_final(world, alice, monkeypatch):
     exit.wait()
     mine_until(world, alice, "waiting_for_delay")
     with monkeypatch.context() as patch:
-        patch.setattr(eventualities, "resolution", lambda finding: None)
+        patch.setattr(watches, "resolution", lambda finding: None)
         world.advance(DAY + 600)
         alice.sync()
         world.chain.mine(9)

@@ -25,7 +25,7 @@ class Payer(DurableActor):
             self.heard.append(message.problem and message.problem.code)
             return None
         for id, paid in zip(message.riders, message.order.payments, strict=True):
-            ledger.save(turn, Action(id, Kind.PAYOUT, 0, self.kind, amount=-paid.amount))
+            ledger.record(turn, Action(id, Kind.PAYOUT, 0, self.kind, amount=-paid.amount))
         return turn.call(ONCHAIN, message)
 
 

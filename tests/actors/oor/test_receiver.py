@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from arknode import FundsLocked, Policy, Refused
-from arknode.actors.effects import provenance
 from arknode.actors.books import transfers
+from arknode.actors.effects import provenance
 from arknode.actors.oor import inbox
 from arknode.messages.receiver import RECEIVER
 from arknode.protocol import ancestry

@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from arknode import InvalidInput
-from arknode import NotRunning
-from arknode import Refused
+from arknode import InvalidInput, NotRunning, Refused
 from arknode.home import setup
 from arknode.home.config import Config
 from arknode.messages.packages import SEAL_KEY

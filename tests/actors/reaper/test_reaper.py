@@ -30,7 +30,7 @@ class Idler(DurableActor):
 
     def receive(self, turn, message):
         if isinstance(message, Action):
-            ledger.save(turn, replace(message, owner=self.kind))
+            ledger.record(turn, replace(message, owner=self.kind))
         elif isinstance(message, Abandon):
             self.abandoned.append(message.action)
             if message.action == "poison":

@@ -2,8 +2,8 @@
 
 import pytest
 
-from arknode.actors.rules.pacing import next_attempt_at
 from arknode.actors.round.effects import handlers
+from arknode.actors.rules.pacing import next_attempt_at
 from arknode.messages.errors import Refused
 from arknode.messages.round import HangUp, Listen, Phase, Register
 from arknode.sim.transport import Fault

@@ -3,7 +3,8 @@
 import pytest
 
 from arknode import Policy
-from arknode.actors.scripts import current_lock, remember
+from arknode.actors.books.addresses import remember
+from arknode.actors.scripts import current_lock
 from arknode.adapters.transport import Reply
 from arknode.messages.coins import OwnScript, Purpose
 from arknode.sim.transport import Fault

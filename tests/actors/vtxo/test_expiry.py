@@ -1,7 +1,7 @@
 import pytest
 
-from arknode.actors.rules.expiry import Urgency, deadlines, is_short_lived, thresholds, urgency
 from arknode.actors.policy import BLOCK, Policy
+from arknode.actors.rules.expiry import Urgency, deadlines, is_short_lived, thresholds, urgency
 from tests.actors.vtxo.coins import EXPIRY, before_expiry, vtxo
 
 pytestmark = pytest.mark.rule("V2")

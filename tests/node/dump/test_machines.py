@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from arknode.actors.rules.expiry import deadlines
 from arknode.actors.policy import Policy
+from arknode.actors.rules.expiry import deadlines
 from arknode.actors.vtxo import machine as lifecycle
 from arknode.dump.machines import EXIT, MACHINES, OFFBOARD, ROUND, TRANSFER, VTXO
 from arknode.messages import coins, exit, offboard, round, transfer

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from arknode.dump import page
-from arknode.dump.machines import MACHINES
 from arknode.dump.inert import inert
+from arknode.dump.machines import MACHINES
 from arknode.messages.runtime import Problem
 from tests.books import DAY
 from tests.node.dump.scenes import HOSTILE, open_shop, stuck_payment
