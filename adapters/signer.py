@@ -5,16 +5,20 @@ from __future__ import annotations
 import hmac
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from arknode.adapters.keyfile import Seed
 from arknode.messages.coins import KeyRef
+from arknode.messages.packages import SEAL_KEY, Seal
 from arknode.protocol import musig, schnorr
 from arknode.protocol.branch import Branch
 from arknode.protocol.embit_bridge import has_native_secp256k1
 from arknode.protocol.errors import SignatureError
 from arknode.protocol.keys import RECEIVE, Account
 from arknode.protocol.network import Network
+from arknode.protocol.offboard import Order, ownership_digest
+from arknode.protocol.package import seal_digest
+from arknode.protocol.psbt import Psbt
 
 log = logging.getLogger("arknode")
 
@@ -40,17 +44,32 @@ class SeedSigner:
     def fingerprint(self) -> bytes:
         return self._account(0).fingerprint
 
-    def sign(self, key: KeyRef, digest: bytes, key_path: bool = False) -> bytes:
-        secret = self._secret(key)
-        if key_path:
-            secret = schnorr.tweak_secret(secret)
-        return schnorr.sign(secret, digest, self._randomness(32))
+    def sign(
+        self, psbt: Psbt, keys: Mapping[bytes, KeyRef], indexes: Sequence[int] | None = None
+    ) -> tuple[bytes, ...]:
+        return tuple(
+            self._sign(keys[request.key], request.digest, key_path=request.leaf_hash is None)
+            for request in psbt.sign_requests(keys, indexes)
+        )
+
+    def prove_ownership(self, order: Order, keys: Sequence[KeyRef]) -> tuple[bytes, ...]:
+        digest = ownership_digest(order.output, order.inputs)
+        return tuple(self._sign(key, digest) for key in keys)
+
+    def seal(self, request: Seal) -> bytes:
+        return self._sign(SEAL_KEY, seal_digest(request.content_hash))
 
     def cosigner(self, round: str) -> bytes:
         return schnorr.public_key(self._cosigner_secret(round))
 
     def tree_signer(self, round: str, branch: Branch) -> BranchSigner:
         return BranchSigner(self._cosigner_secret(round), branch, self._randomness)
+
+    def _sign(self, key: KeyRef, digest: bytes, *, key_path: bool = False) -> bytes:
+        secret = self._secret(key)
+        if key_path:
+            secret = schnorr.tweak_secret(secret)
+        return schnorr.sign(secret, digest, self._randomness(32))
 
     def _cosigner_secret(self, round: str) -> bytes:
         root = self._secret(KeyRef(0, RECEIVE, 0))
@@ -73,7 +92,7 @@ class BranchSigner:
         self._secret, self._branch = secret, branch
         self._nonces = {
             step.tx.txid: musig.Nonce.generate(
-                secret, branch.group(step), step.digest, randomness(32)
+                secret, branch.group(step), step.sighash(), randomness(32)
             )
             for step in branch.steps
         }
@@ -91,7 +110,7 @@ class BranchSigner:
             if any(key[1:] not in given for key in step.cosigners):
                 raise SignatureError(f"a cosigner's nonce for {txid} is missing", "invalid_nonce")
             aggregate = musig.aggregate_nonces([given[key[1:]] for key in step.cosigners])
-            session = musig.Session(self._branch.group(step), aggregate, step.digest)
+            session = musig.Session(self._branch.group(step), aggregate, step.sighash())
             partials[txid] = session.sign(self._secret, self._nonces[txid])
         return partials
 

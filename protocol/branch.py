@@ -15,7 +15,7 @@ from .errors import VerificationError
 from .forfeit import Connector
 from .outpoint import Outpoint
 from .psbt import Psbt
-from .script import is_op_return
+from .script import is_op_return, p2tr
 from .sighash import Sighasher
 from .spend import Spend
 from .tree import sweep_root, tree_script
@@ -38,6 +38,10 @@ class Step:
     cosigners: tuple[bytes, ...]
     key: bytes
     digest: bytes
+
+    def sighash(self) -> bytes:
+        """`digest`, from the transaction alone: it pays no fee, so its outputs tell its input."""
+        return Sighasher(self.tx, [TxOut(total(self.tx.outputs), p2tr(self.key))]).digest(0)
 
 
 @dataclass(frozen=True, slots=True)

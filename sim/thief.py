@@ -43,7 +43,7 @@ def try_to_take(run: Run, vtxo: Vtxo) -> None:
             lock, signer = own.lock, user.node.process.env.signer
             coin = exit_coin(vtxo.outpoint, vtxo.amount, tree_of(lock), [lock.owner])
             draft = sweep([coin], HIDEOUT, 0)
-            signatures = [signer.sign(lock.key, each.digest) for each in draft.sign_requests()]
+            signatures = signer.sign(draft.psbt, {lock.owner: lock.key})
             with contextlib.suppress(BlockRefused, Rejected):
                 run.world.chain.mine_block([draft.finalize(signatures)])
 

@@ -73,7 +73,7 @@ def _sign(env: Environment, channel: Channel, psbt: Psbt) -> tuple[bytes, ...]:
     """With whichever of our two keys the leaf names."""
     own = channel.keys
     keys = {own.public.cooperative: own.cooperative, own.public.channel: own.channel}
-    return tuple(env.signer.sign(keys[each.key], each.digest) for each in psbt.sign_requests(keys))
+    return env.signer.sign(psbt, keys)
 
 
 def _sign_offer(env: Environment, effect: SignOffer, _: Emit) -> Offer:

@@ -10,8 +10,10 @@ from arknode.actors.policy import Policy
 from arknode.actors.ports import Chain, Operator, Proof
 from arknode.actors.scripts import Held, spend_of
 from arknode.messages.coins import KeyRef
+from arknode.messages.packages import Seal
 from arknode.protocol.branch import Branch
 from arknode.protocol.intent import IntentKind, IntentMessage, build_proof
+from arknode.protocol.offboard import Order
 from arknode.protocol.onchain import Draft
 from arknode.protocol.psbt import Psbt, SignRequest
 from arknode.protocol.tx import Tx, TxOut
@@ -32,15 +34,30 @@ class TreeSigner(Protocol):
 
 
 class Signer(Protocol):
-    """Holds every secret. Nothing that it returns is one."""
+    """Holds every secret. Nothing that it returns is one.
+
+    It is shown what it signs and computes each digest itself, so it is in a position to refuse.
+    """
 
     def xpub(self, epoch: int) -> str: ...
 
     def fingerprint(self) -> bytes:
         """Of the master key."""
 
-    def sign(self, key: KeyRef, digest: bytes, key_path: bool = False) -> bytes:
-        """With `key_path`, sign for the key's BIP86 output."""
+    def sign(
+        self, psbt: Psbt, keys: Mapping[bytes, KeyRef], indexes: Sequence[int] | None = None
+    ) -> tuple[bytes, ...]:
+        """One signature for each of `psbt.sign_requests(keys, indexes)`.
+
+        `keys` maps a key in an input's leaf, or the BIP86 output key of an input with no leaf, to
+        where it is derived.
+        """
+
+    def prove_ownership(self, order: Order, keys: Sequence[KeyRef]) -> tuple[bytes, ...]:
+        """Each key's signature of an offboard's inputs and output."""
+
+    def seal(self, request: Seal) -> bytes:
+        """The signature by which a package is known for this wallet's own."""
 
     def cosigner(self, round: str) -> bytes:
         """The 33-byte key with which that round signs trees, the same after a restart."""
@@ -73,16 +90,20 @@ class Environment:
     policy: Policy
 
     def signed(
-        self, psbt: Psbt, coins: Iterable[Held], indexes: Iterable[int] | None = None
+        self, psbt: Psbt, coins: Iterable[Held], indexes: Sequence[int] | None = None
     ) -> Psbt:
         """Add the signatures that the owners of these coins owe."""
         keys = {coin.lock.owner: coin.lock.key for coin in coins}
-        return psbt.signed(keys, lambda key, digest: self.signer.sign(keys[key], digest), indexes)
+        requests, signatures = (
+            psbt.sign_requests(keys, indexes),
+            self.signer.sign(psbt, keys, indexes),
+        )
+        return psbt.with_signatures(zip(requests, signatures, strict=True))
 
     def finalized(self, draft: Draft, key_for: Callable[[SignRequest], KeyRef]) -> Tx:
         """An on-chain transaction of which every signature is ours to make."""
-        sign, requests = self.signer.sign, draft.sign_requests()
-        return draft.finalize([sign(key_for(r), r.digest, r.leaf_hash is None) for r in requests])
+        keys = {request.key: key_for(request) for request in draft.sign_requests()}
+        return draft.finalize(self.signer.sign(draft.psbt, keys))
 
     def prove(
         self,

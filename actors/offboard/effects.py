@@ -25,7 +25,7 @@ from arknode.messages.offboard import (
 from arknode.messages.round import Input
 from arknode.messages.runtime import Effect, Problem
 from arknode.protocol.errors import VerificationError
-from arknode.protocol.offboard import Ownership, ownership_digest
+from arknode.protocol.offboard import Ownership
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 
@@ -51,8 +51,8 @@ def _register(env: Environment, step: Register, _: Emit) -> Registered | Rejecte
 
 
 def _prepare(env: Environment, step: Prepare, _: Emit) -> Prepared | Visible | Rejected:
-    digest = ownership_digest(step.order.output, step.order.inputs)
-    proofs = [_prove(env, coin, digest) for coin in step.coins]
+    signatures = env.signer.prove_ownership(step.order, [coin.lock.key for coin in step.coins])
+    proofs = list(map(_proof, step.coins, signatures))
     try:
         tx, connectors = env.operator.prepare_offboard(step.order, proofs)
     except OperatorRefused as refusal:
@@ -74,9 +74,9 @@ def _with_inputs(env: Environment, rejected: Rejected, inputs: tuple[Outpoint, .
     return replace(rejected, unspent=unspent, on_chain=published(env.chain, listed))
 
 
-def _prove(env: Environment, coin: Input, digest: bytes) -> Ownership:
+def _proof(coin: Input, signature: bytes) -> Ownership:
     spend = spend_of(coin)
-    return Ownership(spend.tree, spend.leaf_script, (env.signer.sign(coin.lock.key, digest),))
+    return Ownership(spend.tree, spend.leaf_script, (signature,))
 
 
 def _finish(env: Environment, step: Finish, _: Emit) -> Finished | Visible | Rejected:

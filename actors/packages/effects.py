@@ -18,7 +18,7 @@ from arknode.protocol.ancestry import Ancestor, Role
 from arknode.protocol.errors import VerificationError
 from arknode.protocol.keys import derive_key
 from arknode.protocol.outpoint import Outpoint
-from arknode.protocol.package import Entry, lineage, parse_package, seal_digest
+from arknode.protocol.package import Entry, lineage, parse_package
 from arknode.protocol.taproot import TapTree
 from arknode.protocol.vtxo_script import collaborative_closure, default_tree, exit_delay
 from arknode.storage.wallet import TERMS
@@ -29,7 +29,7 @@ def handlers(env: Environment) -> dict[type[Effect], Handler]:
 
 
 def _seal(env: Environment, effect: Seal, _: Emit) -> Sealed:
-    return Sealed(env.signer.sign(SEAL_KEY, seal_digest(effect.content_hash)))
+    return Sealed(env.signer.seal(effect))
 
 
 def _inspect(env: Environment, effect: Inspect, _: Emit) -> ImportVtxos:

@@ -89,7 +89,7 @@ def secret_in_a_message(patch):
     def sign(self, key, digest, key_path=False):
         raise Unreachable(f"cannot sign with {self._secret(key).hex()}")
 
-    patch(signer.SeedSigner, "sign", sign)
+    patch(signer.SeedSigner, "_sign", sign)
 
 
 def fee_left_out_of_history(patch):

@@ -62,18 +62,17 @@ def test_no_checkpoint_is_signed_before_the_operator_has_signed_the_close(world,
     payouts = split(alice, bob, 20_000)
     for node in (alice, bob):
         signer, sign = node.process.env.signer, node.process.env.signer.sign
-        signer.sign = lambda key, digest, sign=sign: signed.append(digest) or sign(key, digest)
+        signer.sign = lambda psbt, *keys, sign=sign: signed.append(psbt.txid) or sign(psbt, *keys)
     proposal = bob.propose_close(id, payouts)
     channel = bob._channel(id)
     (checkpoint,) = spends.transfer(channel, channel.close).checkpoints
-    (request,) = checkpoint.sign_requests([channel.policy.hub])
 
     spoil(alice, "/submit", Fault.LOSE)
     with pytest.raises(Unreachable):
         alice.accept_close(id, payouts, proposal)
     for node in (alice, bob):
         assert refusal(node._query, SignCheckpoint(id), Signatures) == "missing_signature"
-    assert signed and request.digest not in signed
+    assert signed and checkpoint.txid not in signed
 
     alice.process.intercept = None
     real = from_text(alice.accept_close(id, payouts, proposal), Acceptance, "")
@@ -85,9 +84,9 @@ def test_no_checkpoint_is_signed_before_the_operator_has_signed_the_close(world,
         replace(real, checkpoint=b""),
     ):
         assert refusal(bob.finish_close, id, to_text(wrong)) == "bad_signature"
-    assert (signed.count(request.digest), bob.channel(id).state) == (1, "open")
+    assert (signed.count(checkpoint.txid), bob.channel(id).state) == (1, "open")
     bob.finish_close(id, to_text(real)).result()
-    assert signed.count(request.digest) == 2
+    assert signed.count(checkpoint.txid) == 2
 
 
 def test_only_the_payouts_that_both_name_are_closed_on(alice, bob):

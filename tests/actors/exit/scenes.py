@@ -131,8 +131,7 @@ def cheat(world, thief, victim):
     with thief.process.store.read() as view:
         lock = current_lock(view, Purpose.VTXO)
     draft = sweep([exit_coin(old, 100_000, tree_of(lock), [lock.owner])], lock.script, 5)
-    sign = thief.process.env.signer.sign
-    theft = draft.finalize([sign(lock.key, each.digest) for each in draft.sign_requests()])
+    theft = thief.process.env.finalized(draft, lambda _: lock.key)
     pay(thief, victim, 100_000, [old])
     thief.close()
     return state, theft

@@ -56,10 +56,7 @@ def rival_spend(node, outpoint, amount, rate=50):
         owner = current_lock(view, Purpose.ONCHAIN).owner
     script = onchain_script(outside_address(99), Network.REGTEST)
     draft = send_all([Coin.by_key(outpoint, amount, owner)], script, rate)
-    signer = node.process.env.signer
-    return draft.finalize(
-        [signer.sign(KeyRef(0, 0, 0), wanted.digest, True) for wanted in draft.sign_requests()]
-    )
+    return node.process.env.finalized(draft, lambda _: KeyRef(0, 0, 0))
 
 
 def paper_key(number=0, compressed=True, version=0xEF):

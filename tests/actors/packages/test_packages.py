@@ -8,13 +8,13 @@ import pytest
 from arknode import InvalidInput, NotRunning, Refused
 from arknode.home import setup
 from arknode.home.config import Config
-from arknode.messages.packages import SEAL_KEY
+from arknode.messages.packages import SEAL_KEY, Seal
 from arknode.protocol import schnorr
 from arknode.protocol.address import ArkAddress
 from arknode.protocol.closure import Closure
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.network import Network
-from arknode.protocol.package import MAX_PACKAGE_BYTES, parse_package, seal_digest
+from arknode.protocol.package import MAX_PACKAGE_BYTES, parse_package
 from arknode.protocol.taproot import TapTree
 from arknode.protocol.vtxo_script import default_tree
 from arknode.sim.wallet import plug_in
@@ -48,7 +48,7 @@ def without_operator(world, package, name="heir", **options):
 
 
 def resealed(node, package):
-    signature = node.process.env.signer.sign(SEAL_KEY, seal_digest(package.content_hash))
+    signature = node.process.env.signer.seal(Seal(package.content_hash))
     return replace(package, seal=signature).serialize()
 
 

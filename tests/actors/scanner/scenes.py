@@ -76,7 +76,7 @@ def spend_elsewhere(world, node, outpoint):
     draft = onchain.send_all(
         [onchain.Coin(outpoint, TxOut(output.amount, lock.script))], STRANGER, 2
     )
-    return _signed(draft, lambda digest: node.process.env.signer.sign(lock.key, digest, True))
+    return node.process.env.finalized(draft, lambda _: lock.key)
 
 
 def _signed(draft, sign):
