@@ -22,6 +22,7 @@ def test_only_the_scanner_makes_a_sweep_final(world, alice, monkeypatch):
         world.chain.mine(9)
         alice.sync()
         assert exit.status == "pending"
+    world.chain.mine()
     alice.sync()
     assert exit.status == "successful"
 

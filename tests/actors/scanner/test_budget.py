@@ -115,7 +115,7 @@ def test_a_restore_that_is_told_to_slow_down_asks_nothing_twice(world, alice):
     def limit(seen):
         if "/scripthash/" not in seen.path and "/address/" not in seen.path:
             return None
-        if len(served) % 40 == 39:
+        if len(served) % 30 == 29:
             served.append("")
             return Reply(429, b"", 90.0)
         return served.append(seen.path)
