@@ -1,12 +1,88 @@
-"""The base of the node's actors that decide by its policy."""
+"""What a flow declares. Shared logic asks all flows the same questions, and names none."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.runtime.supervision import Root
+from arknode.messages.runtime import ROOT
+
+if TYPE_CHECKING:
+    from arknode.actors.books.findings import Finding
+    from arknode.actors.effects.environment import Environment
+    from arknode.actors.machine import Diagram
+    from arknode.actors.rules.exit_policy import ExitResolver
+    from arknode.actors.runtime.outbox import Handler
+    from arknode.actors.runtime.turn import Turn
+    from arknode.messages.actions import Action
+    from arknode.messages.runtime import Effect
+    from arknode.storage.txn import View
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Flow:
+    """One way of moving or guarding money. Only `actors` is required."""
+
+    actors: Callable[[Policy], Iterable[DurableActor]]
+    handlers: Callable[[Environment], Mapping[type[Effect], Handler]] = lambda env: {}
+    diagram: Diagram | None = None
+    exit_resolvers: tuple[ExitResolver, ...] = ()
+    knows: Mapping[str, Callable[[View, Action], bool]] = field(default_factory=dict)
+    """By kind of actor: whether an operation that names it as owner is really in its hands."""
+    needed: Callable[[View], Iterable[str]] = lambda view: ()
+    """Transactions that its work in hand needs. The pruner keeps them, and their ancestors."""
+    keeps: Callable[[View, str], bool] = lambda view, txid: False
+    """The same, asked of one transaction, for a flow that can need very many."""
+    will_book: Callable[[View, str], bool] = lambda view, txid: False
+    """It has yet to book that transaction, so nobody else may take it for a stranger's."""
+    returning: Callable[[View, Action], int] = lambda view, action: 0
+    """Sats that a pending operation will soon make spendable, so that a payment waits for them."""
+    is_quiet: Callable[[View], bool] = lambda view: True
+    """False while `sync` should wait for it."""
+    checks: tuple[Callable[[View], Iterable[Finding]], ...] = ()
+    """For the audit."""
+
+
+class Flows:
+    """All the flows of one node."""
+
+    def __init__(self, flows: Iterable[Flow]) -> None:
+        self._flows = tuple(flows)
+        self.diagrams = tuple(flow.diagram for flow in self._flows[::-1] if flow.diagram)
+        self.knows = {kind: knows for flow in self for kind, knows in flow.knows.items()}
+
+    def __iter__(self) -> Iterator[Flow]:
+        return iter(self._flows)
+
+    def actors(self, policy: Policy) -> list[DurableActor]:
+        return [NodeRoot(self), *(actor for flow in self for actor in flow.actors(policy))]
+
+    @staticmethod
+    def of(turn: Turn) -> Flows:
+        root = turn.actor(ROOT)
+        assert isinstance(root, NodeRoot), "a node's actors run under its root"
+        return root.flows
+
+
+class NodeRoot(Root):
+    """The top of the supervision tree, as the wallet's host hears of it."""
+
+    def __init__(self, flows: Flows) -> None:
+        super().__init__()
+        self.flows = flows
+
+    def escalated(self, turn: Turn, address: str, reason: str) -> None:
+        ledger.warn_of_crashes(turn, address, reason)
 
 
 class PolicyActor(DurableActor):
+    """The base of actors that decide by the node's policy."""
+
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self._policy = policy

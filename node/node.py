@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from arknode.actors.flow import Flow
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.runtime.actor import DurableActor
@@ -76,6 +77,7 @@ class Node(
         exit_resolvers: Iterable[ExitResolver] = (),
         fallback_esplora: Sequence[str] = (),
         on_warning: Callable[[str], object] = log.warning,
+        flows: Iterable[Flow] = (),
     ) -> Self:
         """Make a wallet, from new words or the given ones, and open it.
 
@@ -107,6 +109,7 @@ class Node(
             actors=actors,
             handlers=handlers,
             exit_resolvers=exit_resolvers,
+            flows=flows,
         )
 
     @classmethod
@@ -120,13 +123,14 @@ class Node(
         actors: Iterable[DurableActor] = (),
         handlers: Mapping[type[Effect], Handler] | None = None,
         exit_resolvers: Iterable[ExitResolver] = (),
+        flows: Iterable[Flow] = (),
     ) -> Self:
         """Run the wallet's node on background threads, and resume whatever was unfinished.
 
         With `automatic=False` it neither listens for payments nor refreshes unasked.
         """
         path = Path(directory).expanduser()
-        extensions = Extensions(actors, handlers or {}, exit_resolvers)
+        extensions = Extensions(actors, handlers or {}, exit_resolvers, tuple(flows))
         node = cls(LocalLink(path, passphrase, automatic, policy, extensions))
         shutdown.close_at_exit(node)
         return node

@@ -218,7 +218,7 @@ class Reader:
         from arknode.audit import audit
 
         with self._link.store.read() as view:
-            return audit(view)
+            return audit(view, flows=self._link.flows)
 
     def health(self) -> Health:
         """What needs attention. It asks no server, so it is cheap enough to poll."""

@@ -176,7 +176,7 @@ class Run:
 
     def audit(self, user: User) -> None:
         with user.node.process.store.read() as view:
-            report = audit(view, self.verified)
+            report = audit(view, self.verified, user.node.process.flows)
         for finding in (*report.unowned, *report.problems):
             raise Violation("audit", f"{user.name}: {finding.subject}: {finding.message}")
 

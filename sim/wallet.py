@@ -48,7 +48,7 @@ class Process(Link):
     ) -> None:
         super().__init__(directory, open_store(directory))
         self.world, self.policy, self.batch_size = world, policy, batch_size
-        self.extensions = extensions
+        self.extensions, self.flows = extensions, extensions.all_flows()
         self.intercept: Intercept | None = None
         """Sees each request and frame, to either server, and can spoil it."""
         self.effects: deque[Callable[[], None]] = deque()

@@ -17,3 +17,7 @@ def awaits_commitment(view: View, txid: str) -> bool:
         if not round.adopted
         for attempt in round.attempts
     )
+
+
+def is_in_batch(view: View) -> bool:
+    return any(round.phase.in_session for round in OPEN_ROUNDS.values(view))

@@ -22,7 +22,7 @@ from arknode.protocol.errors import DecodeError
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, SPENDERS
-from arknode.storage.coins import find_coin, is_known
+from arknode.storage.coins import VTXOS, find_coin, is_known
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS, TIP, time_of_height
 
@@ -141,3 +141,8 @@ def _watch(turn: Turn, txid: str) -> None:
     inputs = tuple(txin.outpoint for txin in Tx.parse(known.raw).inputs)
     fate = Fate.CONFIRMED if known.block else Fate.UNSEEN
     watches.file(turn, Eventuality(txid, MANAGER, inputs, fate=fate, block=known.block))
+
+
+def value_after_fee(view: View, action: Action) -> int:
+    held = (VTXOS.get(view, outpoint) for outpoint in action.inputs)
+    return max(0, sum(coin.vtxo.amount for coin in held if coin) - action.fee)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from arknode.actors.books import holdings, ledger, transfers
 from arknode.actors.books.exits import force_exit
 from arknode.actors.books.stranded import is_crumb
+from arknode.actors.flow import Flows
 from arknode.actors.oor import movements
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
@@ -26,7 +27,6 @@ from arknode.storage.actions import ACTIONS, CLAIMS
 from arknode.storage.ancestry import ANCESTORS, BYGONE, ark_spender
 from arknode.storage.coins import VTXOS, is_known
 from arknode.storage.exits import find_job
-from arknode.storage.offboards import OFFBOARD_TXS
 from arknode.storage.receiver import INCOMING, INCOMING_SETTLED
 from arknode.storage.transfers import ENDED_TRANSFERS
 from arknode.storage.txn import View
@@ -121,8 +121,8 @@ def _inputs(view: View, txid: str) -> Iterator[tuple[Outpoint, bytes]]:
 
 def _debit(turn: Turn, coin: Coin, txid: str, ark_txid: str, past: bool, policy: Policy) -> None:
     vtxo = coin.vtxo
-    if OFFBOARD_TXS.has(turn.txn, txid):
-        raise Refused(f"an offboard has yet to book {txid}", "busy")
+    if any(flow.will_book(turn.txn, txid) for flow in Flows.of(turn)):
+        raise Refused(f"an operation has yet to book {txid}", "busy")
     if coin.holder not in ("", AUTO):
         holder = ledger.get(turn.txn, coin.holder)
         if not holder.parked or holder.txid == txid:

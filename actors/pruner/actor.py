@@ -7,7 +7,7 @@ round must know an old one when it is offered again.
 from __future__ import annotations
 
 from arknode.actors.books.ancestry import drop_ancestors, review_at, reviewed
-from arknode.actors.flow import PolicyActor
+from arknode.actors.flow import Flows, PolicyActor
 from arknode.actors.pruner.needs import Needs
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
@@ -39,7 +39,7 @@ class Pruner(PolicyActor):
 
     def _step(self, turn: Turn) -> None:
         txn, turn.cause = turn.txn, ""
-        now, needs = TIP.need(txn).header.median_time, Needs(txn, self._policy)
+        now, needs = TIP.need(txn).header.median_time, Needs(txn, self._policy, Flows.of(turn))
         for _ in range(STEP):
             key = ancestry.next_review(txn, now)
             if key is None:

@@ -4,40 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from arknode.actors.flow import Flows
 from arknode.actors.policy import Policy
 from arknode.actors.rules.finality import is_final
 from arknode.messages.coins import Forfeited
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
 from arknode.storage.ancestry import COMMITMENTS
-from arknode.storage.channels import RECOVERY_VTXOS
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
-from arknode.storage.exits import JOBS, STEPS
-from arknode.storage.fraud import GUARDED, WATCHED
-from arknode.storage.receiver import INCOMING
-from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TIP
-
-HOLDERS = (VTXOS, RECOVERY_VTXOS, GUARDED, CLAIMS, JOBS, INCOMING)
-"""Tables by outpoint. A row in any of them keeps that outpoint's ancestry."""
 
 
 class Needs:
     """Good for one turn."""
 
-    def __init__(self, view: View, policy: Policy) -> None:
-        self._view, self._policy = view, policy
+    def __init__(self, view: View, policy: Policy, flows: Flows) -> None:
+        self._view, self._policy, self._flows = view, policy, flows
         self._tip = TIP.need(view).header.block
         self._in_use = {outpoint.txid for outpoint in _in_use(view)}
+        self._in_use.update(txid for flow in flows for txid in flow.needed(view))
 
     def __contains__(self, txid: str) -> bool:
         view = self._view
         return (
             txid in self._in_use
-            or any(not table.is_empty(view, f"{txid}:") for table in HOLDERS)
-            or WATCHED.has(view, txid)
-            or STEPS.has(view, txid)
+            or any(not table.is_empty(view, f"{txid}:") for table in (VTXOS, CLAIMS))
+            or any(flow.keeps(view, txid) for flow in self._flows)
             or self._can_return(txid)
         )
 
@@ -53,7 +46,3 @@ def _in_use(view: View) -> Iterator[Outpoint]:
     for id in OPEN.keys(view):
         action = ACTIONS.need(view, id)
         yield from (*action.inputs, *action.outputs)
-    for round in OPEN_ROUNDS.values(view):
-        yield from (coin.outpoint for coin in round.forfeits)
-        for attempt in round.attempts:
-            yield from attempt.outpoints

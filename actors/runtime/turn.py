@@ -265,6 +265,10 @@ class Turn:
     def has_timer(self, name: str) -> bool:
         return tables.TIMERS.has(self.txn, f"{self.address} {name}")
 
+    def actor(self, address: str) -> DurableActor:
+        """The object that serves an address, for what it declares. Talk to it by mail."""
+        return actor_at(self._batch.actors, address)
+
     def fresh_id(self) -> str:
         return f"{self._batch.rng.getrandbits(64):016x}"
 

@@ -8,13 +8,14 @@ from functools import partial
 from itertools import islice
 
 from arknode.actors.books import addresses, ledger, transfers
+from arknode.actors.flow import Flows
 from arknode.actors.policy import Policy
 from arknode.actors.rules import selection, weights
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet.compose import Composer, Swap
 from arknode.actors.wallet.packaging import check_cap, composer_for, priced, register
 from arknode.actors.wallet.postponing import postpone, waits_of
-from arknode.messages.actions import Action, Kind, Stage
+from arknode.messages.actions import Action, Stage
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput, Refused
 from arknode.messages.round import Output
@@ -25,7 +26,6 @@ from arknode.protocol.errors import AddressError
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.offchain import MAX_CHECKPOINTS
 from arknode.protocol.tx import MAX_MONEY
-from arknode.storage import coins
 from arknode.storage.actions import OPEN
 from arknode.storage.balance import SHELVES, Shelf, read_balance
 from arknode.storage.wallet import TERMS
@@ -99,14 +99,9 @@ def _comes_back(turn: Turn, missing: int) -> bool:
         if (missing := missing - int(amount)) <= 0:
             return True
     for id, owner in OPEN.items(turn.txn):
-        other = None if owner == WALLET else ledger.get(turn.txn, id)
-        if other and other.kind in (Kind.SEND, Kind.CHANNEL) and other.stage is not Stage.PREPARED:
-            missing -= other.change
-        elif other and (
-            other.kind is Kind.FORWARD or (other.kind is Kind.REFRESH and other.automatic)
-        ):
-            held = (coins.VTXOS.get(turn.txn, outpoint) for outpoint in other.inputs)
-            missing -= max(0, sum(coin.vtxo.amount for coin in held if coin) - other.fee)
+        if owner != WALLET:
+            other = ledger.get(turn.txn, id)
+            missing -= sum(flow.returning(turn.txn, other) for flow in Flows.of(turn))
         if missing <= 0:
             return True
     return False

@@ -20,7 +20,7 @@ from arknode.messages.coins import OwnScript, Purpose
 from arknode.messages.errors import ArknodeError, InvalidInput, Refused, Timeout, Unreachable
 from arknode.messages.fraud import FRAUD, Patrol
 from arknode.messages.progress import Ticket
-from arknode.messages.receiver import RECEIVER, CatchUp, Receiving
+from arknode.messages.receiver import RECEIVER, CatchUp
 from arknode.messages.restore import RESTORER, Restoration, Review
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, LookNow
@@ -38,11 +38,11 @@ from arknode.reader import Reader
 from arknode.storage import runtime as tables
 from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.backup import is_reconciling, stale_problem
-from arknode.storage.balance import SCAN, SHELVES, Shelf, scan_problem
+from arknode.storage.balance import SCAN, scan_problem
 from arknode.storage.fraud import is_watching
 from arknode.storage.receiver import INCOMING
 from arknode.storage.rotation import has_work
-from arknode.storage.rounds import OPEN_ROUNDS
+from arknode.storage.rounds import is_in_batch
 from arknode.storage.scanner import halt_problem, unlearnt_problems
 from arknode.storage.txn import View
 
@@ -122,7 +122,7 @@ class Core(Reader):
                         self._link.ask(WALLET, Closing())
                 with contextlib.suppress(ArknodeError):  # Even if the node was too busy for that.
                     self._link.wait(_all_parked, CLOSE_SECONDS)
-                    self._link.wait(_out_of_batches, BATCH_SECONDS)
+                    self._link.wait(lambda view: not is_in_batch(view), BATCH_SECONDS)
         finally:
             super().close()
 
@@ -202,17 +202,12 @@ class Core(Reader):
             return progress_of(view, to).problem
 
     def _is_quiet(self, view: View) -> bool:
-        timer, receiving = tables.next_timer(view), tables.STATES.get(view, RECEIVER)
-        now = self._link.now(view)
+        timer, now = tables.next_timer(view), self._link.now(view)
         return (
             all(mail.not_before > now for mail in tables.MAIL.values(view))
             and (timer is None or timer[0] > now)
-            and not (isinstance(receiving, Receiving) and receiving.checking)
-            and not progress_of(view, SCANNER).busy
-            and SHELVES.is_empty(view, f"{Shelf.ASKING} ")
-            and SCAN.get(view, "") != ""  # No restore is running.
+            and all(flow.is_quiet(view) for flow in self._link.flows)
             and _all_parked(view)
-            and _out_of_batches(view)
         )
 
 
@@ -235,7 +230,3 @@ def _unscanned(view: View) -> bool:
 
 def _all_parked(view: View) -> bool:
     return all(ACTIONS.need(view, id).parked for id in OPEN.keys(view))
-
-
-def _out_of_batches(view: View) -> bool:
-    return not any(round.phase.in_session for round in OPEN_ROUNDS.values(view))

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from arknode.actors.books.findings import Finding, Owned
+from arknode.actors.flow import Flows
 from arknode.api.views import Json, as_json
-from arknode.audit import books, indexes, owners, paths, work
-from arknode.audit.findings import Finding, Owned
+from arknode.audit import books, indexes, owners, paths
+from arknode.engine.wiring import own_flows
 from arknode.messages.codec import CodecError
 from arknode.storage.txn import View
 
@@ -29,12 +31,13 @@ class Audit:
         return {"ok": self.ok, **as_json(self)}
 
 
-def audit(view: View, verified: set[bytes] | None = None) -> Audit:
+def audit(view: View, verified: set[bytes] | None = None, flows: Flows | None = None) -> Audit:
     """`verified` carries checked signatures from one audit to the next."""
+    flows = flows or own_flows()
     checks: list[Callable[[View], Iterable[Owned | Finding]]] = [
-        owners.check_owners,
+        lambda view: owners.check_owners(view, flows),
         *indexes.CHECKS,
-        *work.CHECKS,
+        *(check for flow in flows for check in flow.checks),
         books.check_history,
         lambda view: paths.check_exit_paths(view, set() if verified is None else verified),
     ]

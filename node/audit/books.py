@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from arknode.audit.findings import Finding
+from arknode.actors.books.findings import Finding
 from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.coins import Forfeited
 from arknode.messages.exit import EXIT

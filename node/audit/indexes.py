@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
-from arknode.audit.findings import Finding
+from arknode.actors.books.findings import Finding, compare
 from arknode.messages.actions import Stage, Status
 from arknode.messages.codec import CodecError, Record, UnknownTag, decode
 from arknode.storage import actions, coins, runtime
 from arknode.storage.ancestry import ANCESTORS, SPENDERS
 from arknode.storage.balance import BALANCE, BUCKETS, SHELVES, Shelf
-from arknode.storage.txn import Index, View, ordinal
+from arknode.storage.txn import View, ordinal
 from arknode.storage.wallet import SCRIPTS, SCRIPTS_FOR
 
 
@@ -97,14 +97,6 @@ def check_timers(view: View) -> Iterator[Finding]:
         yield Finding("index_mismatch", f"timer {key}", "it will never fire")
     for key in sorted(due - timers):
         yield Finding("index_mismatch", f"timer {key}", "it is due, but does not exist")
-
-
-def compare(view: View, index: Index, expected: Mapping[str, str]) -> Iterator[Finding]:
-    stored = dict(index.items(view))
-    for key in sorted(stored.keys() | expected.keys()) if stored != expected else ():
-        if stored.get(key) != expected.get(key):
-            fault = "missing" if key not in stored else "wrong" if key in expected else "stale"
-            yield Finding("index_mismatch", f"{index.name} {key}", f"the entry is {fault}")
 
 
 CHECKS = (check_records, check_coins, check_actions, check_scripts, check_ancestors, check_timers)

@@ -4,34 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from arknode.actors.books.findings import Finding, Owned
+from arknode.actors.flow import Flows
 from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import deadlines
-from arknode.actors.wallet.postponing import timer_of
-from arknode.audit.findings import Finding, Owned
-from arknode.engine.wiring import own_actors
-from arknode.messages.actions import Action, Kind, Stage, Status
+from arknode.messages.actions import Action, Status
 from arknode.messages.coins import AUTO, Coin, Expired, Live, UnilateralExit
 from arknode.messages.exit import EXIT
-from arknode.messages.onchain import ONCHAIN
-from arknode.messages.rotation import SCHEDULER
 from arknode.messages.vtxo import MANAGER, WAKE, vtxo_address
 from arknode.messages.wallet import WALLET
 from arknode.storage import runtime
 from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
 from arknode.storage.coins import OVERDUE, UTXOS, VTXOS, find_coin
 from arknode.storage.exits import FEE_COINS, STEPS, find_job
-from arknode.storage.onchain import SPENDS
-from arknode.storage.rotation import PAYOUTS, RETURNS
-from arknode.storage.txn import View, ordinal
+from arknode.storage.txn import View
 from arknode.storage.wallet import EVENTUALITIES
 
 Verdicts = Iterator[Owned | Finding]
 
 
 class Owners:
-    def __init__(self, view: View) -> None:
-        self._view = view
-        self._singletons = {actor.kind for actor in own_actors(Policy()) if actor.singleton}
+    def __init__(self, view: View, flows: Flows) -> None:
+        self._view, self._flows = view, flows
+        self._singletons = {actor.kind for actor in flows.actors(Policy()) if actor.singleton}
         self._singletons |= {kind for kind, row in runtime.KINDS.items(view) if row.singleton}
         self._mail: dict[str, list[bytes]] = {}
         for mail in runtime.MAIL.values(view):
@@ -47,25 +42,13 @@ class Owners:
         view, owner = self._view, action.owner
         if self.has_mail(owner, action.id):
             return True
-        if owner == WALLET:
-            utxos = (UTXOS.get(view, outpoint) for outpoint in (*action.inputs, *action.outputs))
-            watched = any(utxo and action.id in (utxo.holder, utxo.arrival) for utxo in utxos)
-            postponed = runtime.TIMERS.has(view, f"{WALLET} {timer_of(action.id)}")
-            return action.stage is Stage.QUEUED or watched or postponed
+        if knows := self._flows.knows.get(owner.partition("/")[0]):
+            return knows(view, action)
         if owner == MANAGER:
             coin = find_coin(view, action.outputs[0]) if action.outputs else None
             watched_txs = {e.txid for e in EVENTUALITIES.values(view) if e.owner == MANAGER}
             under = coin.vtxo.commitments if coin else ()
             return any(txid in watched_txs or self.has_mail(MANAGER, txid) for txid in under)
-        if owner == ONCHAIN:
-            carried = (action.id in spend.riders for spend in SPENDS.values(view))
-            return SPENDS.has(view, action.id) or any(carried)
-        if owner == SCHEDULER:
-            queued = PAYOUTS.has(view, f"{ordinal(action.seq)} {action.id}")
-            return queued or RETURNS.has(view, action.id)
-        if owner == EXIT and action.kind is Kind.EXIT:
-            jobs = (find_job(view, outpoint) for outpoint in action.inputs)
-            return any(job and job.action == action.id for job in jobs)
         if owner in self._singletons:
             return True
         state = view.get(runtime.STATES.prefix + owner.encode())
@@ -84,8 +67,8 @@ class Owners:
         return EXIT if step and STEPS.has(self._view, step) else None
 
 
-def check_owners(view: View) -> Verdicts:
-    owners = Owners(view)
+def check_owners(view: View, flows: Flows) -> Verdicts:
+    owners = Owners(view, flows)
     for id in OPEN.keys(view):
         action = ACTIONS.need(view, id)
         owner = action.owner if owners.knows(action) else None

@@ -6,8 +6,8 @@ import hashlib
 from collections.abc import Iterator
 from functools import lru_cache
 
+from arknode.actors.books.findings import Finding
 from arknode.actors.scripts import tree_of
-from arknode.audit.findings import Finding
 from arknode.messages.coins import Vtxo
 from arknode.protocol.branch import check_offchain_shape
 from arknode.protocol.errors import ProtocolError, VerificationError

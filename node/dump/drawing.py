@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from arknode.dump.machines import Machine
+from arknode.actors.machine import Diagram
 from arknode.dump.markup import Markup, tag
 
 _WIDTH, _HALF_BOX, _HALF_HEIGHT, _PITCH = 320, 76, 15, 48
@@ -18,7 +18,7 @@ _Rail = tuple[int, bool]
 """A target's row, and whether the edges come from above."""
 
 
-def draw(machine: Machine, counts: Mapping[str, int]) -> Markup:
+def draw(machine: Diagram, counts: Mapping[str, int]) -> Markup:
     """The states that `counts` names are marked, and so are the ways out of them."""
     row = {state: number for number, state in enumerate(machine.states)}
     lanes = _lanes([(row[source], row[target]) for source, target in machine.edges])
@@ -77,7 +77,7 @@ def _arrow(source: int, target: int, lanes: Mapping[_Rail, int]) -> Iterator[Mar
     yield tag("path.head", d=f"M{side} {end}l{way * 7} -4v8z")
 
 
-def _box(machine: Machine, state: str, row: int, count: int) -> Markup:
+def _box(machine: Diagram, state: str, row: int, count: int) -> Markup:
     left, top = _MIDDLE - _HALF_BOX, _y(row) - _HALF_HEIGHT
     rounding = _HALF_HEIGHT if state in machine.ends else 5
     return tag(

@@ -8,13 +8,15 @@ import time
 from collections.abc import Iterator, Sequence
 from importlib import resources
 
+from arknode.actors.machine import Diagram
 from arknode.dump import sequence, text
 from arknode.dump.census import VTXO
 from arknode.dump.drawing import draw
-from arknode.dump.machines import EXIT, MACHINES, Machine
+from arknode.dump.machines import MACHINES
 from arknode.dump.markup import Child, Markup, tag
 from arknode.dump.model import Dump, Expiry, OperationTrace, Step
 from arknode.dump.wording import counted, sats, span, when
+from arknode.messages.exit import EXIT
 
 _BARS, _UNFOLDED = 12, 6
 _HEAD = """<!doctype html>
@@ -25,7 +27,9 @@ _HEAD = """<!doctype html>
 """
 
 
-def render(dump: Dump, traces: Sequence[OperationTrace]) -> str:
+def render(
+    dump: Dump, traces: Sequence[OperationTrace], diagrams: Sequence[Diagram] = MACHINES
+) -> str:
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
     taken = "" if dump.redacted else time.strftime(" · %Y-%m-%d %H:%M UTC", time.gmtime(dump.at))
     more = "Only the first actors are listed; `--limit` and the filters show others."
@@ -49,7 +53,7 @@ def render(dump: Dump, traces: Sequence[OperationTrace]) -> str:
             tag("p.muted", _prose(more)) if dump.next else None,
         ),
         _section(
-            "machines", "State machines", tag("div.machines", (_machine(m, dump) for m in MACHINES))
+            "machines", "State machines", tag("div.machines", (_machine(m, dump) for m in diagrams))
         ),
         _section("traces", "Traces", [_trace(t) for t in traces] or tag("p.muted", "None yet.")),
     )
@@ -137,10 +141,10 @@ def _branch(branch: text.Branch, dump: Dump) -> Markup:
     return tag("li", tag("div.line", line), notes, below)
 
 
-def _machine(machine: Machine, dump: Dump) -> Markup:
+def _machine(machine: Diagram, dump: Dump) -> Markup:
     counts = (
         dump.exits
-        if machine is EXIT
+        if machine.kind == EXIT
         else next((kind.states for kind in dump.kinds if kind.kind == machine.kind), {})
     )
     rules = (

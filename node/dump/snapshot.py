@@ -66,7 +66,8 @@ class Snapshot:
         view = self._rows.view
         recent = (id for _, id in HISTORY.items(view, reverse=True))
         ids = dict.fromkeys(chain(islice(OPEN.keys(view), TRACED), islice(recent, TRACED)))
-        return page.render(dump, [self.trace(id) for id in ids if self._rows.get(ACTIONS, id)])
+        traces = [self.trace(id) for id in ids if self._rows.get(ACTIONS, id)]
+        return page.render(dump, traces, self._link.flows.diagrams)
 
     def dead_letters(self) -> list[DeadLetterInfo]:
         return list(dead_letters(self._rows))

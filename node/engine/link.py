@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import secrets
 import time
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from arknode.storage.store import MapGrown, Store
 from arknode.storage.txn import View
 
 if TYPE_CHECKING:
+    from arknode.actors.flow import Flows
     from arknode.actors.policy import Policy
     from arknode.actors.runtime.dispatcher import Dispatcher
 
@@ -37,6 +39,13 @@ class Link:
     @classmethod
     def to(cls, directory: Path) -> Link:
         return cls(directory, open_store(directory))
+
+    @functools.cached_property
+    def flows(self) -> Flows:
+        """A host's own flows are known only in the process that runs them."""
+        from arknode.engine.wiring import own_flows  # It loads every actor, which takes a while.
+
+        return own_flows()
 
     def now(self, view: View | None = None) -> float:
         """The node's time. Pass the view that you hold, if any."""

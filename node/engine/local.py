@@ -43,6 +43,7 @@ class LocalLink(Link):
             store = open_store(directory)
             stack.callback(store.close)
             super().__init__(directory, store)
+            self.flows = (extensions or Extensions()).all_flows()
             lock = DirectoryLock(directory)
             lock.acquire()
             stack.callback(lock.release)

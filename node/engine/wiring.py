@@ -6,15 +6,14 @@ import functools
 import importlib
 import importlib.util
 import pkgutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import ModuleType
 
 import arknode.actors
 from arknode.actors.effects.environment import Environment, NodeClock, Signer
 from arknode.actors.exit.actor import Exiter
+from arknode.actors.flow import Flow, Flows
 from arknode.actors.policy import Policy
-from arknode.actors.root.actor import NodeRoot
 from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.dispatcher import Dispatcher
@@ -29,11 +28,15 @@ from arknode.storage.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Extensions:
-    """A host program's own actors, effect handlers and exit policies."""
+    """A host program's own actors, effect handlers, exit policies and flows."""
 
     actors: Iterable[DurableActor] = ()
     handlers: Mapping[type[Effect], Handler] = field(default_factory=dict)
     exit_resolvers: Iterable[ExitResolver] = ()
+    flows: Sequence[Flow] = ()
+
+    def all_flows(self) -> Flows:
+        return Flows((*own_flows(), *self.flows))
 
 
 def environment(store: Store, outside: Outside, signer: Signer, policy: Policy) -> Environment:
@@ -42,33 +45,22 @@ def environment(store: Store, outside: Outside, signer: Signer, policy: Policy) 
     return Environment(outside.operator, outside.chain, signer, store, clock, policy)
 
 
+@functools.cache
+def own_flows() -> Flows:
+    """Each folder's `flow.FLOW`, in the order of their starts."""
+    folders = (found.name for found in pkgutil.iter_modules(arknode.actors.__path__) if found.ispkg)
+    # The wallet comes last, as it resumes the rest.
+    names = [f"arknode.actors.{f}.flow" for f in sorted(folders, key=lambda f: (f == "wallet", f))]
+    return Flows(importlib.import_module(n).FLOW for n in names if importlib.util.find_spec(n))
+
+
 def own_actors(policy: Policy) -> list[DurableActor]:
-    return [NodeRoot(), *(actor for wiring in _wirings() for actor in wiring.actors(policy))]
+    return own_flows().actors(policy)
 
 
 @functools.cache
 def own_kinds() -> frozenset[str]:
     return frozenset(actor.kind for actor in own_actors(Policy()))
-
-
-def own_handlers(env: Environment) -> dict[type[Effect], Handler]:
-    return {kind: run for wiring in _wirings() for kind, run in wiring.handlers(env).items()}
-
-
-def own_exit_resolvers() -> list[ExitResolver]:
-    """A folder that brings exit policies lists their resolvers as `EXIT_RESOLVERS`."""
-    return [each for wiring in _wirings() for each in getattr(wiring, "EXIT_RESOLVERS", ())]
-
-
-@functools.cache
-def _wirings() -> list[ModuleType]:
-    """Each actor's folder says what it brings. The wallet's comes last, as it resumes the rest."""
-    folders = [found.name for found in pkgutil.iter_modules(arknode.actors.__path__) if found.ispkg]
-    names = [
-        f"arknode.actors.{folder}.wiring"
-        for folder in sorted(folders, key=lambda f: (f == "wallet", f))
-    ]
-    return [importlib.import_module(name) for name in names if importlib.util.find_spec(name)]
 
 
 def assemble(
@@ -79,16 +71,20 @@ def assemble(
     batch_size: int = 256,
 ) -> Dispatcher:
     extensions = extensions or Extensions()
-    actors, handlers = own_actors(env.policy), own_handlers(env)
-    actors += check_guests(extensions.actors).values()
-    for effect, handler in extensions.handlers.items():
-        if not (isinstance(effect, type) and issubclass(effect, Effect) and callable(handler)):
-            raise InvalidInput("handlers maps each Effect class to a function")
-        if effect in handlers:
-            raise InvalidInput(f"the effect {effect.__name__} is the node's own")
-        handlers[effect] = handler
+    flows = extensions.all_flows()
+    actors = [*flows.actors(env.policy), *extensions.actors]
+    check_guests(actors[len(own_kinds()) :])
+    handlers: dict[type[Effect], Handler] = {}
+    for offered in (*(flow.handlers(env) for flow in flows), extensions.handlers):
+        for effect, handler in offered.items():
+            if not (isinstance(effect, type) and issubclass(effect, Effect) and callable(handler)):
+                raise InvalidInput("handlers maps each Effect class to a function")
+            if effect in handlers:
+                raise InvalidInput(f"the effect {effect.__name__} is the node's own")
+            handlers[effect] = handler
     exiter = next(actor for actor in actors if isinstance(actor, Exiter))
-    exiter.resolvers.add([*own_exit_resolvers(), *extensions.exit_resolvers])
+    exiter.resolvers.add(resolver for flow in flows for resolver in flow.exit_resolvers)
+    exiter.resolvers.add(extensions.exit_resolvers)
     return Dispatcher(env.store, actors, handlers, executor, env.clock, outside.rng, batch_size)
 
 

@@ -1,0 +1,42 @@
+"""What unilateral exits bring to a node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from arknode.actors.books.findings import Finding
+from arknode.actors.exit import effects
+from arknode.actors.exit.actor import Exiter
+from arknode.actors.exit.diagram import DIAGRAM
+from arknode.actors.exit.standard import StandardResolver
+from arknode.actors.flow import Flow
+from arknode.messages.actions import Action, Kind
+from arknode.messages.exit import EXIT
+from arknode.storage import coins, exits
+from arknode.storage.txn import View
+
+
+def _knows(view: View, action: Action) -> bool:
+    jobs = (exits.find_job(view, outpoint) for outpoint in action.inputs)
+    return action.kind is not Kind.EXIT or any(job and job.action == action.id for job in jobs)
+
+
+def _keeps(view: View, txid: str) -> bool:
+    return not exits.JOBS.is_empty(view, f"{txid}:") or exits.STEPS.has(view, txid)
+
+
+def check_fee_coins(view: View) -> Iterator[Finding]:
+    for key in exits.FEE_COINS.keys(view):
+        if not coins.UTXOS.has(view, key):
+            yield Finding("index_mismatch", f"{exits.FEE_COINS.name} {key}", "its coin is gone")
+
+
+FLOW = Flow(
+    actors=lambda policy: [Exiter(policy)],
+    handlers=effects.handlers,
+    diagram=DIAGRAM,
+    exit_resolvers=(StandardResolver(),),
+    knows={EXIT: _knows},
+    keeps=_keeps,
+    checks=(check_fee_coins,),
+)

@@ -1,0 +1,33 @@
+"""What the on-chain wallet brings to a node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from arknode.actors.books.findings import Finding, compare
+from arknode.actors.flow import Flow
+from arknode.actors.onchain import effects
+from arknode.actors.onchain.actor import Onchain
+from arknode.messages.actions import Action
+from arknode.messages.onchain import ONCHAIN
+from arknode.storage import onchain
+from arknode.storage.txn import View
+
+
+def _knows(view: View, action: Action) -> bool:
+    carried = (action.id in spend.riders for spend in onchain.SPENDS.values(view))
+    return onchain.SPENDS.has(view, action.id) or any(carried)
+
+
+def check_spends(view: View) -> Iterator[Finding]:
+    spends = list(onchain.SPENDS.values(view))
+    yield from compare(view, onchain.IN_PHASE, {f"{s.phase} {s.action}": "" for s in spends})
+    yield from compare(view, onchain.SPEND_OF, {s.txid: s.action for s in spends if s.txid})
+
+
+FLOW = Flow(
+    actors=lambda policy: [Onchain(policy)],
+    handlers=effects.handlers,
+    knows={ONCHAIN: _knows},
+    checks=(check_spends,),
+)

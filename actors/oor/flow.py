@@ -1,0 +1,45 @@
+"""What out-of-round payments bring to a node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from arknode.actors.books.findings import Finding, compare
+from arknode.actors.flow import Flow
+from arknode.actors.oor import receiving, sending
+from arknode.actors.oor.diagram import DIAGRAM
+from arknode.actors.oor.receiver import Receiver
+from arknode.actors.oor.transfer import TransferActor
+from arknode.messages.actions import Action, Kind, Stage
+from arknode.messages.receiver import RECEIVER, Receiving
+from arknode.storage.receiver import INCOMING, INCOMING_DUE, INCOMING_SETTLED
+from arknode.storage.runtime import STATES
+from arknode.storage.txn import View, ordinal
+
+
+def _returning(view: View, action: Action) -> int:
+    return action.change if action.kind is Kind.SEND and action.stage is not Stage.PREPARED else 0
+
+
+def _is_quiet(view: View) -> bool:
+    receiving = STATES.get(view, RECEIVER)
+    return not (isinstance(receiving, Receiving) and receiving.checking)
+
+
+def check_incoming(view: View) -> Iterator[Finding]:
+    rows = list(INCOMING.items(view))
+    due = {f"{ordinal(row.due)} {key}": "" for key, row in rows if row.due is not None}
+    settled = {f"{row.vtxo.settled_by} {key}": "" for key, row in rows if row.vtxo.settled_by}
+    yield from compare(view, INCOMING_DUE, due)
+    yield from compare(view, INCOMING_SETTLED, settled)
+
+
+FLOW = Flow(
+    actors=lambda policy: [Receiver(policy), TransferActor()],
+    handlers=lambda env: sending.handlers(env) | receiving.handlers(env),
+    diagram=DIAGRAM,
+    keeps=lambda view, txid: not INCOMING.is_empty(view, f"{txid}:"),
+    returning=_returning,
+    is_quiet=_is_quiet,
+    checks=(check_incoming,),
+)
