@@ -18,7 +18,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.sim.world import World
 from arknode.storage import runtime as tables
 from arknode.storage import traces
-from arknode.storage.coins import VTXOS, reshelve
+from arknode.storage.coins import VTXOS, reindex
 from arknode.storage.txn import Txn, ordinal
 
 COINS = 100_000
@@ -50,7 +50,7 @@ def _fill(txn: Txn, outpoint: Outpoint) -> None:
         vtxo = replace(model.vtxo, outpoint=copy, expires_at=model.vtxo.expires_at + number)
         coin = replace(model, vtxo=vtxo, state=Live() if number % 1000 else Expired())
         VTXOS.put(txn, copy, coin)
-        reshelve(txn, None, coin)
+        reindex(txn, None, coin)
         tables.set_timer(txn, vtxo_address(copy), WAKE, Timer(number, vtxo.expires_at, Tick()))
     for number in range(traces.KEPT - traces.TURNS.count(txn)):
         cause = f"operation {number // 20}"

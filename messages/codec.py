@@ -253,7 +253,10 @@ class _Source:
             raise TypeError(f"{self.where} has a type that cannot be stored: {cls.__name__}")
         table = self.name(_READERS if self.reading else _WRITERS)
         test = f"type({var}) is {'list' if self.reading else name}"
-        return self.checked(f"{table}[{name}]({var})", test, var, cls.__name__)
+        made = self.checked(f"{table}[{name}]({var})", test, var, cls.__name__)
+        if self.reading and hasattr(cls, "from_text"):  # It took the place of a stored sentence.
+            return f"({name}.from_text({var}) if type({var}) is str else {made})"
+        return made
 
     def tagged(self, classes: tuple[Any, ...], var: str) -> str:
         if not all(isinstance(cls, type) and issubclass(cls, Record) for cls in classes):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from arknode.messages.chain import Block
 from arknode.messages.codec import Record, record
+from arknode.messages.disputes import NO_DISPUTE, Dispute
 from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.delay import Delay
 from arknode.protocol.network import Network
@@ -81,7 +82,7 @@ class Vtxo:
     """One of its commitments is not in a block."""
     swept: bool = False
     """Swept or below dust: only a round can use it."""
-    dispute: str = ""
+    dispute: Dispute = NO_DISPUTE
     """Why no payment may use it, though it is not proven spent."""
     called_swept: bool = False
     """The indexer says so. That sets its price in a round, and proves nothing."""

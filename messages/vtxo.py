@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import Assets, ExitTrigger, Vtxo
+from arknode.messages.disputes import Dispute
 from arknode.messages.runtime import Problem
 from arknode.protocol.forfeit import Connector
 from arknode.protocol.outpoint import Outpoint
@@ -141,7 +142,7 @@ class Amend(VtxoEvent):
     unconfirmed: bool | None = None
     swept: bool | None = None
     """Only on the evidence of the chain, since a swept coin cannot exit."""
-    dispute: str | None = None
+    dispute: Dispute | None = None
     called_swept: bool | None = None
     listed_birth: int | None = None
     listed_expiry: int | None = None

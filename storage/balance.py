@@ -8,12 +8,14 @@ from typing import NamedTuple
 from arknode.storage.txn import Counters, Index, View, ordinal
 
 BALANCE = Counters("balance")
-SHELVES = Index("shelf")  # "shelf expiry outpoint" to amount, for every VTXO with an actor.
+BY_CATEGORY = Index("shelf")  # "category expiry outpoint" to amount, for every VTXO with an actor.
 TIMES = Counters("time")  # The chain's median time, and a development network's offset in ms.
 SCAN = Index("scan")  # One row while a restore is unfinished, with why it is stuck if it is.
 
 
-class Shelf(enum.StrEnum):
+class Category(enum.StrEnum):
+    """What a VTXO in the balance can be used for now."""
+
     SPENDABLE = "spendable"
     HELD = "held"  # Live, but unconfirmed or disputed.
     ASKING = "asking"  # Waiting for the wallet to take up its own refresh.
@@ -24,10 +26,12 @@ class Shelf(enum.StrEnum):
 
     @property
     def bucket(self) -> str:
-        return "pending" if self in (Shelf.HELD, Shelf.ASKING, Shelf.RESERVED) else self.value
+        return (
+            "pending" if self in (Category.HELD, Category.ASKING, Category.RESERVED) else self.value
+        )
 
 
-LIVE_SHELVES = (Shelf.SPENDABLE, Shelf.HELD, Shelf.ASSETS)
+LIVE_CATEGORIES = (Category.SPENDABLE, Category.HELD, Category.ASSETS)
 
 
 class _Sats(NamedTuple):
@@ -57,7 +61,7 @@ class Balance(_Sats):
         return f"{plain[:-1]}, assets={self.assets})" if self.assets else plain
 
 
-BUCKETS = (*Balance._fields, Shelf.ASSETS.bucket)
+BUCKETS = (*Balance._fields, Category.ASSETS.bucket)
 
 
 def scan_problem(view: View) -> str:
@@ -78,15 +82,15 @@ def expiry_time(view: View, now: float) -> int:
 def read_balance(view: View, now: float) -> Balance:
     """A coin that has expired counts as recoverable even before its actor has heard."""
     stored = Balance(*(BALANCE.get(view, bucket) for bucket in Balance._fields))
-    within = f"{Shelf.SPENDABLE} "
+    within = f"{Category.SPENDABLE} "
     limit = within + ordinal(expiry_time(view, now) + 1)
     lapsed = 0
-    for key, amount in SHELVES.items(view, within, start=ordinal(1)):
+    for key, amount in BY_CATEGORY.items(view, within, start=ordinal(1)):
         if key >= limit:
             break
         lapsed += int(amount)
     balance = stored._replace(
         spendable=stored.spendable - lapsed, recoverable=stored.recoverable + lapsed
     )
-    balance.assets = BALANCE.get(view, Shelf.ASSETS.bucket)
+    balance.assets = BALANCE.get(view, Category.ASSETS.bucket)
     return balance

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 
 from arknode.messages.channels import Channel, OwnKeys, channel_address
 from arknode.messages.errors import NotFound
-from arknode.messages.recovery import RecoveryVtxo
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ark_spender
+from arknode.storage.coins import find_custom
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import Counters, Table, View
 
-RECOVERY_VTXOS = Table("vtxo_recovery", RecoveryVtxo)  # By outpoint; their ancestry is stored too.
 CHANNEL_KEYS = Table("channel_key", OwnKeys)  # By cooperative key, in hex.
 NEXT_KEY = Counters("channel_key_next")
 
@@ -42,7 +41,7 @@ def spender_of(view: View, outpoint: Outpoint) -> str:
 
     A close of our own is stored as ancestry before the operator has it, so that does not count.
     """
-    coin, channel = RECOVERY_VTXOS.get(view, outpoint), channel_at(view, outpoint)
+    coin, channel = find_custom(view, outpoint), channel_at(view, outpoint)
     if coin is None or coin.spent_by:
         return coin.spent_by if coin else ""
     return "" if channel and channel.close and channel.close.action else ark_spender(view, outpoint)

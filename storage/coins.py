@@ -14,18 +14,21 @@ from arknode.messages.coins import (
     UnilateralExit,
     Utxo,
 )
+from arknode.messages.errors import NotFound
+from arknode.messages.recovery import RecoveryVtxo
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import MAX_MONEY
-from arknode.storage.balance import BALANCE, SHELVES, Shelf
+from arknode.storage.balance import BALANCE, BY_CATEGORY, Category
 from arknode.storage.txn import Index, Table, Txn, View, ordinal
 
 VTXOS = Table("state/vtxo", Coin)  # The VTXO actors' own states.
 ENDED_VTXOS = Table("vtxo_ended", Coin)
+RECOVERY_VTXOS = Table("vtxo_recovery", RecoveryVtxo)
 UTXOS = Table("utxo", Utxo)
 ENDED_UTXOS = Table("utxo_ended", Utxo)
 UNCONFIRMED = Index("vtxo_unconfirmed")
-BY_KEY = Index("vtxo_by_key")  # "epoch signer outpoint", for every VTXO that is on a shelf.
-BY_SIZE = Index("vtxo_by_size")  # "shortfall outpoint" for the spendable shelf, so largest first.
+BY_KEY = Index("vtxo_by_key")  # "epoch signer outpoint", for every VTXO in the balance.
+BY_SIZE = Index("vtxo_by_size")  # "shortfall outpoint" of the spendable ones, so largest first.
 BY_HEIGHT = Index("vtxo_by_height")  # Those that expire at a height.
 OVERDUE = Index("vtxo_overdue")  # Wake-ups that came while automatic work was switched off.
 
@@ -34,17 +37,28 @@ def find_coin(view: View, outpoint: Outpoint) -> Coin | None:
     return VTXOS.get(view, outpoint) or ENDED_VTXOS.get(view, outpoint)
 
 
+def find_custom(view: View, outpoint: Outpoint) -> RecoveryVtxo | None:
+    """The coin under a custom script at this outpoint, spent or not."""
+    return RECOVERY_VTXOS.get(view, outpoint)
+
+
+def need_custom(view: View, outpoint: Outpoint) -> RecoveryVtxo:
+    if coin := find_custom(view, outpoint):
+        return coin
+    raise NotFound(f"there is no recovery-only VTXO {outpoint}")
+
+
 def is_known(view: View, outpoint: Outpoint) -> bool:
     return VTXOS.has(view, outpoint) or ENDED_VTXOS.has(view, outpoint)
 
 
-def shelved(view: View, shelf: Shelf) -> Iterator[Outpoint]:
+def outpoints_in(view: View, category: Category) -> Iterator[Outpoint]:
     """Soonest expiry first."""
-    return (Outpoint(key.rpartition(" ")[2]) for key in SHELVES.keys(view, f"{shelf} "))
+    return (Outpoint(key.rpartition(" ")[2]) for key in BY_CATEGORY.keys(view, f"{category} "))
 
 
-def coins_on(view: View, shelf: Shelf) -> Iterator[Coin]:
-    return (VTXOS.need(view, outpoint) for outpoint in shelved(view, shelf))
+def coins_in(view: View, category: Category) -> Iterator[Coin]:
+    return (VTXOS.need(view, outpoint) for outpoint in outpoints_in(view, category))
 
 
 def largest_coins(view: View) -> Iterator[Coin]:
@@ -55,23 +69,25 @@ def size_key(coin: Coin) -> str:
     return f"{ordinal(MAX_MONEY - coin.vtxo.amount)} {coin.vtxo.outpoint}"
 
 
-def shelf_of(coin: Coin) -> Shelf | None:
+def category_of(coin: Coin) -> Category | None:
     match coin.state:
         case Live() if coin.vtxo.assets:
-            return Shelf.ASSETS
+            return Category.ASSETS
         case Live():
-            return Shelf.HELD if coin.vtxo.unconfirmed or coin.vtxo.dispute else Shelf.SPENDABLE
+            return (
+                Category.HELD if coin.vtxo.unconfirmed or coin.vtxo.dispute else Category.SPENDABLE
+            )
         case Expired():
-            return Shelf.RECOVERABLE
+            return Category.RECOVERABLE
         case UnilateralExit():
-            return Shelf.EXITING
+            return Category.EXITING
     if isinstance(coin.state, Terminal):
         return None
-    return Shelf.ASKING if coin.holder == AUTO else Shelf.RESERVED
+    return Category.ASKING if coin.holder == AUTO else Category.RESERVED
 
 
-def shelf_key(coin: Coin, shelf: Shelf) -> str:
-    return f"{shelf} {ordinal(coin.vtxo.expires_at)} {coin.vtxo.outpoint}"
+def category_key(coin: Coin, category: Category) -> str:
+    return f"{category} {ordinal(coin.vtxo.expires_at)} {coin.vtxo.outpoint}"
 
 
 def _key_of(coin: Coin) -> str:
@@ -79,31 +95,31 @@ def _key_of(coin: Coin) -> str:
     return f"{lock.key.epoch} {lock.signer.hex()} {coin.vtxo.outpoint}"
 
 
-def reshelve(txn: Txn, old: Coin | None, new: Coin | None) -> None:
+def reindex(txn: Txn, old: Coin | None, new: Coin | None) -> None:
     """Keep the indexes and the balance in step with a VTXO's state."""
-    was, now = old and shelf_of(old), new and shelf_of(new)
+    was, now = old and category_of(old), new and category_of(new)
     if new and now and not was:
         BY_KEY.put(txn, _key_of(new))
     elif old and was and not now:
         BY_KEY.delete(txn, _key_of(old))
-    if new and now is Shelf.SPENDABLE and was is not now:
+    if new and now is Category.SPENDABLE and was is not now:
         BY_SIZE.put(txn, size_key(new))
-    elif old and was is Shelf.SPENDABLE and now is not was:
+    elif old and was is Category.SPENDABLE and now is not was:
         BY_SIZE.delete(txn, size_key(old))
     for coin, sign in ((old, -1), (new, 1)):
-        shelf = shelf_of(coin) if coin else None
-        if coin is None or shelf is None:
+        category = category_of(coin) if coin else None
+        if coin is None or category is None:
             continue
         vtxo = coin.vtxo
-        BALANCE.add(txn, shelf.bucket, sign * vtxo.amount)
+        BALANCE.add(txn, category.bucket, sign * vtxo.amount)
         if sign > 0:
-            SHELVES.put(txn, shelf_key(coin, shelf), str(vtxo.amount))
+            BY_CATEGORY.put(txn, category_key(coin, category), str(vtxo.amount))
             if vtxo.unconfirmed:
                 UNCONFIRMED.put(txn, vtxo.outpoint)
             if vtxo.counts_blocks:
                 BY_HEIGHT.put(txn, vtxo.outpoint)
         else:
-            SHELVES.delete(txn, shelf_key(coin, shelf))
+            BY_CATEGORY.delete(txn, category_key(coin, category))
             if vtxo.unconfirmed:
                 UNCONFIRMED.delete(txn, vtxo.outpoint)
             if vtxo.counts_blocks:

@@ -10,6 +10,7 @@ from arknode.actors.ports import Chain
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Coin, Forfeiting, PendingForfeit, Utxo
+from arknode.messages.disputes import DisputeCause
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.vtxo import Release
 from arknode.protocol.outpoint import Outpoint
@@ -19,9 +20,6 @@ from arknode.storage.exits import ENDED_JOBS
 from arknode.storage.onchain import is_mature
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
-
-ON_CHAIN = "it is on chain, so only an exit can take it"
-"""The dispute of a coin that is in a block and has no exit under way."""
 
 
 def free_expired(turn: Turn, holder: str, coins: Iterable[Coin], policy: Policy) -> None:
@@ -59,7 +57,7 @@ def is_tiny(view: View, amount: int) -> bool:
 
 
 def is_beyond_refresh(view: View, coin: Coin) -> bool:
-    return coin.vtxo.dispute == ON_CHAIN and is_tiny(view, coin.vtxo.amount)
+    return coin.vtxo.dispute.cause is DisputeCause.ON_CHAIN and is_tiny(view, coin.vtxo.amount)
 
 
 def only_crumbs(view: View, coins: Iterable[Coin], on_chain: Collection[Outpoint]) -> bool:

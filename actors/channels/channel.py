@@ -40,7 +40,8 @@ from arknode.protocol.errors import ProtocolError
 from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import ANCESTORS, COMMITMENTS
 from arknode.storage.balance import expiry_time
-from arknode.storage.channels import RECOVERY_VTXOS, spender_of
+from arknode.storage.channels import spender_of
+from arknode.storage.coins import find_custom, need_custom
 from arknode.storage.exits import JOBS
 
 _WATCH = "watch"
@@ -126,12 +127,12 @@ class ChannelActor(PolicyActor):
 def _take_funded(turn: Turn, channel: Channel, traced: Traced) -> None:
     """The peer's check of the coin. A refusal leaves nothing stored."""
     txn, listed, name = turn.txn, traced.listed, f"channel {channel.id}"
-    if RECOVERY_VTXOS.has(txn, channel.outpoint):
+    if find_custom(txn, channel.outpoint):
         return
     if listed.spent or listed.swept or listed.unrolled:
         raise Refused(f"the coin of {name} is spent, swept or on chain", "channel_closed")
     turn.call(RECOVERY, Keep(channel.outpoint, channel.policy.tree.scripts, traced.provenance))
-    coin, funding = RECOVERY_VTXOS.need(txn, channel.outpoint), ANCESTORS.need(txn, channel.id)
+    coin, funding = need_custom(txn, channel.outpoint), ANCESTORS.need(txn, channel.id)
     if coin.amount != channel.amount:
         message = f"{name} holds {coin.amount} sat, not the {channel.amount} that were offered"
         raise Refused(message, "amount_mismatch")

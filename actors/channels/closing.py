@@ -37,7 +37,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx, TxOut
 from arknode.protocol.witness import verify_witnesses
 from arknode.storage.actions import OPEN
-from arknode.storage.channels import RECOVERY_VTXOS
+from arknode.storage.coins import find_custom
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
@@ -59,7 +59,7 @@ def agree(turn: Turn, channel: Channel, message: Agree, policy: Policy) -> Close
     if known and same and (proposal or known.cosigned):
         return known  # It may have been submitted, so it stays as it is.
     spends.check_undecided(turn.txn, channel)
-    if not RECOVERY_VTXOS.has(turn.txn, channel.outpoint):
+    if not find_custom(turn.txn, channel.outpoint):
         raise Refused(f"channel {channel.id} is not funded, or not verified", "channel_not_open")
     terms = TERMS.need(turn.txn)
     least, most = terms.least_vtxo, terms.max_vtxo or channel.amount

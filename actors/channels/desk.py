@@ -31,8 +31,8 @@ from arknode.protocol.channel import ChannelPolicy, earliest_refund
 from arknode.protocol.keys import CHANGE, derive_key
 from arknode.protocol.package import Entry
 from arknode.storage.actions import ACTIONS, KEYS
-from arknode.storage.channels import CHANNEL_KEYS, NEXT_KEY, RECOVERY_VTXOS, find_channel
-from arknode.storage.coins import is_known
+from arknode.storage.channels import CHANNEL_KEYS, NEXT_KEY, find_channel
+from arknode.storage.coins import find_custom, is_known
 from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import IDENTITY, TERMS
 
@@ -122,7 +122,7 @@ def _accept(turn: Turn, offer: Offer, delays: Delays) -> Record | None:
     known = find_channel(txn, channel.id)
     if known and _terms(known) == _terms(channel):
         return known
-    if known or is_known(txn, offer.outpoint) or RECOVERY_VTXOS.has(txn, offer.outpoint):
+    if known or is_known(txn, offer.outpoint) or find_custom(txn, offer.outpoint):
         raise Refused(f"{offer.outpoint} is known here under other terms", "vtxo_conflict")
     return turn.call(channel_address(channel.id), channel)
 

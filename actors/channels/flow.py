@@ -9,7 +9,7 @@ from arknode.actors.channels.policies import ChannelResolver
 from arknode.actors.channels.recovery import Keeper
 from arknode.actors.flow import Flow
 from arknode.messages.actions import Kind
-from arknode.storage.channels import RECOVERY_VTXOS
+from arknode.storage.coins import RECOVERY_VTXOS
 
 FLOW = Flow(
     actors=lambda policy: [Desk(), ChannelActor(policy), Keeper(policy)],

@@ -8,7 +8,8 @@ from arknode.messages.channels import FINAL_SPEND, REFUND, AtRisk, Attend, chann
 from arknode.messages.errors import Refused
 from arknode.messages.exit import ExitJob, Target
 from arknode.protocol.tx import Tx
-from arknode.storage.channels import RECOVERY_VTXOS, need_channel, spender_of
+from arknode.storage.channels import need_channel, spender_of
+from arknode.storage.coins import find_custom
 from arknode.storage.exits import JOBS
 from arknode.storage.txn import View
 
@@ -21,7 +22,7 @@ class ChannelResolver(ExitResolver):
         name = f"channel {channel.id}"
         if channel.outpoint != outpoint:
             raise Refused(f"{outpoint} is not the coin of {name}", "bad_exit_policy")
-        if not RECOVERY_VTXOS.has(view, outpoint):
+        if not find_custom(view, outpoint):
             raise Refused(f"{name} is not funded, or not verified", "channel_not_open")
         # A job that has started runs to its end, which the chain decides.
         if (by := spender_of(view, outpoint)) and not JOBS.has(view, outpoint):

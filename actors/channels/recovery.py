@@ -24,8 +24,8 @@ from arknode.protocol.taproot import TapTree
 from arknode.protocol.vtxo_script import closures
 from arknode.storage.ancestry import ANCESTORS, ancestor
 from arknode.storage.balance import expiry_time
-from arknode.storage.channels import RECOVERY_VTXOS, channel_at, spender_of
-from arknode.storage.coins import is_known
+from arknode.storage.channels import channel_at, spender_of
+from arknode.storage.coins import RECOVERY_VTXOS, is_known
 from arknode.storage.exits import JOBS, is_confirmed
 from arknode.storage.txn import View
 

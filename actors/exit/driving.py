@@ -24,7 +24,7 @@ from arknode.protocol.exit import INCREMENTAL_RATE, MAX_SWEEP_RATE, sweep
 from arknode.protocol.tx import ANCHOR, TRUC_VERSION, Tx
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
-from arknode.storage.channels import RECOVERY_VTXOS
+from arknode.storage.coins import find_custom
 from arknode.storage.exits import JOBS, STEPS, find_step
 
 A_FEE_RATE = "a fee rate"
@@ -145,7 +145,7 @@ class Drive:
                 self._wait_out(job, spender, job.outpoint)
             return
         delay = delay_of(resolution, job.target)
-        if (kept := RECOVERY_VTXOS.get(turn.txn, job.outpoint)) and kept.delay:
+        if (kept := find_custom(turn.txn, job.outpoint)) and kept.delay:
             delay = max(delay, kept.delay, key=lambda each: each.approx_seconds)
         if seconds_until(delay, made, self._tip, self._tip.median_time) > 0:
             self._wait(self._enter(job, Phase.DELAY), f"the exit delay of {delay} to pass")

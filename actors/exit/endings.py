@@ -22,7 +22,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx, total
 from arknode.storage import coins
 from arknode.storage.ancestry import exit_path
-from arknode.storage.channels import RECOVERY_VTXOS
+from arknode.storage.coins import find_custom
 from arknode.storage.exits import ENDED_JOBS, JOBS, find_step
 from arknode.storage.txn import View
 
@@ -96,7 +96,7 @@ def lose_coin(turn: Turn, job: ExitJob, by: str, resolvers: Resolvers) -> None:
 
 def _end_recovery(turn: Turn, job: ExitJob, by: str) -> None:
     """The standard policy takes only wallet VTXOs, so this job's policy is an application's."""
-    if RECOVERY_VTXOS.has(turn.txn, job.outpoint):
+    if find_custom(turn.txn, job.outpoint):
         turn.call(RECOVERY, MarkSpent(job.outpoint, by))
 
 

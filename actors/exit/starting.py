@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.books.exits import force_exit
-from arknode.actors.books.stranded import ON_CHAIN
 from arknode.actors.exit import endings
 from arknode.actors.exit.pricing import Priced, Pricing
 from arknode.actors.policy import Policy
@@ -14,6 +13,7 @@ from arknode.actors.rules.exit_policy import Presigned, Resolvers
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import ExitTrigger, UnilateralExit, Vtxo
+from arknode.messages.disputes import Dispute, DisputeCause
 from arknode.messages.errors import FeeTooHigh, NotFound, Refused
 from arknode.messages.exit import EXIT, Exit, ExitJob, ExitQuote, Target
 from arknode.messages.runtime import Problem
@@ -133,7 +133,7 @@ def vet(turn: Turn, jobs: list[ExitJob], rate: float, resolvers: Resolvers) -> N
                 ledger.relay(turn, [job.outpoint], Amend(swept=True))
             elif job.in_balance and is_confirmed(turn.txn, job.outpoint.txid):
                 # Or payments would pick it, and fail.
-                ledger.relay(turn, [job.outpoint], Amend(dispute=ON_CHAIN))
+                ledger.relay(turn, [job.outpoint], Amend(dispute=Dispute(DisputeCause.ON_CHAIN)))
             endings.give_up(turn, job, problem, resolvers)
         else:
             JOBS.put(turn.txn, job.outpoint, replace(job, vetted=True))

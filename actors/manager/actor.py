@@ -48,7 +48,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import ACTIONS, OPEN, owned_by
 from arknode.storage.ancestry import COMMITMENTS, next_review
-from arknode.storage.balance import Shelf
+from arknode.storage.balance import Category
 from arknode.storage.exits import JOBS, has_work
 from arknode.storage.fraud import BELOW, CHANGED, is_watching
 from arknode.storage.runtime import DUE, readable_timer
@@ -146,7 +146,7 @@ class Manager(PolicyActor):
         """Costs time only for coins in flight or overdue."""
         events: list[tuple[Outpoint, VtxoEvent]] = [
             (coin.vtxo.outpoint, Release(coin.holder))
-            for coin in coins.coins_on(turn.txn, Shelf.RESERVED)
+            for coin in coins.coins_in(turn.txn, Category.RESERVED)
             if not OPEN.has(turn.txn, coin.holder)
         ]
         if self._policy.automatic:
@@ -154,7 +154,9 @@ class Manager(PolicyActor):
                 coins.OVERDUE.delete(turn.txn, key)
                 turn.tell(vtxo_address(Outpoint(key)), Tick(due=1))
         else:
-            events += [(asking, Release(AUTO)) for asking in coins.shelved(turn.txn, Shelf.ASKING)]
+            events += [
+                (asking, Release(AUTO)) for asking in coins.outpoints_in(turn.txn, Category.ASKING)
+            ]
         self._relay(turn, tuple(events), whole=False)
         # Older stores do not say which coins expire at a height, but their operator's unit does.
         in_seconds = TERMS.need(turn.txn).exit_delay.in_seconds

@@ -8,6 +8,7 @@ from arknode.actors.books import ledger
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Stage, Status
 from arknode.messages.coins import Coin, UnilateralExit
+from arknode.messages.disputes import NO_DISPUTE, Dispute
 from arknode.messages.offboard import Checkpoint, Phase
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import (
@@ -46,7 +47,9 @@ def unlock(turn: Turn, state: Checkpoint) -> None:
     ledger.relay(turn, (*state.order.inputs, *state.change), Release(state.action), whole=False)
 
 
-def fail(turn: Turn, state: Checkpoint, problem: Problem, dispute: str = "") -> Checkpoint:
+def fail(
+    turn: Turn, state: Checkpoint, problem: Problem, dispute: Dispute = NO_DISPUTE
+) -> Checkpoint:
     """With a `dispute`, the coins are ours to exit, but are never offered for a payment."""
     ledger.fail(turn, ledger.get(turn.txn, state.action), problem, signatures_void=True)
     unlock(turn, state)

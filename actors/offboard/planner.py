@@ -43,18 +43,18 @@ from arknode.protocol.offchain import MAX_CHECKPOINTS
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import TxOut
 from arknode.storage import coins
-from arknode.storage.balance import BALANCE, Shelf, expiry_time
+from arknode.storage.balance import BALANCE, Category, expiry_time
 from arknode.storage.wallet import TERMS
 
 IN_ROUND = "the operator has no offboard extension, so this goes through a round"
 EXPIRY_DOUBT_BLOCKS = 6
 """The operator dates expiry by its clock and we by the chain, and it refuses a short fee."""
 _NOT_FREE = {
-    Shelf.HELD: "it is unconfirmed or disputed",
-    Shelf.ASKING: "it is about to be refreshed",
-    Shelf.RESERVED: "another operation holds it",
-    Shelf.RECOVERABLE: "it has expired, so only a round can take it: use leave",
-    Shelf.ASSETS: "it carries assets",
+    Category.HELD: "it is unconfirmed or disputed",
+    Category.ASKING: "it is about to be refreshed",
+    Category.RESERVED: "another operation holds it",
+    Category.RECOVERABLE: "it has expired, so only a round can take it: use leave",
+    Category.ASSETS: "it carries assets",
 }
 
 
@@ -234,6 +234,6 @@ class _Start:
 def _left_behind(turn: Turn) -> dict[Outpoint, Problem]:
     return {
         outpoint: Problem("funds_locked", f"VTXO {outpoint} stays: {reason}")
-        for shelf, reason in _NOT_FREE.items()
-        for outpoint in coins.shelved(turn.txn, shelf)
+        for category, reason in _NOT_FREE.items()
+        for outpoint in coins.outpoints_in(turn.txn, category)
     }

@@ -10,6 +10,7 @@ from arknode.actors.offboard import books
 from arknode.actors.policy import Policy
 from arknode.actors.rules.pacing import next_attempt_at
 from arknode.actors.runtime.turn import Turn
+from arknode.messages.disputes import Dispute, DisputeCause
 from arknode.messages.errors import Refused
 from arknode.messages.offboard import (
     Attempt,
@@ -240,7 +241,7 @@ class Steps:
             return self.park(state, problem)
         if not state.attempts:
             return books.fail(self.turn, state, problem)
-        dispute = "it was forfeited for an offboard that can no longer confirm, so exit it"
+        dispute = Dispute(DisputeCause.OFFBOARD_LOST)
         problem = Problem(problem.code, f"{problem.message}; {dispute}")
         return books.fail(self.turn, state, problem, dispute)
 

@@ -15,6 +15,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.actions import OperationEnded, Status
 from arknode.messages.coins import Expired, Live, Provenance
+from arknode.messages.disputes import NO_DISPUTE, Dispute, DisputeCause
 from arknode.messages.errors import Refused
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import Check, CheckDue, Incoming, Verdict
@@ -74,7 +75,7 @@ def note(turn: Turn, vtxos: Iterable[IndexedVtxo]) -> None:
                 ledger.relay(turn, [vtxo.outpoint], listing.amendment(listed))
             if known and known.vtxo.spent and known.is_stuck:  # It takes back its claim.
                 _remove(txn, vtxo.outpoint)
-                ledger.relay(turn, [vtxo.outpoint], Amend(dispute=""))
+                ledger.relay(turn, [vtxo.outpoint], Amend(dispute=NO_DISPUTE))
                 ledger.funds_moved(turn)
             elif known is None and _is_out_unasked(txn, vtxo):
                 _put(txn, Incoming(vtxo, now))
@@ -180,7 +181,9 @@ def _put_off(turn: Turn, incoming: Incoming, problem: Problem, policy: Policy) -
     else:
         reason = f"the operator calls {outpoint} spent, but shows no proof: {problem.message}"
         if isinstance(coin.state, Live | Expired):
-            ledger.relay(turn, [outpoint], Amend(dispute=reason))
+            ledger.relay(
+                turn, [outpoint], Amend(dispute=Dispute(DisputeCause.UNPROVEN_SPEND, reason))
+            )
     ledger.warn(turn, Problem(problem.code, reason), (outpoint,))
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from arknode.actors.books import holdings, ledger
 from arknode.actors.books.ancestry import put_provenance
-from arknode.actors.books.stranded import ON_CHAIN, is_tiny
+from arknode.actors.books.stranded import is_tiny
 from arknode.actors.oor import plans
 from arknode.actors.ports import ArkCode
 from arknode.actors.rules.selection import REQUEST_REFUSALS, note_refusal
@@ -17,6 +17,7 @@ from arknode.messages.actions import Abandon, Kind, Resume, Stage
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.channels import channel_address
 from arknode.messages.codec import Record
+from arknode.messages.disputes import Dispute, DisputeCause
 from arknode.messages.errors import KeyConflict
 from arknode.messages.operator import Terms
 from arknode.messages.receiver import RECEIVER, Hints
@@ -52,7 +53,7 @@ BELIEF = 20
 """After a submit that may have landed, a payment fails once its refusals in a row weigh this much
 and its inputs are still unspent. A definite one weighs 2, so they span over a minute of indexer
 lag; a vague one weighs 1, so they span over ten."""
-_CANNOT_FINISH = "it is an input of a payment that cannot finish: exit it"
+_CANNOT_FINISH = Dispute(DisputeCause.PAYMENT_CANNOT_FINISH)
 _REPEAT = (ArkCode.INVALID_ARK_PSBT, ArkCode.VTXO_ALREADY_SPENT)
 """What an operator answers to the repeat of a submit that it accepted."""
 _VAGUE = (None, ArkCode.INTERNAL_ERROR)
@@ -116,7 +117,8 @@ def _advance(turn: Turn, session: Session, message: Record) -> Session:
             return _declined(turn, session, declined)
         case Step.SUBMITTING, NotTaken(spent) if spent:
             turn.tell(RECEIVER, Hints(spent))
-            held = Amend(dispute="the operator calls it spent")  # Or the next payment picks it.
+            # Or the next payment picks it.
+            held = Amend(dispute=Dispute(DisputeCause.CALLED_SPENT))
             ledger.relay(turn, (vtxo.outpoint for vtxo in spent), held)
             problem = Problem("vtxo_already_spent", f"{spent[0].outpoint} was spent elsewhere")
             return _fail(turn, session, problem)
@@ -185,7 +187,7 @@ def _declined(turn: Turn, session: Session, declined: Declined) -> Session:
     inputs = [coin.outpoint for coin in session.plan.inputs]
     blamed = [outpoint for outpoint in inputs if outpoint == declined.coin or len(inputs) == 1]
     if declined.number == ArkCode.VTXO_RECOVERABLE:
-        ledger.relay(turn, blamed, Amend(dispute="the operator counts it as expired: refresh it"))
+        ledger.relay(turn, blamed, Amend(dispute=Dispute(DisputeCause.CALLED_EXPIRED)))
     elif declined.problem.code not in REQUEST_REFUSALS:
         note_refusal(turn, blamed or inputs)
     return _fail(turn, session, declined.problem)
@@ -223,7 +225,7 @@ def _stranded(turn: Turn, session: Session, stranded: Stranded) -> Session:
     off_chain = [at for at in inputs if at not in stranded.on_chain]
     on_chain = [at for at in inputs if at in stranded.on_chain]
     ledger.relay(turn, off_chain, Amend(dispute=_CANNOT_FINISH))
-    ledger.relay(turn, on_chain, Amend(dispute=ON_CHAIN))
+    ledger.relay(turn, on_chain, Amend(dispute=Dispute(DisputeCause.ON_CHAIN)))
     problem = Problem("inputs_gone", f"{stranded.on_chain[0]} is on chain, and too small to sweep")
     return _fail(turn, session, problem, signatures_void=True)
 

@@ -15,6 +15,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Payment, Status
 from arknode.messages.coins import AUTO, Coin, ExitTrigger, Provenance
+from arknode.messages.disputes import NO_DISPUTE, Dispute, DisputeCause
 from arknode.messages.errors import Refused
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import Verdict
@@ -139,14 +140,14 @@ def _adopt(turn: Turn, coin: Coin, plan: Plan) -> None:
     if any(each and each.holder not in ("", AUTO) for each in coins):
         raise Refused("an input of an unfinished payment is in use", "busy")
     if not all(coins):  # The last of its inputs to be verified takes it up.
-        held = Amend(dispute="it is an input of an unfinished payment")
+        held = Amend(dispute=Dispute(DisputeCause.PAYMENT_UNFINISHED))
         ledger.relay(turn, [coin.vtxo.outpoint], held)
         return
     earlier = ENDED_TRANSFERS.get(turn.txn, transfers.build(plan).txid)
     if earlier and earlier.problem and earlier.problem.code == "inputs_gone":
         return  # It would only fail again.
     ledger.relay(turn, inputs, Release(AUTO))
-    ledger.relay(turn, inputs, Amend(dispute=""))
+    ledger.relay(turn, inputs, Amend(dispute=NO_DISPUTE))
     action = ledger.get(turn.txn, earlier.action) if earlier else None
     if earlier and action and action.status is Status.FAILED and not earlier.parent:
         plan = earlier.plan

@@ -22,8 +22,7 @@ from arknode.messages.wallet import Begin
 from arknode.protocol.package import Entry
 from arknode.storage.actions import CLAIMS
 from arknode.storage.ancestry import BYGONE, SPENDERS
-from arknode.storage.channels import RECOVERY_VTXOS
-from arknode.storage.coins import ENDED_VTXOS, VTXOS
+from arknode.storage.coins import ENDED_VTXOS, RECOVERY_VTXOS, VTXOS
 from arknode.storage.txn import View
 
 

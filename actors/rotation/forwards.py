@@ -14,6 +14,7 @@ from arknode.actors.rotation.origins import origins
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.messages.actions import Action, Event, Kind, Status
 from arknode.messages.coins import Live, Purpose, Utxo, Vtxo
+from arknode.messages.disputes import Dispute, DisputeCause
 from arknode.messages.errors import Refused
 from arknode.messages.onchain import ONCHAIN, Order, Transact
 from arknode.messages.rotation import Forward, StartAction
@@ -155,7 +156,7 @@ def _start(
 def _check_cutoff(turn: Turn, coin: Vtxo | Utxo) -> None:
     cutoff = cutoff_of(TERMS.need(turn.txn), coin.lock.signer)
     if isinstance(coin, Vtxo) and cutoff and cutoff <= turn.now:
-        reason = "the operator has retired the key that it was made under"
+        reason = Dispute(DisputeCause.SIGNER_RETIRED)
         ledger.relay(turn, [coin.outpoint], Amend(dispute=reason))  # No payment may choose it.
         raise Refused(f"{reason}; exit it, or recover it once it has expired", "signer_retired")
 

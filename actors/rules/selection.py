@@ -13,8 +13,8 @@ from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput
 from arknode.messages.vtxo import Amend, ReserveSpend
 from arknode.protocol.ancestry import MAX_ANCESTORS
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.balance import Shelf, expiry_time, read_balance
-from arknode.storage.coins import VTXOS, coins_on, largest_coins, shelved
+from arknode.storage.balance import Category, expiry_time, read_balance
+from arknode.storage.coins import VTXOS, coins_in, largest_coins, outpoints_in
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
@@ -59,7 +59,7 @@ def spendable(view: View, now: float, among: Iterable[Coin] | None = None) -> It
     """
     time, signers = expiry_time(view, now), payable_signers(view, now)
     least_delay, doubtful = TERMS.need(view).exit_delay.approx_seconds, list[Vtxo]()
-    for vtxo in (coin.vtxo for coin in among or coins_on(view, Shelf.SPENDABLE)):
+    for vtxo in (coin.vtxo for coin in among or coins_in(view, Category.SPENDABLE)):
         usable = vtxo.lock.signer in signers and vtxo.depth + 2 <= MAX_ANCESTORS
         if not usable or 0 < vtxo.expires_at <= time:
             continue
@@ -111,7 +111,7 @@ def _shortlist(view: View, now: float, max_inputs: int) -> Iterator[Vtxo]:
 
 
 def _is_crowded(view: View) -> bool:
-    return next(islice(shelved(view, Shelf.SPENDABLE), SHORTLIST, None), None) is not None
+    return next(islice(outpoints_in(view, Category.SPENDABLE), SHORTLIST, None), None) is not None
 
 
 def named(turn: Turn, holder: str, outpoints: Sequence[Outpoint]) -> list[Vtxo]:

@@ -16,7 +16,7 @@ from arknode.messages.coins import AUTO, Coin, Expired, Live, Terminal
 from arknode.messages.errors import NotFound
 from arknode.messages.vtxo import MANAGER, WAKE, Admit, Tick, VtxoEvent, Withdraw
 from arknode.storage.balance import expiry_time
-from arknode.storage.coins import ENDED_VTXOS, OVERDUE, reshelve
+from arknode.storage.coins import ENDED_VTXOS, OVERDUE, reindex
 
 
 class VtxoActor(PolicyActor):
@@ -42,7 +42,7 @@ class VtxoActor(PolicyActor):
         if isinstance(message, Withdraw):
             if not isinstance(coin.state, Live | Expired) and coin.holder != AUTO:
                 raise refusal(coin, message, False)
-            reshelve(turn.txn, coin, None)
+            reindex(turn.txn, coin, None)
             turn.retire()
             return None
         if isinstance(message, Tick):
@@ -58,7 +58,7 @@ class VtxoActor(PolicyActor):
         return step.reply
 
     def _store(self, turn: Turn, old: Coin | None, new: Coin, now: int) -> None:
-        reshelve(turn.txn, old, new)
+        reindex(turn.txn, old, new)
         if isinstance(new.state, Terminal):
             turn.retire(new)
             ENDED_VTXOS.put(turn.txn, turn.key, new)

@@ -9,7 +9,7 @@ from arknode.actors.flow import Flow
 from arknode.actors.vtxo.actor import VtxoActor
 from arknode.actors.vtxo.diagram import DIAGRAM
 from arknode.storage import coins
-from arknode.storage.balance import SHELVES, Shelf
+from arknode.storage.balance import BY_CATEGORY, Category
 from arknode.storage.txn import View
 
 
@@ -22,6 +22,6 @@ def check_keys(view: View) -> Iterator[Finding]:
 FLOW = Flow(
     actors=lambda policy: [VtxoActor(policy)],
     diagram=DIAGRAM,
-    is_quiet=lambda view: SHELVES.is_empty(view, f"{Shelf.ASKING} "),
+    is_quiet=lambda view: BY_CATEGORY.is_empty(view, f"{Category.ASKING} "),
     checks=(check_keys,),
 )

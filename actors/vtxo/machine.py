@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import Urgency, urgency
@@ -209,5 +209,6 @@ def _forfeit(coin: Coin, request: ForfeitRequest, signed: tuple[str, ...]) -> St
 
 
 def _amend(coin: Coin, news: Amend) -> Step:
-    changes = {name: value for name, value in asdict(news).items() if value is not None}
+    given = ((field.name, getattr(news, field.name)) for field in fields(news))
+    changes = {name: value for name, value in given if value is not None}
     return Step(replace(coin, vtxo=replace(coin.vtxo, **changes)))

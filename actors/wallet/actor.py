@@ -40,7 +40,7 @@ from arknode.messages.wallet import (
 )
 from arknode.storage.actions import OPEN, QUEUE
 from arknode.storage.backup import is_reconciling, stale_problem
-from arknode.storage.balance import SHELVES, Shelf
+from arknode.storage.balance import BY_CATEGORY, Category
 from arknode.storage.rotation import epoch_count, has_work
 from arknode.storage.scanner import halt_problem
 from arknode.storage.wallet import CLOSING, TERMS
@@ -147,7 +147,7 @@ class Wallet(PolicyActor):
         _resume_owners(turn, Resume())
         turn.cancel_timer(paying.QUEUE_TIMER)  # Time spent stopped is not time spent waiting.
         ledger.funds_moved(turn)
-        if self._policy.automatic and not SHELVES.is_empty(turn.txn, f"{Shelf.ASKING} "):
+        if self._policy.automatic and not BY_CATEGORY.is_empty(turn.txn, f"{Category.ASKING} "):
             turn.set_timer("gather", self._policy.gather_seconds, Gathered())
 
 

@@ -27,7 +27,7 @@ from arknode.protocol.fees import FeePrograms
 from arknode.protocol.offchain import MAX_CHECKPOINTS
 from arknode.protocol.tx import MAX_MONEY
 from arknode.storage.actions import OPEN
-from arknode.storage.balance import SHELVES, Shelf, read_balance
+from arknode.storage.balance import BY_CATEGORY, Category, read_balance
 from arknode.storage.wallet import TERMS
 
 QUEUE_TIMER = "queue"
@@ -95,7 +95,7 @@ def _queue(turn: Turn, action: Action, request: Send, policy: Policy, reason: st
 
 def _comes_back(turn: Turn, missing: int) -> bool:
     """Whether that much is about to return, as change or from a refresh that nobody asked for."""
-    for _, amount in SHELVES.items(turn.txn, f"{Shelf.ASKING} "):
+    for _, amount in BY_CATEGORY.items(turn.txn, f"{Category.ASKING} "):
         if (missing := missing - int(amount)) <= 0:
             return True
     for id, owner in OPEN.items(turn.txn):

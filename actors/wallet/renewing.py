@@ -20,7 +20,7 @@ from arknode.messages.vtxo import Release, ReserveForfeit
 from arknode.messages.wallet import WALLET, Gathered, Refresh, SessionOpens
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
-from arknode.storage.balance import LIVE_SHELVES, Shelf
+from arknode.storage.balance import LIVE_CATEGORIES, Category
 from arknode.storage.wallet import TERMS
 
 GATHERED_AT_ONCE = 1_000
@@ -29,7 +29,7 @@ _SESSION_TIMER = "session"
 
 def refresh_asking(turn: Turn, policy: Policy) -> None:
     """Refresh together the VTXOs that have asked. Only the fee cap can stand in their way."""
-    asking = tuple(islice(coins.shelved(turn.txn, Shelf.ASKING), GATHERED_AT_ONCE))
+    asking = tuple(islice(coins.outpoints_in(turn.txn, Category.ASKING), GATHERED_AT_ONCE))
     if not asking:
         return
     if waiting := _refreshable(turn, asking):
@@ -61,8 +61,8 @@ def use_session(turn: Turn, policy: Policy) -> None:
 
     due = [
         coin.vtxo.outpoint
-        for shelf in LIVE_SHELVES
-        for coin in takewhile(is_near, coins.coins_on(turn.txn, shelf))
+        for category in LIVE_CATEGORIES
+        for coin in takewhile(is_near, coins.coins_in(turn.txn, category))
         if (times := deadlines(coin.vtxo, policy)) and times.critical_at < too_late
     ]
     if due:
@@ -84,7 +84,7 @@ def _refresh_together(turn: Turn, waiting: list[Coin], policy: Policy) -> None:
         amount = sum(vtxo.amount for vtxo in new)
         ledger.emit(turn, Event(0, "expiring", 0, amount=amount, outpoints=outpoints))
     # Coins that cannot be recovered alone get a ride.
-    riders = _refreshable(turn, islice(coins.shelved(turn.txn, Shelf.RECOVERABLE), 100))
+    riders = _refreshable(turn, islice(coins.outpoints_in(turn.txn, Category.RECOVERABLE), 100))
     request = Refresh((*asking, *(coin.vtxo.outpoint for coin in riders)))
     action = Action(turn.fresh_id(), Kind.REFRESH, int(turn.now), WALLET, automatic=True)
     turn.cause = action.id

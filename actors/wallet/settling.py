@@ -29,12 +29,12 @@ from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import ACTIONS
-from arknode.storage.balance import LIVE_SHELVES, Shelf, expiry_time
+from arknode.storage.balance import LIVE_CATEGORIES, Category, expiry_time
 
 Skipped = dict[Outpoint, Problem]
 Make = Callable[[Sequence[Source]], Swap]
 Compose = Callable[[Composer, Sequence[Vtxo], Skipped], list[Swap]]
-_FREE = (Shelf.RECOVERABLE, Shelf.ASKING, *LIVE_SHELVES)
+_FREE = (Category.RECOVERABLE, Category.ASKING, *LIVE_CATEGORIES)
 _FEE_PAYERS = 20
 """How many of the wallet's coins are considered, to pay for the renewal of assets."""
 
@@ -213,8 +213,8 @@ def _free_and_busy(turn: Turn, due_by: Policy | None) -> tuple[Outpoint, ...]:
     now = expiry_time(turn.txn, turn.now)
     return tuple(
         coin.vtxo.outpoint
-        for shelf in (*_FREE, Shelf.RESERVED)
-        for coin in coins.coins_on(turn.txn, shelf)
+        for category in (*_FREE, Category.RESERVED)
+        for coin in coins.coins_in(turn.txn, category)
         if due_by is None or urgency(coin.vtxo, now, due_by) is not Urgency.FINE
     )
 

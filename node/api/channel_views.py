@@ -15,7 +15,8 @@ from arknode.messages.errors import InvalidInput
 from arknode.messages.recovery import RecoveryVtxo
 from arknode.protocol.tx import Tx
 from arknode.storage.actions import ACTIONS
-from arknode.storage.channels import RECOVERY_VTXOS, spender_of
+from arknode.storage.channels import spender_of
+from arknode.storage.coins import find_custom
 from arknode.storage.exits import JOBS, find_job
 from arknode.storage.txn import View
 
@@ -56,7 +57,7 @@ class ChannelInfo:
 
     @classmethod
     def of(cls, view: View, channel: Channel, now: int) -> Self:
-        coin, job = RECOVERY_VTXOS.get(view, channel.outpoint), find_job(view, channel.outpoint)
+        coin, job = find_custom(view, channel.outpoint), find_job(view, channel.outpoint)
         return cls(
             channel.id,
             _state(view, channel, coin, now),

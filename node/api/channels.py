@@ -26,7 +26,8 @@ from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.tx import TxOut
 from arknode.storage.ancestry import ANCESTORS, exit_path
 from arknode.storage.balance import expiry_time
-from arknode.storage.channels import RECOVERY_VTXOS, all_channels, need_channel
+from arknode.storage.channels import all_channels, need_channel
+from arknode.storage.coins import find_custom
 
 Payouts = Mapping[str, Amount]
 """What each address gets, in any order. They add up to the channel's amount."""
@@ -115,7 +116,7 @@ class Channels(Payments, Exits, Recovery):
         """Verify the funded coin and store its ancestry. Refused as `not_funded` until then."""
         channel = self._channel(id)
         with self._link.store.read() as view:
-            is_stored = RECOVERY_VTXOS.has(view, channel.outpoint)
+            is_stored = find_custom(view, channel.outpoint)
         if not (is_stored or channel.funding):
             trace = TraceCoin(channel.outpoint, channel.policy.tree.output_script)
             self._tell_channel(id, self._query(trace, Traced))

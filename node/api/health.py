@@ -28,14 +28,14 @@ from arknode.protocol.exit import publishing_fee
 from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.backup import COPY, blind_spots, stale_problem
 from arknode.storage.balance import (
-    LIVE_SHELVES,
+    LIVE_CATEGORIES,
     Balance,
-    Shelf,
+    Category,
     expiry_time,
     read_balance,
     scan_problem,
 )
-from arknode.storage.coins import coins_on
+from arknode.storage.coins import coins_in
 from arknode.storage.exits import JOBS
 from arknode.storage.fraud import is_watching
 from arknode.storage.receiver import INCOMING
@@ -48,7 +48,7 @@ from arknode.storage.wallet import IDENTITY, TIP
 LOW_DISK_BYTES = 128 << 20
 _SAMPLE = 100
 """Rows read from each list: for coins, those that expire first."""
-_LIVE = (*LIVE_SHELVES, Shelf.ASKING, Shelf.RESERVED)
+_LIVE = (*LIVE_CATEGORIES, Category.ASKING, Category.RESERVED)
 _RESTORED_SECONDS = 7 * 86_400
 _LOST_STREAMS = 2
 """One reconnection is routine."""
@@ -98,8 +98,8 @@ def examine(link: Link) -> Health:
     running, now = link.is_running(), link.now()
     policy, alerts = _process(link, running)
     with link.store.read() as view:
-        shelves = (islice(coins_on(view, shelf), _SAMPLE) for shelf in _LIVE)
-        coins = [coin.vtxo for shelf in shelves for coin in shelf]
+        categories = (islice(coins_in(view, category), _SAMPLE) for category in _LIVE)
+        coins = [coin.vtxo for category in categories for coin in category]
         balance, dead, time = read_balance(view, now), DEAD.count(view), expiry_time(view, now)
         alerts += [
             *_servers(view),

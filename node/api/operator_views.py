@@ -8,8 +8,8 @@ from arknode.api.views import Json, as_json
 from arknode.messages.operator import Terms
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.fees import FeeInput, FeeOutput
-from arknode.storage.balance import LIVE_SHELVES
-from arknode.storage.coins import coins_on
+from arknode.storage.balance import LIVE_CATEGORIES
+from arknode.storage.coins import coins_in
 from arknode.storage.txn import View
 from arknode.storage.wallet import EXPIRY_GAP, TERMS
 
@@ -57,7 +57,9 @@ class OperatorInfo:
 
 def read_operator(view: View, now: float) -> OperatorInfo:
     terms = TERMS.need(view)
-    lifetimes = (coin.vtxo.lifetime for shelf in LIVE_SHELVES for coin in coins_on(view, shelf))
+    lifetimes = (
+        coin.vtxo.lifetime for category in LIVE_CATEGORIES for coin in coins_in(view, category)
+    )
     lifetime, schedule = next(lifetimes, None), terms.schedule
     return OperatorInfo(
         network=terms.network.value,

@@ -18,8 +18,8 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.package import MAX_PACKAGE_BYTES, Entry, Link, Package, parse_package
 from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import COMMITMENTS, ancestor, exit_path
-from arknode.storage.channels import RECOVERY_VTXOS, channel_at, spender_of
-from arknode.storage.coins import VTXOS
+from arknode.storage.channels import channel_at, spender_of
+from arknode.storage.coins import RECOVERY_VTXOS, VTXOS, find_custom
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY, TERMS
 
@@ -74,7 +74,7 @@ def _seal_key(view: View) -> bytes:
 
 
 def _entry(view: View, outpoint: Outpoint) -> Entry:
-    if (kept := RECOVERY_VTXOS.get(view, outpoint)) and not spender_of(view, outpoint):
+    if (kept := find_custom(view, outpoint)) and not spender_of(view, outpoint):
         channel = channel_at(view, outpoint)
         # Operations belong to this store, and a close that is under way is one.
         terms = encode(replace(channel, funding="", close=None, at_risk=False)) if channel else b""

@@ -23,7 +23,8 @@ from arknode.protocol.delay import Delay
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.taproot import TapTree
 from arknode.storage.ancestry import ANCESTORS
-from arknode.storage.channels import RECOVERY_VTXOS, channel_at
+from arknode.storage.channels import channel_at
+from arknode.storage.coins import RECOVERY_VTXOS, find_custom
 from arknode.storage.wallet import TERMS
 
 
@@ -39,7 +40,7 @@ class Recovery(Errands):
         with self._link.store.read() as view, inputs.parsing():
             is_stored, script = ANCESTORS.has(view, at.txid), TapTree(scripts).output_script
             channel = channel_at(view, at)
-            if channel and not RECOVERY_VTXOS.has(view, at):
+            if channel and not find_custom(view, at):
                 raise Refused(f"{at} is saved when its channel opens", "channel_not_open")
         traced = None if is_stored else self._query(TraceCoin(at, script), Traced)
         return self._change(Keep(at, scripts, traced.provenance if traced else None))

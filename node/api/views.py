@@ -98,7 +98,7 @@ class VtxoInfo:
             "unconfirmed" if vtxo.unconfirmed else settled,
             vtxo.depth,
             coin.holder,
-            vtxo.dispute,
+            str(vtxo.dispute),
             dict(vtxo.assets),
         )
 

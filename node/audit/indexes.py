@@ -10,7 +10,7 @@ from arknode.messages.actions import Stage, Status
 from arknode.messages.codec import CodecError, Record, UnknownTag, decode
 from arknode.storage import actions, coins, runtime
 from arknode.storage.ancestry import ANCESTORS, SPENDERS
-from arknode.storage.balance import BALANCE, BUCKETS, SHELVES, Shelf
+from arknode.storage.balance import BALANCE, BUCKETS, BY_CATEGORY, Category
 from arknode.storage.txn import View, ordinal
 from arknode.storage.wallet import SCRIPTS, SCRIPTS_FOR
 
@@ -30,15 +30,15 @@ def check_records(view: View) -> Iterator[Finding]:
 
 
 def check_coins(view: View) -> Iterator[Finding]:
-    shelves, sizes, unconfirmed, by_height, buckets = {}, {}, {}, {}, Counter[str]()
+    categories, sizes, unconfirmed, by_height, buckets = {}, {}, {}, {}, Counter[str]()
     for key, coin in coins.VTXOS.items(view):
-        shelf = coins.shelf_of(coin)
-        if shelf is None or key != coin.vtxo.outpoint or coins.ENDED_VTXOS.has(view, key):
+        category = coins.category_of(coin)
+        if category is None or key != coin.vtxo.outpoint or coins.ENDED_VTXOS.has(view, key):
             yield Finding("index_mismatch", f"vtxo {key}", "it is both held and ended, or misfiled")
             continue
-        shelves[coins.shelf_key(coin, shelf)] = str(coin.vtxo.amount)
-        buckets[shelf.bucket] += coin.vtxo.amount
-        if shelf is Shelf.SPENDABLE:
+        categories[coins.category_key(coin, category)] = str(coin.vtxo.amount)
+        buckets[category.bucket] += coin.vtxo.amount
+        if category is Category.SPENDABLE:
             sizes[coins.size_key(coin)] = ""
         if coin.vtxo.unconfirmed:
             unconfirmed[key] = ""
@@ -46,7 +46,7 @@ def check_coins(view: View) -> Iterator[Finding]:
             by_height[key] = ""
     for utxo in coins.UTXOS.values(view):
         buckets[coins.utxo_bucket(utxo)] += utxo.amount
-    yield from compare(view, SHELVES, shelves)
+    yield from compare(view, BY_CATEGORY, categories)
     yield from compare(view, coins.BY_SIZE, sizes)
     yield from compare(view, coins.UNCONFIRMED, unconfirmed)
     yield from compare(view, coins.BY_HEIGHT, by_height)

@@ -20,8 +20,8 @@ from arknode.messages.coins import Expired, Live, PendingForfeit, UnilateralExit
 from arknode.messages.errors import InvalidInput
 from arknode.messages.runtime import ROOT, Lineage
 from arknode.storage import runtime as tables
-from arknode.storage.balance import SHELVES, Shelf
-from arknode.storage.coins import shelved
+from arknode.storage.balance import BY_CATEGORY, Category
+from arknode.storage.coins import outpoints_in
 
 VTXO = "vtxo"
 STATELESS = "Ready"
@@ -30,13 +30,13 @@ ABSENT = "Absent"
 """An address that has mail, an effect or a timer, and no state: not yet begun, or ended."""
 
 _NAME = re.compile("[ -~]*")
-_SHELF_STATES = {
-    Shelf.SPENDABLE: Live.__name__,
-    Shelf.HELD: Live.__name__,
-    Shelf.ASSETS: Live.__name__,
-    Shelf.ASKING: PendingForfeit.__name__,
-    Shelf.RECOVERABLE: Expired.__name__,
-    Shelf.EXITING: UnilateralExit.__name__,
+_CATEGORY_STATES = {
+    Category.SPENDABLE: Live.__name__,
+    Category.HELD: Live.__name__,
+    Category.ASSETS: Live.__name__,
+    Category.ASKING: PendingForfeit.__name__,
+    Category.RECOVERABLE: Expired.__name__,
+    Category.EXITING: UnilateralExit.__name__,
 }
 
 
@@ -137,8 +137,12 @@ class Census:
     def _candidates(self, kind: str, prefix: str, after: str, state: str) -> Iterable[str]:
         if kind != VTXO or state in ("", *map(_folded, (Live.__name__, UNREADABLE, ABSENT))):
             return self.addresses(kind, prefix, after)
-        shelves = (s for s in Shelf if _folded(_SHELF_STATES.get(s, state)) == state)
-        found = (f"{VTXO}/{coin}" for shelf in shelves for coin in shelved(self._rows.view, shelf))
+        categories = (s for s in Category if _folded(_CATEGORY_STATES.get(s, state)) == state)
+        found = (
+            f"{VTXO}/{coin}"
+            for category in categories
+            for coin in outpoints_in(self._rows.view, category)
+        )
         return sorted(at for at in found if at > after and at.startswith(prefix))
 
     def addresses(self, kind: str, prefix: str = "", after: str = "") -> Iterator[str]:
@@ -158,11 +162,11 @@ class Census:
         return Counter(self.state_of(address).label for address in addresses)
 
     def _vtxo_states(self) -> Counter[str]:
-        """From the shelves, since most of them settle a coin's state without reading it."""
+        """From the categories, since most of them settle a coin's state without reading it."""
         view = self._rows.view
-        states = self._states(f"{VTXO}/{coin}" for coin in shelved(view, Shelf.RESERVED))
-        for shelf, state in _SHELF_STATES.items():
-            states[state] += SHELVES.count(view, f"{shelf} ")
+        states = self._states(f"{VTXO}/{coin}" for coin in outpoints_in(view, Category.RESERVED))
+        for category, state in _CATEGORY_STATES.items():
+            states[state] += BY_CATEGORY.count(view, f"{category} ")
         queued = self._queued.get(VTXO, [])
         states[ABSENT] += sum(not tables.STATES.has(view, address) for address in queued)
         return +states

@@ -14,8 +14,8 @@ from arknode.dump.records import Rows
 from arknode.messages.actions import Action
 from arknode.messages.runtime import Problem
 from arknode.storage.actions import ACTIONS, EVENTS, OPEN
-from arknode.storage.balance import SHELVES, Shelf
-from arknode.storage.coins import VTXOS, shelved
+from arknode.storage.balance import BY_CATEGORY, Category
+from arknode.storage.coins import VTXOS, outpoints_in
 from arknode.storage.receiver import INCOMING
 
 CHARTED = 1000
@@ -54,9 +54,9 @@ def claims(rows: Rows) -> Iterator[Claim]:
 
 
 def held(rows: Rows) -> Iterator[Held]:
-    for outpoint in shelved(rows.view, Shelf.HELD):
+    for outpoint in outpoints_in(rows.view, Category.HELD):
         if coin := rows.get(VTXOS, outpoint):
-            yield Held(outpoint, coin.vtxo.amount, coin.vtxo.dispute)
+            yield Held(outpoint, coin.vtxo.amount, str(coin.vtxo.dispute))
 
 
 def setbacks(rows: Rows, now: float) -> Iterator[Setback]:
@@ -70,10 +70,13 @@ def setbacks(rows: Rows, now: float) -> Iterator[Setback]:
 
 
 def expiries(rows: Rows, policy: Policy) -> tuple[Expiry, ...]:
-    shelves = [(key.split()[1:] for key in SHELVES.keys(rows.view, f"{shelf} ")) for shelf in Shelf]
+    categories = [
+        (key.split()[1:] for key in BY_CATEGORY.keys(rows.view, f"{category} "))
+        for category in Category
+    ]
     counts: Counter[tuple[str, Deadlines]] = Counter()
     amounts: Counter[tuple[str, Deadlines]] = Counter()
-    for _, outpoint in islice(heapq.merge(*shelves), CHARTED):
+    for _, outpoint in islice(heapq.merge(*categories), CHARTED):
         coin = rows.get(VTXOS, outpoint)
         if coin and (times := deadlines(coin.vtxo, policy)):
             group = type(coin.state).__name__, times

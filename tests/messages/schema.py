@@ -43,6 +43,7 @@ def describe(classes):
 
 def breaks(old, new):
     """Why data written as `old` could not be read as `new`."""
+    read_text = [name for name, shape in new.items() if shape.get("from_text")]
     for name, was in old.items():
         now = new.get(name)
         if now is None:
@@ -55,14 +56,14 @@ def breaks(old, new):
             if not now["upgrades"]:
                 yield f"{name} has a new version but no upgrade"
         else:
-            yield from _field_breaks(name, was["fields"], now["fields"])
+            yield from _field_breaks(name, was["fields"], now["fields"], read_text)
 
 
-def _field_breaks(name, old, new):
+def _field_breaks(name, old, new, read_text):
     if len(new) < len(old):
         yield f"{name} lost a field"
     for was, now in zip(old, new, strict=False):
-        if now not in (was, f"{was} = ..."):
+        if {was, f"{was} = ..."}.isdisjoint([now, *(now.replace(t, "str") for t in read_text)]):
             yield f"{name} had {was!r} where it has {now!r}"
     for added in new[len(old) :]:
         if not added.endswith(" = ..."):
@@ -87,6 +88,8 @@ def _name(hint, shapes):
     if name not in shapes:
         upgrades = issubclass(hint, Record) and hint.upgrade.__func__ is not Record.upgrade.__func__
         shapes[name] = {"version": getattr(hint, "VERSION", 0), "upgrades": upgrades}
+        if hasattr(hint, "from_text"):
+            shapes[name]["from_text"] = True
         shapes[name]["fields"] = [_field(*field, shapes) for field in stored_fields(hint)]
     return name
 

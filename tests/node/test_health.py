@@ -5,7 +5,7 @@ import pytest
 
 from arknode import OperationFailed, Policy, Reader, StoreError
 from arknode.api import health
-from arknode.storage.balance import SHELVES, Shelf
+from arknode.storage.balance import BY_CATEGORY, Category
 from arknode.storage.coins import VTXOS
 from arknode.storage.txn import ordinal
 from tests.books import DAY
@@ -74,7 +74,7 @@ def test_it_reads_no_more_coins_however_many_there_are(alice):
     with alice.process.store.write() as txn:
         expiry = VTXOS.need(txn, outpoint).vtxo.expires_at
         for later in range(1, 2_000):
-            SHELVES.put(txn, f"{Shelf.SPENDABLE} {ordinal(expiry + later)} {outpoint}", "0")
+            BY_CATEGORY.put(txn, f"{Category.SPENDABLE} {ordinal(expiry + later)} {outpoint}", "0")
     with mock.patch.object(health, "urgency", wraps=health.urgency) as judged:
         assert alice.health().next_expiry == expiry
     assert 0 < judged.call_count <= 300

@@ -5,7 +5,7 @@ import pytest
 from arknode import NotFound, Policy
 from arknode.messages.channels import FINAL_SPEND, REFUND
 from arknode.messages.codec import encode
-from arknode.storage.channels import RECOVERY_VTXOS
+from arknode.storage.coins import RECOVERY_VTXOS
 from arknode.storage.exits import JOBS, STEPS
 from tests.actors.channels.scenes import (
     AMOUNT,

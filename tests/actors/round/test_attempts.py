@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from arknode.messages.disputes import Dispute, DisputeCause
 from arknode.messages.errors import Refused
 from arknode.messages.round import Phase
 from arknode.messages.vtxo import Amend
@@ -124,7 +125,7 @@ def test_confirmation_that_was_lost_to_crashes_is_heard_again(world, alice, monk
 @pytest.mark.rule("V13")
 def test_coin_whose_batch_went_unheard_may_still_exit_before_it_expires(world, alice):
     (coin,) = alice.grant(AMOUNT)
-    relay(alice, coin, Amend(dispute="the operator counts it as expired"))
+    relay(alice, coin, Amend(dispute=Dispute(DisputeCause.CALLED_EXPIRED)))
     operation = alice.refresh([coin])
     run_to(world, alice, Phase.ACKED)
     assert rows(alice, VTXOS)[coin].state.engaged

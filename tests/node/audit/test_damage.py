@@ -11,7 +11,7 @@ from arknode.messages.scanner import Eventuality
 from arknode.reader import Reader
 from arknode.sim.world import World
 from arknode.storage import actions, ancestry, coins, exits, fraud, onchain, rotation, runtime
-from arknode.storage.balance import BALANCE, SHELVES
+from arknode.storage.balance import BALANCE, BY_CATEGORY
 from arknode.storage.reaper import REAPABLE
 from arknode.storage.receiver import INCOMING_DUE, INCOMING_SETTLED
 from arknode.storage.transfers import OPEN_TRANSFERS
@@ -73,7 +73,7 @@ def richer(coin):
 
 
 LOST = (
-    *(SHELVES, coins.BY_KEY, actions.HISTORY, actions.OPEN, SCRIPTS_FOR, ancestry.SPENDERS),
+    *(BY_CATEGORY, coins.BY_KEY, actions.HISTORY, actions.OPEN, SCRIPTS_FOR, ancestry.SPENDERS),
     *(onchain.IN_PHASE, onchain.SPEND_OF, fraud.TURNS),
 )
 STRAY = (coins.UNCONFIRMED, actions.QUEUE, REAPABLE, rotation.PAYOUTS, rotation.RETURNS)

@@ -12,6 +12,7 @@ from arknode.actors.vtxo import machine as lifecycle
 from arknode.dump.machines import MACHINES, mermaid
 from arknode.messages import coins, exit, offboard, round, transfer
 from arknode.messages import vtxo as events
+from arknode.messages.disputes import NO_DISPUTE
 from arknode.messages.errors import Refused
 from arknode.storage.coins import VTXOS
 from arknode.storage.exits import ENDED_JOBS, JOBS
@@ -51,7 +52,7 @@ def every_event(expires_at=0):
     yield from (events.ForfeitConfirmed("tx", waived) for waived in (False, True))
     for event in (events.ForfeitUndone, events.SpendCompleted, events.ExitConfirmed):
         yield event("tx")
-    yield from (events.SpentElsewhere("tx"), events.Amend(dispute=""))
+    yield from (events.SpentElsewhere("tx"), events.Amend(dispute=NO_DISPUTE))
     yield from (events.Redate(expires_at), events.Release("op", retry_at=expires_at))
     yield events.ForfeitRequest("op", "round", None, b"")
     for flag in (False, True):

@@ -12,7 +12,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.sim.transport import Fault
 from arknode.storage import runtime as tables
 from arknode.storage.actions import ACTIONS, OPEN
-from arknode.storage.coins import VTXOS, reshelve
+from arknode.storage.coins import VTXOS, reindex
 from arknode.storage.receiver import INCOMING
 from arknode.storage.traces import TURNS
 from arknode.storage.wallet import IDENTITY, TIP
@@ -215,7 +215,7 @@ def crowd(alice):
             vtxo = replace(model.vtxo, outpoint=Outpoint.of(f"{number * 7919 % 3001:064x}", 0))
             coin = replace(model, vtxo=vtxo, state=Live() if number % 100 else Expired())
             VTXOS.put(txn, vtxo.outpoint, coin)
-            reshelve(txn, None, coin)
+            reindex(txn, None, coin)
     return alice
 
 
