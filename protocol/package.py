@@ -18,11 +18,11 @@ from .encoding import from_hex, sha256, tagged_hash
 from .errors import DecodeError, ProtocolError, VerificationError
 from .network import Network
 from .outpoint import Outpoint
-from .psbt import LeafSignature, Psbt, PsbtInput
 from .script import subdust_script
-from .spend import check_distinct, verify_leaf_spend
-from .taproot import Leaf, TapTree
-from .tx import MAX_MONEY, Tx, TxIn, TxOut, total
+from .spend import check_distinct
+from .taproot import TapTree
+from .tx import MAX_MONEY, Tx, TxOut, total
+from .witness import verify_witnesses
 
 FORMAT, VERSION = "arknode-vtxos", 1
 MAX_PACKAGE_BYTES = 16 << 20
@@ -175,25 +175,8 @@ def _verify_link(link: Link, txs: Mapping[str, Tx], verified: Mapping[str, Ances
         raise VerificationError(f"a parent of {tx.txid} is missing", "ancestor_missing")
     spent = [txs[at.txid].output(at.vout) for at in above]
     check_offchain_shape(tx, total(spent))
-    psbt = Psbt(tx.with_witnesses([()] * len(above)), tuple(map(_witnessed, tx.inputs, spent)))
-    for index, entry in enumerate(psbt.inputs):
-        if entry.leaves:
-            verify_leaf_spend(psbt, index)
-        else:
-            psbt.verify_input(index)
-    if psbt.finalize() != tx:
-        raise VerificationError(f"{tx.txid} has more in a witness than it needs", "bad_ancestor")
+    verify_witnesses(tx, spent)
     return descend(tx, link.role, parents, link.delay)
-
-
-def _witnessed(txin: TxIn, spent: TxOut) -> PsbtInput:
-    if len(txin.witness) < 2:
-        return PsbtInput(spent, key_signature=next(iter(txin.witness), None))
-    *stack, script, control_block = txin.witness
-    leaf = Leaf(script, control_block)
-    pairs = zip(reversed(leaf.keys), stack, strict=False)
-    signatures = tuple(LeafSignature(key, leaf.hash, signature) for key, signature in pairs)
-    return PsbtInput(spent, (leaf,), signatures, condition=tuple(stack[len(leaf.keys) :]))
 
 
 def _entry(value: object) -> Entry:

@@ -169,14 +169,16 @@ class Psbt:
         requests = self.sign_requests(keys, indexes)
         return self.with_signatures((r, sign(r.key, r.digest)) for r in requests)
 
-    def verify_signature(self, index: int, key: bytes, leaf: Leaf | None) -> bytes:
+    def verify_signature(
+        self, index: int, key: bytes, leaf: Leaf | None, *, any_sighash: bool = False
+    ) -> bytes:
         """Return the signature by `key` if it is valid and covers the whole transaction."""
         entry, leaf_hash = self.inputs[index], None if leaf is None else leaf.hash
         signature = entry.key_signature if leaf_hash is None else entry.signature(key, leaf_hash)
         if signature is None:
             raise self._missing(index, key)
         bare, kind = split_signature(signature)
-        if kind not in (SIGHASH_DEFAULT, SIGHASH_ALL):
+        if kind not in (SIGHASH_DEFAULT, SIGHASH_ALL) and not any_sighash:
             message = f"a signature on input {index} of {self.txid} leaves part of it unsigned"
             raise SignatureError(message, "bad_sighash_type")
         if not schnorr.verify(key, self.sighash(index, leaf_hash, kind), bare):
@@ -185,18 +187,20 @@ class Psbt:
             )
         return signature
 
-    def verify_input(self, index: int, skip: Collection[bytes] = ()) -> None:
+    def verify_input(
+        self, index: int, skip: Collection[bytes] = (), *, any_sighash: bool = False
+    ) -> None:
         """Check an input's control block, and the signature of each key not in `skip`."""
         entry, script = self.inputs[index], self.spent_output(index).script
         if not entry.leaves:
-            self.verify_signature(index, taproot_key(script), None)
+            self.verify_signature(index, taproot_key(script), None, any_sighash=any_sighash)
             return
         if not entry.leaf.opens(script):
             message = f"the leaf of input {index} of {self.txid} is not in the output it spends"
             raise SignatureError(message, "bad_control_block")
         for key in entry.leaf.keys:
             if key not in skip:
-                self.verify_signature(index, key, entry.leaf)
+                self.verify_signature(index, key, entry.leaf, any_sighash=any_sighash)
 
     def witness(self, index: int) -> tuple[bytes, ...]:
         """Assemble an input's witness from its signatures, without verifying them."""

@@ -79,7 +79,9 @@ def collaborative_locktime(closures: Sequence[Closure]) -> int:
     return max(locktimes, default=0)
 
 
-def verify_leaf_spend(psbt: Psbt, index: int, skip: Collection[bytes] = ()) -> Closure:
+def verify_leaf_spend(
+    psbt: Psbt, index: int, skip: Collection[bytes] = (), *, any_sighash: bool = False
+) -> Closure:
     """Check an input's closure, control block, condition and signatures; not its timelock."""
     entry = psbt.inputs[index]
     closure = Closure.decode(entry.leaf.script)
@@ -90,5 +92,5 @@ def verify_leaf_spend(psbt: Psbt, index: int, skip: Collection[bytes] = ()) -> C
         check_condition(closure.condition, entry.condition or ())
     elif entry.condition:
         raise ScriptError("a leaf with no condition has a witness for one", "condition_not_met")
-    psbt.verify_input(index, skip)
+    psbt.verify_input(index, skip, any_sighash=any_sighash)
     return closure

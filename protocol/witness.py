@@ -1,44 +1,36 @@
-"""Checking a finished off-chain transaction from its witnesses alone, as a miner would see it."""
+"""Checking a finished off-chain transaction from its witnesses alone."""
 
 from collections.abc import Sequence
 
-from . import schnorr
-from .closure import Closure
-from .condition import check_condition
-from .errors import SignatureError
-from .script import taproot_key
-from .sighash import Sighasher, split_signature
+from .errors import VerificationError
+from .psbt import LeafSignature, Psbt, PsbtInput
+from .spend import verify_leaf_spend
 from .taproot import Leaf
-from .tx import Tx, TxOut
+from .tx import Tx, TxIn, TxOut
 
 
-def verify_witnesses(tx: Tx, spent: Sequence[TxOut]) -> None:
-    """Each input is a taproot key spend, or a spend of one of Ark's closures."""
-    sighasher = Sighasher(tx, spent)
-    for index, (txin, output) in enumerate(zip(tx.inputs, spent, strict=True)):
-        where = f"input {index} of {tx.txid}"
-        keys, signatures, leaf_hash = _signers(txin.witness, output.script, where)
-        for key, signature in zip(keys, signatures, strict=True):
-            bare, kind = split_signature(signature)
-            if not schnorr.verify(key, sighasher.digest(index, leaf_hash, kind), bare):
-                raise SignatureError(f"{where} has a wrong signature by {key.hex()}")
+def verify_witnesses(tx: Tx, spent: Sequence[TxOut], *, any_sighash: bool = False) -> None:
+    """Each input is a taproot key spend, or a spend of one of Ark's closures, and no more.
+
+    `any_sighash` is for what may have been taken from the chain. A cosigner can get a signature
+    mined that covers only part of the transaction, and the transaction counts all the same.
+    """
+    inputs = tuple(_witnessed(txin, output) for txin, output in zip(tx.inputs, spent, strict=True))
+    psbt = Psbt(tx.with_witnesses([()] * len(inputs)), inputs)
+    for index, entry in enumerate(inputs):
+        if entry.leaves:
+            verify_leaf_spend(psbt, index, any_sighash=any_sighash)
+        else:
+            psbt.verify_input(index, any_sighash=any_sighash)
+    if psbt.finalize() != tx:
+        raise VerificationError(f"{tx.txid} has more in a witness than it needs", "bad_ancestor")
 
 
-def _signers(
-    witness: tuple[bytes, ...], script: bytes, where: str
-) -> tuple[tuple[bytes, ...], tuple[bytes, ...], bytes | None]:
-    if len(witness) == 1:
-        return (taproot_key(script),), witness, None
-    if len(witness) < 3:
-        raise SignatureError(f"{where} is not signed", "missing_signature")
-    leaf = Leaf(*witness[-2:])
-    if not leaf.opens(script):
-        raise SignatureError(f"the leaf of {where} is not in its output", "bad_control_block")
-    closure = Closure.decode(leaf.script)
-    count = len(closure.keys)
-    signatures, extra = witness[:-2][:count], witness[:-2][count:]
-    if len(signatures) < count or (extra and closure.condition is None):
-        raise SignatureError(f"{where} has too few or too many signatures", "missing_signature")
-    if closure.condition is not None:
-        check_condition(closure.condition, extra)
-    return closure.keys, signatures[::-1], leaf.hash
+def _witnessed(txin: TxIn, spent: TxOut) -> PsbtInput:
+    if len(txin.witness) < 2:
+        return PsbtInput(spent, key_signature=next(iter(txin.witness), None))
+    *stack, script, control_block = txin.witness
+    leaf = Leaf(script, control_block)
+    pairs = zip(reversed(leaf.keys), stack, strict=False)
+    signatures = tuple(LeafSignature(key, leaf.hash, signature) for key, signature in pairs)
+    return PsbtInput(spent, (leaf,), signatures, condition=tuple(stack[len(leaf.keys) :]))

@@ -137,7 +137,8 @@ def adopt(turn: Turn, channel: Channel, close: Close, checkpoint: Tx) -> None:
     The fraud watch then exits our new coins, which publishes the Ark transaction in time.
     """
     assert close.cosigned, "the checkpoint is signed only after that"
-    verify_witnesses(checkpoint, [TxOut(channel.amount, channel.policy.tree.output_script)])
+    spent = TxOut(channel.amount, channel.policy.tree.output_script)
+    verify_witnesses(checkpoint, [spent], any_sighash=True)
     ark_tx = spends.cosigned(channel, close, close.cosigned).ark_tx.finalize()
     complete(turn, channel, close, spends.provenance(turn.txn, channel, close, checkpoint, ark_tx))
 

@@ -57,7 +57,7 @@ class PathChecker:
             fingerprint = hashlib.sha256(tx.serialize()).digest()
             if fingerprint not in self._verified:
                 check_offchain_shape(tx, total(spent))
-                verify_witnesses(tx, spent)
+                verify_witnesses(tx, spent, any_sighash=True)
                 self._verified.add(fingerprint)
         self._sound |= walked
         return made

@@ -9,6 +9,7 @@ from arknode.actors.channels import spends
 from arknode.api.channel_views import from_text, to_text
 from arknode.messages.channels import Acceptance, Signatures, SignCheckpoint
 from arknode.protocol.psbt import Psbt
+from arknode.protocol.sighash import SIGHASH_NONE
 from arknode.sim.transport import Fault
 from tests.actors.channels.scenes import (
     AMOUNT,
@@ -21,6 +22,7 @@ from tests.actors.channels.scenes import (
     split,
 )
 from tests.actors.exit.scenes import FEE_COIN, finish, publish
+from tests.protocol.batches import with_input
 
 
 def spoil(node, path, fault):
@@ -159,7 +161,8 @@ def test_restart_after_every_commit_of_the_close(world):
 
 
 @pytest.mark.rule("X8")
-def test_checkpoint_on_chain_is_answered_with_the_close(world, alice, bob):
+@pytest.mark.parametrize("sighash_type", [None, SIGHASH_NONE])
+def test_checkpoint_on_chain_is_answered_with_the_close(world, alice, bob, sighash_type):
     """The peer never finalizes, and the checkpoint that we signed is mined all the same."""
     id = opened(alice, bob, to_peer=None, grant=AMOUNT, as_hub=True)
     payouts = split(alice, bob, 20_000)
@@ -167,7 +170,11 @@ def test_checkpoint_on_chain_is_answered_with_the_close(world, alice, bob):
     acceptance = bob.accept_close(id, payouts, alice.propose_close(id, payouts))
     world.operator.stop()
     assert "finalize" in alice.finish_close(id, acceptance).wait().waiting_for
-    checkpoint = Psbt.parse(alice._channel(id).close.signed.checkpoints[0]).finalize()
+    channel = alice._channel(id)
+    psbt = with_input(Psbt.parse(channel.close.signed.checkpoints[0]), sighash_type=sighash_type)
+    keys = {channel.keys.public.cooperative: channel.keys.cooperative}
+    again = zip(psbt.sign_requests(keys), alice.process.env.signer.sign(psbt, keys), strict=True)
+    checkpoint = psbt.with_signatures(again).finalize()
     alice.close(wait=False)
 
     publish(world, bob.channel_lineage(id))
