@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from arknode.actors.runtime.outbox import Handler
     from arknode.actors.runtime.turn import Turn
     from arknode.messages.actions import Action
+    from arknode.messages.chain import Header
     from arknode.messages.runtime import Effect
+    from arknode.messages.vtxo import VtxoEvent
+    from arknode.protocol.outpoint import Outpoint
     from arknode.storage.txn import View
 
 
@@ -32,6 +35,10 @@ class Flow:
     handlers: Callable[[Environment], Mapping[type[Effect], Handler]] = lambda env: {}
     diagram: Diagram | None = None
     exit_resolvers: tuple[ExitResolver, ...] = ()
+    on_block: Callable[[Turn, Header], None] = lambda turn, header: None
+    """Runs in the manager's turn at each new tip. It only sends mail."""
+    on_coin: Callable[[Turn, Outpoint, VtxoEvent], None] = lambda turn, outpoint, event: None
+    """Runs in the manager's turn after a coin has accepted an event."""
     knows: Mapping[str, Callable[[View, Action], bool]] = field(default_factory=dict)
     """By kind of actor: whether an operation that names it as owner is really in its hands."""
     needed: Callable[[View], Iterable[str]] = lambda view: ()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
+from typing import Any
 
 from arknode.messages.codec import Record, record
 from arknode.messages.runtime import Problem
@@ -59,7 +60,10 @@ class Payment:
         return Payment("", self.script, self.amount)
 
 
-@record("action")
+RESTORED = "restored from the operator's records"
+
+
+@record("action", version=2)
 class Action(Record):
     """One operation, and its one entry in history."""
 
@@ -95,6 +99,8 @@ class Action(Record):
     reorged: bool = False
     note: str = ""
     """What the user should know about how it was carried out."""
+    restored: bool = False
+    """It was pieced together from the indexer, so its kind and its time are estimates."""
     origin: str = ""
     """For coins moved from one of our keys to another, the movement that first brought them."""
     raw_tx: bytes = b""
@@ -103,6 +109,11 @@ class Action(Record):
     """What the operator asked for, where that was more than its fee programs gave here."""
     not_before: int = 0
     """When its last postponement ends."""
+
+    @classmethod
+    def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:
+        at = cls.__match_args__.index("restored")
+        return [*fields[:at], fields[at - 1] == RESTORED, *fields[at:]]
 
 
 @record("action.key")

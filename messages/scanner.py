@@ -12,9 +12,6 @@ from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.protocol.outpoint import Outpoint
 
 SCANNER = "scanner"
-CHECKER = "scanner/check"
-"""Steps through final blocks. It has an address of its own so that, within a step, those whom it
-calls can file eventualities."""
 
 
 class Fate(enum.StrEnum):

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from arknode.actors.books import watches
 from arknode.messages.chain import Block
 from arknode.messages.coins import Provenance, Verified
+from arknode.messages.vtxo import MANAGER, RECEIPTS
 from arknode.protocol.ancestry import MAX_ANCESTORS
 from arknode.protocol.errors import VerificationError
 from arknode.storage.ancestry import (
@@ -71,6 +73,8 @@ def place_commitment(txn: Txn, txid: str, block: Block | None, started_by: int =
 
 def drop_commitment(txn: Txn, txid: str) -> None:
     """With everything that descends from it."""
+    for watcher in (RECEIPTS, MANAGER):  # The second in a store of release 0.1.0.
+        watches.forget(txn, txid, watcher)
     COMMITMENTS.delete(txn, txid)
     parents = [txid]
     for parent in parents:

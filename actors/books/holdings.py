@@ -14,7 +14,7 @@ from arknode.messages.coins import Assets, Lock, Provenance, Vtxo
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.round import Output
 from arknode.messages.scanner import Eventuality, Fate
-from arknode.messages.vtxo import MANAGER, Admit
+from arknode.messages.vtxo import RECEIPTS, Admit
 from arknode.protocol.ancestry import Role
 from arknode.protocol.assets import output_assets
 from arknode.protocol.branch import BATCH_OUTPUT
@@ -101,7 +101,7 @@ def take(
             receipt_id(outpoint),
             Kind.RECEIVE,
             int(turn.now),
-            owner=MANAGER,
+            owner=RECEIPTS,
             stage=Stage.SUBMITTED,
             amount=vtxo.amount,
             outputs=(outpoint,),
@@ -136,11 +136,11 @@ def keep_provenance(turn: Turn, provenance: Provenance, policy: Policy) -> None:
 
 
 def _watch(turn: Turn, txid: str) -> None:
-    """Have the manager told how a commitment stands, until it is final or dead."""
+    """Have `receipts` told how a commitment stands, until it is final or dead."""
     known = COMMITMENTS.need(turn.txn, txid)
     inputs = tuple(txin.outpoint for txin in Tx.parse(known.raw).inputs)
     fate = Fate.CONFIRMED if known.block else Fate.UNSEEN
-    watches.file(turn, Eventuality(txid, MANAGER, inputs, fate=fate, block=known.block))
+    watches.file(turn, Eventuality(txid, RECEIPTS, inputs, fate=fate, block=known.block))
 
 
 def value_after_fee(view: View, action: Action) -> int:

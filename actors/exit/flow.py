@@ -10,10 +10,31 @@ from arknode.actors.exit.actor import Exiter
 from arknode.actors.exit.diagram import DIAGRAM
 from arknode.actors.exit.standard import StandardResolver
 from arknode.actors.flow import Flow
+from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind
-from arknode.messages.exit import EXIT
+from arknode.messages.chain import Header
+from arknode.messages.coins import UnilateralExit
+from arknode.messages.exit import EXIT, Recheck
+from arknode.messages.vtxo import ExitWanted, ForfeitUndone, VtxoEvent
+from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins, exits
 from arknode.storage.txn import View
+
+
+def _on_block(turn: Turn, header: Header) -> None:
+    if exits.has_work(turn.txn):
+        turn.tell(EXIT, Recheck())
+
+
+def _on_coin(turn: Turn, outpoint: Outpoint, event: VtxoEvent) -> None:
+    """The holder that an exit overrode can still spend the coin, and a reorg can undo that."""
+    if exits.JOBS.has(turn.txn, outpoint):
+        if not coins.VTXOS.has(turn.txn, outpoint):
+            turn.tell(EXIT, Recheck())
+    elif isinstance(event, ForfeitUndone):
+        coin = coins.VTXOS.get(turn.txn, outpoint)
+        if coin and isinstance(coin.state, UnilateralExit):
+            turn.tell(EXIT, ExitWanted(outpoint, coin.state.trigger))
 
 
 def _knows(view: View, action: Action) -> bool:
@@ -36,6 +57,8 @@ FLOW = Flow(
     handlers=effects.handlers,
     diagram=DIAGRAM,
     exit_resolvers=(StandardResolver(),),
+    on_block=_on_block,
+    on_coin=_on_coin,
     knows={EXIT: _knows},
     keeps=_keeps,
     checks=(check_fee_coins,),

@@ -11,7 +11,7 @@ from itertools import islice, takewhile
 
 from arknode.actors.books import ledger
 from arknode.actors.books.exits import force_exit
-from arknode.actors.flow import PolicyActor
+from arknode.actors.books.passes import PassActor
 from arknode.actors.fraud import forest
 from arknode.actors.rules.finality import is_final
 from arknode.actors.runtime.actor import Unexpected
@@ -51,50 +51,44 @@ MAX_SIFTED = 6
 """Blocks. After a longer absence every top is asked about."""
 
 
-class FraudWatch(PolicyActor):
+class FraudWatch(PassActor[Watching]):
     kind = FRAUD
-    singleton = True
+    blank = Watching(Progress())
 
     @classmethod
     def label(cls, state: Record | None) -> str:
         return "Looking" if isinstance(state, Watching) and state.progress.busy else "Idle"
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
-        state = _state(turn)
         match message:
             case Started():
-                if state.progress.busy or is_watching(turn.txn):
-                    turn.become(replace(state, progress=state.progress.restarted()))
-                    self._patrol(turn)
+                if self.state(turn).progress.busy or is_watching(turn.txn):
+                    self.restart_pass(turn)
             case Patrol():
-                progress, ticket = state.progress.wanted()
-                turn.become(replace(state, progress=progress))
-                if not state.progress.busy:
-                    self._patrol(turn)
-                return ticket
+                return self.want_pass(turn)
             case Follow():
-                self._patrol(turn)
+                self.begin_pass(turn)
             case Guard(outpoint, owner):
                 _guard(turn, outpoint, owner)
             case Sifted(tip, touched):
                 _pass_blocks(turn, tip, touched)
-                self._patrol(turn)
+                self.begin_pass(turn)
             case EffectFailed(Sift(_, tip)):
                 _pass_blocks(turn, tip, None)
-                self._patrol(turn)
+                self.begin_pass(turn)
             case Inspected(problem=problem):
                 self._take_in(turn, message)
                 if problem:
                     self._put_off(turn, problem)
                 else:
-                    self._patrol(turn)
+                    self.begin_pass(turn)
             case EffectFailed(Inspect(), problem):
                 self._put_off(turn, problem)
             case _:
                 raise Unexpected(message)
         return None
 
-    def _patrol(self, turn: Turn) -> None:
+    def begin_pass(self, turn: Turn) -> None:
         _follow_coins(turn)
         if not CHANGED.is_empty(turn.txn):
             turn.set_timer("follow", 0, Follow())
@@ -113,20 +107,14 @@ class FraudWatch(PolicyActor):
         if tops := tuple(txid for _, txid in islice(due, min(state.allowance, TOPS_PER_BLOCK))):
             turn.effect(Inspect(tops))
         else:
-            self._rest(turn, None)
+            self.end_pass(turn)
 
     def _put_off(self, turn: Turn, problem: Problem) -> None:
         """The tops that went unanswered are still due, and the others' news is acted on now."""
         _answer_alarms(turn)
         ledger.warn(turn, problem)
         turn.set_timer("retry", max(self._policy.chain_poll_seconds, problem.retry_after), Patrol())
-        self._rest(turn, problem)
-
-    def _rest(self, turn: Turn, problem: Problem | None) -> None:
-        progress = _state(turn).progress.done(problem)
-        turn.become(replace(_state(turn), progress=progress))
-        if progress.busy:
-            self._patrol(turn)
+        self.end_pass(turn, problem)
 
     def _take_in(self, turn: Turn, news: Inspected) -> None:
         txn, state = turn.txn, _state(turn)
@@ -148,7 +136,7 @@ class FraudWatch(PolicyActor):
 
 
 def _state(turn: Turn) -> Watching:
-    return turn.state_as(Watching) or Watching(Progress())
+    return turn.state_as(Watching) or FraudWatch.blank
 
 
 def _top_up(turn: Turn) -> Watching:

@@ -8,9 +8,31 @@ from arknode.actors.books.findings import Finding, compare
 from arknode.actors.flow import Flow
 from arknode.actors.fraud.actor import FraudWatch
 from arknode.actors.fraud.effects import inspect, sift
-from arknode.messages.fraud import Inspect, Sift
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.chain import Header
+from arknode.messages.fraud import FRAUD, Inspect, Patrol, Sift
+from arknode.messages.vtxo import Admit, ForfeitUndone, VtxoEvent
+from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins, fraud
 from arknode.storage.txn import View
+
+
+def _on_block(turn: Turn, header: Header) -> None:
+    if fraud.is_watching(turn.txn):
+        turn.tell(FRAUD, Patrol())
+
+
+def _on_coin(turn: Turn, outpoint: Outpoint, event: VtxoEvent) -> None:
+    """Only a note for the next block, so that a coin that is gone by then costs nothing more."""
+    txn = turn.txn
+    if coins.VTXOS.has(txn, outpoint):
+        new = isinstance(event, Admit | ForfeitUndone)
+        if new and coins.VTXOS.need(txn, outpoint).vtxo.preconfirmed:
+            fraud.CHANGED.put(txn, outpoint)
+    elif fraud.BELOW.has(txn, f"{outpoint.txid} {outpoint}"):
+        fraud.CHANGED.put(txn, outpoint)
+    else:
+        fraud.CHANGED.delete(txn, outpoint)
 
 
 def _keeps(view: View, txid: str) -> bool:
@@ -32,6 +54,8 @@ FLOW = Flow(
         Inspect: lambda effect, emit: inspect(env, effect),
         Sift: lambda effect, emit: sift(env, effect),
     },
+    on_block=_on_block,
+    on_coin=_on_coin,
     keeps=_keeps,
     checks=(check_watch,),
 )

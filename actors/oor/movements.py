@@ -11,13 +11,11 @@ from dataclasses import replace
 from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Action, Event, Kind, Stage, Status
+from arknode.messages.actions import RESTORED, Action, Event, Kind, Stage, Status
 from arknode.messages.operator import IndexedVtxo
 from arknode.storage.actions import ACTIONS, HISTORY, SEQUENCES
 from arknode.storage.txn import View, ordinal
 from arknode.storage.wallet import TERMS
-
-RESTORED = "restored from the operator's records"
 
 
 def has_spent(view: View, txid: str) -> bool:
@@ -28,7 +26,7 @@ def has_spent(view: View, txid: str) -> bool:
 
 def credit(turn: Turn, vtxo: IndexedVtxo, txid: str, past: bool, policy: Policy) -> None:
     movement = _open(turn, txid, past)
-    if movement.note == RESTORED and not movement.outputs:
+    if movement.restored and not movement.outputs:
         # Only an output tells when it happened, and so where in history it belongs.
         dated = replace(movement, created_at=min(vtxo.created_at, int(turn.now)))
         movement = ledger.record_found(turn, dated, moved=True)
@@ -39,7 +37,7 @@ def credit(turn: Turn, vtxo: IndexedVtxo, txid: str, past: bool, policy: Policy)
 
 def debit(turn: Turn, vtxo: IndexedVtxo, txid: str, past: bool, policy: Policy) -> None:
     movement = _open(turn, txid, past)
-    if movement.note == RESTORED and not movement.outputs:
+    if movement.restored and not movement.outputs:
         since = max(vtxo.created_at, movement.created_at if movement.inputs else 0)
         movement = replace(movement, created_at=min(since, int(turn.now)))
     inputs, amount = (*movement.inputs, vtxo.outpoint), movement.amount - vtxo.amount
@@ -65,7 +63,9 @@ def _id(txid: str) -> str:
 
 def _open(turn: Turn, txid: str, past: bool) -> Action:
     new = Action(_id(txid), Kind.SPENT_ELSEWHERE, int(turn.now), "", Status.SUCCESSFUL)
-    new = replace(new, stage=Stage.COMMITTED, txid=txid, note=RESTORED if past else "")
+    new = replace(
+        new, stage=Stage.COMMITTED, txid=txid, note=RESTORED if past else "", restored=past
+    )
     return ACTIONS.get(turn.txn, new.id) or new
 
 
@@ -76,7 +76,7 @@ def _gave(movement: Action, output: IndexedVtxo | None = None) -> int:
 
 
 def _save(turn: Turn, movement: Action, on_chain: bool, policy: Policy) -> None:
-    if movement.note == RESTORED:
+    if movement.restored:
         kind = _kind(turn.txn, movement, on_chain, policy)
         movement = replace(movement, kind=kind, fee=-movement.amount if kind is Kind.REFRESH else 0)
     ledger.record_found(turn, movement if movement.inputs else replace(movement, change=0))

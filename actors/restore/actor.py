@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from arknode.actors import scripts
 from arknode.actors.books import addresses, ledger
+from arknode.actors.books.addresses import add_epoch
 from arknode.actors.books.passes import progress_of
 from arknode.actors.restore import copies
 from arknode.actors.runtime.actor import DurableActor, Unexpected
@@ -158,7 +159,8 @@ def _take_in(txn: Txn, state: Restoration, found: Surveyed) -> Restoration:
     epochs = len(identity.xpubs)
     state = replace(state, failures=0, problem=None)
     if len(found.xpubs) > epochs:
-        IDENTITY.put(txn, "", replace(identity, xpubs=found.xpubs))
+        for xpub in found.xpubs[epochs:]:
+            add_epoch(txn, xpub)
         if state.epoch >= epochs + EPOCHS_SCANNED:  # It, and those before it, were only probed.
             return replace(state, epoch=epochs + EPOCHS_SCANNED)
     last_used = max([state.last_used, *(lock.key.index for lock in found.used)])

@@ -8,6 +8,7 @@ from arknode.actors.books.findings import Finding
 from arknode.actors.books.holdings import value_after_fee
 from arknode.actors.flow import Flow
 from arknode.actors.rotation.actor import Scheduler
+from arknode.actors.rotation.forwarder import Forwarder
 from arknode.messages.actions import Action, Kind
 from arknode.messages.rotation import SCHEDULER, DeriveKey, KeyDerived
 from arknode.storage import rotation
@@ -32,7 +33,7 @@ def check_queues(view: View) -> Iterator[Finding]:
 
 
 FLOW = Flow(
-    actors=lambda policy: [Scheduler(policy)],
+    actors=lambda policy: [Scheduler(policy), Forwarder(policy)],
     handlers=lambda env: {
         DeriveKey: lambda effect, emit: KeyDerived(effect.epoch, env.signer.xpub(effect.epoch))
     },

@@ -12,7 +12,7 @@ from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.errors import FundsLocked, InvalidInput, NotFound, Refused
 from arknode.messages.onchain import ONCHAIN, Order, Transact
-from arknode.messages.rotation import SCHEDULER, ReturnDeposit, Schedule
+from arknode.messages.rotation import FORWARDER, SCHEDULER, ReturnDeposit, Schedule
 from arknode.messages.runtime import Problem
 from arknode.messages.wallet import WALLET, Board, Leave
 from arknode.storage import coins
@@ -27,7 +27,7 @@ def begin(turn: Turn, action: Action, request: ReturnDeposit) -> Action:
     utxos.reserve(turn.txn, utxo.outpoint, action.id)
     action = replace(action, owner=SCHEDULER, inputs=(utxo.outpoint,), origin=utxo.arrival)
     RETURNS.put(turn.txn, action.id)
-    turn.tell(SCHEDULER, Schedule())  # The wallet may have a part, and is in its turn now.
+    turn.tell(FORWARDER, Schedule())
     return ledger.record(turn, replace(action, amount=-utxo.amount))
 
 

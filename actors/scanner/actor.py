@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.books import ledger, watches
-from arknode.actors.flow import PolicyActor
+from arknode.actors.books.passes import PassActor
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.scanner import blocks, halting, mempool, outputs
 from arknode.messages.codec import Record
-from arknode.messages.progress import Progress, Ticket
-from arknode.messages.rotation import SCHEDULER, Schedule
+from arknode.messages.progress import Progress
+from arknode.messages.rotation import FORWARDER, Schedule
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import (
     SCANNER,
@@ -44,41 +42,41 @@ MEMPOOL_POLLS = 8
 """One routine look in this many asks about the mempool. The others ask only for the tip."""
 
 
-class Scanner(PolicyActor):
+class Scanner(PassActor[Scanning]):
     kind = SCANNER
-    singleton = True
+    blank = Scanning(Progress())
 
     @classmethod
     def label(cls, state: Record | None) -> str:
         return "Looking" if isinstance(state, Scanning) and state.progress.busy else "Idle"
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
-        state = turn.state_as(Scanning) or Scanning(Progress())
         match message:
             case Started():
                 blocks.start(turn.txn, self._policy)
-                turn.become(Scanning(state.progress.restarted(), asked=True))
-                _look(turn)
+                turn.become(Scanning(self.state(turn).progress, asked=True))
+                self.restart_pass(turn)
             case Eventuality():
                 watches.file(turn, message)
             case Forget(txid, owner):
                 watches.forget(turn.txn, txid, owner)
             case LookNow(eager):
-                looks = len(EAGER_DELAYS) if eager else state.eager_looks
-                return _want(turn, replace(state, eager_looks=looks, asked=True))
+                looks = len(EAGER_DELAYS) if eager else self.state(turn).eager_looks
+                self.update(turn, eager_looks=looks, asked=True)
+                return self.want_pass(turn)
             case Poll():
-                _want(turn, state)
+                self.want_pass(turn)
             case Looked():
                 turn.cause = ""
                 _take_in(turn, message)
                 # What a deep reorg has put in doubt is asked about at once.
                 if message.replaced or (message.reading and message.reading.has_more):
-                    state = replace(state, progress=state.progress.wanted()[0])
-                self._rest(turn, state, message.problem)
+                    self.want_pass(turn)
+                self._rest(turn, message.problem)
             case EffectFailed(Look(), problem):
                 ledger.warn(turn, problem)
                 FEE_RATE.delete(turn.txn, "")
-                self._rest(turn, state, problem)
+                self._rest(turn, problem)
             case Advance(start):
                 blocks.advance(turn, start, self._policy)
             case Acknowledged(height):
@@ -91,15 +89,32 @@ class Scanner(PolicyActor):
                 raise Unexpected(message)
         return None
 
-    def _rest(self, turn: Turn, state: Scanning, problem: Problem | None) -> None:
-        progress = state.progress.done(problem)
-        expected = EVENTUALITIES.values(turn.txn)
-        eager = state.eager_looks if any(filed.block is None for filed in expected) else 0
-        turn.become(replace(state, progress=progress, eager_looks=max(0, eager - 1)))
+    def begin_pass(self, turn: Turn) -> None:
+        txn, state = turn.txn, self.state(turn)
+        turn.cancel_timer("poll")
+        held, expected = tuple(map(Outpoint, UTXOS.keys(txn))), tuple(EVENTUALITIES.values(txn))
+        filings, cursors = watches.filings(txn), CURSORS.need(txn)
+        rotation, polls, scripts = state.rotation, state.polls + 1, list[bytes]()
+        depth = Depth.MEMPOOL if state.eager_looks else Depth.TIP
+        if state.asked:
+            depth, polls, scripts = Depth.FULL, 0, mempool.likely_paid(txn)
+        elif polls >= MEMPOOL_POLLS:
+            depth, polls = Depth.MEMPOOL, 0
+            rotation, scripts = mempool.next_in_turn(txn, rotation)
+        retries = bool(state.progress.problem or UNLEARNT.has(txn, TRANSACTIONS_TOPIC))
+        if retries or filings != cursors.filings_seen:
+            depth = Depth.FULL
+        fee_problem = UNLEARNT.get(txn, FEE_TOPIC)
+        wants_rate = state.asked or retries or bool(fee_problem and fee_problem.is_outage)
+        self.update(turn, asked=False, polls=polls, rotation=rotation)
+        turn.effect(Look(tuple(scripts), held, expected, filings, cursors.final, wants_rate, depth))
+
+    def _rest(self, turn: Turn, problem: Problem | None) -> None:
+        waiting = any(filed.block is None for filed in EVENTUALITIES.values(turn.txn))
+        eager = self.state(turn).eager_looks if waiting else 0
+        self.update(turn, eager_looks=max(0, eager - 1))
         turn.cause = ""
-        if progress.busy:
-            _look(turn)
-        else:
+        if self.end_pass(turn, problem):
             delay = EAGER_DELAYS[-eager] if eager else self._policy.chain_poll_seconds
             turn.set_timer("poll", delay, Poll())
 
@@ -129,7 +144,7 @@ def _take_in(turn: Turn, looked: Looked) -> None:
     elif not looked.fee_rate and FEE_TOPIC in looked.unlearnt:
         FEE_RATE.delete(txn, "")
     if has_work(txn):
-        turn.tell(SCHEDULER, Schedule())
+        turn.tell(FORWARDER, Schedule())
     blocks.take_in(turn, looked)
 
 
@@ -139,33 +154,3 @@ def _note_unlearnt(turn: Turn, unlearnt: dict[str, Problem | None]) -> None:
             UNLEARNT.delete(turn.txn, topic)
         elif problem.retry_after or UNLEARNT.get(turn.txn, topic) != problem:
             UNLEARNT.put(turn.txn, topic, problem)
-
-
-def _want(turn: Turn, state: Scanning) -> Ticket:
-    progress, ticket = state.progress.wanted()
-    turn.become(replace(state, progress=progress))
-    if not state.progress.busy:
-        _look(turn)
-    return ticket
-
-
-def _look(turn: Turn) -> None:
-    txn, state = turn.txn, turn.state_as(Scanning)
-    assert state
-    turn.cancel_timer("poll")
-    held, expected = tuple(map(Outpoint, UTXOS.keys(txn))), tuple(EVENTUALITIES.values(txn))
-    filings, cursors = watches.filings(txn), CURSORS.need(txn)
-    rotation, polls, scripts = state.rotation, state.polls + 1, list[bytes]()
-    depth = Depth.MEMPOOL if state.eager_looks else Depth.TIP
-    if state.asked:
-        depth, polls, scripts = Depth.FULL, 0, mempool.likely_paid(txn)
-    elif polls >= MEMPOOL_POLLS:
-        depth, polls = Depth.MEMPOOL, 0
-        rotation, scripts = mempool.next_in_turn(txn, rotation)
-    retries = bool(state.progress.problem or UNLEARNT.has(txn, TRANSACTIONS_TOPIC))
-    if retries or filings != cursors.filings_seen:
-        depth = Depth.FULL
-    fee_problem = UNLEARNT.get(txn, FEE_TOPIC)
-    wants_rate = state.asked or retries or bool(fee_problem and fee_problem.is_outage)
-    turn.become(replace(state, asked=False, polls=polls, rotation=rotation))
-    turn.effect(Look(tuple(scripts), held, expected, filings, cursors.final, wants_rate, depth))

@@ -13,8 +13,8 @@ from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.chain import Unspent
-from arknode.messages.rotation import SCHEDULER, BlockChecked, Schedule
-from arknode.messages.scanner import CHECKER, SCANNER, Advance, Cursors, Looked, LookNow, Notable
+from arknode.messages.rotation import FORWARDER, BlockChecked, Schedule
+from arknode.messages.scanner import SCANNER, Advance, Cursors, Looked, LookNow, Notable
 from arknode.messages.wallet import WALLET
 from arknode.storage.rotation import stage_of
 from arknode.storage.scanner import CURSORS, NOTABLE
@@ -30,7 +30,7 @@ def start(txn: Txn, policy: Policy) -> None:
 
 
 def take_in(turn: Turn, looked: Looked) -> None:
-    """Note what the look found in final blocks, and set the checker going if it has work."""
+    """Note what the look found in final blocks, and go on to check them."""
     txn, before = turn.txn, CURSORS.need(turn.txn)
     assert looked.final
     final, found = looked.final.height, dict[int, Notable]()
@@ -53,7 +53,7 @@ def take_in(turn: Turn, looked: Looked) -> None:
     if cursors != before:
         CURSORS.put(txn, "", cursors)
     if cursors.next_to_check <= final:
-        turn.tell(CHECKER, Advance(cursors.next_to_check))
+        turn.tell(SCANNER, Advance(cursors.next_to_check))
 
 
 def acknowledge(turn: Turn, height: int, policy: Policy) -> None:
@@ -127,17 +127,17 @@ def _scan(turn: Turn, end: int) -> None:
 
 
 def _check(turn: Turn, block: Notable) -> None:
-    turn.call(SCHEDULER, Schedule())
+    turn.call(FORWARDER, Schedule())
     NOTABLE.delete(turn.txn, ordinal(block.height))
     for news in block.resolved:
         watches.resolve(turn, news)
     _pass(turn, block.height)
     CURSORS.put(turn.txn, "", replace(CURSORS.need(turn.txn), filings_awaited=None))
-    turn.tell(CHECKER, Advance(block.height + 1))
+    turn.tell(SCANNER, Advance(block.height + 1))
 
 
 def _pass(turn: Turn, height: int) -> None:
     cursors = CURSORS.need(turn.txn)
     scanned = max(cursors.next_to_scan, height + 1)
     CURSORS.put(turn.txn, "", replace(cursors, next_to_scan=scanned, next_to_check=height + 1))
-    turn.call(SCHEDULER, BlockChecked(height))
+    turn.call(FORWARDER, BlockChecked(height))

@@ -11,7 +11,7 @@ from arknode.messages.chain import Block
 from arknode.messages.errors import Refused
 from arknode.messages.exit import EXIT, Doubt
 from arknode.messages.scanner import SCANNER, Eventuality, Fate, Halt, TxNews
-from arknode.messages.vtxo import MANAGER
+from arknode.messages.vtxo import RECEIPTS
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import VTXOS
 from arknode.storage.scanner import HALT, SETTLED, halt_problem
@@ -24,8 +24,8 @@ def halt(turn: Turn, replaced: Block) -> None:
     for txid in dict.fromkeys(id for coin in VTXOS.values(txn) for id in coin.vtxo.commitments):
         block = COMMITMENTS.need(txn, txid).block
         if block and block.height >= replaced.height - watches.REMEMBERED_BLOCKS:
-            # The manager holds back the coins under a commitment that is in no block.
-            watches.file(turn, Eventuality(txid, MANAGER, fate=Fate.CONFIRMED, block=block))
+            # `receipts` holds back the coins under a commitment that is in no block.
+            watches.file(turn, Eventuality(txid, RECEIPTS, fate=Fate.CONFIRMED, block=block))
             doubted[txid] = None
     for txid in doubted:
         watches.file(turn, Eventuality(txid, SCANNER))

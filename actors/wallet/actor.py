@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.books import addresses, ledger
-from arknode.actors.flow import PolicyActor
+from arknode.actors.books.passes import PassActor
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.wallet import deposits, operations, paying, renewing, retrying, terms
@@ -14,7 +14,7 @@ from arknode.messages.codec import Record
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.messages.operator import Terms
 from arknode.messages.progress import Progress
-from arknode.messages.rotation import SCHEDULER, Schedule, StartAction
+from arknode.messages.rotation import FORWARDER, Schedule, StartAction
 from arknode.messages.runtime import ChildFailed, EffectFailed, Problem, Started
 from arknode.messages.scanner import Notable, OutputsSeen
 from arknode.messages.vtxo import RefreshWanted
@@ -49,9 +49,9 @@ _SAFE_IN_HALT = (Kind.EXIT, Kind.REFRESH, Kind.IMPORT, Kind.RECEIVE)
 """They pay nobody else, and coins could expire for want of them."""
 
 
-class Wallet(PolicyActor):
+class Wallet(PassActor[WalletState]):
     kind = WALLET
-    singleton = True
+    blank = WalletState(Progress())
 
     @classmethod
     def label(cls, state: Record | None) -> str:
@@ -109,15 +109,12 @@ class Wallet(PolicyActor):
             case Notable():
                 deposits.acknowledge(turn, message, policy)
             case CheckTerms():
-                checking = _state(turn).terms_check
-                progress, ticket = checking.wanted()
-                _check_terms(turn, progress, start=not checking.busy)
-                return ticket
+                return self.want_pass(turn)
             case TermsFetched(offered):
-                _checked(turn, _consider(turn, offered))
+                self.end_pass(turn, _consider(turn, offered))
                 renewing.await_session(turn, policy)
             case EffectFailed(FetchTerms(), problem):
-                _checked(turn, problem)
+                self.end_pass(turn, problem)
             case Terms():
                 _consider(turn, message)
             case TrustSigner(key):
@@ -125,7 +122,7 @@ class Wallet(PolicyActor):
             case Resume():
                 _resume_owners(turn, Resume(restarted=False))
                 if has_work(turn.txn):
-                    turn.tell(SCHEDULER, Schedule(asked=True))
+                    turn.tell(FORWARDER, Schedule(asked=True))
             case Started():
                 self._resume(turn)
             case ChildFailed(address, reason):
@@ -133,6 +130,9 @@ class Wallet(PolicyActor):
             case _:
                 raise Unexpected(message)
         return None
+
+    def begin_pass(self, turn: Turn) -> None:
+        turn.effect(FetchTerms())
 
     def _wake(self, turn: Turn, action: Action) -> None:
         if OPEN.get(turn.txn, action.id) != WALLET or not isinstance(action.request, Request):
@@ -143,7 +143,7 @@ class Wallet(PolicyActor):
     def _resume(self, turn: Turn) -> None:
         CLOSING.delete(turn.txn, "")
         terms.adopt(turn, TERMS.need(turn.txn))
-        _check_terms(turn, _state(turn).terms_check.restarted(), start=True)
+        self.restart_pass(turn)
         _resume_owners(turn, Resume())
         turn.cancel_timer(paying.QUEUE_TIMER)  # Time spent stopped is not time spent waiting.
         ledger.funds_moved(turn)
@@ -170,18 +170,7 @@ def _resume_owners(turn: Turn, resume: Resume) -> None:
 
 
 def _state(turn: Turn) -> WalletState:
-    return turn.state_as(WalletState) or WalletState(Progress())
-
-
-def _check_terms(turn: Turn, progress: Progress, start: bool) -> None:
-    turn.become(replace(_state(turn), terms_check=progress))
-    if start:
-        turn.effect(FetchTerms())
-
-
-def _checked(turn: Turn, problem: Problem | None) -> None:
-    progress = _state(turn).terms_check.done(problem)
-    _check_terms(turn, progress, start=progress.busy)
+    return turn.state_as(WalletState) or Wallet.blank
 
 
 def _consider(turn: Turn, offered: Terms) -> Problem | None:

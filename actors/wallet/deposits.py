@@ -16,7 +16,7 @@ from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.exit import EXIT
 from arknode.messages.rotation import SCHEDULER
 from arknode.messages.runtime import Problem
-from arknode.messages.scanner import CHECKER, Acknowledged, Departure, Notable, OutputsSeen
+from arknode.messages.scanner import SCANNER, Acknowledged, Departure, Notable, OutputsSeen
 from arknode.messages.wallet import WALLET, Board, Returned
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
@@ -47,7 +47,7 @@ def acknowledge(turn: Turn, block: Notable, policy: Policy) -> None:
     for output in block.outputs:
         if not ACTIONS.has(turn.txn, receipt_id(output.outpoint)):
             _listed(turn, output, policy)
-    turn.tell(CHECKER, Acknowledged(block.height))
+    turn.tell(SCANNER, Acknowledged(block.height))
 
 
 def wait_reason(view: View, utxo: Utxo, policy: Policy) -> str:

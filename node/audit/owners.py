@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import msgpack
+
 from arknode.actors.books.findings import Finding, Owned
 from arknode.actors.flow import Flows
 from arknode.actors.policy import Policy
@@ -15,7 +17,7 @@ from arknode.messages.vtxo import MANAGER, WAKE, vtxo_address
 from arknode.messages.wallet import WALLET
 from arknode.storage import runtime
 from arknode.storage.actions import ACTIONS, CLAIMS, OPEN
-from arknode.storage.coins import OVERDUE, UTXOS, VTXOS, find_coin
+from arknode.storage.coins import OVERDUE, UTXOS, VTXOS
 from arknode.storage.exits import FEE_COINS, STEPS, find_job
 from arknode.storage.txn import View
 from arknode.storage.wallet import EVENTUALITIES
@@ -28,15 +30,15 @@ class Owners:
         self._view, self._flows = view, flows
         self._singletons = {actor.kind for actor in flows.actors(Policy()) if actor.singleton}
         self._singletons |= {kind for kind, row in runtime.KINDS.items(view) if row.singleton}
-        self._mail: dict[str, list[bytes]] = {}
+        self._mail: dict[str, set[str]] = {}
         for mail in runtime.MAIL.values(view):
-            self._mail.setdefault(mail.to, []).append(mail.body)
+            self._mail.setdefault(mail.to, {""}).update(_text_fields(mail.body))
 
     def exists(self, address: str) -> bool:
         return address in self._singletons or runtime.STATES.has(self._view, address)
 
     def has_mail(self, address: str, about: str = "") -> bool:
-        return any(about.encode() in body for body in self._mail.get(address, ()))
+        return about in self._mail.get(address, ())
 
     def knows(self, action: Action) -> bool:
         view, owner = self._view, action.owner
@@ -44,15 +46,10 @@ class Owners:
             return True
         if knows := self._flows.knows.get(owner.partition("/")[0]):
             return knows(view, action)
-        if owner == MANAGER:
-            coin = find_coin(view, action.outputs[0]) if action.outputs else None
-            watched_txs = {e.txid for e in EVENTUALITIES.values(view) if e.owner == MANAGER}
-            under = coin.vtxo.commitments if coin else ()
-            return any(txid in watched_txs or self.has_mail(MANAGER, txid) for txid in under)
         if owner in self._singletons:
             return True
         state = view.get(runtime.STATES.prefix + owner.encode())
-        return state is not None and (action.id in owner or action.id.encode() in state)
+        return state is not None and action.id in {*owner.split("/"), *_text_fields(state)}
 
     def of_lock(self, holder: str) -> str | None:
         """The actor behind a holder, which names an unfinished operation or else an actor."""
@@ -107,6 +104,18 @@ def _check_vtxo(view: View, owners: Owners, coin: Coin) -> Verdicts:
         woken = runtime.TIMERS.has(view, f"{address} {WAKE}") or OVERDUE.has(view, outpoint)
         if not woken and not owners.has_mail(address):
             yield Finding("unowned", subject, "nothing will wake it before it expires")
+
+
+def _text_fields(record: bytes) -> Iterator[str]:
+    """At any depth. It needs no class, since the record may be a host's."""
+    values = [msgpack.unpackb(record, strict_map_key=False)]
+    for value in values:
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, list):
+            values += value
+        elif isinstance(value, dict):
+            values += (*value, *value.values())
 
 
 def _verdict(subject: str, state: str, owner: str | None, why: str) -> Owned | Finding:

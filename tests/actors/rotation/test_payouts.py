@@ -11,7 +11,7 @@ from arknode import (
     Policy,
     Refused,
 )
-from arknode.messages.rotation import SCHEDULER, BlockChecked
+from arknode.messages.rotation import FORWARDER, BlockChecked
 from arknode.messages.scanner import Notable
 from arknode.messages.wallet import WALLET
 from arknode.storage.rotation import PAYOUTS
@@ -75,7 +75,7 @@ def test_payouts_are_drained_with_their_eventuality_before_a_notable_block(world
         if message == BlockChecked(unread[0].height):
             at_step.append((PAYOUTS.is_empty(turn.txn), list(EVENTUALITIES.keys(turn.txn))))
 
-    spy(alice, SCHEDULER, at)
+    spy(alice, FORWARDER, at)
     alice.process.ask(WALLET, unread[0])
     world.settle()
     ((drained, filed),) = at_step

@@ -5,8 +5,8 @@ import pytest
 from arknode import Policy
 from arknode.adapters.transport import Request
 from arknode.messages.chain import Block, Header
-from arknode.messages.rotation import SCHEDULER, BlockChecked
-from arknode.messages.scanner import CHECKER, SCANNER, Eventuality, Fate, Notable, OutputsSeen
+from arknode.messages.rotation import FORWARDER, BlockChecked
+from arknode.messages.scanner import SCANNER, Advance, Eventuality, Fate, Notable, OutputsSeen
 from arknode.messages.wallet import WALLET
 from arknode.sim.transport import Fault
 from arknode.storage.scanner import NOTABLE
@@ -121,7 +121,7 @@ def test_no_block_is_replayed_or_skipped_across_a_crash_at_any_commit(world):
     steps, scene_of = [], {}
 
     def watch():
-        spy(alice, SCHEDULER, lambda _, m: isinstance(m, BlockChecked) and steps.append(m.height))
+        spy(alice, FORWARDER, lambda _, m: isinstance(m, BlockChecked) and steps.append(m.height))
 
     alice.process.on_start = watch
     watch()
@@ -156,7 +156,7 @@ def test_step_that_fails_leaves_nothing_of_its_block(world):
         if message == BlockChecked(height):
             raise OSError("no step")
 
-    spy(alice, SCHEDULER, crash)
+    spy(alice, FORWARDER, crash)
     mine(world, alice, 5)
     assert (finals(owner), cursors(alice).next_to_check) == ([], height)
     alice.process.restart()
@@ -224,10 +224,10 @@ def test_look_at_an_unchanged_chain_writes_only_its_own_progress(world):
     paths, touched = [], set()
     alice.process.intercept = lambda x: paths.append(x.path) if isinstance(x, Request) else None
     before = stored(alice, lambda view: dict(view.scan(b"")))
-    spy(alice, SCANNER, lambda turn, _: touched.add(turn.address))
+    spy(alice, SCANNER, lambda _, message: touched.add(type(message)))
     world.run(30)
     after = stored(alice, lambda view: dict(view.scan(b"")))
     changed = {key.decode() for key in before | after if before.get(key) != after.get(key)}
     assert {key for key in changed if "scanner" not in key} == {"meta/seq"}
-    assert len(changed) <= 5 and CHECKER not in touched
+    assert len(changed) <= 5 and Advance not in touched
     assert paths and not any(path.startswith("/block/") for path in paths)
