@@ -5,10 +5,21 @@ from __future__ import annotations
 import random
 
 from arknode.protocol.outpoint import Outpoint
+from arknode.sim import truth
 from arknode.sim.plays import Plays, fresh_address
 from arknode.sim.run import Channel, Run, User
 
-PLAYS = Plays()
+
+def _finish(run: Run) -> None:
+    for channel in run.channels:
+        run.attempt(finish_closing, run, channel)
+
+
+def _held(run: Run) -> int:
+    return sum(each.amount for each in run.channels if truth.is_unspent(run, each.outpoint))
+
+
+PLAYS = Plays(finish=_finish, held=_held)
 
 
 @PLAYS.weight(1.5)

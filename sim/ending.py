@@ -9,7 +9,6 @@ from arknode.devnet.chain import Chain
 from arknode.messages.errors import Refused
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.sim.chain_plays import see_through
-from arknode.sim.channel_plays import finish_closing
 from arknode.sim.plays import fund, wake
 from arknode.sim.run import HOUR, Run, User
 from arknode.sim.violation import Violation
@@ -53,8 +52,8 @@ def settle(run: Run) -> None:
     for pause in (*SHORT_PAUSES, *[run.profile.settings.batch_expiry / 8] * 16):
         for user in run.users:
             do_own_part(run, user, exit_disputed=pause > HOUR)
-        for channel in run.channels:
-            run.attempt(finish_closing, run, channel)
+        for plays in run.plays:
+            plays.finish(run)
         drive(run)
         for user in run.users:
             _rescan(run, user)

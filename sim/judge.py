@@ -27,6 +27,8 @@ def judge_settled(run: Run) -> None:
         _check_fees(run, user)
         _check_scanner(run, user)
     _check_conservation(run)
+    for plays in run.plays:
+        plays.judge(run)
 
 
 def judge_always(run: Run) -> None:
@@ -120,7 +122,7 @@ def _check_conservation(run: Run) -> None:
     """All that came in is held, went to whom it was meant for, or was a fee."""
     came = truth.income(run) + sum(truth.windfall(run, user) for user in run.users)
     held = sum(sum(truth.coins(run, user).values()) for user in run.users)
-    held += sum(each.amount for each in run.channels if truth.is_unspent(run, each.outpoint))
+    held += sum(plays.held(run) for plays in run.plays)
     outlets = (script for order in run.orders if order.onchain for script in order.payments)
     left = sum(sum(truth.payments_to(run, script, onchain=True)) for script in outlets)
     fees = sum(truth.fees(run, user) for user in run.users)

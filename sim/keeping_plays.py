@@ -8,7 +8,7 @@ from arknode.messages.coins import Purpose
 from arknode.messages.errors import ArknodeError
 from arknode.protocol.outpoint import Outpoint
 from arknode.sim.plays import Plays, wake
-from arknode.sim.run import HOUR, POLICY, Run, User
+from arknode.sim.run import HOUR, Run, User
 
 PLAYS = Plays()
 
@@ -72,7 +72,7 @@ def restore(run: Run, user: User, rng: random.Random) -> object:
     words, scripts = lost.mnemonic(), {purpose: user.scripts(purpose) for purpose in Purpose}
     lost.process.kill()
     try:
-        found = run.world.wallet(user.backup or f"{user.name}-new", mnemonic=words, policy=POLICY)
+        found = run.wallet(user.backup or f"{user.name}-new", mnemonic=words)
     except ArknodeError:
         wake(user)
         raise

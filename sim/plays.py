@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from arknode.actors.flow import Flow
 from arknode.api.operation import Operation
 from arknode.messages.coins import Purpose
 from arknode.protocol.address import ArkAddress, onchain_address, onchain_script
@@ -18,8 +19,24 @@ Play = Callable[[Run, User, random.Random], object]
 
 
 class Plays(dict[str, Play]):
-    def __init__(self) -> None:
+    """What users do with one flow, and what the simulator must know to judge it."""
+
+    def __init__(
+        self,
+        flow: Flow | None = None,
+        finish: Callable[[Run], object] = lambda run: None,
+        held: Callable[[Run], int] = lambda run: 0,
+        judge: Callable[[Run], None] = lambda run: None,
+    ) -> None:
         self.weights: dict[str, float] = {}
+        self.flow = flow
+        """A host's flow, which every wallet of the run is given."""
+        self.finish = finish
+        """Does what users still owe it, once the faults have healed. It is called repeatedly."""
+        self.held = held
+        """Sats that it holds outside every wallet's balance."""
+        self.judge = judge
+        """Raises `Violation` if it has gone wrong, once all has settled."""
 
     def weight(self, weight: float) -> Callable[[Play], Play]:
         def enrol(play: Play) -> Play:

@@ -6,11 +6,11 @@ import hashlib
 import json
 import random
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 from arknode.actors.policy import Policy
 from arknode.actors.scripts import scripts_for
@@ -19,6 +19,7 @@ from arknode.audit import audit
 from arknode.devnet.chain import Reorg
 from arknode.devnet.operator import Settings
 from arknode.devnet.profile import Profile
+from arknode.engine.wiring import Extensions
 from arknode.messages.codec import Record, encode
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import ActorFailed, ArknodeError
@@ -31,6 +32,9 @@ from arknode.sim.storm import StormyWorld, Weather
 from arknode.sim.violation import Violation
 from arknode.sim.wallet import SimNode
 from arknode.sim.wiretap import Wiretap
+
+if TYPE_CHECKING:
+    from arknode.sim.plays import Plays
 
 P = ParamSpec("P")
 
@@ -114,7 +118,8 @@ class Tally:
 
 
 class Run:
-    def __init__(self, schedule: Schedule, directory: Path) -> None:
+    def __init__(self, schedule: Schedule, directory: Path, plays: Sequence[Plays]) -> None:
+        self.plays = plays
         self.rng = rng = random.Random(f"run {schedule.seed}")
         settings = Settings(
             boarding_delay=BOARDING_DELAY,
@@ -149,13 +154,17 @@ class Run:
         for number in range(self._wallets):
             name = f"wallet-{number}"
             batch_size = self.rng.choices((1, 4, 256), (1, 1, 22))[0]
-            node = self.world.wallet(name, policy=POLICY, batch_size=batch_size)
+            node = self.wallet(name, batch_size=batch_size)
             luck = random.Random(self.rng.getrandbits(64))
             weather = Weather(luck, self.tally.faults, self.world)
             user = User(name, node, weather, Secrets(node.process.seed))
             weather.watch = partial(self.wiretap.watch, user)
             self.users.append(user)
             self.adopt(user)
+
+    def wallet(self, name: str, **options: Any) -> SimNode:
+        extensions = Extensions(flows=[plays.flow for plays in self.plays if plays.flow])
+        return self.world.wallet(name, policy=POLICY, extensions=extensions, **options)
 
     def adopt(self, user: User) -> None:
         """Put the user's present node under their weather and our watch."""

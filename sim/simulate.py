@@ -9,7 +9,7 @@ import logging
 import random
 import tempfile
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,11 +20,11 @@ from arknode.sim import ending
 from arknode.sim.exodus import leave_without_operator
 from arknode.sim.faults import FAULTS
 from arknode.sim.judge import judge_always, judge_settled
-from arknode.sim.plays import fund, wake
+from arknode.sim.plays import Plays, fund, wake
 from arknode.sim.run import Run, Tally
 from arknode.sim.schedule import Ending, Schedule, Step
 from arknode.sim.violation import Violation
-from arknode.sim.workload import WORKLOAD
+from arknode.sim.workload import OWN_PLAYS, WORKLOAD, merged
 
 OPERATIONS = 50
 
@@ -40,8 +40,12 @@ class Outcome:
     """Each wallet's actors as the violation found them."""
 
 
-def draw(seed: int, operations: int = OPERATIONS, like: str | None = None) -> Schedule:
-    return replace(Schedule.draw(seed, operations, WORKLOAD.weights, FAULTS.weights), like=like)
+def draw(
+    seed: int, operations: int = OPERATIONS, like: str | None = None, plays: Sequence[Plays] = ()
+) -> Schedule:
+    """`plays` adds those of a host's flows. Give `play` and `shrink` the same."""
+    weights = merged((WORKLOAD, *plays)).weights
+    return replace(Schedule.draw(seed, operations, weights, FAULTS.weights), like=like)
 
 
 def load(path: Path) -> Schedule:
@@ -59,10 +63,10 @@ def load(path: Path) -> Schedule:
     return schedule
 
 
-def play(schedule: Schedule) -> Outcome:
+def play(schedule: Schedule, plays: Sequence[Plays] = ()) -> Outcome:
     scratch = tempfile.TemporaryDirectory(prefix="arknode-sim-")
     with scratch as folder, _crashes_noticed(), _rare_collections():
-        run, violation, dumps = Run(schedule, Path(folder)), None, {}
+        run, violation, dumps = Run(schedule, Path(folder), (*OWN_PLAYS, *plays)), None, {}
         with run.world:
             try:
                 _live(run, schedule)
@@ -84,7 +88,7 @@ def _dumps(run: Run) -> dict[str, Json]:
     return dumps
 
 
-def shrink(failed: Outcome, budget: int = 150) -> Outcome:
+def shrink(failed: Outcome, budget: int = 150, plays: Sequence[Plays] = ()) -> Outcome:
     """Drop ever smaller runs of steps while the same invariant fails, in `budget` plays."""
     invariant = failed.violation.invariant if failed.violation else None
     played = failed.schedule.steps[: failed.steps_taken]
@@ -94,7 +98,7 @@ def shrink(failed: Outcome, budget: int = 150) -> Outcome:
         end = len(failed.schedule.steps)
         while end > 0 and budget:
             steps, start = failed.schedule.steps, max(0, end - size)
-            tried = play(replace(failed.schedule, steps=steps[:start] + steps[end:]))
+            tried = play(replace(failed.schedule, steps=steps[:start] + steps[end:]), plays)
             if tried.violation and tried.violation.invariant == invariant:
                 failed = tried
             end, budget = start, budget - 1
@@ -138,7 +142,7 @@ def _take(run: Run, step: Step) -> None:
         present = next((each for each in (user, *run.users) if each.node.process.alive), None)
         if present is None:
             wake(user)
-        if run.attempt(WORKLOAD[step.kind], run, present or user, rng) is not None:
+        if run.attempt(merged(run.plays)[step.kind], run, present or user, rng) is not None:
             run.tally.operations[step.kind] += 1
     pace = rng.random()
     if pace < 0.5:

@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from arknode.sim import ark_plays, chain_plays, channel_plays, keeping_plays
 from arknode.sim.plays import Plays
 
-WORKLOAD = Plays()
-for _plays in (ark_plays.PLAYS, chain_plays.PLAYS, channel_plays.PLAYS, keeping_plays.PLAYS):
-    WORKLOAD.update(_plays)
-    WORKLOAD.weights.update(_plays.weights)
+OWN_PLAYS = (ark_plays.PLAYS, chain_plays.PLAYS, channel_plays.PLAYS, keeping_plays.PLAYS)
+
+
+def merged(tables: Iterable[Plays]) -> Plays:
+    workload = Plays()
+    for plays in tables:
+        workload.update(plays)
+        workload.weights.update(plays.weights)
+    return workload
+
+
+WORKLOAD = merged(OWN_PLAYS)
