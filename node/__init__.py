@@ -10,6 +10,7 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from arknode.actors.flow import Flow as Flow
     from arknode.actors.policy import Policy as Policy
     from arknode.actors.rules.exit_policy import ExitResolver as ExitResolver
     from arknode.actors.rules.exit_policy import Presigned as Presigned
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "actors.rules.exit_policy": "ExitResolver Presigned Sweepable",
+    "actors.flow": "Flow",
     "actors.policy": "Policy",
     "actors.runtime.actor": "DurableActor",
     "audit": "Audit",

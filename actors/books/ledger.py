@@ -75,10 +75,9 @@ def derived_id(subject: str) -> str:
 
 
 def record(turn: Turn, action: Action) -> Action:
-    """Store a new action, or what its owner now knows of a pending one. It never moves back."""
+    """Store a new action, or what its owner now knows of one. It never moves back."""
     old = ACTIONS.get(turn.txn, action.id) or action
-    pending = old.status is action.status is Status.PENDING
-    if not pending or _ORDER.index(action.stage) < _ORDER.index(old.stage):
+    if old.status is not action.status or _ORDER.index(action.stage) < _ORDER.index(old.stage):
         was, now = (f"{each.status} and {each.stage}" for each in (old, action))
         raise RuntimeError(f"operation {action.id} cannot go from {was} to {now}")
     return _write(turn, action)

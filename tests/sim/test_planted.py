@@ -8,7 +8,7 @@ import pytest
 
 from arknode.actors.books import ledger
 from arknode.actors.fraud.actor import FraudWatch
-from arknode.actors.round import checks, effects, endings, session
+from arknode.actors.round import checks, endings, session
 from arknode.actors.runtime.delivery import Delivery
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.scanner import blocks
@@ -17,7 +17,7 @@ from arknode.adapters import signer
 from arknode.messages.errors import Unreachable
 from arknode.messages.fraud import Inspected
 from arknode.messages.round import SendForfeits
-from arknode.protocol import musig
+from arknode.protocol import assets, musig
 from arknode.protocol.branch import Branch
 from arknode.sim.schedule import Ending
 from arknode.sim.simulate import play, shrink
@@ -109,14 +109,14 @@ def blind_fraud_watch(patch):
 
 
 def assets_burnt_in_a_refresh(patch):
-    packet_output, output_assets = effects.packet_output, checks.output_assets
+    packet_output, output_assets = assets.packet_output, checks.output_assets
     carried = {}
 
     def burn(groups):
         carried.update({group.asset_id: group.inputs[0].amount for group in groups})
         return packet_output([replace(group, outputs=()) for group in groups])
 
-    patch(effects, "packet_output", burn)
+    patch(assets, "packet_output", burn)
     patch(checks, "output_assets", lambda tx, vout: output_assets(tx, vout) or carried)
 
 
