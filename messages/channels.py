@@ -10,7 +10,7 @@ from arknode.messages.codec import Record, record
 from arknode.messages.coins import KeyRef, Provenance
 from arknode.messages.errands import Query
 from arknode.messages.runtime import Lane, LiveEffect
-from arknode.messages.transfer import Signed
+from arknode.messages.transfer import Signed, Watched
 from arknode.messages.wallet import Send
 from arknode.protocol.channel import ChannelPolicy
 from arknode.protocol.delay import Delay
@@ -182,8 +182,11 @@ class Reinstate(Record):
 
 
 @record("channels.fund")
-class Fund(Send):
+class Fund(Send, Watched):
     KIND = Kind.CHANNEL
+
+    def watcher(self, txid: str) -> str:
+        return channel_address(txid)
 
 
 @record("channel.store_final")

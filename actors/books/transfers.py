@@ -8,24 +8,49 @@ from functools import lru_cache
 
 from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
+from arknode.actors.rules import cosigning
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import Held, input_of, spend_of
+from arknode.actors.scripts import Held, find_own, input_of, spend_of
 from arknode.messages.actions import Action, Stage
 from arknode.messages.errors import Refused
 from arknode.messages.round import Output
-from arknode.messages.transfer import Plan, Session, Step, transfer_address
+from arknode.messages.transfer import (
+    Accepted,
+    Plan,
+    Prepared,
+    Session,
+    Submitting,
+    transfer_address,
+)
 from arknode.messages.vtxo import ReserveSpend
 from arknode.protocol.ancestry import MAX_ANCESTORS
+from arknode.protocol.intent import IntentKind, IntentMessage, build_proof
 from arknode.protocol.offchain import Transfer, build_transfer, checkpoint_delay
+from arknode.protocol.psbt import Psbt
+from arknode.protocol.spend import Spend, verify_leaf_spend
+from arknode.protocol.taproot import TapTree
 from arknode.storage.ancestry import is_within
+from arknode.storage.coins import RECOVERY_VTXOS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
 
+def spends(plan: Plan) -> list[Spend]:
+    """Its inputs in their order, without any witness data."""
+    leaves = (
+        Spend(each.outpoint, each.amount, TapTree(each.tree), each.leaf) for each in plan.leaves
+    )
+    return [*map(spend_of, plan.inputs), *leaves]
+
+
 @lru_cache(maxsize=64)  # The wallet builds it for its id, and a worker again to sign it.
 def build(plan: Plan) -> Transfer:
-    spends = [spend_of(coin) for coin in plan.inputs]
-    return build_transfer(spends, [out.txout for out in plan.outputs], plan.checkpoint_script)
+    return build_transfer(spends(plan), [out.txout for out in plan.outputs], plan.checkpoint_script)
+
+
+def pending_proof(plan: Plan) -> Psbt:
+    """What another party signs for `Consent.lookup`."""
+    return build_proof(IntentMessage(IntentKind.GET_PENDING_TX).encode(), spends(plan))
 
 
 def checkpoint_script(view: View, policy: Policy) -> bytes:
@@ -48,11 +73,12 @@ def plan_for(view: View, coins: Sequence[Held], outputs: Sequence[Output], polic
 
 
 def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
-    """Reserve the inputs, save the action, and hand both to the transfer's own actor."""
+    """For a plan of the wallet's coins: reserve them, save the action, and hand both on."""
     plan = session.plan
     tx, inputs = build(plan).ark_tx.tx, tuple(coin.outpoint for coin in plan.inputs)
-    ledger.relay(turn, inputs, ReserveSpend(action.id, signed=session.submits > 0))
-    prepared = session.step is Step.PREPARED
+    signed = isinstance(session.phase, Submitting) and session.phase.submits > 0
+    ledger.relay(turn, inputs, ReserveSpend(action.id, signed))
+    prepared = isinstance(session.phase, Prepared)
     opened = replace(
         action,
         owner=transfer_address(tx.txid),
@@ -66,3 +92,70 @@ def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
     ledger.retract(turn, opened, Stage.PREPARED if prepared else Stage.LOCKED)
     turn.call(opened.owner, session)
     return ledger.get(turn.txn, action.id)
+
+
+def start(
+    turn: Turn,
+    action: Action,
+    plan: Plan,
+    *,
+    cosigned: Transfer | None = None,
+    watcher: str = "",
+    subject: str = "payment",
+) -> Action:
+    """Spend coins under any script. The transfer saves the blank `action`, and ends it.
+
+        coin = LeafInput(outpoint, amount, tree.scripts, leaf, ((key, key_ref),), MyWitness(id))
+        plan = Plan((), outputs, checkpoint_script(turn.txn, policy), leaves=(coin,))
+        start(turn, Action(turn.fresh_id(), kind, int(turn.now)), plan, watcher=turn.address)
+
+    Each such coin must have been saved with `Keep`, and is marked spent at the end, when our
+    outputs are admitted and the `watcher` is told `TransferEnded`. If its leaf has a condition,
+    name the data with a record that subclasses `effects.spending.Witness`.
+
+    If a leaf names other parties, put their `Consent` in the plan. The watcher is then told
+    `TransferCosigned`, and either sends the action's owner each party's `PeerSigned`, or leaves it
+    to one of them to finalize. If the plan was submitted elsewhere, give what the operator signed
+    as `cosigned`, with any further signatures on the checkpoints.
+
+    Nothing watches such a coin on chain for the transfer: tell it `Published` or `Outspent`.
+    """
+    with ledger.refusing():
+        unsigned = build(plan)
+        for coin in plan.leaves:
+            if not RECOVERY_VTXOS.has(turn.txn, coin.outpoint):
+                raise Refused(f"{coin.outpoint} is not saved, so it cannot be spent", "not_found")
+        for consent in plan.consents:
+            cosigning.attach(unsigned.ark_tx, consent.key, consent.ark_tx, "the transfer")
+            cosigning.attach(pending_proof(plan), consent.key, consent.lookup, "its proof")
+        phase = _joined(plan, cosigned) if cosigned else Submitting()
+    tx, inputs = unsigned.ark_tx.tx, [coin.outpoint for coin in plan.inputs]
+    ledger.relay(turn, inputs, ReserveSpend(action.id, signed=cosigned is not None))
+    outputs = {tx.outpoint(vout): output for vout, output in enumerate(plan.outputs)}
+    ours = {at: output for at, output in outputs.items() if find_own(turn.txn, output.script)}
+    kept = sum(output.amount for output in ours.values() if not output.payment)
+    opened = replace(
+        action,
+        owner=transfer_address(tx.txid),
+        txid=tx.txid,
+        inputs=(*inputs, *(coin.outpoint for coin in plan.leaves)),
+        outputs=tuple(ours),
+        amount=kept - sum(coin.amount for coin in plan.inputs),
+    )
+    turn.cause = ledger.record(turn, opened).id
+    turn.call(opened.owner, Session(action.id, plan, phase, "", True, watcher, subject))
+    return ledger.get(turn.txn, action.id)
+
+
+def _joined(plan: Plan, cosigned: Transfer) -> Accepted:
+    """No checkpoint is signed unless the Ark transaction that answers it can be published."""
+    given, built = ((each.ark_tx, *each.checkpoints) for each in (cosigned, build(plan)))
+    if [(psbt.txid, psbt.spent) for psbt in given] != [(psbt.txid, psbt.spent) for psbt in built]:
+        raise Refused("the operator has signed another transfer", "transfer_mismatch")
+    for index in range(len(cosigned.ark_tx.inputs)):
+        verify_leaf_spend(cosigned.ark_tx, index)
+    for checkpoint in cosigned.checkpoints:
+        entry = checkpoint.inputs[0]
+        unsigned = [key for key in entry.leaf.keys if not entry.signature(key, entry.leaf.hash)]
+        verify_leaf_spend(checkpoint, 0, skip=unsigned)
+    return cosigning.phase_of(plan, cosigned)

@@ -65,8 +65,9 @@ class ChannelActor(PolicyActor):
 
     def _advance(self, turn: Turn, channel: Channel, message: Record) -> Channel:
         match message:
-            case TransferEnded():
-                turn.call(RECOVERY, Keep(channel.outpoint, channel.policy.tree.scripts))
+            case TransferEnded(_, problem):
+                if not problem:
+                    turn.call(RECOVERY, Keep(channel.outpoint, channel.policy.tree.scripts))
             case Traced():
                 _take_funded(turn, channel, message)
             case StoreFinal():

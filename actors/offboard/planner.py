@@ -33,7 +33,7 @@ from arknode.messages.offboard import (
 )
 from arknode.messages.round import Input, Output
 from arknode.messages.runtime import Problem
-from arknode.messages.transfer import Session, Step
+from arknode.messages.transfer import Session, Submitting
 from arknode.messages.vtxo import ReserveForfeit
 from arknode.messages.wallet import WALLET, Begin, Instead, Leave, Route, Send
 from arknode.protocol import offboard
@@ -127,7 +127,7 @@ class _Start:
         )
         self._check_split(len(chosen.coins), outputs)
         plan = transfers.plan_for(self.turn.txn, chosen.coins, outputs, self.policy)
-        session = Session(action.id, plan, Step.SUBMITTING, parent=offboard_address(action.id))
+        session = Session(action.id, plan, Submitting(), parent=offboard_address(action.id))
         opened = transfers.open_transfer(self.turn, action, session)
         inputs = [Input(at, part, lock) for at, part in zip(opened.outputs, paying, strict=False)]
         action = replace(opened, amount=action.amount, change=chosen.change)

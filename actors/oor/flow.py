@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from arknode.actors.books.findings import Finding, compare
 from arknode.actors.flow import Flow
 from arknode.actors.oor import receiving, sending
-from arknode.actors.oor.diagram import DIAGRAM
+from arknode.actors.oor.machine import MACHINE
 from arknode.actors.oor.receiver import Receiver
 from arknode.actors.oor.transfer import TransferActor
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.receiver import RECEIVER, Receiving
+from arknode.messages.transfer import Session
 from arknode.storage.receiver import INCOMING, INCOMING_DUE, INCOMING_SETTLED
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import View, ordinal
@@ -19,6 +20,11 @@ from arknode.storage.txn import View, ordinal
 
 def _returning(view: View, action: Action) -> int:
     return action.change if action.kind is Kind.SEND and action.stage is not Stage.PREPARED else 0
+
+
+def _knows(view: View, action: Action) -> bool:
+    session = STATES.get(view, action.owner)
+    return isinstance(session, Session) and session.action == action.id
 
 
 def _is_quiet(view: View) -> bool:
@@ -37,7 +43,8 @@ def check_incoming(view: View) -> Iterator[Finding]:
 FLOW = Flow(
     actors=lambda policy: [Receiver(policy), TransferActor()],
     handlers=lambda env: sending.handlers(env) | receiving.handlers(env),
-    diagram=DIAGRAM,
+    diagram=MACHINE.diagram,
+    knows={TransferActor.kind: _knows},
     keeps=lambda view, txid: not INCOMING.is_empty(view, f"{txid}:"),
     returning=_returning,
     is_quiet=_is_quiet,

@@ -4,31 +4,40 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from arknode.actors.books import transfers
 from arknode.actors.books.stranded import published
+from arknode.actors.effects import spending
 from arknode.actors.effects.environment import Environment
+from arknode.actors.effects.provenance import Tracer
 from arknode.actors.ports import ArkCode, OperatorRefused
+from arknode.actors.rules import cosigning
+from arknode.actors.rules.selection import REQUEST_REFUSALS
 from arknode.actors.runtime.outbox import Emit, Handler
+from arknode.actors.scripts import find_own
+from arknode.messages.coins import Provenance
 from arknode.messages.errors import Unreachable
-from arknode.messages.operator import Cosigned
-from arknode.messages.round import Input
 from arknode.messages.runtime import Effect, Problem
 from arknode.messages.transfer import (
+    AskOutcome,
+    AwaitingPeer,
+    Cosigned,
     Declined,
     Finalized,
     FinalizeTransfer,
     Inquire,
     NotTaken,
+    Outcome,
     Plan,
+    SignCheckpoints,
     Signed,
     Stranded,
     SubmitTransfer,
 )
+from arknode.protocol.errors import ScriptError
 from arknode.protocol.intent import IntentKind
-from arknode.protocol.offchain import accept_cosigned
+from arknode.protocol.offchain import Transfer
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 
@@ -36,50 +45,82 @@ from arknode.protocol.psbt import Psbt
 def handlers(env: Environment) -> dict[type[Effect], Handler]:
     return {
         SubmitTransfer: partial(_submit, env),
-        FinalizeTransfer: partial(_finalize, env),
         Inquire: partial(_inquire, env),
+        AskOutcome: partial(_ask_outcome, env),
+        SignCheckpoints: partial(_sign_checkpoints, env),
+        FinalizeTransfer: partial(_finalize, env),
     }
 
 
-def find_pending(env: Environment, inputs: Sequence[Input], txid: str) -> Cosigned | None:
-    pending = env.operator.pending_transfers(env.prove(IntentKind.GET_PENDING_TX, inputs))
-    return next((reply for reply in pending if reply.txid == txid), None)
-
-
-def _submit(env: Environment, effect: SubmitTransfer, _: Emit) -> Signed | Declined:
+def _submit(env: Environment, effect: SubmitTransfer, _: Emit) -> Signed | Cosigned | Declined:
     plan, operator = effect.plan, env.operator
-    ours = transfers.build(plan)
-    ark_tx = env.signed(ours.ark_tx, plan.inputs)
+    try:
+        ours = spending.for_submit(env, plan)
+    except ScriptError as error:  # Its witness is wrong, so the operator would refuse it too.
+        return Declined(Problem.of(error), ArkCode.INVALID_PSBT_INPUT.value, of_request=True)
     try:
         try:
-            reply = operator.submit_transfer(ark_tx, ours.checkpoints, effect.digest)
+            reply = operator.submit_transfer(ours.ark_tx, ours.checkpoints, effect.digest)
         except OperatorRefused as refusal:
             if refusal.number != ArkCode.VTXO_ALREADY_REGISTERED:
                 raise
             with contextlib.suppress(OperatorRefused):  # An intent that a failed round left behind.
-                operator.delete_intent(env.prove(IntentKind.DELETE, plan.inputs))
-            reply = operator.submit_transfer(ark_tx, ours.checkpoints, effect.digest)
+                operator.delete_intent(spending.prove(env, plan, IntentKind.DELETE))
+            reply = operator.submit_transfer(ours.ark_tx, ours.checkpoints, effect.digest)
     except OperatorRefused as refusal:
         stale = refusal.number == ArkCode.DIGEST_MISMATCH
         terms, coin = operator.terms() if stale else None, refusal.metadata.get("vtxo_outpoint", "")
-        return Declined(Problem.of(refusal), refusal.number, terms, coin)
-    return _countersign(env, plan, *_parsed(reply), ark_tx)
+        of_request = refusal.code in REQUEST_REFUSALS
+        return Declined(Problem.of(refusal), refusal.number, terms, coin, of_request)
+    return _taken(env, plan, spending.accept_reply(env, plan, ours, reply))
 
 
-def _inquire(env: Environment, effect: Inquire, _: Emit) -> Signed | NotTaken:
+def _inquire(env: Environment, effect: Inquire, _: Emit) -> Signed | Cosigned | NotTaken:
     plan, operator = effect.plan, env.operator
-    ours = transfers.build(plan)
-    listed = operator.vtxos_at([coin.outpoint for coin in plan.inputs])
-    if not any(vtxo.spent and vtxo.ark_txid == ours.txid for vtxo in listed):
+    unsigned = transfers.build(plan)
+    txid, txids = unsigned.txid, [checkpoint.txid for checkpoint in unsigned.checkpoints]
+    listed = operator.vtxos_at([spend.outpoint for spend in transfers.spends(plan)])
+    if not any(vtxo.spent and vtxo.ark_txid == txid for vtxo in listed):
         return NotTaken(tuple(vtxo for vtxo in listed if vtxo.spent))
-    if reply := find_pending(env, plan.inputs, ours.txid):
-        return _countersign(env, plan, *_parsed(reply))
-    # Another node with our keys has finalized it.
-    txids = [checkpoint.txid for checkpoint in ours.checkpoints]
-    found = operator.virtual_txs([ours.txid, *txids])
-    if ours.txid not in found:
+    proof = spending.prove(env, plan, IntentKind.GET_PENDING_TX)
+    if reply := spending.find_pending(env, proof, txid):
+        both = spending.accept_reply(env, plan, spending.for_submit(env, plan), reply)
+        return _taken(env, plan, both)
+    # Another node with our keys, or another party, has finalized it.
+    found = operator.virtual_txs([txid, *txids])
+    if txid not in found:
         raise Unreachable("the operator has taken the payment, but does not show it")
-    return _countersign(env, plan, found[ours.txid], [found[id] for id in txids if id in found])
+    ours, checkpoints = spending.for_submit(env, plan), [found[id] for id in txids if id in found]
+    return _taken(env, plan, spending.accept(env, plan, ours, found[txid], checkpoints))
+
+
+def _taken(env: Environment, plan: Plan, both: Transfer) -> Signed | Cosigned:
+    """We sign the checkpoints only once the operator's signatures on everything are verified."""
+    if plan.leaves:
+        both.ark_tx.finalize()  # Raises if the operator has let it pass without some party.
+        if isinstance(phase := cosigning.phase_of(plan, both), AwaitingPeer):
+            return phase.cosigned
+    return _countersign(env, plan, both)
+
+
+def _sign_checkpoints(env: Environment, effect: SignCheckpoints, _: Emit) -> Signed:
+    return _countersign(env, effect.plan, cosigning.parsed(effect.cosigned))
+
+
+def _countersign(env: Environment, plan: Plan, both: Transfer) -> Signed:
+    final = tuple(spending.signed(env, plan, each).serialize() for each in both.checkpoints)
+    return Signed(both.ark_tx.serialize(), final)
+
+
+def _ask_outcome(env: Environment, effect: AskOutcome, _: Emit) -> Outcome:
+    """The outputs exist only once it is finalized. Ours need the signed checkpoints."""
+    txid = transfers.build(effect.plan).txid
+    with env.store.read() as view:
+        ours = [vout for vout, out in enumerate(effect.plan.outputs) if find_own(view, out.script)]
+    listed = env.operator.vtxos_at([Outpoint.of(txid, ours[0] if ours else 0)])
+    if not listed:
+        return Outcome(None)
+    return Outcome(Tracer(env).trace(listed[0]) if ours else Provenance({}, {}))
 
 
 def _finalize(env: Environment, effect: FinalizeTransfer, _: Emit) -> Finalized | Stranded:
@@ -107,23 +148,3 @@ def _stranded(env: Environment, checkpoints: Sequence[Psbt]) -> Stranded | None:
     message = f"the operator has seen {unrolled} on chain, so it will never finalize this payment"
     problem = Problem("inputs_gone", f"{message}: exit its inputs")
     return Stranded(problem, published(env.chain, listed))
-
-
-def _parsed(reply: Cosigned) -> tuple[Psbt, list[Psbt]]:
-    return Psbt.from_base64(reply.ark_tx), [Psbt.from_base64(raw) for raw in reply.checkpoints]
-
-
-def _countersign(
-    env: Environment,
-    plan: Plan,
-    ark_tx: Psbt,
-    checkpoints: Sequence[Psbt],
-    signed_by_us: Psbt | None = None,
-) -> Signed:
-    """We sign the checkpoints only once the operator's signatures on everything are verified."""
-    ours = transfers.build(plan)
-    ours = replace(ours, ark_tx=signed_by_us or env.signed(ours.ark_tx, plan.inputs))
-    both = accept_cosigned(ours, ark_tx, checkpoints, {coin.lock.signer for coin in plan.inputs})
-    pairs = zip(both.checkpoints, plan.inputs, strict=True)
-    final = tuple(env.signed(checkpoint, [coin]).serialize() for checkpoint, coin in pairs)
-    return Signed(both.ark_tx.serialize(), final)

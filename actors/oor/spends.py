@@ -7,7 +7,7 @@ from dataclasses import replace
 from arknode.actors.books import transfers
 from arknode.actors.effects.environment import Environment
 from arknode.actors.effects.provenance import Tracer
-from arknode.actors.oor.sending import find_pending
+from arknode.actors.effects.spending import find_pending
 from arknode.actors.ports import IndexerPrivate
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.scripts import find_own, input_of, spend_of
@@ -16,6 +16,7 @@ from arknode.messages.operator import Cosigned, IndexedVtxo
 from arknode.messages.round import Input, Output
 from arknode.messages.transfer import Plan
 from arknode.protocol.errors import VerificationError
+from arknode.protocol.intent import IntentKind
 from arknode.protocol.offchain import checkpoint_delay
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
@@ -37,8 +38,10 @@ def explain_spend(
         held, now = VTXOS.get(view, vtxo.outpoint), expiry_time(view, env.clock())
         if held is None and ENDED_VTXOS.has(view, vtxo.outpoint):
             return ""  # It has been accounted for meanwhile.
-    if not is_final and (pending := find_pending(env, [coin], vtxo.ark_txid)):
-        return _plan_of(env, pending, vtxo.outpoint)
+    if not is_final:
+        proof = env.prove(IntentKind.GET_PENDING_TX, [coin])
+        if pending := find_pending(env, proof, vtxo.ark_txid):
+            return _plan_of(env, pending, vtxo.outpoint)
     if vtxo.settled_by:
         if tracer.commitment(vtxo.settled_by).block is None:
             raise Refused(f"commitment {vtxo.settled_by} has yet to confirm", "busy")

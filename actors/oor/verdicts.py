@@ -20,7 +20,7 @@ from arknode.messages.errors import Refused
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import Verdict
 from arknode.messages.round import Output
-from arknode.messages.transfer import Plan, Session, Step
+from arknode.messages.transfer import Failed, Plan, Session, Submitting
 from arknode.messages.vtxo import Amend, Release, SpentElsewhere
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
@@ -144,7 +144,11 @@ def _adopt(turn: Turn, coin: Coin, plan: Plan) -> None:
         ledger.relay(turn, [coin.vtxo.outpoint], held)
         return
     earlier = ENDED_TRANSFERS.get(turn.txn, transfers.build(plan).txid)
-    if earlier and earlier.problem and earlier.problem.code == "inputs_gone":
+    if (
+        earlier
+        and isinstance(earlier.phase, Failed)
+        and earlier.phase.problem.code == "inputs_gone"
+    ):
         return  # It would only fail again.
     ledger.relay(turn, inputs, Release(AUTO))
     ledger.relay(turn, inputs, Amend(dispute=NO_DISPUTE))
@@ -156,4 +160,4 @@ def _adopt(turn: Turn, coin: Coin, plan: Plan) -> None:
         action = Action(turn.fresh_id(), Kind.SEND, int(turn.now), payments=paid)
     turn.cause = action.id
     action = ledger.revive(turn, replace(action, problem=None))
-    transfers.open_transfer(turn, action, Session(action.id, plan, Step.SUBMITTING, submits=1))
+    transfers.open_transfer(turn, action, Session(action.id, plan, Submitting(submits=1)))

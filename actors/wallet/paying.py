@@ -19,7 +19,7 @@ from arknode.messages.actions import Action, Stage
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput, Refused
 from arknode.messages.round import Output
-from arknode.messages.transfer import Session, Step
+from arknode.messages.transfer import Prepared, Session, Submitting
 from arknode.messages.wallet import WALLET, QueueStalled, Route, Send
 from arknode.protocol.address import ArkAddress, is_ark_address
 from arknode.protocol.errors import AddressError
@@ -132,9 +132,9 @@ def _start(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
         return postpone(turn, priced(action, [swap]), wait)
     if in_round:
         return register(turn, action, [swap], {}, policy)
-    step = Step.PREPARED if request.route is Route.PREPARED else Step.SUBMITTING
+    phase = Prepared() if request.route is Route.PREPARED else Submitting()
     plan = transfers.plan_for(turn.txn, swap.coins, swap.outputs, policy)
-    return transfers.open_transfer(turn, action, Session(action.id, plan, step))
+    return transfers.open_transfer(turn, action, Session(action.id, plan, phase))
 
 
 def _everything(

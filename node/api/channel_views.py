@@ -97,7 +97,7 @@ def _state(view: View, channel: Channel, coin: RecoveryVtxo | None, now: int) ->
         if not channel.funding:
             return ChannelState.ACCEPTED
         funding = ACTIONS.need(view, channel.funding)
-        if funding.status is not Status.PENDING:
+        if funding.status in (Status.FAILED, Status.CANCELLED):
             return ChannelState.ABORTED
         return ChannelState.PREPARED if funding.stage is Stage.PREPARED else ChannelState.FUNDING
     if spender_of(view, channel.outpoint):

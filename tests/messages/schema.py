@@ -47,7 +47,8 @@ def breaks(old, new):
     for name, was in old.items():
         now = new.get(name)
         if now is None:
-            yield f"{name} is gone"
+            if was.get("version"):  # An untagged type is read only as a field, and so checked.
+                yield f"{name} is gone"
         elif "values" in was:
             yield from (f"{name} lost {v!r}" for v in was["values"] if v not in now["values"])
         elif now["version"] < was["version"]:

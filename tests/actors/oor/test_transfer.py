@@ -4,7 +4,15 @@ import pytest
 
 from arknode import KeyConflict, OperationFailed, Refused
 from arknode.adapters.transport import Reply
-from arknode.messages.transfer import Finalized, NotTaken, Session, Step, transfer_address
+from arknode.messages.transfer import (
+    Completed,
+    Finalized,
+    NotTaken,
+    Prepared,
+    Session,
+    Submitting,
+    transfer_address,
+)
 from arknode.sim.transport import Delivery, Fault
 from arknode.storage.transfers import ENDED_TRANSFERS, OPEN_TRANSFERS
 from tests.books import DAY, assert_at_rest, crash_at_every_commit, retried
@@ -93,7 +101,7 @@ def test_prepared_payment_is_silent_and_keeps_its_outputs(world, alice, bob):
     world.advance(2 * 3600)
     alice.grant(1_000)  # Selection would now take this one.
     with alice.process.store.read() as view:
-        assert OPEN_TRANSFERS.need(view, prepared.txid).step is Step.PREPARED
+        assert OPEN_TRANSFERS.need(view, prepared.txid).phase == Prepared()
     assert (requests(alice)[SUBMIT], alice.balance().pending) == (0, 10_000)
     assert alice.prepare(to, 1_000, key="k").outputs == planned.outputs
 
@@ -125,7 +133,7 @@ def test_open_transfer_cannot_serve_a_second_operation(alice, bob):
     with alice.process.store.read() as view:
         plan = OPEN_TRANSFERS.need(view, txid).plan
     with pytest.raises(KeyConflict):
-        alice.process.ask(transfer_address(txid), Session("other", plan, Step.SUBMITTING))
+        alice.process.ask(transfer_address(txid), Session("other", plan, Submitting()))
 
 
 @pytest.mark.rule("O7")
@@ -137,7 +145,7 @@ def test_finished_transfer_is_read_without_an_actor_and_drops_late_news(alice, b
         alice.process.ask(transfer_address(sent.txid), late)
     with alice.process.store.read() as view:
         assert OPEN_TRANSFERS.is_empty(view)
-        assert ENDED_TRANSFERS.need(view, sent.txid).step is Step.COMPLETED
+        assert ENDED_TRANSFERS.need(view, sent.txid).phase == Completed()
     assert alice.operation(key="k").movement == sent
     assert [(paid.address, paid.amount) for paid in sent.payments] == [(bob.address(), 1_000)]
 

@@ -10,7 +10,7 @@ from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import deadlines
 from arknode.actors.vtxo import machine as lifecycle
 from arknode.dump.machines import MACHINES, mermaid
-from arknode.messages import coins, exit, offboard, round, transfer
+from arknode.messages import coins, exit, offboard, round
 from arknode.messages import vtxo as events
 from arknode.messages.disputes import NO_DISPUTE
 from arknode.messages.errors import Refused
@@ -29,7 +29,6 @@ def test_each_diagram_has_exactly_the_states_of_its_machine():
     unions = (*typing.get_args(coins.State), *typing.get_args(coins.Terminal))
     assert set(VTXO.states) == {state.__name__ for state in unions}
     assert set(ROUND.states) == set(round.Phase)
-    assert set(TRANSFER.states) == set(transfer.Step)
     assert set(OFFBOARD.states) == set(offboard.Phase)
     assert set(EXIT.states) == set(exit.Phase)
 
@@ -129,7 +128,12 @@ def test_varied_rounds_and_payments_stay_on_their_diagrams(world, alice, bob):
     world.advance(6.5 * DAY)
     alice.sync()
     assert_drawn(ROUND, traced_moves(alice, ROUND), at_least=13)
-    assert_drawn(TRANSFER, traced_moves(alice, TRANSFER), at_least=4)
+    assert traced_moves(alice, TRANSFER) & set(TRANSFER.edges) == {
+        ("prepared", "failed"),
+        ("prepared", "submitting"),
+        ("submitting", "finalizing"),
+        ("finalizing", "completed"),
+    }
     assert_drawn(VTXO, traced_moves(alice, VTXO), at_least=5)
 
 
