@@ -3,17 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from arknode.adapters.transport import TransportError
+from arknode.adapters.transport import Frame, TransportError
 
 MAX_FRAME = 16 * 1024 * 1024
-
-
-@dataclass(frozen=True, slots=True)
-class Frame:
-    data: bytes
-    event: str = ""
 
 
 class FrameParser:

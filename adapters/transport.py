@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from arknode.actors.ports import Stream
-    from arknode.adapters.sse import Frame
 
 MAX_REPLY = 32 * 1024 * 1024
 Query = tuple[tuple[str, str], ...]
@@ -38,6 +37,14 @@ class Reply:
     status: int
     body: bytes = b""
     retry_after: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One server-sent event."""
+
+    data: bytes
+    event: str = ""
 
 
 class Reader(Protocol):

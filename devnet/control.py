@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from arknode.devnet.chain import Chain
+from arknode.devnet.clock import Clock
 from arknode.devnet.errors import DevnetError
+from arknode.devnet.operator import Operator
 from arknode.devnet.wire import Request, Response
 from arknode.protocol.address import onchain_script
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.network import Network
 
-if TYPE_CHECKING:
-    from arknode.devnet.network import Devnet
-
 MAX_BLOCKS = 20_000  # The server answers nobody else while it mines.
+
+
+class Steerable(Protocol):
+    chain: Chain
+    clock: Clock
+    operator: Operator
+
+    def advance(self, seconds: float) -> None: ...
 
 
 def problem(status: int, message: str) -> Response:
@@ -22,7 +30,7 @@ def problem(status: int, message: str) -> Response:
     return Response.json({"message": message}, status)
 
 
-def handle(devnet: Devnet, request: Request) -> Response:
+def handle(devnet: Steerable, request: Request) -> Response:
     try:
         answer = _route(devnet, request)
     except (DevnetError, ProtocolError) as error:
@@ -32,7 +40,7 @@ def handle(devnet: Devnet, request: Request) -> Response:
     return Response.json(answer)
 
 
-def _route(devnet: Devnet, request: Request) -> dict[str, object] | None:
+def _route(devnet: Steerable, request: Request) -> dict[str, object] | None:
     chain, clock, operator = devnet.chain, devnet.clock, devnet.operator
     match request.method, request.path.removeprefix("/devnet/"):
         case "GET", "clock":

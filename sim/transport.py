@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from arknode.adapters.sse import Frame, FrameParser
-from arknode.adapters.transport import Reader, Reply, Request, TransportError
+from arknode.adapters.sse import FrameParser
+from arknode.adapters.transport import Frame, Reader, Reply, Request, TransportError
 from arknode.devnet import wire
 
 

@@ -12,9 +12,8 @@ from arknode.actors.ports import Stream
 from arknode.adapters.arkade import errors, parse
 from arknode.adapters.arkade.session import Session, is_stale_digest
 from arknode.adapters.fields import Value, load
-from arknode.adapters.sse import Frame
 from arknode.adapters.throttle import BUSY
-from arknode.adapters.transport import Query, Reply, Request, TransportError
+from arknode.adapters.transport import Frame, Query, Reply, Request, TransportError
 from arknode.messages.errors import ArknodeError
 from arknode.messages.operator import (
     BatchEvent,
