@@ -6,9 +6,6 @@ from arknode.messages.codec import Record, record
 from arknode.messages.operator import Terms
 from arknode.messages.runtime import Problem
 
-SPARE_ADDRESSES = 40
-"""Under the gap of a restore from the words, which could not see past them otherwise."""
-
 OUTCOME_UNKNOWN = Problem(
     "outcome_unknown",
     "it was unfinished in the backup that this wallet was restored from, and may have been "

@@ -18,10 +18,9 @@ from arknode.api.operation import Operation
 from arknode.api.operator_views import OperatorInfo, read_operator
 from arknode.api.views import Movement, OnchainInfo, VtxoInfo
 from arknode.engine.link import Link
-from arknode.home.layout import Directory
+from arknode.home.layout import SPARE_ADDRESSES, Directory
 from arknode.messages import catalog
 from arknode.messages.actions import Kind, Status
-from arknode.messages.backup import SPARE_ADDRESSES
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.protocol.network import Network
 from arknode.storage.actions import ACTIONS, HISTORY, KEYS, OPEN

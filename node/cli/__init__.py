@@ -11,10 +11,9 @@ import os
 import sys
 from collections.abc import Sequence
 
-from arknode.cli import invocation, output, quick
+from arknode.cli import invocation, output
 from arknode.messages.errors import ArknodeError
 
-INTERRUPTED = 130
 PIPE_CLOSED = 141  # As for other tools. A payment that was made must not look refused.
 
 
@@ -40,8 +39,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _guarded(args: list[str]) -> int:
     try:
-        if quick.run(args):
-            return 0
         from arknode.cli import program
 
         return program.run(args)
@@ -50,7 +47,7 @@ def _guarded(args: list[str]) -> int:
         return 2 if error.code == "usage" else 1
     except KeyboardInterrupt:
         output.failure("interrupted", "interrupted; stored work resumes with `arknode sync`")
-        return INTERRUPTED
+        return invocation.INTERRUPTED
     except BrokenPipeError:
         raise
     except Exception as error:

@@ -8,6 +8,7 @@ from pathlib import Path
 from arknode.messages.errors import ArknodeError
 
 DEFAULT_DIRECTORY = "~/.arknode"
+INTERRUPTED = 130
 
 given: dict[str, str | bool] = {}
 

@@ -15,8 +15,6 @@ from typing import TextIO
 from arknode.cli import invocation
 from arknode.dump.inert import inert as inert
 
-_NEVER_WRAP = 1_000_000  # An outpoint or an address must stay whole to be copied.
-
 
 def show(data: Mapping[str, object], *parts: str | Iterable[str]) -> None:
     """A command's result: `data` under --json, and otherwise the parts, each a line or lines."""
@@ -64,20 +62,20 @@ def table(
     empty: str = "None.",
 ) -> Iterator[str]:
     """Aligned lines under a header. The columns named in `right` are aligned to the right."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.cells import cell_len
 
-    grid = Table(box=None, pad_edge=False)
-    for name in columns:
-        grid.add_column(Text(name.upper()), justify="right" if name in right else "left")
-    for row in rows:
-        grid.add_row(*(Text(inert(str(cell))) for cell in row))
-    if not grid.row_count:
+    body = [[inert(str(cell)) for cell in row] for row in rows]
+    if not body:
         yield empty
         return
-    for line in Console(width=_NEVER_WRAP).render_lines(grid, pad=False):
-        yield "".join(segment.text for segment in line).rstrip()
+    lines = [[name.upper() for name in columns], *body]
+    widths = [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)]
+    for line in lines:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        padded = zip(columns, line, gaps, strict=True)
+        yield "  ".join(
+            gap + cell if name in right else cell + gap for name, cell, gap in padded
+        ).rstrip()
 
 
 @contextlib.contextmanager

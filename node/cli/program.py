@@ -1,4 +1,4 @@
-"""The full parser: it gathers the command modules and gives each command the global options."""
+"""The parser: it gathers the command modules and gives each command the global options."""
 
 from __future__ import annotations
 
@@ -7,17 +7,19 @@ import logging
 import os
 import pkgutil
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from arknode import cli
 from arknode.cli import invocation, options, output
 from arknode.messages.errors import ArknodeError
 
 _PANELS = (options.WALLET, options.MONEY, options.INSPECT, options.DEVELOP)
+_HELP = ["-h", "--help"]
 
 
 class _Command(TyperCommand):
@@ -37,7 +39,9 @@ class _Command(TyperCommand):
 
 
 def run(args: list[str]) -> int:
-    root = build()
+    # httpx would load its own command line, with click and pygments, and does without if it fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    root = build(args)
     if os.environ.get("ARKNODE_DEBUG"):
         logging.basicConfig()
         logging.getLogger("arknode").setLevel(logging.DEBUG)
@@ -54,14 +58,17 @@ def run(args: list[str]) -> int:
         raise
     except typer.Abort:
         raise ArknodeError("cancelled at the prompt", "interrupted") from None
-    if status == cli.INTERRUPTED:
+    if status == invocation.INTERRUPTED:
         raise KeyboardInterrupt
     return status if isinstance(status, int) else 0
 
 
-def build() -> TyperGroup:
-    app = typer.Typer(callback=_root, context_settings={"help_option_names": ["-h", "--help"]})
-    for commands in command_groups():
+def build(args: Sequence[str] = ()) -> TyperGroup:
+    """With the commands that `args` may run. If it names none, or asks for help, with them all."""
+    app = typer.Typer(callback=_root, context_settings={"help_option_names": _HELP})
+    groups = list(command_groups())
+    named = [commands for commands in groups if not _names(commands).isdisjoint(args)]
+    for commands in named if named and set(_HELP).isdisjoint(args) else groups:
         app.add_typer(commands)
     for info in _declared(app):
         info.cls = _Command
@@ -73,11 +80,20 @@ def build() -> TyperGroup:
 
 
 def command_groups() -> Iterator[typer.Typer]:
-    for module in pkgutil.iter_modules(cli.__path__):
+    for module in pkgutil.iter_modules([os.path.dirname(__file__)]):
         if not module.name.startswith("_"):
             loaded = importlib.import_module(f"arknode.cli.{module.name}")
             if commands := getattr(loaded, "app", None):
                 yield commands
+
+
+def _names(app: typer.Typer) -> set[str]:
+    commands = {
+        info.name or getattr(info.callback, "__name__", "") for info in app.registered_commands
+    }
+    return {name.replace("_", "-") for name in commands} | {
+        str(info.name) for info in app.registered_groups
+    }
 
 
 def _declared(app: typer.Typer) -> Iterator[typer.models.CommandInfo]:
@@ -94,6 +110,9 @@ def _place(command: Any) -> tuple[int, bool, str]:
 
 
 def _add_globals(command: Any) -> None:
+    for param in command.get_params(typer.Context(command, help_option_names=_HELP)):
+        if not (param.required or param.multiple or param.nargs != 1):
+            param.process_value = partial(_convert_if_given, param.process_value)
     command.params += _GLOBALS
     for param in command.params:
         if getattr(param, "is_flag", False):
@@ -102,9 +121,15 @@ def _add_globals(command: Any) -> None:
         _add_globals(child)
 
 
-def _remember(param: typer.CallbackParam, value: Any) -> None:
-    if value not in (None, False) and param.name:
-        invocation.given[param.name] = value
+def _convert_if_given(convert: Callable[[Any, Any], Any], ctx: Any, value: Any) -> Any:
+    """Typer loads pydantic to convert even an absent value, and that takes 100 ms."""
+    return None if value is None else convert(ctx, value)
+
+
+def _remember(name: str, ctx: Any, value: Any) -> None:
+    """A global option is text or a flag, so it needs no conversion."""
+    if value not in (None, False):
+        invocation.given[name] = value
 
 
 def _global(name: str, help: str, metavar: str | None = None) -> Any:
@@ -113,7 +138,6 @@ def _global(name: str, help: str, metavar: str | None = None) -> Any:
         name,
         help=help,
         metavar=metavar,
-        callback=_remember,
         rich_help_panel=panel,
         expose_value=False,
     )
@@ -135,7 +159,10 @@ def _global_options(
 def _parameters_of_globals() -> list[Any]:
     holder = typer.Typer(add_completion=False)
     holder.command()(_global_options)
-    return typer.main.get_command(holder).params
+    params: list[Any] = typer.main.get_command(holder).params
+    for param in params:
+        param.process_value = partial(_remember, param.name)
+    return params
 
 
 _GLOBALS = _parameters_of_globals()

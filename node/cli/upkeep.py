@@ -9,7 +9,7 @@ import typer
 
 from arknode.cli import output, session
 from arknode.cli.options import INSPECT, WALLET
-from arknode.messages.backup import SPARE_ADDRESSES
+from arknode.home.layout import SPARE_ADDRESSES
 
 app = typer.Typer()
 

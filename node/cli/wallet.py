@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
+import time
 from typing import Annotated
 
 import typer
 
-from arknode.cli import invocation, output, quick, session
+from arknode.cli import invocation, output, session
 from arknode.cli.options import WALLET
 
 app = typer.Typer()
@@ -16,7 +18,18 @@ app = typer.Typer()
 @app.command(rich_help_panel=WALLET)
 def balance() -> None:
     """Show the balance as stored; `sync` brings it up to date."""
-    quick.show_balance()
+    # Not by a `Reader`, which first defines every kind of record.
+    from arknode.home.layout import open_store
+    from arknode.storage.balance import clock_offset, read_balance, scan_problem
+
+    with contextlib.closing(open_store(invocation.directory())) as store, store.read() as view:
+        buckets = read_balance(view, time.time() + clock_offset(view)).as_json()
+        doubt = scan_problem(view)
+    if doubt:
+        output.warn(doubt)
+    width = len(output.sats(buckets["total"]))
+    rows = {name: output.sats(amount).rjust(width) for name, amount in buckets.items()}
+    output.show({**buckets, "scan_problem": doubt} if doubt else buckets, output.fields(rows))
 
 
 @app.command(rich_help_panel=WALLET)

@@ -11,6 +11,9 @@ from arknode.storage.store import Store
 STORE, SEED = "store", "seed.json"
 Directory = str | os.PathLike[str]
 
+SPARE_ADDRESSES = 40
+"""What a backup passes over: under the gap of a restore from the words, which must see past."""
+
 
 def open_store(directory: Directory) -> Store:
     home = Path(directory).expanduser()

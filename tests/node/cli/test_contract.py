@@ -7,7 +7,9 @@ import sys
 import pytest
 import typer
 
-from arknode.cli import output, program, quick
+from arknode import Reader
+from arknode.cli import output, program
+from arknode.home import layout
 from tests.node.cli.shell import arknode, finished, spawned
 
 
@@ -54,19 +56,27 @@ def test_the_default_wallet_is_in_the_home_directory(tmp_path):
     assert str(tmp_path / ".arknode") in arknode("balance", env={"HOME": str(tmp_path)}).line()
 
 
-def test_balance_is_the_same_by_either_path(carol, monkeypatch):
+def test_each_command_is_found_when_only_its_module_is_built():
+    everything = set(program.build().commands)
+    for name in everything:
+        assert name in set(program.build([name]).commands) < everything
+    assert set(program.build(["--help", "balance"]).commands) == everything
+    assert "Did you mean 'balance'" in arknode("balanse").line(status=2)
+
+
+def test_balance_is_what_a_reader_gives(carol):
     carol.fund()
-    fast = [carol("balance"), carol("balance", "--json")]
-    monkeypatch.setattr(quick, "run", lambda args: False)
-    assert [carol("balance"), carol("balance", "--json")] == fast
-    assert fast[0].out.splitlines()[-1].split() == ["total", "100,000", "sat"]
+    with Reader.of(carol.directory) as reader:
+        assert carol("balance", "--json").json == reader.balance().as_json()
+    assert carol("balance").out.splitlines()[-1].split() == ["total", "100,000", "sat"]
 
 
 @pytest.mark.parametrize(
     ("args", "unwanted"),
     [
-        (["balance"], "typer rich httpx embit filelock arknode.actors arknode.protocol"),
-        (["--version"], "httpx arknode.node arknode.devnet arknode.sim"),
+        (["balance"], "pydantic rich httpx embit filelock arknode.actors arknode.protocol"),
+        (["history"], "pydantic rich.console httpx embit arknode.actors"),
+        (["--version"], "pydantic httpx arknode.protocol arknode.node arknode.devnet arknode.sim"),
     ],
 )
 def test_a_command_imports_only_what_it_needs(carol, args, unwanted):
@@ -96,7 +106,7 @@ def test_a_closed_pipe_ends_quietly(carol):
 
 
 def test_an_unforeseen_error_is_still_one_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(quick, "show_balance", lambda: 1 / 0)
+    monkeypatch.setattr(layout, "open_store", lambda directory: 1 / 0)
     result = arknode("--dir", tmp_path, "balance", "--json")
     assert (result.status, result.json["error"]["code"]) == (1, "internal_error")
     with pytest.raises(ZeroDivisionError):
