@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import enum
 from dataclasses import dataclass
+from typing import Any
 
 from arknode.messages.actions import Kind, Payment
 from arknode.messages.chain import Block
@@ -53,15 +53,56 @@ class SendOnchain(Request):
         return SendOnchain(self.destination.bare(), tuple(sorted(self.vtxos)))
 
 
-class Phase(enum.StrEnum):
-    SPLITTING = "splitting"
-    REGISTERING = "registering"
-    READY = "ready"
-    PREPARED = "prepared"
-    SIGNED = "signed"
-    CONFIRMING = "confirming"
-    SETTLED = "settled"  # Booked, and watched until no reorg can take it back.
-    FAILED = "failed"  # Its coins are free, and what we signed forfeits for is still watched.
+@record("offboard.splitting")
+class Splitting(Record):
+    change: tuple[Outpoint, ...]
+    """The split's outputs that are not the order's inputs."""
+
+
+@record("offboard.registering")
+class Registering(Record):
+    change: tuple[Outpoint, ...]
+    errors: int = 0
+    """In a row, here and in each phase that counts them."""
+
+
+@record("offboard.preparing")
+class Preparing(Record):
+    errors: int = 0
+
+
+@record("offboard.signing")
+class Signing(Record):
+    txid: str
+    errors: int = 0
+
+
+@record("offboard.broadcasting")
+class Broadcasting(Record):
+    txid: str
+    errors: int = 0
+
+
+@record("offboard.confirming")
+class Confirming(Record):
+    txid: str
+    since: int
+    """When it was last found, or lost from the chain."""
+
+
+@record("offboard.settled")
+class Settled(Record):
+    """Booked, and watched until no reorg can take it back."""
+
+    txid: str
+
+
+@record("offboard.failed")
+class Failed(Record):
+    """Its coins are free, and what we signed forfeits for is still watched."""
+
+
+Phase = Splitting | Registering | Preparing | Signing | Broadcasting | Confirming | Settled | Failed
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +118,7 @@ class Attempt:
     block: Block | None = None
 
 
-@record("offboard.checkpoint")
+@record("offboard.checkpoint", version=2)
 class Checkpoint(Record):
     """All that an offboard remembers. Sent to its own address, it opens the offboard."""
 
@@ -87,21 +128,42 @@ class Checkpoint(Record):
     """Fixed at the start. For a split, its inputs are outputs of the split."""
     coins: tuple[Input, ...]
     """The order's inputs, in its order."""
-    change: tuple[Outpoint, ...] = ()
-    """The split's other outputs."""
     attempts: tuple[Attempt, ...] = ()
-    txid: str = ""
-    """The attempt in hand."""
-    since: int = 0
-    """When that was broadcast, adopted or lost from the chain."""
-    errors: int = 0
-    """In a row, within this phase."""
+    """A forfeit does not lapse, so these outlive every phase."""
     written_off: int = 0
     """Sats of inputs that it took from another operation, which no reorg gives back."""
 
+    @classmethod
+    def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:
+        """Version 1 had a label for its phase, and the data of all phases side by side."""
+        action, label, order, coins, *rest = fields
+        defaults: list[Any] = [[], [], "", 0, 0, 0]
+        change, attempts, txid, since, errors, written_off = *rest, *defaults[len(rest) :]
+        phases: dict[str, list[Any]] = {
+            "splitting": [Splitting.TAG, 1, change],
+            "registering": [Registering.TAG, 1, change, errors],
+            "ready": [Preparing.TAG, 1, errors],
+            "prepared": [Signing.TAG, 1, txid, errors],
+            "signed": [Broadcasting.TAG, 1, txid, errors],
+            "confirming": [Confirming.TAG, 1, txid, since],
+            "settled": [Settled.TAG, 1, txid],
+            "failed": [Failed.TAG, 1],
+        }
+        return [action, phases[label], order, coins, attempts, written_off]
+
+    def find(self, txid: str) -> Attempt | None:
+        return next((attempt for attempt in self.attempts if attempt.txid == txid), None)
+
     @property
     def attempt(self) -> Attempt:
-        return next(attempt for attempt in self.attempts if attempt.txid == self.txid)
+        """The one in hand."""
+        assert isinstance(self.phase, Signing | Broadcasting | Confirming | Settled)
+        return next(attempt for attempt in self.attempts if attempt.txid == self.phase.txid)
+
+    @property
+    def change(self) -> tuple[Outpoint, ...]:
+        """The split's change, while it is locked."""
+        return self.phase.change if isinstance(self.phase, Splitting | Registering) else ()
 
     @property
     def remembered(self) -> tuple[str, ...]:

@@ -1,35 +1,35 @@
-"""One offboard, from its locked coins until its transaction is final."""
+"""One offboard, from its locked coins until its transaction is final: the shell of its machine."""
 
 from __future__ import annotations
 
-from arknode.actors.books import ledger, watches
-from arknode.actors.flow import PolicyActor
-from arknode.actors.offboard import books
-from arknode.actors.offboard.steps import TIMER, Steps
-from arknode.actors.runtime.actor import Unexpected
-from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Abandon, Resume
-from arknode.messages.codec import Record
-from arknode.messages.offboard import (
-    Checkpoint,
-    Finish,
-    Finished,
-    Phase,
-    Prepare,
-    Prepared,
-    Publish,
-    Register,
-    Registered,
-    Rejected,
-    Visible,
-    Wake,
-)
-from arknode.messages.runtime import EffectFailed
-from arknode.messages.scanner import Fate, TxNews
-from arknode.messages.transfer import TransferEnded
-from arknode.messages.wallet import WALLET
+import contextlib
+from dataclasses import replace
+from typing import assert_never
 
-_REPEATABLE = (TransferEnded, Registered, Prepared, Finished, Visible, Rejected, EffectFailed)
+from arknode.actors.books import ledger, watches
+from arknode.actors.books.stranded import free_expired, only_crumbs
+from arknode.actors.flow import PolicyActor
+from arknode.actors.offboard import commands as do
+from arknode.actors.offboard.machine import MACHINE, is_over
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Stage
+from arknode.messages.codec import Record
+from arknode.messages.errors import Refused
+from arknode.messages.offboard import Attempt, Checkpoint, Prepared, Rejected, StepEffect, Wake
+from arknode.messages.runtime import Problem
+from arknode.messages.scanner import Eventuality
+from arknode.messages.vtxo import ForfeitRequest
+from arknode.messages.wallet import WALLET
+from arknode.protocol import offboard
+from arknode.protocol.errors import ProtocolError
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import Tx
+from arknode.storage.backup import INHERITED
+from arknode.storage.coins import VTXOS
+from arknode.storage.offboards import OFFBOARD_TXS
+from arknode.storage.wallet import TERMS, TIP
+
+TIMER = "wake"
 
 
 class OffboardActor(PolicyActor):
@@ -38,74 +38,121 @@ class OffboardActor(PolicyActor):
 
     @classmethod
     def label(cls, state: Record | None) -> str:
-        return state.phase.value if isinstance(state, Checkpoint) else "-"
+        return MACHINE.label(state) if isinstance(state, Checkpoint) else "-"
 
     def receive(self, turn: Turn, message: Record) -> None:
-        state, steps = turn.state_as(Checkpoint), Steps(turn, self._policy)
-        if state is None:  # Unless this opens it, it has ended and this comes late.
-            if isinstance(message, Checkpoint):
-                turn.become(steps.run(message))
-            return
-        turn.cause = state.action
-        if isinstance(message, Abandon):
-            books.unlock(turn, state)
-            turn.retire()
-            return
-        after = _advance(steps, state, message)
-        if after.phase in (Phase.SETTLED, Phase.FAILED):
+        if state := turn.state_as(Checkpoint):
+            turn.cause = state.action
+            self._advance(turn, state, message)
+        elif isinstance(message, Checkpoint):  # Any other comes late, after its end.
+            self._advance(turn, message, Wake())
+
+    def _advance(self, turn: Turn, state: Checkpoint, event: object) -> None:
+        if isinstance(event, Wake):  # Whether or not it was the timer that sent it.
             turn.cancel_timer(TIMER)
-        if _is_over(after):
-            for attempt in after.attempts:
+        step = MACHINE.advance(state, event, self._facts(turn, state, event))
+        state = step.state
+        if is_over(state):
+            for attempt in state.attempts:
                 watches.forget(turn.txn, attempt.txid, turn.address)
-            turn.retire(after)
-        elif after != state:
-            turn.become(after)
+            turn.retire(state)
+        elif state != turn.state:
+            turn.become(state)
+        for command in step.commands:
+            self._carry_out(turn, state, command)
+
+    def _facts(self, turn: Turn, state: Checkpoint, event: object) -> do.Facts:
+        txn, tip = turn.txn, TIP.get(turn.txn)
+        held = tuple(coin for at in state.order.inputs if (coin := VTXOS.get(txn, at)))
+        on_chain = event.on_chain if isinstance(event, Rejected) else ()
+        owner = None
+        if isinstance(event, Prepared):
+            with contextlib.suppress(ProtocolError):  # The machine will find that out too.
+                owner = OFFBOARD_TXS.get(txn, Tx.parse(event.raw).txid)
+        return do.Facts(
+            now=turn.now,
+            action=ledger.get(txn, state.action),
+            held=held,
+            height=tip.header.block.height if tip else None,
+            depth=self._policy.offboard_depth(TERMS.need(txn).network),
+            has_timer=turn.has_timer(TIMER),
+            inherited=INHERITED.has(txn, state.action),
+            answers_another=owner not in (None, state.action),
+            only_dust=bool(on_chain) and only_crumbs(txn, held, on_chain),
+        )
+
+    def _carry_out(self, turn: Turn, state: Checkpoint, command: do.Command) -> None:
+        action = ledger.get(turn.txn, state.action)
+        match command:
+            case StepEffect():
+                turn.effect(command)
+            case do.Continue(event):
+                self._advance(turn, state, event)
+            case do.RecordForfeits(attempt):
+                self._advance(turn, state, _record_forfeits(turn, state, attempt))
+            case do.Tell(to, message):
+                turn.tell(to, message)
+            case do.TellCoins(outpoints, news, whole):
+                ledger.relay(turn, outpoints, news, whole)
+            case do.FreeExpired(coins):
+                free_expired(turn, action.id, coins, self._policy)
+            case do.FundsMoved():
+                ledger.funds_moved(turn)
+            case do.WakeIn(seconds):
+                turn.set_timer(TIMER, seconds, Wake())
+            case do.Park(waiting_for, problem):
+                ledger.park(turn, action.id, waiting_for, problem)
+            case do.Warn(problem):
+                ledger.warn(turn, problem, state.order.inputs)
+            case do.TakeOverSplit():
+                ledger.retract(turn, replace(action, owner=turn.address, txid=""))
+            case do.FailSplit(problem):
+                action = replace(action, owner=turn.address, txid="", outputs=(), change=0)
+                ledger.fail(turn, action, problem, signatures_void=True)
+            case do.Watch(attempt):
+                OFFBOARD_TXS.put(turn.txn, attempt.txid, action.id)
+                spends = tuple(txin.outpoint for txin in Tx.parse(attempt.raw).inputs)
+                watches.file(turn, Eventuality(attempt.txid, turn.address, spends))
+            case do.Revive(attempt):
+                cost = sum(coin.amount for coin in state.coins)
+                fee = cost - state.order.output.amount
+                ledger.revive(turn, replace(action, amount=-cost, fee=fee))
+                for at, request in _requests(turn, state, attempt):
+                    ledger.relay(turn, [at], request, whole=False)
+            case do.Commit(attempt):
+                action = ledger.advance(turn, action.id, Stage.COMMITTED, attempt.txid)
+                ledger.record(turn, replace(action, raw_tx=attempt.raw if attempt.signed else b""))
+            case do.Succeed(cost):
+                ledger.finish(turn, replace(action, amount=-cost))
+            case do.Reopen(waiting_for):
+                ledger.reopen(turn, action, waiting_for)
+            case do.Fail(problem):
+                turn.cancel_timer(TIMER)
+                ledger.fail(turn, action, problem, signatures_void=True)
+            case do.Retire():
+                turn.retire()
+            case _:
+                assert_never(command)
 
 
-def _advance(steps: Steps, state: Checkpoint, message: Record) -> Checkpoint:
-    match state.phase, message:
-        case _, TxNews() as news:
-            return steps.news(state, news)
-        case _, Resume(restarted) if restarted or steps.turn.has_timer(TIMER):
-            last = ledger.get(steps.turn.txn, state.action).problem
-            ledger.park(steps.turn, state.action, "", last)
-            return steps.run(state)
-        case _, Wake():
-            return steps.run(state)
-        case Phase.SPLITTING, TransferEnded(_, problem):
-            return steps.split_ended(state, problem)
-        case Phase.REGISTERING, Registered():
-            return steps.registered(state)
-        case Phase.READY, Prepared() as reply:
-            return steps.prepared(state, reply)
-        case Phase.PREPARED, Finished(txid, raw) if txid == state.txid:
-            return steps.finished(state, raw)
-        case Phase.READY | Phase.PREPARED, Visible(txid, raw):
-            return steps.visible(state, txid, raw)
-        case Phase.SIGNED | Phase.CONFIRMING, Visible(txid, raw) if txid == state.txid:
-            return steps.visible(state, txid, raw)
-        case _, Rejected(step) as rejection if _is_current(state, step):
-            return steps.rejected(state, rejection)
-        case _, EffectFailed(failed, problem) if _is_current(state, failed):
-            return steps.stumble(state, problem)
-    if isinstance(message, (Checkpoint, Resume, *_REPEATABLE)):
-        return state  # A repeat, or the answer to a step that a later one has overtaken.
-    raise Unexpected(message)
+def _record_forfeits(
+    turn: Turn, state: Checkpoint, attempt: Attempt
+) -> do.ForfeitsRecorded | do.ForfeitsRefused:
+    try:
+        with turn.atomic():
+            requests = _requests(turn, state, attempt)
+            relayed = [ledger.relay(turn, [at], request) for at, request in requests]
+    except Refused as refusal:
+        return do.ForfeitsRefused(Problem.of(refusal))
+    return do.ForfeitsRecorded(attempt, tuple(psbt for each in relayed for psbt in each.forfeits))
 
 
-def _is_current(state: Checkpoint, step: Record) -> bool:
-    match state.phase, step:
-        case Phase.REGISTERING, Register():
-            return True
-        case Phase.READY, Prepare(remembered=looked_for):
-            # An answer from before the last attempt says nothing of what became of that one.
-            return set(state.remembered) <= set(looked_for)
-        case (Phase.PREPARED, Finish(txid)) | (Phase.SIGNED | Phase.CONFIRMING, Publish(txid)):
-            return txid == state.txid
-    return False
-
-
-def _is_over(state: Checkpoint) -> bool:
-    if state.phase is Phase.SETTLED:
-        return state.attempt.fate is Fate.FINAL
-    return state.phase is Phase.FAILED and not state.remembered
+def _requests(
+    turn: Turn, state: Checkpoint, attempt: Attempt
+) -> list[tuple[Outpoint, ForfeitRequest]]:
+    connectors = offboard.connectors(Tx.parse(attempt.raw), len(state.coins))
+    script = TERMS.need(turn.txn).forfeit_script
+    return [
+        (at, ForfeitRequest(state.action, turn.address, connector, script))
+        for at, connector in zip(state.order.inputs, connectors, strict=True)
+    ]

@@ -28,7 +28,9 @@ from arknode.messages.offboard import (
     Checkpoint,
     Offboard,
     Phase,
+    Preparing,
     SendOnchain,
+    Splitting,
     offboard_address,
 )
 from arknode.messages.round import Input, Output
@@ -131,24 +133,22 @@ class _Start:
         opened = transfers.open_transfer(self.turn, action, session)
         inputs = [Input(at, part, lock) for at, part in zip(opened.outputs, paying, strict=False)]
         action = replace(opened, amount=action.amount, change=chosen.change)
-        return self._open(action, Phase.SPLITTING, inputs, opened.outputs[len(paying) :])
+        return self._open(action, Splitting(opened.outputs[len(paying) :]), inputs)
 
     def _lock(self, vtxos: Sequence[Vtxo], action: Action) -> Action:
         inputs = offboard.sort_inputs(vtxo.outpoint for vtxo in vtxos)
         ledger.relay(self.turn, inputs, ReserveForfeit(action.id))
         action = replace(action, owner=offboard_address(action.id), inputs=inputs)
-        return self._open(action, Phase.READY, [*map(scripts.input_of, vtxos)], ())
+        return self._open(action, Preparing(), [*map(scripts.input_of, vtxos)])
 
-    def _open(
-        self, action: Action, phase: Phase, inputs: Sequence[Input], change: tuple[Outpoint, ...]
-    ) -> Action:
+    def _open(self, action: Action, phase: Phase, inputs: Sequence[Input]) -> Action:
         by_outpoint = {coin.outpoint: coin for coin in inputs}
         ordered, payment = offboard.sort_inputs(by_outpoint), action.payments[0]
         whole = isinstance(action.request, Offboard)
         order = Order(ordered, TxOut(payment.amount, payment.script), self.offer.rate, whole)
         state = Checkpoint(action.id, phase, order, tuple(map(by_outpoint.__getitem__, ordered)))
         action = ledger.record(self.turn, action)
-        self.turn.call(offboard_address(action.id), replace(state, change=change))
+        self.turn.call(offboard_address(action.id), state)
         return action
 
     def _named(self) -> list[Vtxo]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from tenacity import RetryCallState, Retrying, stop_after_attempt, stop_never, wait_exponential
 from tenacity.stop import stop_base
-from tenacity.wait import wait_base
+from tenacity.wait import WaitBaseT
 
 from arknode.messages.runtime import Retry
 
 
 class Policy:
-    def __init__(self, wait: wait_base, stop: stop_base = stop_never) -> None:
+    def __init__(self, wait: WaitBaseT, stop: stop_base = stop_never) -> None:
         self._retrying = Retrying(wait=wait, stop=stop)
         self._wait, self._stop = wait, stop
 
@@ -27,10 +27,15 @@ class Policy:
         return state
 
 
-def backoff(first: float, cap: float, attempts: int | None = None) -> Policy:
-    """Waits that double from `first` up to `cap`."""
+def backoff(first: float, cap: float, attempts: int | None = None, factor: float = 2) -> Policy:
+    """Waits that grow by `factor` from `first` up to `cap`."""
     stop = stop_after_attempt(attempts) if attempts else stop_never
-    return Policy(wait_exponential(multiplier=first, max=cap), stop)
+    return Policy(wait_exponential(multiplier=first, max=cap, exp_base=factor), stop)
+
+
+def quadratic(cap: float) -> Policy:
+    """Waits of 1, 4, 9 seconds and so on, up to `cap`."""
+    return Policy(lambda state: min(state.attempt_number**2, cap))
 
 
 FAILED_MAIL = backoff(1, 60, attempts=5)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from arknode import Policy
+from arknode.messages.offboard import Signing
 from arknode.protocol.tx import Tx, TxOut
 from arknode.sim.transport import Fault
 from tests.actors.offboard.scenes import TO, Wire, deny, reach
@@ -70,7 +71,7 @@ def test_an_offboard_that_slept_through_expiry_lets_its_coin_be_reclaimed(world,
     alice.grant(80_000)
     wire = Wire(alice).set(finish=Fault.LOSE)
     offboard = alice.offboard(TO, all=True)
-    reach(alice, offboard, "prepared")
+    reach(alice, offboard, Signing)
     expire(world, alice)
     wire.heal()
     world.run(120)

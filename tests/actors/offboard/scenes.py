@@ -96,11 +96,11 @@ def reach(node, operation, phase):
     """Stop right after the commit that enters the phase, with its step not yet run."""
     process = node.process
     for _ in range(1_000):
-        if (state := checkpoint(node, operation)) and state.phase == phase:
+        if (state := checkpoint(node, operation)) and isinstance(state.phase, phase):
             return state
         if not (process.commit() or process.work() or process.listen()):
             break
-    raise AssertionError(f"it stopped at {state and state.phase}, not {phase}")
+    raise AssertionError(f"it stopped at {state and state.phase}, not {phase.__name__}")
 
 
 def states(node):

@@ -5,7 +5,7 @@ import pytest
 from arknode import FundsLocked
 from arknode.actors.policy import Policy
 from arknode.adapters.transport import Reply
-from arknode.messages.offboard import Phase
+from arknode.messages.offboard import Broadcasting, Confirming, Registering, Settled
 from arknode.protocol.network import Network
 from arknode.protocol.onchain import Coin, send_all
 from arknode.sim.transport import Fault
@@ -80,7 +80,7 @@ def test_it_parks_with_its_txid_and_settles_at_the_second_block(world, alice):
     assert_locked(alice, 50_000)
     mine(world, 1)
     assert (operation.status, alice.vtxos()) == ("successful", [])
-    assert checkpoint(alice, operation).phase is Phase.SETTLED
+    assert type(checkpoint(alice, operation).phase) is Settled
     mine(world, 4)
     assert checkpoint(alice, operation) is None
     assert_paid_once(alice, operation, PAYOUT)
@@ -102,10 +102,10 @@ def test_sync_settles_at_once(world, alice):
 )
 def test_failed_broadcast_parks_and_is_tried_again(world, alice, answer, words):
     operation = alice.offboard(TO, all=True)
-    world.chain.evict(reach(alice, operation, Phase.SIGNED).txid)
+    world.chain.evict(reach(alice, operation, Broadcasting).phase.txid)
     wire = Wire(alice).set(broadcast=answer)
     assert words in operation.wait().problem.message
-    assert checkpoint(alice, operation).phase is Phase.SIGNED
+    assert type(checkpoint(alice, operation).phase) is Broadcasting
     assert_locked(alice, 50_000)
     wire.heal()
     world.run(31)
@@ -154,7 +154,7 @@ def test_transaction_missing_for_an_hour_is_reported_lost_and_never_unlocks(worl
 @pytest.mark.rule("F8")
 def test_lookup_error_is_pending_and_never_lost(world, alice):
     operation = alice.offboard(TO, all=True)
-    reach(alice, operation, Phase.CONFIRMING)
+    reach(alice, operation, Confirming)
     wire = Wire(alice).set(lookup=Fault.LOSE)
     world.run(3_700)
     assert operation.movement.problem.code == "chain_unreachable"
@@ -213,7 +213,7 @@ def test_user_can_exit_from_under_a_stuck_offboard(tmp_path, stuck_at):
         node.grant(50_000)
         node.deposit(20_000, onchain=True)
         operation = node.send_onchain(TO, 35_000)
-        reach(node, operation, Phase.REGISTERING)
+        reach(node, operation, Registering)
         wire = Wire(node).set(**{stuck_at: Fault.LOSE})
         operation.wait()
         leaving = node.exit(operation.outputs[:1])

@@ -8,7 +8,7 @@ import pytest
 from arknode import OperationFailed, Refused
 from arknode.adapters.transport import Reply
 from arknode.devnet.operator.errors import Code, Status
-from arknode.messages.offboard import Phase
+from arknode.messages.offboard import Failed, Preparing, Registering, Signing
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx
 from arknode.sim.transport import Fault
@@ -85,7 +85,7 @@ def test_change_stays_locked_until_the_operator_lists_the_split(world, alice, wi
 @pytest.mark.rule("F4")
 def test_rejected_registration_parks_and_advises_an_exit(world, alice, wire):
     operation = alice.send_onchain(TO, 35_000)
-    reach(alice, operation, Phase.REGISTERING)
+    reach(alice, operation, Registering)
     wire.set(vtxos=refusal(Code.VTXO_NOT_FOUND))
     world.run(100)
     assert "exit" in operation.wait().problem.message
@@ -280,7 +280,7 @@ def test_rejected_finish_starts_over_with_the_same_inputs_after_thirty_seconds(w
     operation = alice.offboard(TO, all=True)
     first = operation.wait().txid
     state = checkpoint(alice, operation)
-    assert (state.phase, state.remembered) == (Phase.READY, (first,))
+    assert (type(state.phase), state.remembered) == (Preparing, (first,))
     assert_locked(alice, 50_000)
     assert_paid_once(alice, operation, PAYOUT)
     assert [round(b - a) for a, b in pairwise(wire.times("prepare"))] == [30]
@@ -289,9 +289,9 @@ def test_rejected_finish_starts_over_with_the_same_inputs_after_thirty_seconds(w
 
 
 @pytest.mark.rule("F6", "F7")
-@pytest.mark.parametrize("phase", [Phase.PREPARED, Phase.READY])
+@pytest.mark.parametrize("phase", [Signing, Preparing])
 def test_rejection_decides_nothing_while_the_chain_cannot_be_asked(world, alice, wire, phase):
-    if phase is Phase.READY:
+    if phase is Preparing:
         operation = deny(alice)
     else:
         operation = alice.offboard(TO, all=True)
@@ -299,7 +299,7 @@ def test_rejection_decides_nothing_while_the_chain_cannot_be_asked(world, alice,
     stale = refusal(Code.OFFBOARD_FEE_RATE_STALE)
     wire.set(prepare=stale, finish=stale, lookup=Fault.LOSE)
     world.run(100)
-    assert checkpoint(alice, operation).phase is phase
+    assert type(checkpoint(alice, operation).phase) is phase
     assert operation.movement.problem.code == "chain_unreachable"
     assert_locked(alice, 50_000)
 
@@ -399,7 +399,7 @@ def test_failed_offboard_is_watched_until_its_transaction_cannot_confirm(world, 
     operation = alice.offboard(TO, all=True)
     assert_failed_whole(alice, operation, "offboard_fee_rate_stale")
     world.run(600)
-    assert checkpoint(alice, operation).phase is Phase.FAILED
+    assert type(checkpoint(alice, operation).phase) is Failed
     alice.offboard(TO, all=True).result()  # The operator funds it from the same coin.
     world.run(61)
     assert (checkpoint(alice, operation), operation.status) == (None, "failed")

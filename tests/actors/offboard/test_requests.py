@@ -1,14 +1,12 @@
 """What the two commands take, charge and refuse."""
 
-from dataclasses import replace
-
 import msgpack
 import pytest
 
 from arknode import FeeTooHigh, FundsLocked, InsufficientFunds, KeyConflict, Refused, Unreachable
 from arknode.actors.policy import Policy
 from arknode.messages.codec import decode, encode
-from arknode.messages.offboard import Checkpoint, Phase
+from arknode.messages.offboard import Checkpoint, Preparing
 from arknode.protocol.address import onchain_address
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.network import Network
@@ -64,9 +62,9 @@ def test_send_onchain_pays_exactly_and_halves_large_change(world, alice, held, c
 @pytest.mark.rule("F1")
 def test_checkpoint_without_the_later_fields_still_reads(alice):
     alice.grant(50_000)
-    state = reach(alice, alice.offboard(TO, all=True), Phase.READY)
+    state = reach(alice, alice.offboard(TO, all=True), Preparing)
     bare = msgpack.packb(msgpack.unpackb(encode(state))[:6])
-    assert decode(bare, Checkpoint) == replace(state, change=())
+    assert decode(bare, Checkpoint) == state
 
 
 def test_split_respects_the_operators_largest_vtxo(world, alice):

@@ -6,7 +6,17 @@ import pytest
 
 from arknode.actors.policy import Policy
 from arknode.devnet.operator.errors import Code
-from arknode.messages.offboard import Phase, Wake, offboard_address
+from arknode.messages.offboard import (
+    Broadcasting,
+    Confirming,
+    Preparing,
+    Registering,
+    Settled,
+    Signing,
+    Splitting,
+    Wake,
+    offboard_address,
+)
 from arknode.sim.world import World
 from tests.actors.offboard.scenes import (
     TO,
@@ -25,7 +35,7 @@ from tests.books import (
     retried,
 )
 
-STEPS = [Phase.REGISTERING, Phase.READY, Phase.PREPARED, Phase.SIGNED, Phase.CONFIRMING]
+STEPS = [Registering, Preparing, Signing, Broadcasting, Confirming]
 CALLS = dict(zip(STEPS, ("vtxos", "prepare", "finish", "lookup"), strict=False))
 
 
@@ -49,12 +59,12 @@ def test_each_step_run_twice_gives_the_same_checkpoint(tmp_path, phase, followin
             return state
 
     once = after(1)
-    assert once.phase is following
+    assert type(once.phase) is following
     assert after(2) == once
 
 
 @pytest.mark.rule("F4", "F9")
-@pytest.mark.parametrize("phase", [Phase.SPLITTING, *STEPS, Phase.SETTLED])
+@pytest.mark.parametrize("phase", [Splitting, *STEPS, Settled])
 def test_step_woken_twice_over_changes_nothing(tmp_path, phase):
     with World(tmp_path, auto_mine=False) as world:
         node = world.wallet("alice", batch_size=1)

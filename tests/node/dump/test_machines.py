@@ -10,7 +10,7 @@ from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import deadlines
 from arknode.actors.vtxo import machine as lifecycle
 from arknode.dump.machines import MACHINES, mermaid
-from arknode.messages import coins, exit, offboard, round
+from arknode.messages import coins, exit, round
 from arknode.messages import vtxo as events
 from arknode.messages.disputes import NO_DISPUTE
 from arknode.messages.errors import Refused
@@ -29,7 +29,6 @@ def test_each_diagram_has_exactly_the_states_of_its_machine():
     unions = (*typing.get_args(coins.State), *typing.get_args(coins.Terminal))
     assert set(VTXO.states) == {state.__name__ for state in unions}
     assert set(ROUND.states) == set(round.Phase)
-    assert set(OFFBOARD.states) == set(offboard.Phase)
     assert set(EXIT.states) == set(exit.Phase)
 
 
@@ -135,18 +134,6 @@ def test_varied_rounds_and_payments_stay_on_their_diagrams(world, alice, bob):
         ("finalizing", "completed"),
     }
     assert_drawn(VTXO, traced_moves(alice, VTXO), at_least=5)
-
-
-def test_varied_offboards_stay_on_their_diagram(world, alice):
-    world.operator.configure(offboard=True)
-    alice.grant(100_000, 50_000)
-    alice.send_onchain(outside_address(), 10_000).result()
-    world.operator.faults.withhold_offboard = True
-    operation = alice.offboard(outside_address(), all=True)
-    operation.wait()
-    world.operator.faults.clear()
-    operation.result()
-    assert_drawn(OFFBOARD, traced_moves(alice, OFFBOARD), at_least=6)
 
 
 def test_varied_exits_stay_on_their_diagram(world, alice, monkeypatch):
