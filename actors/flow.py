@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
+from arknode.actors.rules.templates import Template, Templates
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.supervision import Root
 from arknode.messages.runtime import ROOT
@@ -39,6 +40,8 @@ class Flow:
     """Runs in the manager's turn at each new tip. It only sends mail."""
     on_coin: Callable[[Turn, Outpoint, VtxoEvent], None] = lambda turn, outpoint, event: None
     """Runs in the manager's turn after a coin has accepted an event."""
+    templates: tuple[Template, ...] = ()
+    """The scripts of its own that it keeps coins under."""
     knows: Mapping[str, Callable[[View, Action], bool]] = field(default_factory=dict)
     """By kind of actor: whether an operation that names it as owner is really in its hands."""
     needed: Callable[[View], Iterable[str]] = lambda view: ()
@@ -61,6 +64,7 @@ class Flows:
     def __init__(self, flows: Iterable[Flow]) -> None:
         self._flows = tuple(flows)
         self.diagrams = tuple(flow.diagram for flow in self._flows[::-1] if flow.diagram)
+        self.templates = Templates(each for flow in self for each in flow.templates)
         self.knows = {kind: knows for flow in self for kind, knows in flow.knows.items()}
 
     def __iter__(self) -> Iterator[Flow]:

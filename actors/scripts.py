@@ -40,6 +40,8 @@ def lock_for(identity: Identity, terms: Terms, purpose: Purpose, key: KeyRef) ->
 
 
 def tree_of(lock: Lock) -> TapTree:
+    if lock.custom:
+        return TapTree(lock.custom.leaves)
     if lock.delay is None:
         raise ValueError("an on-chain key has no tap tree")
     return default_tree(lock.owner, lock.signer, lock.delay)

@@ -39,6 +39,10 @@ class KeyRef:
     index: int
 
 
+NO_KEY = KeyRef(-1, -1, -1)
+"""In the lock of a coin outside the balance, whose keys its flow knows."""
+
+
 class Purpose(enum.StrEnum):
     VTXO = "vtxo"
     BOARDING = "boarding"
@@ -46,8 +50,17 @@ class Purpose(enum.StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class CustomScript:
+    """A script template and its parameters. A process that lacks the template can read it."""
+
+    template: str
+    leaves: tuple[bytes, ...]
+    in_balance: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Lock:
-    """One of our scripts, with the terms that it was made under."""
+    """A coin's script, with the terms that it was made under."""
 
     purpose: Purpose
     script: bytes
@@ -55,6 +68,13 @@ class Lock:
     owner: bytes
     signer: bytes = b""
     delay: Delay | None = None
+    """The least that an exit waits, once the coin is on chain, before its final spend."""
+    custom: CustomScript | None = None
+    """None for the default template, whose parameters are `owner`, `signer` and `delay`."""
+
+    @property
+    def in_balance(self) -> bool:
+        return self.custom is None or self.custom.in_balance
 
 
 @record("wallet.address")
@@ -179,6 +199,8 @@ class Coin(Record):
     """When to ask again, if its last refresh was put off to a known time."""
     unserved_since: int = 0
     """It has asked for a refresh in vain ever since."""
+    reminded_left: int | None = None
+    """Outside the balance: the seconds that it had left when it last told of its expiry."""
 
     @property
     def holder(self) -> str:

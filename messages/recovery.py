@@ -1,4 +1,4 @@
-"""Recovery-only VTXOs: coins under an application's own script, kept so that they can exit."""
+"""Coins outside the balance: under a flow's or an application's script, kept so they can exit."""
 
 from __future__ import annotations
 
@@ -9,13 +9,16 @@ from arknode.messages.operator import IndexedVtxo
 from arknode.messages.runtime import Lane
 from arknode.protocol.delay import Delay
 from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.psbt import Psbt
 
 RECOVERY = "recovery"
+RECOVERY_ONLY = "recovery_only"
+"""The template of a script that no flow claims."""
 
 
 @record("recovery.vtxo")
 class RecoveryVtxo(Record):
-    """A VTXO under an application's own script. It has no actor and is in no balance."""
+    """What a flow or the host needs to know of a coin outside the balance."""
 
     outpoint: Outpoint
     amount: int
@@ -28,11 +31,13 @@ class RecoveryVtxo(Record):
 
 @record("recovery.keep")
 class Keep(Record):
-    """Save a recovery-only VTXO, with what is new of its ancestry. Answered with the record."""
+    """Save a coin, with what is new of its ancestry. Answered with its `RecoveryVtxo`."""
 
     outpoint: Outpoint
     leaves: tuple[bytes, ...]
     provenance: Provenance | None = None
+    template: str = ""
+    """By default the one that claims the coin, or else `RECOVERY_ONLY`."""
 
 
 @record("recovery.set_delay")
@@ -49,6 +54,8 @@ class MarkSpent(Record):
 
 @record("recovery.expiring")
 class Expiring(Record):
+    """The timer of a store of format 1. The coin has its own now."""
+
     outpoint: Outpoint
 
 
@@ -60,6 +67,8 @@ class TraceCoin(Query):
 
     outpoint: Outpoint
     script: bytes
+    proof: tuple[Psbt, str] | None = None
+    """A signed proof and its message, for which a private indexer shows the ancestry."""
 
 
 @record("recovery.traced")

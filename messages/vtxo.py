@@ -6,6 +6,7 @@ from arknode.messages.codec import Record, record
 from arknode.messages.coins import Assets, ExitTrigger, Vtxo
 from arknode.messages.disputes import Dispute
 from arknode.messages.runtime import Problem
+from arknode.protocol.delay import Delay
 from arknode.protocol.forfeit import Connector
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
@@ -126,7 +127,7 @@ class ExitConfirmed(VtxoEvent):
 
 @record("vtxo.spent_elsewhere")
 class SpentElsewhere(VtxoEvent):
-    """A spend that this node did not make, with our signature on it."""
+    """A spend that the wallet did not make: signed by us, or of a coin outside the balance."""
 
     txid: str
 
@@ -149,6 +150,8 @@ class Amend(VtxoEvent):
     listed_expiry: int | None = None
     assets: Assets | None = None
     refusals: int | None = None
+    delay: Delay | None = None
+    """Only outside the balance, where the lock's script does not follow from its delay."""
 
 
 @record("vtxo.redate")
@@ -167,6 +170,16 @@ class RefreshWanted(Record):
 class ExitWanted(Record):
     outpoint: Outpoint
     trigger: ExitTrigger
+
+
+@record("vtxo.expiry_near")
+class ExpiryNear(Record):
+    """From a coin outside the balance, which the wallet can neither refresh nor exit."""
+
+    outpoint: Outpoint
+    left: int
+    """Seconds."""
+    critical: bool
 
 
 @record("manager.relay")

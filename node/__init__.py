@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from arknode.api.backup import Backup as Backup
     from arknode.api.channel_views import ChannelInfo as ChannelInfo
     from arknode.api.channel_views import ChannelState as ChannelState
-    from arknode.api.channel_views import RecoveryInfo as RecoveryInfo
     from arknode.api.core import Synced as Synced
     from arknode.api.events import EventStream as EventStream
     from arknode.api.exit_views import ExitInfo as ExitInfo
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from arknode.api.restoring import Scan as Scan
     from arknode.api.views import Movement as Movement
     from arknode.api.views import OnchainInfo as OnchainInfo
+    from arknode.api.views import RecoveryInfo as RecoveryInfo
     from arknode.api.views import VtxoInfo as VtxoInfo
     from arknode.audit import Audit as Audit
     from arknode.dump.model import DeadLetterInfo as DeadLetterInfo
@@ -81,7 +81,7 @@ _HOMES = {
     "audit": "Audit",
     "api.awaitables": "Awaitables",
     "api.backup": "Backup",
-    "api.channel_views": "ChannelInfo ChannelState RecoveryInfo",
+    "api.channel_views": "ChannelInfo ChannelState",
     "api.core": "Synced",
     "dump.model": "DeadLetterInfo Dump OperationTrace",
     "api.events": "EventStream",
@@ -107,7 +107,7 @@ _HOMES = {
     "reader": "Reader",
     "api.restoring": "Scan",
     "storage.balance": "Balance",
-    "api.views": "Movement OnchainInfo VtxoInfo",
+    "api.views": "RecoveryInfo Movement OnchainInfo VtxoInfo",
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_MODULES)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from arknode.storage.txn import Counters, Index, View, ordinal
 
 BALANCE = Counters("balance")
-BY_CATEGORY = Index("shelf")  # "category expiry outpoint" to amount, for every VTXO with an actor.
+BY_CATEGORY = Index("shelf")  # "category expiry outpoint" to amount, for every VTXO in the balance.
 TIMES = Counters("time")  # The chain's median time, and a development network's offset in ms.
 SCAN = Index("scan")  # One row while a restore is unfinished, with why it is stuck if it is.
 

@@ -1,4 +1,4 @@
-"""Recovery-only VTXOs, channels, and the keys given out for them."""
+"""Channels, and the keys given out for them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def all_channels(view: View) -> Iterator[Channel]:
 
 
 def spender_of(view: View, outpoint: Outpoint) -> str:
-    """What has spent a recovery-only VTXO, also if only another coin's ancestry shows it.
+    """What has spent a channel's coin, also if only another coin's ancestry shows it.
 
     A close of our own is stored as ancestry before the operator has it, so that does not count.
     """

@@ -10,6 +10,7 @@ from arknode.messages.coins import (
     Expired,
     Live,
     Purpose,
+    Spent,
     Terminal,
     UnilateralExit,
     Utxo,
@@ -21,9 +22,39 @@ from arknode.protocol.tx import MAX_MONEY
 from arknode.storage.balance import BALANCE, BY_CATEGORY, Category
 from arknode.storage.txn import Index, Table, Txn, View, ordinal
 
-VTXOS = Table("state/vtxo", Coin)  # The VTXO actors' own states.
-ENDED_VTXOS = Table("vtxo_ended", Coin)
-RECOVERY_VTXOS = Table("vtxo_recovery", RecoveryVtxo)
+COINS = Table("state/vtxo", Coin)  # The VTXO actors' own states, under any template.
+ENDED_COINS = Table("vtxo_ended", Coin)
+OUTSIDE_BALANCE = Index("vtxo_outside")  # Those of either table whose template says so.
+FORMAT_1_CUSTOM = Table("vtxo_recovery", RecoveryVtxo)  # The same, until a node has migrated it.
+
+
+class InBalance(Table[Coin]):
+    """The rows of a coin table that count in the balance, which is all that the wallet sees."""
+
+    def __init__(self, whole: Table[Coin]) -> None:
+        super().__init__(whole.name, Coin)
+
+    def has(self, view: View, key: str) -> bool:
+        return super().has(view, key) and not OUTSIDE_BALANCE.has(view, key)
+
+    def get(self, view: View, key: str = "") -> Coin | None:
+        coin = super().get(view, key)
+        return coin if coin and coin.vtxo.lock.in_balance else None
+
+    def raw(
+        self, view: View, within: str = "", start: str = "", reverse: bool = False
+    ) -> Iterator[tuple[str, bytes]]:
+        rows = super().raw(view, within, start, reverse)
+        return (row for row in rows if not OUTSIDE_BALANCE.has(view, row[0]))
+
+    def count(self, view: View, within: str = "") -> int:
+        return sum(1 for _ in self.raw(view, within))
+
+    def first_key(self, view: View, within: str = "") -> str | None:
+        return next(self.keys(view, within), None)
+
+
+VTXOS, ENDED_VTXOS = InBalance(COINS), InBalance(ENDED_COINS)
 UTXOS = Table("utxo", Utxo)
 ENDED_UTXOS = Table("utxo_ended", Utxo)
 UNCONFIRMED = Index("vtxo_unconfirmed")
@@ -37,9 +68,25 @@ def find_coin(view: View, outpoint: Outpoint) -> Coin | None:
     return VTXOS.get(view, outpoint) or ENDED_VTXOS.get(view, outpoint)
 
 
+def find_coin_anywhere(view: View, outpoint: Outpoint) -> Coin | None:
+    """In the balance or outside it."""
+    return COINS.get(view, outpoint) or ENDED_COINS.get(view, outpoint)
+
+
 def find_custom(view: View, outpoint: Outpoint) -> RecoveryVtxo | None:
-    """The coin under a custom script at this outpoint, spent or not."""
-    return RECOVERY_VTXOS.get(view, outpoint)
+    """The coin outside the balance at this outpoint, spent or not."""
+    coin = find_coin_anywhere(view, outpoint)
+    if coin is None or coin.vtxo.lock.in_balance:
+        return FORMAT_1_CUSTOM.get(view, outpoint)
+    vtxo, by = coin.vtxo, coin.state.by if isinstance(coin.state, Spent) else ""
+    assert vtxo.lock.custom, "the default template is in the balance"
+    leaves, delay = vtxo.lock.custom.leaves, vtxo.lock.delay
+    return RecoveryVtxo(outpoint, vtxo.amount, leaves, vtxo.expires_at, delay, by)
+
+
+def all_custom(view: View) -> Iterator[RecoveryVtxo]:
+    keys = (*OUTSIDE_BALANCE.keys(view), *FORMAT_1_CUSTOM.keys(view))
+    return (need_custom(view, Outpoint(key)) for key in keys)
 
 
 def need_custom(view: View, outpoint: Outpoint) -> RecoveryVtxo:
@@ -70,6 +117,8 @@ def size_key(coin: Coin) -> str:
 
 
 def category_of(coin: Coin) -> Category | None:
+    if not coin.vtxo.lock.in_balance:
+        return None
     match coin.state:
         case Live() if coin.vtxo.assets:
             return Category.ASSETS
@@ -97,6 +146,13 @@ def _key_of(coin: Coin) -> str:
 
 def reindex(txn: Txn, old: Coin | None, new: Coin | None) -> None:
     """Keep the indexes and the balance in step with a VTXO's state."""
+    if old and not old.vtxo.lock.in_balance:
+        OUTSIDE_BALANCE.delete(txn, old.vtxo.outpoint)
+        BY_HEIGHT.delete(txn, old.vtxo.outpoint)
+    if new and not new.vtxo.lock.in_balance:
+        OUTSIDE_BALANCE.put(txn, new.vtxo.outpoint)
+        if new.vtxo.counts_blocks and not isinstance(new.state, Terminal):
+            BY_HEIGHT.put(txn, new.vtxo.outpoint)
     was, now = old and category_of(old), new and category_of(new)
     if new and now and not was:
         BY_KEY.put(txn, _key_of(new))

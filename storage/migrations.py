@@ -8,10 +8,19 @@ from arknode.messages.errors import StoreError
 from arknode.storage.txn import Counters, Txn, View
 
 META = Counters("meta")
-FORMAT = 1
+FORMAT = 2
 
 Migration = Callable[[Txn], None]
-MIGRATIONS: Mapping[int, Migration] = {}
+
+
+def _from_format_1(txn: Txn) -> None:
+    # Only a wallet's store can be that old, so a host of other actors never loads this.
+    from arknode.storage.format1 import merge_coin_tables
+
+    merge_coin_tables(txn)
+
+
+MIGRATIONS: Mapping[int, Migration] = {1: _from_format_1}
 """Each entry turns a store of that format into the next."""
 
 

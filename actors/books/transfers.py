@@ -30,7 +30,7 @@ from arknode.protocol.psbt import Psbt
 from arknode.protocol.spend import Spend, verify_leaf_spend
 from arknode.protocol.taproot import TapTree
 from arknode.storage.ancestry import is_within
-from arknode.storage.coins import RECOVERY_VTXOS
+from arknode.storage.coins import find_custom
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
@@ -123,7 +123,7 @@ def start(
     with ledger.refusing():
         unsigned = build(plan)
         for coin in plan.leaves:
-            if not RECOVERY_VTXOS.has(turn.txn, coin.outpoint):
+            if not find_custom(turn.txn, coin.outpoint):
                 raise Refused(f"{coin.outpoint} is not saved, so it cannot be spent", "not_found")
         for consent in plan.consents:
             cosigning.attach(unsigned.ark_tx, consent.key, consent.ark_tx, "the transfer")

@@ -32,13 +32,11 @@ from arknode.messages.channels import (
 )
 from arknode.messages.coins import Provenance
 from arknode.messages.errors import Refused
-from arknode.messages.recovery import TraceCoin, Traced
 from arknode.messages.runtime import Effect
-from arknode.protocol.ancestry import MAX_ANCESTORS
 from arknode.protocol.offchain import accept_cosigned
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
-from arknode.storage.channels import channel_at, need_channel
+from arknode.storage.channels import need_channel
 from arknode.storage.wallet import TERMS
 
 
@@ -51,7 +49,6 @@ def handlers(env: Environment) -> dict[type[Effect], Handler]:
         SubmitClose: partial(_submit_close, env),
         AskOutcome: partial(_ask_outcome, env),
         FindSpender: partial(_find_spender, env),
-        TraceCoin: partial(_trace, env),
     }
 
 
@@ -172,23 +169,3 @@ def _find_spender(env: Environment, effect: FindSpender, _: Emit) -> Spender | N
     if sighting is None or tx is None or tx.txid != sighting.txid:
         return None
     return Spender(sighting, tx.serialize(), is_final(sighting.block, tip, env.policy))
-
-
-def _trace(env: Environment, effect: TraceCoin, _: Emit) -> Traced:
-    listed = env.operator.vtxos_at([effect.outpoint])
-    if not listed:
-        raise Refused(f"the operator does not list {effect.outpoint} yet", "not_funded")
-    vtxo = replace(listed[0], outpoint=effect.outpoint, script=effect.script)
-    return Traced(vtxo, _ChannelTracer(env).trace(vtxo))
-
-
-class _ChannelTracer(Tracer):
-    def unlock(self, vtxo: operator.IndexedVtxo) -> tuple[list[str], str]:
-        """We own no leaf of a peer's channel alone, so its offer brought the proof."""
-        with self._env.store.read() as view:
-            channel = channel_at(view, vtxo.outpoint)
-        if channel is None or not channel.lookup:
-            return [], ""
-        unsigned, funder = spends.ancestry_proof(channel), channel.policy.funder
-        proof = spends.attach(unsigned, funder, channel.lookup, "the offer"), spends.ANCESTRY_LOOKUP
-        return self._env.operator.ancestors(vtxo.outpoint, proof, MAX_ANCESTORS)

@@ -94,3 +94,12 @@ def provenance(view: View, channel: Channel, close: Close, checkpoint: Tx, ark: 
 
 def _cooperative(channel: Channel) -> Spend:
     return channel.policy.cooperative_spend(channel.outpoint, channel.amount)
+
+
+def offered_proof(channel: Channel) -> tuple[Psbt, str] | None:
+    """We own no leaf of a peer's channel alone, so its offer brought the proof."""
+    if not channel.lookup:
+        return None
+    proof = ancestry_proof(channel)  # The signatures were checked when the offer was accepted.
+    pairs = zip(proof.sign_requests([channel.policy.funder]), channel.lookup, strict=True)
+    return proof.with_signatures(list(pairs)), ANCESTRY_LOOKUP

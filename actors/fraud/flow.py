@@ -25,9 +25,9 @@ def _on_block(turn: Turn, header: Header) -> None:
 def _on_coin(turn: Turn, outpoint: Outpoint, event: VtxoEvent) -> None:
     """Only a note for the next block, so that a coin that is gone by then costs nothing more."""
     txn = turn.txn
-    if coins.VTXOS.has(txn, outpoint):
+    if coins.COINS.has(txn, outpoint):
         new = isinstance(event, Admit | ForfeitUndone)
-        if new and coins.VTXOS.need(txn, outpoint).vtxo.preconfirmed:
+        if new and coins.COINS.need(txn, outpoint).vtxo.preconfirmed:
             fraud.CHANGED.put(txn, outpoint)
     elif fraud.BELOW.has(txn, f"{outpoint.txid} {outpoint}"):
         fraud.CHANGED.put(txn, outpoint)

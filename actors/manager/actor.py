@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from itertools import islice
 
 from arknode.actors.books import ledger
-from arknode.actors.books.holdings import expiry_of
 from arknode.actors.flow import Flows, PolicyActor
 from arknode.actors.policy import BLOCK
 from arknode.actors.rules.expiry import deadlines, is_short_lived
@@ -17,7 +16,7 @@ from arknode.messages.codec import Record
 from arknode.messages.coins import AUTO, Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.exit import EXIT
-from arknode.messages.recovery import Expiring
+from arknode.messages.recovery import RECOVERY
 from arknode.messages.runtime import ChildFailed, Problem, Started
 from arknode.messages.scanner import Tip, TxNews
 from arknode.messages.vtxo import (
@@ -26,6 +25,7 @@ from arknode.messages.vtxo import (
     WAKE,
     Admit,
     ExitWanted,
+    ExpiryNear,
     Forfeit,
     Nudge,
     Recount,
@@ -43,6 +43,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
 from arknode.storage.balance import Category
+from arknode.storage.expiry import expiry_of
 from arknode.storage.runtime import DUE, readable_timer
 from arknode.storage.wallet import TERMS
 
@@ -61,6 +62,8 @@ class Manager(PolicyActor):
                 turn.tell(WALLET, message)
             case ExitWanted():
                 turn.tell(EXIT, message)
+            case ExpiryNear():
+                turn.tell(RECOVERY, message)
             case Tip(header):
                 _poke_overtaken(turn, header.median_time)
                 self._recount(turn, coins.BY_HEIGHT.keys(turn.txn))
@@ -160,5 +163,3 @@ def _poke_overtaken(turn: Turn, median_time: int) -> None:
             break
         if name == WAKE and address.startswith("vtxo/"):
             turn.tell(address, Tick())
-        elif timer and isinstance(timer.message, Expiring):
-            turn.tell(address, timer.message)

@@ -6,23 +6,24 @@ from dataclasses import replace
 
 from arknode.actors import scripts
 from arknode.actors.books import addresses, holdings, ledger
-from arknode.actors.flow import PolicyActor
+from arknode.actors.flow import Flows, PolicyActor
+from arknode.actors.rules.templates import terms_of
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Stage
-from arknode.messages.channels import CHANNELS, Reinstate
-from arknode.messages.codec import Record
+from arknode.messages.codec import Record, UnknownTag
 from arknode.messages.coins import OwnScript
 from arknode.messages.errors import Refused
 from arknode.messages.packages import PACKAGES, ImportVtxos
 from arknode.messages.receiver import RECEIVER, CatchUp, Resubscribe
+from arknode.messages.recovery import RECOVERY, Keep
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Admit
 from arknode.messages.wallet import Begin
 from arknode.protocol.package import Entry
 from arknode.storage.actions import CLAIMS
 from arknode.storage.ancestry import BYGONE, SPENDERS
-from arknode.storage.coins import ENDED_VTXOS, RECOVERY_VTXOS, VTXOS
+from arknode.storage.coins import ENDED_VTXOS, VTXOS, find_custom
 from arknode.storage.txn import View
 
 
@@ -37,7 +38,11 @@ class Importer(PolicyActor):
         raise Unexpected(message)
 
     def _import(self, turn: Turn, action: Action, request: ImportVtxos) -> Action:
-        known = {e.outpoint: why for e, _ in request.vtxos if (why := _obstacle(turn.txn, e))}
+        known = {
+            entry.outpoint: why
+            for entry, own in request.vtxos
+            if (why := _obstacle(turn.txn, entry) or (None if own else _lacks_flow(turn, entry)))
+        }
         skipped = request.skipped | known
         new = [(entry, own) for entry, own in request.vtxos if entry.outpoint not in known]
         if not new:
@@ -45,7 +50,10 @@ class Importer(PolicyActor):
             raise Refused(f"nothing was imported: {why.message}", why.code)
         holdings.keep_provenance(turn, request.provenance, self._policy)
         for entry, own in new:
-            _take(turn, entry, own)
+            if own:
+                _take_own(turn, entry, own)
+            else:
+                _take_custom(turn, entry)
         # Only the operator knows what was spent off chain since the export.
         turn.tell(RECEIVER, Resubscribe())
         turn.tell(RECEIVER, CatchUp(full=True))
@@ -62,7 +70,7 @@ class Importer(PolicyActor):
 
 def _obstacle(view: View, entry: Entry) -> Problem | None:
     outpoint = entry.outpoint
-    if any(table.has(view, outpoint) for table in (VTXOS, RECOVERY_VTXOS, CLAIMS)):
+    if VTXOS.has(view, outpoint) or CLAIMS.has(view, outpoint) or find_custom(view, outpoint):
         return Problem("already_imported", f"the wallet already has VTXO {outpoint}")
     if ENDED_VTXOS.has(view, outpoint) or SPENDERS.has(view, outpoint):
         return Problem("already_spent", f"VTXO {outpoint} was spent after the export")
@@ -71,10 +79,26 @@ def _obstacle(view: View, entry: Entry) -> Problem | None:
     return None
 
 
-def _take(turn: Turn, entry: Entry, own: OwnScript | None) -> None:
-    if own is None:
-        turn.call(CHANNELS, Reinstate(entry))
-        return
+def _lacks_flow(turn: Turn, entry: Entry) -> Problem | None:
+    """Kept without its flow's terms, the coin could not exit, nor be imported again."""
+    try:
+        if terms := terms_of(entry):
+            Flows.of(turn).templates.taking(terms)
+    except (UnknownTag, Refused):
+        return Problem("unknown_template", f"no flow of this node can take VTXO {entry.outpoint}")
+    return None
+
+
+def _take_custom(turn: Turn, entry: Entry) -> None:
+    keep = Keep(entry.outpoint, entry.leaves)
+    if terms := terms_of(entry):
+        template = Flows.of(turn).templates.taking(terms)
+        template.reinstate(turn, entry, terms)
+        keep = replace(keep, template=template.kind)
+    turn.call(RECOVERY, keep)
+
+
+def _take_own(turn: Turn, entry: Entry, own: OwnScript) -> None:
     known = scripts.find_own(turn.txn, own.lock.script) or own
     addresses.remember(turn.txn, replace(known, label=known.label or own.label))
     vtxo = holdings.describe(turn.txn, entry.outpoint, entry.amount, own.lock, int(turn.now))

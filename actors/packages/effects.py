@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache, partial
 
 from arknode.actors.effects.environment import Environment
 from arknode.actors.effects.provenance import Tracer, trusted_signers
+from arknode.actors.rules.templates import terms_of
 from arknode.actors.runtime.outbox import Emit, Handler
+from arknode.actors.scripts import tree_of
 from arknode.messages.chain import Sighting
 from arknode.messages.codec import decode
 from arknode.messages.coins import Commitment, KeyRef, Lock, OwnScript, Provenance, Purpose
@@ -20,7 +23,7 @@ from arknode.protocol.keys import derive_key
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.package import Entry, lineage, parse_package
 from arknode.protocol.taproot import TapTree
-from arknode.protocol.vtxo_script import collaborative_closure, default_tree, exit_delay
+from arknode.protocol.vtxo_script import collaborative_closure, exit_delay
 from arknode.storage.wallet import TERMS
 
 
@@ -64,9 +67,13 @@ def _own_script(env: Environment, entry: Entry) -> OwnScript | None:
         return None
     key, tree = KeyRef(*entry.key), TapTree(entry.leaves)
     owner, signer, delay = _public(env, key), collaborative_closure(tree).keys[-1], exit_delay(tree)
-    if tree != default_tree(owner, signer, delay):
+    lock = Lock(Purpose.VTXO, tree.output_script, key, owner, signer, delay)
+    if isinstance(terms := terms_of(entry), OwnScript):  # A custom template that is in the balance.
+        lock = replace(lock, delay=terms.lock.delay or delay, custom=terms.lock.custom)
+    default = tree_of(replace(lock, custom=None)).scripts
+    if tree != tree_of(lock) or tree.scripts[:2] != default or not lock.in_balance:
         raise VerificationError(f"{entry.outpoint} does not pay this wallet", "foreign_package")
-    return OwnScript(Lock(Purpose.VTXO, tree.output_script, key, owner, signer, delay), entry.label)
+    return OwnScript(lock, entry.label)
 
 
 def _check_chain(

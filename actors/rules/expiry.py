@@ -44,12 +44,16 @@ def is_short_lived(vtxo: Vtxo, policy: Policy) -> bool:
     """Whether even a coin fresh from such a batch would soon be due, and so pay fees for ever."""
     depth = 1 if vtxo.preconfirmed else vtxo.depth
     blocks = thresholds(depth, policy)[1] + policy.refresh_margin_blocks
-    return 0 < vtxo.lifetime <= blocks * BLOCK
+    return vtxo.lock.in_balance and 0 < vtxo.lifetime <= blocks * BLOCK
 
 
 def deadlines(vtxo: Vtxo, policy: Policy) -> Deadlines | None:
     """None if the expiry is unknown, in which case time does nothing to the coin."""
     expiry = vtxo.expires_at
+    if not vtxo.lock.in_balance:  # It is due twice as early, since two parties have to act.
+        critical, due = (blocks * BLOCK for blocks in thresholds(vtxo.depth, policy))
+        critical, due = min(critical, vtxo.lifetime // 4), min(2 * due, vtxo.lifetime // 2)
+        return Deadlines(expiry - due, expiry - critical, expiry)
     if vtxo.swept:
         return Deadlines(0, 0, 0)
     if expiry == 0 or expiry < vtxo.created_at:

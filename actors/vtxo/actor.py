@@ -9,14 +9,24 @@ from arknode.actors.policy import BLOCK
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.vtxo.machine import advance, refusal
+from arknode.actors.vtxo.machine import FOR_ANY_COIN, advance, refusal
 from arknode.actors.vtxo.timing import next_wake
 from arknode.messages.codec import Record
-from arknode.messages.coins import AUTO, Coin, Expired, Live, Terminal
+from arknode.messages.coins import AUTO, Coin, Expired, Live, Terminal, Vtxo
 from arknode.messages.errors import NotFound
-from arknode.messages.vtxo import MANAGER, WAKE, Admit, Tick, VtxoEvent, Withdraw
+from arknode.messages.fraud import FRAUD, Guard
+from arknode.messages.vtxo import (
+    MANAGER,
+    WAKE,
+    Admit,
+    ExitWanted,
+    RefreshWanted,
+    Tick,
+    VtxoEvent,
+    Withdraw,
+)
 from arknode.storage.balance import expiry_time
-from arknode.storage.coins import ENDED_VTXOS, OVERDUE, reindex
+from arknode.storage.coins import ENDED_COINS, OVERDUE, reindex
 
 
 class VtxoActor(PolicyActor):
@@ -30,14 +40,12 @@ class VtxoActor(PolicyActor):
     def receive(self, turn: Turn, message: Record) -> Record | None:
         if not isinstance(message, VtxoEvent):
             raise Unexpected(message)
-        coin = turn.state_as(Coin) or ENDED_VTXOS.get(turn.txn, turn.key)
+        coin = turn.state_as(Coin) or ENDED_COINS.get(turn.txn, turn.key)
         now = expiry_time(turn.txn, turn.now)
         if isinstance(message, Admit):
-            if coin is None:
-                expired = urgency(message.vtxo, now, self._policy) is Urgency.EXPIRED
-                self._store(turn, None, Coin(message.vtxo, Expired() if expired else Live()), now)
+            self._admit(turn, coin, message.vtxo, now)
             return None
-        if coin is None:
+        if coin is None or not (coin.vtxo.lock.in_balance or isinstance(message, FOR_ANY_COIN)):
             raise NotFound(f"the wallet has no VTXO {turn.key}")
         if isinstance(message, Withdraw):
             if not isinstance(coin.state, Live | Expired) and coin.holder != AUTO:
@@ -48,7 +56,8 @@ class VtxoActor(PolicyActor):
         if isinstance(message, Tick):
             message = replace(message, late=bool(message.due) and now > message.due + BLOCK)
         step = advance(coin, message, now, self._policy)
-        if isinstance(message, Tick) and step.notice and not self._policy.automatic:
+        acts = isinstance(step.notice, RefreshWanted | ExitWanted)
+        if isinstance(message, Tick) and acts and not self._policy.automatic:
             OVERDUE.put(turn.txn, turn.key)  # The next node that works unprompted wakes it.
             return None
         if step.coin != coin or isinstance(message, Tick):
@@ -57,14 +66,22 @@ class VtxoActor(PolicyActor):
             turn.tell(MANAGER, step.notice)
         return step.reply
 
+    def _admit(self, turn: Turn, known: Coin | None, vtxo: Vtxo, now: int) -> None:
+        if known:
+            if known.vtxo.lock.in_balance or not vtxo.lock.in_balance:
+                return
+            turn.tell(FRAUD, Guard(vtxo.outpoint))  # Its script has turned out to be the wallet's.
+        expired = urgency(vtxo, now, self._policy) is Urgency.EXPIRED
+        self._store(turn, known, Coin(vtxo, Expired() if expired else Live()), now)
+
     def _store(self, turn: Turn, old: Coin | None, new: Coin, now: int) -> None:
         reindex(turn.txn, old, new)
         if isinstance(new.state, Terminal):
             turn.retire(new)
-            ENDED_VTXOS.put(turn.txn, turn.key, new)
+            ENDED_COINS.put(turn.txn, turn.key, new)
             return
         if old and isinstance(old.state, Terminal):
-            ENDED_VTXOS.delete(turn.txn, turn.key)
+            ENDED_COINS.delete(turn.txn, turn.key)
         turn.become(new)
         wake = next_wake(new, now, self._policy)
         if wake is None:

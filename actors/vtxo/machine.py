@@ -14,6 +14,7 @@ from arknode.actors.vtxo.timing import (
     must_exit,
     overstayed,
     redated,
+    reminder_at,
     turned_away,
 )
 from arknode.messages.coins import (
@@ -39,6 +40,7 @@ from arknode.messages.vtxo import (
     ExitConfirmed,
     ExitFailed,
     ExitWanted,
+    ExpiryNear,
     Fatal,
     ForceExit,
     Forfeit,
@@ -58,12 +60,14 @@ from arknode.messages.vtxo import (
 from arknode.protocol.forfeit import build_forfeit
 
 CLAIMS = (ReserveForfeit, ReserveSpend, Engage, ForfeitRequest, ForceExit)
+FOR_ANY_COIN = (Tick, Redate, Amend, SpentElsewhere)
+"""The other events are the wallet's own doing, so they are only for coins in the balance."""
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
     coin: Coin
-    notice: RefreshWanted | ExitWanted | None = None
+    notice: RefreshWanted | ExitWanted | ExpiryNear | None = None
     """For the manager."""
     reply: Forfeit | None = None
 
@@ -83,6 +87,8 @@ def advance(coin: Coin, event: VtxoEvent, now: int, policy: Policy) -> Step:
         case Forfeited() | Spent() | Failed(), _:
             if not isinstance(event, CLAIMS):
                 return stay
+        case _, Tick() if not coin.vtxo.lock.in_balance:
+            return _remind(coin, now, policy)
         case _, Tick():
             return _tick(coin, event, now, policy)
         case _, Amend():
@@ -195,6 +201,20 @@ def _tick(coin: Coin, tick: Tick, now: int, policy: Policy) -> Step:
     return Step(coin)
 
 
+def _remind(coin: Coin, now: int, policy: Policy) -> Step:
+    """Only its flow can move a coin outside the balance, so it tells where another would act."""
+    level, left = urgency(coin.vtxo, now, policy), coin.vtxo.expires_at - now
+    if level is Urgency.EXPIRED:
+        coin = replace(coin, state=Expired())
+    elif isinstance(coin.state, Expired):
+        coin = replace(coin, state=Live(), reminded_left=None)
+    at = reminder_at(coin, policy)
+    if at is None or now < at:
+        return Step(coin)
+    notice = ExpiryNear(coin.vtxo.outpoint, left, level >= Urgency.CRITICAL)
+    return Step(replace(coin, reminded_left=left), notice)
+
+
 def _exit(coin: Coin, trigger: ExitTrigger) -> Step:
     state = coin.state
     claimed = isinstance(state, PendingForfeit | Forfeiting | Spending) and state.holder != AUTO
@@ -211,4 +231,6 @@ def _forfeit(coin: Coin, request: ForfeitRequest, signed: tuple[str, ...]) -> St
 def _amend(coin: Coin, news: Amend) -> Step:
     given = ((field.name, getattr(news, field.name)) for field in fields(news))
     changes = {name: value for name, value in given if value is not None}
+    if changes.pop("delay", None) is not None and not coin.vtxo.lock.in_balance:
+        changes["lock"] = replace(coin.vtxo.lock, delay=news.delay)
     return Step(replace(coin, vtxo=replace(coin.vtxo, **changes)))

@@ -13,6 +13,7 @@ GRACE = BLOCK
 """How long a claim inside the critical window has to reach the operator."""
 LEAST_PATIENCE = 120
 """An exit is dear, so however near the deadline is, seconds of trouble never start one."""
+REMINDER_INTERVAL = 36 * BLOCK
 _PROMPT_TRIES, _SLOWEST_RETRY = 6, 144 * BLOCK
 
 
@@ -95,12 +96,28 @@ def overstayed(coin: Coin, claim: PendingForfeit | Spending, now: int) -> bool:
     return not claim.engaged and now >= claim.since + GRACE and can_exit(coin, now)
 
 
+def reminder_at(coin: Coin, policy: Policy) -> int | None:
+    """When a coin outside the balance next tells of its expiry, which may move meanwhile."""
+    times = deadlines(coin.vtxo, policy)
+    assert times, "its expiry comes from its ancestry"
+    if coin.reminded_left is None:
+        return times.refresh_at
+    if coin.reminded_left <= 0:
+        return None
+    last = times.expires_at - coin.reminded_left
+    boundary = times.critical_at if last < times.critical_at else times.expires_at
+    return min(last + REMINDER_INTERVAL, boundary)
+
+
 def next_wake(coin: Coin, now: int, policy: Policy) -> int | None:
     """The earliest time at which time alone could change its state."""
     times = deadlines(coin.vtxo, policy)
     if times is None:
         return None
     level = times.urgency(now)
+    if not coin.vtxo.lock.in_balance:
+        is_current = isinstance(coin.state, Expired) == (level is Urgency.EXPIRED)
+        return reminder_at(coin, policy) if is_current else now
     match coin.state:
         case Live():
             if level is Urgency.EXPIRED or (

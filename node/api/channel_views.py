@@ -1,4 +1,4 @@
-"""Channels and recovery-only VTXOs as the host program sees them, and the peers' messages."""
+"""Channels as the host program sees them, and the peers' messages."""
 
 from __future__ import annotations
 
@@ -75,21 +75,6 @@ class ChannelInfo:
 
     def as_json(self) -> Json:
         return as_json(self)
-
-
-@dataclass(frozen=True, slots=True)
-class RecoveryInfo:
-    outpoint: str
-    amount: int
-    leaves: tuple[bytes, ...]
-    expires_at: int
-    delay: int | None
-    spent_by: str
-
-    @classmethod
-    def of(cls, view: View, coin: RecoveryVtxo) -> Self:
-        delay, by = coin.delay.value if coin.delay else None, spender_of(view, coin.outpoint)
-        return cls(coin.outpoint, coin.amount, coin.leaves, coin.expires_at, delay, by)
 
 
 def _state(view: View, channel: Channel, coin: RecoveryVtxo | None, now: int) -> ChannelState:

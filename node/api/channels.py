@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from arknode.actors.channels import spends
 from arknode.api import inputs
 from arknode.api.channel_views import ChannelInfo, from_text, to_text
 from arknode.api.exit_views import ExitTx
@@ -118,7 +119,8 @@ class Channels(Payments, Exits, Recovery):
         with self._link.store.read() as view:
             is_stored = find_custom(view, channel.outpoint)
         if not (is_stored or channel.funding):
-            trace = TraceCoin(channel.outpoint, channel.policy.tree.output_script)
+            script, proof = channel.policy.tree.output_script, spends.offered_proof(channel)
+            trace = TraceCoin(channel.outpoint, script, proof)
             self._tell_channel(id, self._query(trace, Traced))
         return self.channel(id)
 

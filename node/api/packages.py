@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from arknode.actors.rules.templates import Templates, with_terms
 from arknode.actors.scripts import find_own, tree_of
 from arknode.api import inputs
 from arknode.api.errands import Errands
 from arknode.api.operation import Operation
 from arknode.messages.codec import encode
+from arknode.messages.coins import OwnScript
 from arknode.messages.errors import InvalidInput, NotFound, Refused
 from arknode.messages.packages import SEAL_KEY, ImportVtxos, Inspect, Seal, Sealed
 from arknode.protocol.ancestry import Ancestor
@@ -18,8 +20,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.package import MAX_PACKAGE_BYTES, Entry, Link, Package, parse_package
 from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import COMMITMENTS, ancestor, exit_path
-from arknode.storage.channels import channel_at, spender_of
-from arknode.storage.coins import RECOVERY_VTXOS, VTXOS, find_custom
+from arknode.storage.coins import VTXOS, all_custom, find_custom
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY, TERMS
 
@@ -37,11 +38,11 @@ class Packages(Errands):
         """
         named = inputs.outpoints(vtxos)
         with self._link.store.read() as view, inputs.parsing():
-            kept = (
-                at for at in map(Outpoint, RECOVERY_VTXOS.keys(view)) if not spender_of(view, at)
-            )
+            templates = self._link.flows.templates
+            outside = (coin.outpoint for coin in all_custom(view))
+            kept = (at for at in outside if not templates.spender_of(view, at))
             every = (*map(Outpoint, VTXOS.keys(view)), *kept)
-            entries = {at: _entry(view, at) for at in named or every}
+            entries = {at: _entry(view, at, templates) for at in named or every}
             for text, leaves in (custom or {}).items():
                 (at,) = inputs.outpoints(text)
                 entries.setdefault(at, _custom_entry(view, at, leaves))
@@ -73,18 +74,17 @@ def _seal_key(view: View) -> bytes:
     return derive_key(IDENTITY.need(view).xpubs[SEAL_KEY.epoch], SEAL_KEY.index, SEAL_KEY.branch)
 
 
-def _entry(view: View, outpoint: Outpoint) -> Entry:
-    if (kept := find_custom(view, outpoint)) and not spender_of(view, outpoint):
-        channel = channel_at(view, outpoint)
-        # Operations belong to this store, and a close that is under way is one.
-        terms = encode(replace(channel, funding="", close=None, at_risk=False)) if channel else b""
-        return Entry(outpoint, kept.amount, kept.leaves, channel=terms)
+def _entry(view: View, outpoint: Outpoint, templates: Templates) -> Entry:
+    if (kept := find_custom(view, outpoint)) and not templates.spender_of(view, outpoint):
+        terms = templates.of(view, outpoint).export(view, outpoint)
+        return with_terms(Entry(outpoint, kept.amount, kept.leaves), terms)
     coin = VTXOS.get(view, outpoint)
     if coin is None:
         raise NotFound(f"the wallet has no VTXO {outpoint}")
     lock = coin.vtxo.lock
     own, key = find_own(view, lock.script), (lock.key.epoch, lock.key.branch, lock.key.index)
-    return Entry(outpoint, coin.vtxo.amount, tree_of(lock).scripts, own.label if own else "", key)
+    entry = Entry(outpoint, coin.vtxo.amount, tree_of(lock).scripts, own.label if own else "", key)
+    return with_terms(entry, OwnScript(lock) if lock.custom else None)
 
 
 def _custom_entry(view: View, outpoint: Outpoint, leaves: Sequence[bytes]) -> Entry:

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 
 from arknode.api import inputs
-from arknode.api.channel_views import RecoveryInfo
 from arknode.api.errands import Errands
+from arknode.api.views import RecoveryInfo
 from arknode.messages.codec import Record
-from arknode.messages.errors import InvalidInput, Refused
+from arknode.messages.errors import InvalidInput
 from arknode.messages.recovery import (
     RECOVERY,
     Keep,
@@ -23,25 +23,24 @@ from arknode.protocol.delay import Delay
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.taproot import TapTree
 from arknode.storage.ancestry import ANCESTORS
-from arknode.storage.channels import channel_at
-from arknode.storage.coins import RECOVERY_VTXOS, find_custom
+from arknode.storage.coins import all_custom, find_custom
+from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
 
 class Recovery(Errands):
     def recovery_vtxos(self) -> list[RecoveryInfo]:
-        """Every recovery-only VTXO, those of channels and spent ones too."""
+        """Every VTXO outside the balance, those that a flow keeps and spent ones too."""
         with self._link.store.read() as view:
-            return [RecoveryInfo.of(view, coin) for coin in RECOVERY_VTXOS.values(view)]
+            return [self._describe(view, coin) for coin in all_custom(view)]
 
     def save_recovery_vtxo(self, outpoint: str, leaves: Sequence[bytes]) -> RecoveryInfo:
         """Keep and watch an output under these leaf scripts. A repeat changes nothing."""
         at, scripts = inputs.outpoints(outpoint)[0], inputs.leaves(leaves)
         with self._link.store.read() as view, inputs.parsing():
             is_stored, script = ANCESTORS.has(view, at.txid), TapTree(scripts).output_script
-            channel = channel_at(view, at)
-            if channel and not find_custom(view, at):
-                raise Refused(f"{at} is saved when its channel opens", "channel_not_open")
+            if not find_custom(view, at):
+                self._link.flows.templates.of(view, at).check_save(view, at)
         traced = None if is_stored else self._query(TraceCoin(at, script), Traced)
         return self._change(Keep(at, scripts, traced.provenance if traced else None))
 
@@ -55,14 +54,18 @@ class Recovery(Errands):
         if not isinstance(txid, str) or not re.fullmatch("[0-9a-f]{64}", txid):
             raise InvalidInput("a txid is 64 hex digits in lower case")
         with self._link.store.read() as view:
-            if channel := channel_at(view, at):
-                raise Refused(f"{at} ends with its channel, {channel.id}: close that")
+            self._link.flows.templates.of(view, at).check_mark_spent(view, at)
         return self._change(MarkSpent(at, txid))
 
     def _change(self, message: Record) -> RecoveryInfo:
         coin = self._ask(RECOVERY, message, RecoveryVtxo)
         with self._link.store.read() as view:
-            return RecoveryInfo.of(view, coin)
+            return self._describe(view, coin)
+
+    def _describe(self, view: View, coin: RecoveryVtxo) -> RecoveryInfo:
+        delay = coin.delay.value if coin.delay else None
+        by = self._link.flows.templates.spender_of(view, coin.outpoint)
+        return RecoveryInfo(coin.outpoint, coin.amount, coin.leaves, coin.expires_at, delay, by)
 
     def _delay(self, value: int) -> Delay:
         if type(value) is not int or value < 0:

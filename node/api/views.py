@@ -152,3 +152,13 @@ def plain(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [plain(item) for item in value]
     return as_json(value) if dataclasses.is_dataclass(value) else value
+
+
+@dataclass(frozen=True, slots=True)
+class RecoveryInfo:
+    outpoint: str
+    amount: int
+    leaves: tuple[bytes, ...]
+    expires_at: int
+    delay: int | None
+    spent_by: str

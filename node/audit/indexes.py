@@ -30,7 +30,7 @@ def check_records(view: View) -> Iterator[Finding]:
 
 
 def check_coins(view: View) -> Iterator[Finding]:
-    categories, sizes, unconfirmed, by_height, buckets = {}, {}, {}, {}, Counter[str]()
+    categories, sizes, unconfirmed, buckets = {}, {}, {}, Counter[str]()
     for key, coin in coins.VTXOS.items(view):
         category = coins.category_of(coin)
         if category is None or key != coin.vtxo.outpoint or coins.ENDED_VTXOS.has(view, key):
@@ -42,8 +42,7 @@ def check_coins(view: View) -> Iterator[Finding]:
             sizes[coins.size_key(coin)] = ""
         if coin.vtxo.unconfirmed:
             unconfirmed[key] = ""
-        if coin.vtxo.counts_blocks:
-            by_height[key] = ""
+    by_height = {key: "" for key, coin in coins.COINS.items(view) if coin.vtxo.counts_blocks}
     for utxo in coins.UTXOS.values(view):
         buckets[coins.utxo_bucket(utxo)] += utxo.amount
     yield from compare(view, BY_CATEGORY, categories)

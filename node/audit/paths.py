@@ -8,14 +8,14 @@ from functools import lru_cache
 
 from arknode.actors.books.findings import Finding
 from arknode.actors.scripts import tree_of
-from arknode.messages.coins import Vtxo
+from arknode.messages.coins import Lock, Vtxo
 from arknode.protocol.branch import check_offchain_shape
 from arknode.protocol.errors import ProtocolError, VerificationError
 from arknode.protocol.keys import derive_key
 from arknode.protocol.tx import Tx, total
 from arknode.protocol.witness import verify_witnesses
 from arknode.storage.ancestry import COMMITMENTS, ancestor
-from arknode.storage.coins import VTXOS
+from arknode.storage.coins import COINS
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
 
@@ -25,7 +25,7 @@ _PARSED = 256
 
 def check_exit_paths(view: View, verified: set[bytes]) -> Iterator[Finding]:
     checker, xpubs = PathChecker(view, verified), IDENTITY.need(view).xpubs
-    for key, coin in VTXOS.items(view):
+    for key, coin in COINS.items(view):
         try:
             _check_output(coin.vtxo, checker.check(coin.vtxo.outpoint.txid), xpubs)
         except ProtocolError as error:
@@ -85,7 +85,14 @@ def _check_output(vtxo: Vtxo, made_by: Tx, xpubs: tuple[str, ...]) -> None:
     scripts = (lock.script, b"\x6a" + lock.script[1:]) if vtxo.swept else (lock.script,)
     if output.amount != vtxo.amount or output.script not in scripts:
         raise VerificationError(f"its transaction does not pay {vtxo.amount} sat to its script")
-    key = lock.key
-    ours = key.epoch < len(xpubs) and derive_key(xpubs[key.epoch], key.index, key.branch)
-    if ours != lock.owner or tree_of(lock).output_script != lock.script:
+    if (lock.in_balance and not _is_ours(lock, xpubs)) or tree_of(
+        lock
+    ).output_script != lock.script:
         raise VerificationError("its script is not that of the key recorded for it")
+
+
+def _is_ours(lock: Lock, xpubs: tuple[str, ...]) -> bool:
+    key = lock.key
+    return key.epoch < len(xpubs) and lock.owner == derive_key(
+        xpubs[key.epoch], key.index, key.branch
+    )

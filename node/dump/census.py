@@ -21,7 +21,7 @@ from arknode.messages.errors import InvalidInput
 from arknode.messages.runtime import ROOT, Lineage
 from arknode.storage import runtime as tables
 from arknode.storage.balance import BY_CATEGORY, Category
-from arknode.storage.coins import outpoints_in
+from arknode.storage.coins import OUTSIDE_BALANCE, outpoints_in
 
 VTXO = "vtxo"
 STATELESS = "Ready"
@@ -155,6 +155,8 @@ class Census:
             (key.partition(" ")[0] for key, _ in tables.TIMERS.raw(view, within, start)),
         )
         for address, _ in groupby(heapq.merge(*sources)):
+            if kind == VTXO and OUTSIDE_BALANCE.has(view, address.partition("/")[2]):
+                continue
             if address > after and kind_of(address) == kind and address.startswith(within):
                 yield address
 

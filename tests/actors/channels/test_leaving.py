@@ -5,7 +5,7 @@ import pytest
 from arknode import NotFound, Policy
 from arknode.messages.channels import FINAL_SPEND, REFUND
 from arknode.messages.codec import encode
-from arknode.storage.coins import RECOVERY_VTXOS
+from arknode.storage.coins import all_custom
 from arknode.storage.exits import JOBS, STEPS
 from tests.actors.channels.scenes import (
     AMOUNT,
@@ -195,7 +195,7 @@ def test_restart_after_every_commit_of_the_exit(world, bob, way):
         if process.commits == before:
             return worked
         with process.store.read() as view:
-            rows = (*JOBS.values(view), *STEPS.values(view), *RECOVERY_VTXOS.values(view))
+            rows = (*JOBS.values(view), *STEPS.values(view), *all_custom(view))
             state = b"".join(map(encode, (*rows, alice._channel(id))))
         if (point := (state, min(process.commits - started, PASS_COMMITS))) not in seen:
             if state not in seen:
