@@ -7,9 +7,12 @@ checked in both directions: a wrong value fails the turn that made it, not the o
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import enum
 import functools
+import inspect
+import sys
 import threading
 import types
 import typing
@@ -26,6 +29,10 @@ MAX_MESSAGE = MAX_BYTES // 2
 _SMALL = 1 << 18
 _HARMLESS = 1_024
 _RECALLED_ROWS, _RECALLED_BYTES = 512, 4_096
+_STORABLE = (
+    "Use int, float, bool, str, bytes, an enum, tuple[X, ...], dict[str, X], X | None, "
+    "a dataclass or a record"
+)
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
@@ -62,7 +69,7 @@ class Record:
 RECORDS: dict[str, type[Record]] = {}
 
 
-@dataclass_transform(frozen_default=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 def record(tag: str, version: int = 1) -> Callable[[type[R]], type[R]]:
     """Make a `Record` subclass a frozen dataclass, stored under a tag that never changes."""
 
@@ -79,12 +86,43 @@ def register(tag: str, version: int = 1) -> Callable[[type[R]], type[R]]:
         known = RECORDS.get(tag)
         if known and (known.__module__, known.__qualname__) != (cls.__module__, cls.__qualname__):
             raise CodecError(f"tag {tag!r} already belongs to {known.__qualname__}")
+        if not is_ours(cls):  # A test checks ours, so that start-up need not.
+            check_fields(cls)
         cls.TAG, cls.VERSION = tag, version
         RECORDS[tag] = cls
         _recent.cache_clear()  # A reloaded module gives an old tag a new class.
         return cls
 
     return define
+
+
+def is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("arknode.")
+
+
+def check_fields(cls: type) -> None:
+    """Name any field that could never be stored, in this dataclass or in one that it holds."""
+    source = _Source(reading=False)
+    source.dataclasses.append(cls)
+    for each in source.dataclasses:  # It grows as fields are met.
+        for name, hint in known_hints(each).items():
+            source.where = f"{each.__name__}.{name}"
+            try:
+                source.convert(hint, "value")
+            except TypeError as error:
+                raise CodecError(f"{error}. {_STORABLE}") from None
+
+
+def known_hints(cls: type) -> dict[str, Any]:
+    """The types of its stored fields, less those that name a class not yet defined."""
+    hints: dict[str, Any] = {}
+    for field in dataclasses.fields(cls):
+        owner = next((c for c in cls.__mro__ if field.name in inspect.get_annotations(c)), cls)
+        names = {**vars(owner), **getattr(sys.modules.get(owner.__module__), "__dict__", {})}
+        holder = types.SimpleNamespace(__annotations__={field.name: field.type})
+        with contextlib.suppress(NameError, AttributeError):
+            hints |= typing.get_type_hints(holder, names) if field.init else {}
+    return hints
 
 
 class _PerThread(threading.local):
@@ -195,6 +233,8 @@ class _Source:
         self.reading = reading
         self.scope: dict[str, Any] = {"wrong": _wrong}
         self.where = ""
+        self.dataclasses: list[type] = []
+        """The untagged ones that it has met."""
 
     def name(self, value: object) -> str:
         name = f"n{len(self.scope)}"
@@ -217,9 +257,9 @@ class _Source:
             rest = tuple(arg for arg in args if arg is not types.NoneType)
             inner = self.convert(rest[0], var) if len(rest) == 1 else self.tagged(rest, var)
             return inner if rest == args else f"(None if {var} is None else {inner})"
-        if origin is tuple:
+        if origin is tuple and args:
             return self.sequence(args, var)
-        if origin in (dict, Mapping):
+        if origin in (dict, Mapping) and args:
             if not (isinstance(args[0], type) and issubclass(args[0], int | str | bytes)):
                 raise TypeError(f"{self.where} has keys that cannot be stored: {args[0]}")
             key, item = self.name(None), self.name(None)
@@ -251,6 +291,8 @@ class _Source:
             return self.checked(made, f"isinstance({var}, str)", var, cls.__name__)
         if not dataclasses.is_dataclass(cls):
             raise TypeError(f"{self.where} has a type that cannot be stored: {cls.__name__}")
+        if cls not in self.dataclasses:
+            self.dataclasses.append(cls)
         table = self.name(_READERS if self.reading else _WRITERS)
         test = f"type({var}) is {'list' if self.reading else name}"
         made = self.checked(f"{table}[{name}]({var})", test, var, cls.__name__)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from dataclasses import field
 
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import Lock
@@ -64,7 +65,7 @@ class Survey(LiveEffect):
 @record("restore.surveyed")
 class Surveyed(Record):
     survey: Survey
-    xpubs: tuple[str, ...]
+    xpubs: tuple[str, ...] = field(repr=False)
     """Of every epoch up to the surveyed one, if that was used."""
     used: tuple[Lock, ...]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from dataclasses import field
 
 from arknode.messages.actions import Action, Kind, Payment
 from arknode.messages.codec import Record, record
@@ -84,7 +85,7 @@ class DeriveKey(Effect):
 @record("rotation.key_derived")
 class KeyDerived(Record):
     epoch: int
-    xpub: str
+    xpub: str = field(repr=False)
 
 
 @record("rotation.schedule")

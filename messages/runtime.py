@@ -195,6 +195,16 @@ class DeadLetter(Record):
     mail: Mail
     reason: str
     at: float
+    traceback: tuple[str, ...] = ()
+
+
+@record("runtime.system")
+class SystemMark(Record):
+    """The store holds a host's actors and no wallet."""
+
+    created_at: float
+    salt: bytes = field(repr=False)
+    """Keys the pseudonyms of its redacted dumps."""
 
 
 @record("runtime.seen")

@@ -1,9 +1,14 @@
-"""All that a host program needs to write durable actors of its own."""
+"""All that a host program needs to write durable actors and flows of its own, and to run them."""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
 from arknode.actors.books import ledger
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.books.findings import Finding
+from arknode.actors.flow import Flow
+from arknode.actors.machine import Diagram, Machine, Step
+from arknode.actors.runtime.actor import DurableActor, Keyed, Unexpected
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import address_of
@@ -26,24 +31,43 @@ from arknode.messages.runtime import (
 from arknode.messages.wallet import WALLET, NewAddress, Send, Submit
 from arknode.storage.wallet import IDENTITY
 
+if TYPE_CHECKING:
+    from arknode.api.system import System
+
 __all__ = [
     "Answer",
     "ChildFailed",
+    "Diagram",
     "DurableActor",
     "Effect",
     "EffectFailed",
     "Emit",
+    "Finding",
+    "Flow",
     "Handler",
+    "Keyed",
+    "Machine",
     "OperationEnded",
     "Record",
     "Retry",
     "Started",
+    "Step",
+    "System",
     "Turn",
     "Unexpected",
     "pay",
     "receive",
     "record",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`System` brings threads and locks, which a module that only defines actors does without."""
+    if name != "System":
+        raise AttributeError(f"module 'arknode.host' has no attribute {name!r}")
+    from arknode.api.system import System
+
+    return System
 
 
 def pay(
@@ -55,6 +79,7 @@ def pay(
     """
     if not (key := inputs.text(key, "an idempotency key")):
         raise InvalidInput("a payment from a turn needs an idempotency key")
+    _need_wallet(turn)
     request = Send((payment_to(turn.txn, turn.now, to, amount),))
     submit = Submit(request, key, label=inputs.text(label, "a label"))
     action = turn.call_for(WALLET, submit, Action)
@@ -67,7 +92,14 @@ def pay(
 
 def receive(turn: Turn, label: str = "", amount: Amount | None = None) -> str:
     """A fresh address, as from `Node.receive`, that is given out only if this turn commits."""
+    _need_wallet(turn)
     asked = None if amount is None else inputs.sats(amount)
     request = NewAddress(Purpose.VTXO, True, inputs.text(label, "a label"), asked)
     own = turn.call_for(WALLET, request, OwnScript)
     return address_of(own.lock, IDENTITY.need(turn.txn).network)
+
+
+def _need_wallet(turn: Turn) -> None:
+    """A crash, where a refusal would drop told mail in silence."""
+    if IDENTITY.is_empty(turn.txn):
+        raise RuntimeError("a System has no wallet: give this actor to Node.open")

@@ -25,15 +25,12 @@ from arknode.api.payments import Payments
 from arknode.api.restoring import Restoring
 from arknode.api.rotation import Rotation
 from arknode.api.settling import Settling
-from arknode.api.upkeep import Upkeep
-from arknode.engine import outside, shutdown
-from arknode.engine.link import Link
+from arknode.engine import guests, outside, shutdown
 from arknode.engine.local import LocalLink
-from arknode.engine.wiring import Extensions, check_guests
+from arknode.engine.wiring import Extensions, own_kinds
 from arknode.home import setup
 from arknode.home.config import Config, checked, url_list
 from arknode.home.layout import Directory
-from arknode.messages.errors import NotRunning
 from arknode.messages.runtime import Effect
 
 log = logging.getLogger("arknode.chain")
@@ -50,7 +47,6 @@ class Node(
     Restoring,
     Packages,
     Hosting,
-    Upkeep,
 ):
     """Safe to use from any thread. Each call that moves money is on disk before it returns."""
 
@@ -86,8 +82,12 @@ class Node(
         `fallback_esplora` lists servers to fail over to. Each source is probed, and `on_warning`
         hears of whatever one lacks that a wallet can do without.
         """
-        path, actors = Path(directory).expanduser(), tuple(actors)
-        check_guests(actors)  # Before there is a wallet that a second try would run into.
+        path, actors, flows = Path(directory).expanduser(), tuple(actors), tuple(flows)
+        # Before there is a wallet that a second try would run into.
+        brought = [actor for flow in flows for actor in flow.actors(policy or Policy())]
+        guests.check_actors([*brought, *actors], own_kinds())
+        if not flows:  # A flow makes its handlers only once there is a wallet.
+            guests.check_handlers(actors, guests.merge_handlers(handlers or {}))
         policy = policy and checked(policy)
         cookie = os.path.abspath(os.path.expanduser(bitcoind_cookie)) if bitcoind_cookie else ""
         config = Config(operator, esplora, bitcoind, cookie, bitcoind_user, bitcoind_password)
@@ -134,22 +134,6 @@ class Node(
         node = cls(LocalLink(path, passphrase, automatic, policy, extensions))
         shutdown.close_at_exit(node)
         return node
-
-    @classmethod
-    def connect(cls, directory: Directory) -> Self:
-        """Use the node that is running in this directory, from any process. Needs no passphrase."""
-        link = Link.to(Path(directory).expanduser())
-        if not link.is_running():
-            link.close()
-            raise NotRunning(f"no node is running in {directory}: start one with `arknode run`")
-        return cls(link)
-
-    def run_until_signalled(self) -> None:
-        """For a main thread with nothing else to do: wait for SIGINT or SIGTERM, then close."""
-        try:
-            shutdown.await_signal(lambda: not self._closed and self._link.is_running())
-        finally:
-            self.close()
 
     def mnemonic(self, passphrase: str | None = None) -> str:
         """The words to write down. Read from the seed file, which may need its passphrase."""

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
-import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
-from arknode.api.awaitables import Awaitables
 from arknode.api.events import EventStream
 from arknode.api.exit_views import ExitInfo, ExitTx, export, list_exits
-from arknode.api.guard import guard_methods
+from arknode.api.inspection import Inspection
 from arknode.api.key_views import KeyInfo, read_keys
 from arknode.api.operation import Operation
 from arknode.api.operator_views import OperatorInfo, read_operator
 from arknode.api.views import Movement, OnchainInfo, VtxoInfo
 from arknode.engine.link import Link
 from arknode.home.layout import SPARE_ADDRESSES, Directory
-from arknode.messages import catalog
 from arknode.messages.actions import Kind, Status
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.protocol.network import Network
@@ -33,56 +29,18 @@ if TYPE_CHECKING:
     from arknode.api.backup import Backup
     from arknode.api.health import Health
     from arknode.audit import Audit
-    from arknode.dump.model import DeadLetterInfo, Dump, OperationTrace
-    from arknode.dump.snapshot import Snapshot
 
 MAX_NAME_BYTES = 256
 
 
-class Reader:
+class Reader(Inspection):
     """Reads the store alone: no passphrase, no network, and a node may be running or not."""
 
-    def __init__(self, link: Link) -> None:
-        catalog.load_all()
-        self._link = link
-        self._closed = False
-        self._closing = threading.RLock()
-
-    def __init_subclass__(cls) -> None:
-        if cls.__module__.startswith("arknode."):
-            guard_methods(cls)
+    _needs_wallet = True
 
     @staticmethod
     def of(directory: Directory) -> Reader:
         return Reader(Link.to(Path(directory).expanduser()))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aio.close()
-
-    def close(self) -> None:
-        """Safe to repeat, from any thread."""
-        with self._closing:
-            if not self._closed:
-                self._closed = True
-                self._link.close()
-
-    @property
-    def aio(self) -> Awaitables:
-        """The same methods for asyncio: `await node.aio.sync()` never holds up the event loop."""
-        return Awaitables(self)
-
-    @property
-    def directory(self) -> Path:
-        return self._link.directory
 
     @property
     def network(self) -> Network:
@@ -188,30 +146,6 @@ class Reader:
         """Events past a cursor. With `follow`, wait for more, each for up to `timeout` seconds."""
         return EventStream(self._link, after, follow, timeout)
 
-    def dump(
-        self,
-        address: str = "",
-        *,
-        kind: str = "",
-        state: str = "",
-        limit: int = 100,
-        after: str = "",
-        redact: bool = False,
-    ) -> Dump:
-        """Every actor and why it waits, at one instant. For the next page, `after=dump.next`."""
-        with self._snapshot(redact) as snapshot:
-            return snapshot.dump(address, kind=kind, state=state, limit=limit, after=after)
-
-    def dump_html(self, address: str = "", *, redact: bool = False, **filters: Any) -> str:
-        """The dump as one self-contained web page, with the latest traces. Filters as `dump`."""
-        with self._snapshot(redact) as snapshot:
-            return snapshot.page(snapshot.dump(address, **filters))
-
-    def trace(self, id: str, *, redact: bool = False) -> OperationTrace:
-        """The messages that an operation caused, in order, each with the change that it made."""
-        with self._snapshot(redact) as snapshot:
-            return snapshot.trace(id)
-
     def audit(self) -> Audit:
         """Check owners, indexes, books and exit paths, from one snapshot."""
         from arknode.audit import audit
@@ -233,19 +167,3 @@ class Reader:
         from arknode.api.backup import take
 
         return take(self._link, Path(path).expanduser(), spare_addresses)
-
-    def dead_letters(self) -> list[DeadLetterInfo]:
-        """Messages that their actor could not handle, oldest first."""
-        with self._snapshot(False) as snapshot:
-            return snapshot.dead_letters()
-
-    @contextlib.contextmanager
-    def _snapshot(self, redact: bool) -> Iterator[Snapshot]:
-        from arknode.dump.snapshot import Snapshot  # It loads every actor, which takes a while.
-
-        running = self._link.is_running()
-        with self._link.store.read() as view:
-            yield Snapshot(self._link, view, running, redact)
-
-
-guard_methods(Reader)

@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
 
+from arknode.actors.flow import Flow
 from arknode.actors.policy import Policy
+from arknode.actors.rules.exit_policy import ExitResolver
+from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.runtime.outbox import Handler
 from arknode.devnet.clock import START, ManualClock
 from arknode.devnet.network import Devnet
 from arknode.devnet.operator import Settings
+from arknode.dump.model import DeadLetterInfo
 from arknode.engine.wiring import Extensions
 from arknode.home import setup
 from arknode.home.config import Config
+from arknode.messages.runtime import Effect
+from arknode.sim.process import SteppedProcess
+from arknode.sim.system import SimSystem, SystemProcess
 from arknode.sim.wallet import Process, SimNode, plug_in
 
 MAX_STEPS = 1_000_000
@@ -48,6 +58,9 @@ class World:
         )
         self.chain, self.operator = self.devnet.chain, self.devnet.operator
         self.processes: list[Process] = []
+        self.systems: list[SystemProcess] = []
+        self.noted_dead_letters: dict[Path, list[DeadLetterInfo]] = {}
+        self._expected_dead: list[str] = []
 
     def __enter__(self) -> Self:
         return self
@@ -56,7 +69,7 @@ class World:
         self.close()
 
     def close(self) -> None:
-        for process in list(self.processes):
+        for process in self._everyone():
             process.close()
         self.devnet.close()
 
@@ -70,26 +83,71 @@ class World:
         *,
         mnemonic: str | None = None,
         bip39_passphrase: str = "",
+        passphrase: str | None = None,
+        automatic: bool | None = None,
         policy: Policy | None = None,
+        actors: Iterable[DurableActor] = (),
+        handlers: Mapping[type[Effect], Handler] | None = None,
+        exit_resolvers: Iterable[ExitResolver] = (),
+        flows: Iterable[Flow] = (),
         batch_size: int = 256,
         extensions: Extensions | None = None,
     ) -> SimNode:
-        """Open the wallet of that name, which is made first if it is new."""
-        directory = self.directory / name
+        """Open the wallet of that name as `Node.open` would. It is made first if it is new."""
+        directory, more = self.directory / name, extensions or Extensions()
         if not directory.exists():
             outside, _ = plug_in(self, client=name)
-            setup.create(directory, _NOWHERE, outside, mnemonic, bip39_passphrase)
-        process = Process(
-            self, directory, policy or Policy(), batch_size, extensions or Extensions()
+            setup.create(directory, _NOWHERE, outside, mnemonic, bip39_passphrase, passphrase)
+        policy = policy or Policy()
+        policy = policy if automatic is None else replace(policy, automatic=automatic)
+        extensions = Extensions(
+            (*more.actors, *actors),
+            {**more.handlers, **(handlers or {})},
+            (*more.exit_resolvers, *exit_resolvers),
+            (*more.flows, *flows),
         )
+        process = Process(self, directory, policy, batch_size, extensions, passphrase)
         self.processes.append(process)
         self.settle()
         return SimNode(process)
 
+    def system(
+        self,
+        name: str,
+        *,
+        actors: Iterable[DurableActor],
+        handlers: Mapping[type[Effect], Handler] | None = None,
+        batch_size: int = 256,
+    ) -> SimSystem:
+        """Open a host's actors alone, as `host.System.open` would."""
+        directory = self.directory / name
+        process = SystemProcess(self, directory, tuple(actors), handlers or {}, batch_size)
+        self.systems.append(process)
+        self.settle()
+        return SimSystem(process)
+
+    def expect_dead_letters(self, address: str) -> None:
+        """Those to this address, in which `*` stands for any text, do not fail the test."""
+        self._expected_dead.append(address)
+
+    def unexpected_dead_letters(self) -> list[DeadLetterInfo]:
+        """Of every wallet and system, open or closed. The pytest plugin fails a test for these."""
+        for process in self._everyone():
+            process.note_dead_letters()
+        return [
+            letter
+            for letters in self.noted_dead_letters.values()
+            for letter in letters
+            if not any(fnmatchcase(letter.address, wanted) for wanted in self._expected_dead)
+        ]
+
+    def _everyone(self) -> list[SteppedProcess]:
+        return [*self.processes, *self.systems]
+
     def step(self) -> bool:
         """Give everything one small turn, with time standing still. False if nothing moved."""
         moved = False
-        for process in list(self.processes):
+        for process in self._everyone():
             moved |= process.commit()
             moved |= process.work()
             moved |= process.listen()
@@ -104,7 +162,7 @@ class World:
         return True
 
     def next_deadline(self) -> float | None:
-        deadlines = [self.devnet.next_deadline(), *(p.next_deadline() for p in self.processes)]
+        deadlines = [self.devnet.next_deadline(), *(p.next_deadline() for p in self._everyone())]
         return min((at for at in deadlines if at is not None), default=None)
 
     def settle(self) -> None:

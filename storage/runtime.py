@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import struct
 
 from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, encode
-from arknode.messages.errors import InvalidInput, Overloaded
+from arknode.messages.errors import InvalidInput, KeyConflict, Overloaded
 from arknode.messages.runtime import (
     Answer,
     DeadLetter,
@@ -17,6 +18,7 @@ from arknode.messages.runtime import (
     Mail,
     Post,
     Seen,
+    SystemMark,
     Timer,
 )
 from arknode.storage.migrations import META
@@ -36,9 +38,14 @@ MAIL_ASIDE = Table("mail_aside", Mail)  # Rows of MAIL and DUE whose actor this 
 DUE_ASIDE = Index("due_aside")
 SEEN = Table("seen", Seen)
 SEEN_SINCE = Index("seen_since")  # "<seconds><id>", for ids that have their answer.
+REQUEST_KEYS = Index("request_key")  # A caller's idempotency key, to the id that it stands for.
+SHAPES = Index("shape")  # "version tag", to the names in a host's record.
+SYSTEM = Table("system", SystemMark)
 
 REMEMBER_SECONDS = 24 * 3600
 MAX_ID = 400
+MAX_REQUEST_KEY = 256
+_KEYED = "keyed:"
 MAX_POSTS = 10_000
 
 _TIME = struct.Struct(">d")  # Exact, and sorts as the number does unless negative.
@@ -80,6 +87,28 @@ def check_id(id: str) -> None:
         raise InvalidInput(f"a request id is printable text of at most {MAX_ID} bytes")
 
 
+def keyed_id(key: str, to: str, body: bytes) -> str:
+    """The id that every repeat of this request has, and no other request."""
+    if not (
+        isinstance(key, str) and key.isprintable() and 0 < len(key.encode()) <= MAX_REQUEST_KEY
+    ):
+        raise InvalidInput(f"an idempotency key is printable text of 1 to {MAX_REQUEST_KEY} bytes")
+    digest = hashlib.blake2b(f"{to} ".encode() + body, digest_size=16).hexdigest()
+    return f"{_KEYED}{digest} {key}"
+
+
+def bind_key(txn: Txn, id: str) -> None:
+    """Keep the key in this id, if it has one, from any other request until the id is forgotten."""
+    if key := _key_in(id):
+        if REQUEST_KEYS.get(txn, key) not in (None, id):
+            raise KeyConflict(f"the key {key!r} was used for another message or address")
+        REQUEST_KEYS.put(txn, key, id)
+
+
+def _key_in(id: str) -> str:
+    return id.partition(" ")[2] if id.startswith(_KEYED) else ""
+
+
 def mark_seen(txn: Txn, id: str, now: float) -> bool:
     """False if the id is taken. Forgets a few old ones too, so that the marks never pile up."""
     if SEEN.has(txn, id):
@@ -90,6 +119,7 @@ def mark_seen(txn: Txn, id: str, now: float) -> bool:
         if key < horizon:
             SEEN_SINCE.delete(txn, key)
             SEEN.delete(txn, key[16:])
+            REQUEST_KEYS.delete(txn, _key_in(key[16:]))
     return True
 
 
@@ -108,6 +138,7 @@ def answer_to(view: View, id: str) -> Answer | None:
 def leave_post(txn: Txn, id: str, to: str, message: Record) -> None:
     """Hand a command to the node, from any process. `answer_to` gives its outcome."""
     check_id(id)
+    bind_key(txn, id)
     number = META.add(txn, "posts")
     if POSTS.has(txn, ordinal(number - MAX_POSTS)):
         raise Overloaded(f"{MAX_POSTS} commands are already waiting; try again later")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
+from itertools import islice
 
 from arknode.messages.runtime import Trace
 from arknode.storage.migrations import META
@@ -44,6 +45,16 @@ def filed_under(view: View, cause: str) -> Iterator[tuple[str, bytes]]:
 
 def ever_filed(view: View, cause: str) -> int:
     return LENGTHS.get(view, _folder(cause))
+
+
+def latest(view: View) -> Iterator[tuple[str, bytes]]:
+    """The oldest kept turn of each trace, the trace that began last first."""
+    for key, _ in FOLDERS.raw(view, reverse=True):
+        yield from islice(TURNS.raw(view, key[16:]), 1)
+
+
+def is_filed_under(key: str, cause: str) -> bool:
+    return key.startswith(_folder(cause))
 
 
 def _folder(cause: str) -> str:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pykka
 
 from arknode.messages.codec import Record
-from arknode.messages.runtime import ROOT
+from arknode.messages.runtime import ROOT, Effect
 
 if TYPE_CHECKING:
     from pykka._envelope import Envelope
@@ -22,6 +23,23 @@ class Unexpected(Exception):
 
     def __init__(self, message: object) -> None:
         super().__init__(f"unexpected message {type(message).__name__}")
+
+
+@dataclass(frozen=True, slots=True)
+class Keyed:
+    """A message under an idempotency key, for an `ActorRef`, whose methods take nothing else."""
+
+    message: Record
+    key: str
+
+
+def unwrap(envelope: Envelope[Any]) -> tuple[Record, str | None]:
+    """Its message, and its key if it has one."""
+    sent = envelope.message
+    message, key = (sent.message, sent.key) if isinstance(sent, Keyed) else (sent, None)
+    if not isinstance(message, Record):
+        raise TypeError("a durable actor takes only records; it has no proxy and no stop")
+    return message, key
 
 
 class StoredInbox:
@@ -56,6 +74,8 @@ class DurableActor(pykka.Actor):
     """A singleton lives at the address `kind`, and is told `Started` at each start."""
     urgent: ClassVar[bool] = False
     """Mail and timers of an urgent kind overtake all others, and are never refused."""
+    needs_handlers: ClassVar[tuple[type[Effect], ...]] = ()
+    """Effects that it starts. Opening fails, and names it, if one has no handler."""
 
     @abc.abstractmethod
     def receive(self, turn: Turn, message: Record) -> Record | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 
-from arknode.actors.runtime import retry, timers
+from arknode.actors.runtime import retry, timers, tracebacks
 from arknode.actors.runtime.absent import is_absent
 from arknode.actors.runtime.mailboxes import Mailboxes
 from arknode.actors.runtime.supervision import count_crash
-from arknode.actors.runtime.turn import Batch, actor_at
+from arknode.actors.runtime.turn import Batch, NoHandler, actor_at
 from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, decode, encode
 from arknode.messages.errors import ActorFailed, ArknodeError, NotFound, Refused
 from arknode.messages.runtime import Answer, DeadLetter, Lineage, Mail, Problem, Started
@@ -113,8 +113,8 @@ class Delivery:
             raise
         except Exception as error:
             mail.attempts += 1
-            if retry.FAILED_MAIL.gives_up(mail.attempts):
-                return self._bury(mail, Problem.of(error).message)
+            if isinstance(error, NoHandler) or retry.FAILED_MAIL.gives_up(mail.attempts):
+                return self._bury(mail, Problem.of(error).message, tracebacks.outline(error))
             if timer:
                 timers.give_back(batch.txn, mail, timer)
             return self._retry_later(mail, message)
@@ -125,9 +125,10 @@ class Delivery:
         self._unwritten[mail.seq] = mail
         self._mailboxes.back_off((mail, message), _ordering_key(message))
 
-    def _bury(self, mail: Mail, reason: str) -> None:
+    def _bury(self, mail: Mail, reason: str, traceback: tuple[str, ...] = ()) -> None:
         log.error("mail %d to %s is a dead letter: %s", mail.seq, mail.to, reason)
-        tables.DEAD.put(self.batch.txn, ordinal(mail.seq), DeadLetter(mail, reason, self.batch.now))
+        letter = DeadLetter(mail, reason, self.batch.now, traceback)
+        tables.DEAD.put(self.batch.txn, ordinal(mail.seq), letter)
         self._finish(mail, ActorFailed(f"{mail.to} could not handle the request: {reason}"))
 
     def _finish(self, mail: Mail, outcome: Outcome) -> None:

@@ -7,19 +7,20 @@ import logging
 import random
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pykka
 
-from arknode.actors.runtime import absent, retry, timers
-from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.runtime import absent, retry, shapes, timers
+from arknode.actors.runtime.actor import DurableActor, unwrap
 from arknode.actors.runtime.delivery import Delivery
 from arknode.actors.runtime.intake import Future, Intake, Request, admit_posts
 from arknode.actors.runtime.mailboxes import Mailboxes
 from arknode.actors.runtime.outbox import Executor, Handler, Outbox, Report
 from arknode.actors.runtime.supervision import Root
 from arknode.actors.runtime.turn import Batch, actor_at
-from arknode.messages.codec import MAX_MESSAGE, Record, encode
+from arknode.messages.codec import MAX_MESSAGE, RECORDS, Record, encode, is_ours
 from arknode.messages.errors import NotRunning, Overloaded, StoreError
 from arknode.messages.runtime import Effect
 from arknode.storage import runtime as tables
@@ -55,8 +56,12 @@ class Dispatcher:
         """Why the last commit failed, until one succeeds."""
         self.on_arrival: Callable[[], None] = lambda: None
         self.on_commit: Callable[[], None] = lambda: None
-        self.wait: Callable[[Future], Any] = lambda future: future.get()
-        """How a `tell` waits for its commit; the simulator steps instead of blocking."""
+        self.wait: Callable[[Future, float | None], Any] | None = None
+        """Where no thread steps, how a ref's caller gets a future's value within a timeout."""
+        self.closed_because = ""
+        self._closed = threading.Event()
+        self._has_guests = not all(is_ours(type(actor)) for actor in self.actors.values())
+        self._shapes_published = 0
         self.batch_size = batch_size
         self._rng, self._max_mail = rng, max_mail
         self._urgent_kinds = frozenset(kind for kind, actor in self.actors.items() if actor.urgent)
@@ -81,6 +86,8 @@ class Dispatcher:
 
     def close(self, why: str = "the node closed") -> None:
         """Call once nothing steps any more. Stored mail stays for the next start."""
+        self.closed_because = self.closed_because or why
+        self._closed.set()
         self._intake.close(
             NotRunning(f"{why}; the request was not stored"),
             NotRunning(f"{why}; the request is stored and will resume"),
@@ -90,7 +97,9 @@ class Dispatcher:
                 actor._stop()
 
     def ref(self, address: str) -> pykka.ActorRef[Any]:
-        return actor_at(self.actors, address).ref_at(address, self._post_envelope)
+        ref = actor_at(self.actors, address).ref_at(address, self._post_envelope)
+        ref.actor_stopped = self._closed  # A host may give one actor object to several nodes.
+        return ref
 
     def submit(
         self,
@@ -172,8 +181,12 @@ class Dispatcher:
             finally:
                 self._at_work = None
             delivery.close()
+            declared = len(RECORDS)  # A host may import more of its records at any time.
+            if self._has_guests and declared != self._shapes_published:
+                shapes.publish(txn)
             next_timer = tables.next_timer(txn)
         self._stale, self._boot, self._seq = False, batch.boot, batch.seq
+        self._shapes_published = declared
         self._next_timer = next_timer[0] if next_timer else None
         self._failures, self.problem = 0, None
         self.commits += 1
@@ -181,7 +194,7 @@ class Dispatcher:
 
     def _open_batch(self, txn: Txn, starting: bool) -> Batch:
         boot = META.add(txn, "boot") if starting else META.get(txn, "boot")
-        batch = Batch(txn, self.clock(), boot, self.actors, self._rng)
+        batch = Batch(txn, self.clock(), boot, self.actors, self._rng, self.outbox.handlers)
         if not starting and boot != self._boot:
             raise NotRunning("another node has taken over this store")
         if not starting and batch.seq > self._seq:
@@ -229,11 +242,17 @@ class Dispatcher:
         return at_work[1] if at_work and at_work[0] == threading.get_ident() else None
 
     def _post_envelope(self, address: str, envelope: Envelope[Any]) -> None:
-        if not isinstance(envelope.message, Record):
-            raise TypeError("a durable actor takes only records; it has no proxy and no stop")
-        if envelope.reply_to:
-            self.submit(address, envelope.message, future=envelope.reply_to)
-        elif (batch := self._batch_here()) and batch.current:
-            batch.current.tell(address, envelope.message)  # Joins the turn, and is undone with it.
+        message, key = unwrap(envelope)
+        id = "" if key is None else tables.keyed_id(key, address, encode(message, MAX_MESSAGE))
+        reply_to, wait = envelope.reply_to, self.wait
+        if reply_to and wait:
+            reply_to.set_get_hook(partial(wait, self.submit(address, message, id)))
+        elif reply_to:
+            self.submit(address, message, id, future=reply_to)
+        elif (batch := self._batch_here()) and batch.current and not id:
+            batch.current.tell(address, message)  # Joins the turn, and is undone with it.
         else:
-            self.wait(self.submit(address, envelope.message, wants_reply=False))
+            stored = self.submit(address, message, id, wants_reply=False)
+            if wait:
+                wait(stored, None)
+            stored.get()

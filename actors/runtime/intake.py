@@ -14,7 +14,7 @@ from arknode.actors.runtime.delivery import Outcome
 from arknode.actors.runtime.outbox import Report
 from arknode.actors.runtime.turn import Batch
 from arknode.messages.codec import CodecError, Record, decode
-from arknode.messages.errors import ArknodeError
+from arknode.messages.errors import ArknodeError, KeyConflict
 from arknode.messages.runtime import ROOT, Mail, Post
 from arknode.storage import runtime as tables
 
@@ -34,8 +34,15 @@ class Request:
     urgent: bool
     fate: Mail | Outcome = None
     """The mail that it became or joined, else the outcome that its id already has."""
+    conflict: KeyConflict | None = None
 
     def admit(self, batch: Batch) -> None:
+        try:
+            self.conflict = None
+            tables.bind_key(batch.txn, self.id)
+        except KeyConflict as error:
+            self.conflict = error
+            return
         self.fate = mail = Mail(batch.next_seq(), self.to, self.body, id=self.id)
         if not self.id or tables.mark_seen(batch.txn, self.id, batch.now):
             batch.letters.append((mail, self.message))
@@ -95,8 +102,8 @@ class Intake:
         """Call after the sync."""
         for request in stored:
             fate = request.fate
-            if not request.wants_reply:
-                _resolve(request.future, None)
+            if request.conflict or not request.wants_reply:
+                _resolve(request.future, request.conflict)
             elif isinstance(fate, Mail):
                 self._waiters.setdefault(fate.id or fate.seq, []).append(request.future)
             else:

@@ -11,7 +11,7 @@ from typing import Any
 
 from arknode.actors.runtime import retry
 from arknode.actors.runtime.absent import is_absent
-from arknode.actors.runtime.turn import Batch
+from arknode.actors.runtime.turn import Batch, NoHandler
 from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, UnknownTag, decode, encode
 from arknode.messages.errors import Unreachable
 from arknode.messages.runtime import Effect, EffectFailed, Flight, Job, Lane, Problem, Retry
@@ -47,7 +47,7 @@ class Outbox:
         executor: Executor,
         report: Callable[[Report], None],
     ) -> None:
-        self._handlers, self._executor, self._report = handlers, executor, report
+        self.handlers, self._executor, self._report = handlers, executor, report
         self._waiting: list[tuple[float, int, Job]] = []
         self.running: dict[int, Job] = {}
 
@@ -115,7 +115,9 @@ class Outbox:
             self._report(Report(job, message, final=False))
 
         try:
-            result = self._handlers[type(job.effect)](job.effect, emit)
+            if type(job.effect) not in self.handlers:  # Stored by a start that had one.
+                raise NoHandler(type(job.effect))
+            result = self.handlers[type(job.effect)](job.effect, emit)
             if result is not None:
                 encode(result, MAX_MESSAGE)
         except Exception as error:

@@ -7,7 +7,7 @@ import enum
 import logging
 import math
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, TypeVar
 
 from arknode.actors.runtime.actor import DurableActor
@@ -34,6 +34,14 @@ class ChildCrashed(ActorFailed):
     """An actor raised while it was being called. Its writes are undone and its crash counted."""
 
 
+class NoHandler(Exception):
+    """No other try can mend it, so the message is a dead letter at once."""
+
+    def __init__(self, effect: type[Effect]) -> None:
+        name = effect.__name__
+        super().__init__(f"the effect {name} has no handler: pass handlers={{{name}: function}}")
+
+
 def actor_at(actors: Mapping[str, DurableActor], address: str) -> DurableActor:
     actor = actors.get(address.partition("/")[0])
     if actor is None or not is_address(address):
@@ -56,7 +64,9 @@ class Batch:
         boot: int,
         actors: Mapping[str, DurableActor],
         rng: random.Random,
+        handled: Container[type[Effect]],
     ) -> None:
+        self.handled = handled
         self.txn, self.now, self.boot, self.actors, self.rng = txn, now, boot, actors, rng
         self.seq = META.get(txn, "seq")
         self.letters: list[Letter] = []
@@ -244,6 +254,8 @@ class Turn:
         """Its result, or `EffectFailed`, comes back as mail."""
         job = Job(self._batch.next_seq(), self.address, effect, self.cause, self.now)
         data = encode(job, MAX_MESSAGE)  # Even a live one, which `EffectFailed` may carry back.
+        if type(effect) not in self._batch.handled:
+            raise NoHandler(type(effect))
         if effect.LIVE:
             tables.FLIGHTS.put(self.txn, ordinal(job.seq), Flight.of(job))
         else:

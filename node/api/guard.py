@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from arknode.messages.codec import CodecError
-from arknode.messages.errors import ArknodeError, InvalidInput, NotRunning
+from arknode.messages.errors import ArknodeError, InvalidInput, NotRunning, Refused
 from arknode.protocol.errors import ProtocolError
 
 F = typing.TypeVar("F", bound=Callable[..., Any])
@@ -24,21 +24,23 @@ _SCALARS = {bool, int, float, types.NoneType}
 """A wrong one of these may raise nothing: `dry_run="no"` is true. So they are checked first."""
 
 
-def guard_methods(cls: type) -> None:
+def guard_methods(cls: type, needs_wallet: bool) -> None:
     for name, member in list(vars(cls).items()):
         if name.startswith("_") or name == "close":
             continue
         if isinstance(member, classmethod | staticmethod):
             setattr(cls, name, type(member)(guarded(member.__func__)))
         elif inspect.isfunction(member):
-            setattr(cls, name, guarded(member))
+            setattr(cls, name, guarded(member, needs_wallet))
 
 
-def guarded(function: F) -> F:
+def guarded(function: F, needs_wallet: bool = False) -> F:
     @functools.wraps(function)
     def call(*args: Any, **named: Any) -> Any:
         if args and getattr(args[0], "_closed", False):
             raise NotRunning("the node is closed")
+        if needs_wallet and args and not args[0]._has_wallet:
+            raise Refused(f"{args[0].directory} holds a host's actors and no wallet", "no_wallet")
         _check(function, args, named, scalars=True)
         try:
             return function(*args, **named)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import time
+from typing import Any
+
+import pykka
 
 from arknode.cli import secret
 from arknode.engine.link import Link, Predicate
-from arknode.messages.codec import Record
 from arknode.messages.errors import AlreadyRunning, NotRunning, WrongPassphrase
 from arknode.node import Node
 
@@ -19,9 +21,9 @@ class Standby(Link):
 
     _own: Node | None = None
 
-    def ask(self, to: str, message: Record) -> Record | None:
+    def actor(self, address: str) -> pykka.ActorRef[Any]:
         self._take_over()
-        return super().ask(to, message)
+        return super().actor(address)
 
     def wait(self, predicate: Predicate, timeout: float | None) -> bool:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)

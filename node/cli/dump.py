@@ -106,12 +106,15 @@ def dead_letters(
             node.drop_dead_letter(drop)
         output.show({"dropped": drop}, f"Dead letter {drop} is dropped.")
     else:
+        from arknode.dump import text
+
         with session.reader() as reader:
             letters = reader.dead_letters()
         rows = ((x.seq, output.when(x.at), x.address, x.type, x.error) for x in letters)
         columns = ("seq", "when", "to", "message", "reason")
         data = {"dead_letters": [letter.as_json() for letter in letters]}
-        output.show(data, output.table(columns, rows, empty="No dead letters."))
+        details = (line for x in letters for line in ("", *text.dead_letter(x).splitlines()))
+        output.show(data, output.table(columns, rows, empty="No dead letters."), details)
 
 
 def _watch(last: Dump, take: Callable[[], Dump]) -> None:

@@ -22,6 +22,7 @@ def passphrase() -> str | None:
     directory = invocation.directory()
     if not os.path.exists(directory / SEED):
         open_store(directory).close()  # It says more plainly that there is no wallet.
+        return None
     if not setup.needs_passphrase(directory):
         return None
     advice = f"{directory / SEED} is encrypted: give --passphrase-file or set ARKNODE_PASSPHRASE"

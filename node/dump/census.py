@@ -12,9 +12,10 @@ from typing import Any
 
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.turn import MAX_ADDRESS
+from arknode.dump import foreign
 from arknode.dump.model import KindInfo
 from arknode.dump.queues import Queues
-from arknode.dump.records import UNREADABLE, Rows, foreign, name_of_tag
+from arknode.dump.records import UNREADABLE, Foreign, Rows, unknown
 from arknode.messages.codec import CodecError, Record, decode
 from arknode.messages.coins import Expired, Live, PendingForfeit, UnilateralExit
 from arknode.messages.errors import InvalidInput
@@ -61,13 +62,14 @@ class Query:
 class Stored:
     label: str
     value: Any = None
-    """The record; for a host's unknown class, its bare fields."""
+    """The record; for a host's unknown class, a `Foreign`, or else its bare fields."""
     error: str = ""
 
 
 class Census:
     def __init__(self, rows: Rows, classes: Mapping[str, DurableActor], queues: Queues) -> None:
         self._rows, self._classes, self._queues = rows, classes, queues
+        self._coin_kind = VTXO if tables.SYSTEM.is_empty(rows.view) else None
         self.lineage = dict(rows.items(tables.KINDS))
         for kind, actor in classes.items():
             self.lineage[kind] = Lineage(actor.supervisor, actor.singleton)
@@ -86,8 +88,11 @@ class Census:
         try:
             state = decode(data, Record)
         except CodecError as error:
-            if kind not in self._classes and (raw := foreign(data)):
-                return Stored(name_of_tag(raw[0]), raw[2:])
+            if kind not in self._classes:
+                if isinstance(value := foreign.read(self._rows.view, data), Foreign):
+                    return Stored(value.name, value)
+                if raw := unknown(data):
+                    return Stored(raw[0][:80], raw[2:])
             self._rows.note(tables.STATES.name, address, error.message)
             return Stored(UNREADABLE, error=error.message)
         try:
@@ -97,7 +102,11 @@ class Census:
 
     def kinds(self) -> Iterator[KindInfo]:
         for kind in self.order:
-            states = self._vtxo_states() if kind == VTXO else self._states(self.addresses(kind))
+            states = (
+                self._vtxo_states()
+                if kind == self._coin_kind
+                else self._states(self.addresses(kind))
+            )
             health = [h for at, h in self._queues.health.items() if kind_of(at) == kind]
             lineage = self.lineage[kind]
             yield KindInfo(
@@ -125,7 +134,8 @@ class Census:
             after = query.after if kind_of(query.after) == kind else ""
             for address in self._candidates(kind, prefix, after, wanted):
                 stored = self.state_of(address)
-                if wanted in ("", _folded(stored.label)):
+                tag = stored.value.tag if isinstance(stored.value, Foreign) else ""
+                if wanted in ("", _folded(stored.label), _folded(tag)):
                     yield address, stored
 
     def _prefix(self, kind: str, text: str) -> str | None:
@@ -135,7 +145,10 @@ class Census:
         return f"{kind}/{text}" if text else kind
 
     def _candidates(self, kind: str, prefix: str, after: str, state: str) -> Iterable[str]:
-        if kind != VTXO or state in ("", *map(_folded, (Live.__name__, UNREADABLE, ABSENT))):
+        if kind != self._coin_kind or state in (
+            "",
+            *map(_folded, (Live.__name__, UNREADABLE, ABSENT)),
+        ):
             return self.addresses(kind, prefix, after)
         categories = (s for s in Category if _folded(_CATEGORY_STATES.get(s, state)) == state)
         found = (

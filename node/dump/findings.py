@@ -32,7 +32,10 @@ def _process(dump: Dump) -> Iterator[Finding]:
     if dump.running:
         return
     totals = dump.totals
-    if totals.operations or totals.incoming or totals.mail or totals.commands:
+    if not dump.wallet:
+        text = "Its program is not running, so mail, timers and effects wait."
+        yield Finding(TROUBLE if totals.mail or totals.commands else NOTE, "not_running", "", text)
+    elif totals.operations or totals.incoming or totals.mail or totals.commands:
         text = "No node is running, so nothing moves. `arknode sync` or `arknode run` resumes it."
         yield Finding(TROUBLE, "not_running", "", text)
     else:

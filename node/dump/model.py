@@ -81,6 +81,10 @@ class DeadLetterInfo:
     attempts: int
     at: float | None
     error: str
+    message: Any = None
+    """Its fields, abridged as an actor's `details` are. None if they cannot be read."""
+    traceback: tuple[str, ...] = ()
+    """Lines of `module:line in function`, each exception's ending in its type."""
 
     def as_json(self) -> Json:
         return as_json(self)
@@ -269,6 +273,10 @@ class Dump:
     actors: tuple[ActorInfo, ...]
     next: str | None
     """Give it as `after` for the next page."""
+    wallet: bool = True
+    """False for a system of a host's actors alone."""
+    traces: tuple[str, ...] = ()
+    """The latest causes that a host's actors have named, for `trace`."""
 
     def as_json(self) -> Json:
         return as_json(self)

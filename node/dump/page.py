@@ -33,6 +33,7 @@ def render(
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
     taken = "" if dump.redacted else time.strftime(" · %Y-%m-%d %H:%M UTC", time.gmtime(dump.at))
     more = "Only the first actors are listed; `--limit` and the filters show others."
+    machines = tag("div.machines", (_machine(diagram, dump) for diagram in diagrams))
     body = tag(
         "body",
         tag(
@@ -40,21 +41,15 @@ def render(
             tag("h1", "arknode dump"),
             tag(f"p.status.{'running' * dump.running}", text.headline(dump) + taken),
         ),
-        _section("why", "What is the money waiting for?", _findings(dump)),
-        tag(
-            "div.pair",
-            _section("balance", "Balance", _balance(dump)),
-            _section("expiries", "Expiries", _timeline(dump)),
-        ),
+        _section("why", text.question(dump), _findings(dump)),
+        _money(dump) if dump.wallet else None,
         _section(
             "actors",
             "Actors",
             tag("ul.tree", _branch(text.tree(dump), dump)),
             tag("p.muted", _prose(more)) if dump.next else None,
         ),
-        _section(
-            "machines", "State machines", tag("div.machines", (_machine(m, dump) for m in diagrams))
-        ),
+        _section("machines", "State machines", machines) if diagrams else None,
         _section("traces", "Traces", [_trace(t) for t in traces] or tag("p.muted", "None yet.")),
     )
     return f"{_HEAD}<style>{style}</style></head>{body.source}</html>\n"
@@ -62,6 +57,11 @@ def render(
 
 def _section(id: str, title: str, *children: Child) -> Markup:
     return tag("section", tag("h2", title), *children, id=id)
+
+
+def _money(dump: Dump) -> Markup:
+    balance = _section("balance", "Balance", _balance(dump))
+    return tag("div.pair", balance, _section("expiries", "Expiries", _timeline(dump)))
 
 
 def _prose(sentence: str) -> list[Markup | str]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from arknode.dump import foreign
 from arknode.dump.model import DeadLetterInfo, EffectInfo, MailInfo, TimerInfo
-from arknode.dump.records import UNREADABLE, Rows, name_of_tag, type_name, untyped
+from arknode.dump.records import UNREADABLE, Rows, abridged, name_of_tag, type_name, untyped
 from arknode.messages.codec import RECORDS, CodecError, decode
 from arknode.messages.runtime import Flight, Job, Lane, Problem, Timer
 from arknode.storage import runtime as tables
@@ -29,7 +30,8 @@ class Queues:
             self.mail_count[mail.to] += 1
             if len(self.mail[mail.to]) < SHOWN:
                 retries = (mail.attempts, mail.not_before or None)
-                info = MailInfo(mail.seq, type_name(mail.body), mail.sender, mail.cause, *retries)
+                name = type_name(rows.view, mail.body)
+                info = MailInfo(mail.seq, name, mail.sender, mail.cause, *retries)
                 self.mail[mail.to].append(info)
         for flight, live in _flights(rows):
             self.effect_count += 1
@@ -47,8 +49,9 @@ class Queues:
 def dead_letters(rows: Rows) -> Iterator[DeadLetterInfo]:
     for letter in rows.values(tables.DEAD):
         mail = letter.mail
-        route = (mail.seq, mail.to, type_name(mail.body), mail.sender, mail.cause)
-        yield DeadLetterInfo(*route, mail.attempts, letter.at, letter.reason)
+        route = (mail.seq, mail.to, type_name(rows.view, mail.body), mail.sender, mail.cause)
+        content = abridged(foreign.read(rows.view, mail.body)), letter.traceback
+        yield DeadLetterInfo(*route, mail.attempts, letter.at, letter.reason, *content)
 
 
 def timers_of(rows: Rows, address: str) -> list[TimerInfo]:
@@ -60,8 +63,8 @@ def timers_of(rows: Rows, address: str) -> list[TimerInfo]:
             found.append(TimerInfo(name, type(timer.message).__name__, timer.due, timer.cause))
         except CodecError as error:
             match untyped(data):
-                case [_, _, _, float(due), [str(tag), *_], str(cause), *_] if tag not in RECORDS:
-                    found.append(TimerInfo(name, name_of_tag(tag), due, cause))
+                case [_, _, _, float(due), [str(tag), v, *_], str(cause), *_] if tag not in RECORDS:
+                    found.append(TimerInfo(name, name_of_tag(rows.view, tag, v), due, cause))
                 case _:
                     rows.note(tables.TIMERS.name, key, error.message)
                     found.append(TimerInfo(name, UNREADABLE, None, ""))
@@ -73,22 +76,22 @@ def _flights(rows: Rows) -> Iterator[tuple[Flight, bool]]:
         try:
             yield Flight.of(decode(data, Job)), False
         except CodecError as error:
-            if flight := _foreign_job(data):
+            if flight := _foreign_job(rows, data):
                 yield flight, False
             else:
                 rows.note(tables.OUTBOX.name, key, error.message)
     yield from ((flight, True) for flight in rows.values(tables.FLIGHTS))
 
 
-def _foreign_job(data: bytes) -> Flight | None:
+def _foreign_job(rows: Rows, data: bytes) -> Flight | None:
     """A host's effect, read by a process that lacks its class."""
     match untyped(data):
         case [
-            _, _, int(seq), str(origin), [str(tag), *_], str(cause), float(since),
+            _, _, int(seq), str(origin), [str(tag), version, *_], str(cause), float(since),
             int(attempts), float(not_before), problem, *_,
         ] if tag not in RECORDS:  # fmt: skip
             last = Problem(str(problem[2]), str(problem[3])) if problem else None
-            name = name_of_tag(tag)
+            name = name_of_tag(rows.view, tag, version)
             return Flight(seq, origin, name, Lane.HOST, cause, since, attempts, not_before, last)
     return None
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import msgpack
 
+from arknode.actors.runtime import shapes
 from arknode.dump.model import Unreadable, Word
 from arknode.messages.codec import RECORDS, CodecError, Record, decode
 from arknode.messages.runtime import Problem
@@ -20,6 +21,15 @@ V = TypeVar("V", bound=Record)
 
 UNREADABLE = "Unreadable"
 _ITEMS, _DEPTH, _BYTES, _TEXT = 8, 6, 40, 400
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Foreign:
+    """Stands for an instance of a class that only a host program has."""
+
+    name: str
+    tag: str
+    fields: dict[str, Any]
 
 
 class Rows:
@@ -62,25 +72,32 @@ def untyped(data: bytes) -> list[Any] | None:
     return raw if isinstance(raw, list) and len(raw) > 1 and isinstance(raw[0], str) else None
 
 
-def foreign(data: bytes) -> list[Any] | None:
+def unknown(data: bytes) -> list[Any] | None:
     """The same, if it is sound but its class belongs to another program."""
     raw = untyped(data)
     return raw if raw and raw[0] not in RECORDS else None
 
 
-def type_name(data: bytes) -> str:
+def type_name(view: View, data: bytes) -> str:
     raw = untyped(data)
-    return name_of_tag(raw[0]) if raw else UNREADABLE
+    return name_of_tag(view, raw[0], raw[1]) if raw else UNREADABLE
 
 
-def name_of_tag(tag: str) -> str:
-    return RECORDS[tag].__name__ if tag in RECORDS else tag[:80]
+def name_of_tag(view: View, tag: str, version: object) -> str:
+    if tag in RECORDS:
+        return RECORDS[tag].__name__
+    match shapes.published(view, tag, version):
+        case {"class": str(name)}:
+            return name
+    return tag[:80]
 
 
 def abridged(value: Any, depth: int = _DEPTH) -> Any:
     """A record as JSON values, without its bulk: transactions, long lists, deep nesting."""
     if isinstance(value, enum.Enum):
         return Word(value.value)
+    if isinstance(value, Word):
+        return value
     if isinstance(value, str):
         return value[:_TEXT]
     if isinstance(value, bytes):
@@ -93,10 +110,11 @@ def abridged(value: Any, depth: int = _DEPTH) -> Any:
     if depth and isinstance(value, dict):
         pairs = islice(value.items(), _ITEMS)
         return {str(abridged(key, 0)): abridged(item, depth - 1) for key, item in pairs}
+    name = value.name if isinstance(value, Foreign) else type(value).__name__
     if depth and dataclasses.is_dataclass(value):
-        fields = {Word(name): abridged(item, depth - 1) for name, item in _shown(value)}
-        return {Word("@"): Word(type(value).__name__), **fields}
-    return Word(f"({type(value).__name__})")
+        fields = {Word(key): abridged(item, depth - 1) for key, item in _shown(value)}
+        return {Word("@"): Word(name), **fields}
+    return Word(f"({name})")
 
 
 def problem_in(value: Any, depth: int = 2) -> Problem | None:
@@ -110,5 +128,7 @@ def problem_in(value: Any, depth: int = 2) -> Problem | None:
 
 def _shown(value: Any) -> Iterator[tuple[str, Any]]:
     """A field that its class keeps out of `repr` stays out of dumps."""
+    if isinstance(value, Foreign):
+        return iter(value.fields.items())
     fields = dataclasses.fields(value)
     return ((field.name, getattr(value, field.name)) for field in fields if field.repr)

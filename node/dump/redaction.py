@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from arknode.dump.model import Word
 from arknode.messages.coins import Identity
 from arknode.messages.errors import ArknodeError
-from arknode.messages.runtime import Problem
+from arknode.messages.runtime import Problem, SystemMark
 
 T = TypeVar("T")
 
@@ -24,6 +24,7 @@ _KEPT = {
     *("version", "network", "running", "starts", "redacted", "totals", "kinds", "complete"),
     *("kind", "supervisor", "state", "status", "stage", "type", "lane", "before", "after", "table"),
     *("live", "seq", "attempts", "restarts", "escalations", "mail_count", "count", "boot", "exits"),
+    "wallet",
 }
 _TIMES = {"at", "since", "due", "created_at", "retry_at", "refresh_at", "critical_at", "expires_at"}
 _ADDRESSES = {"address", "sender", "owner", "next"}
@@ -31,18 +32,20 @@ _OWN_WORDS = {"waiting_for", "note", "name"}
 _WORD = re.compile(r"(?![a-f]{8})[A-Za-z][a-z_]{0,23}('s)?|([A-Z][a-z]{2,}){2,5}|[A-Z]{2,5}s?")
 _TOKEN = re.compile(r"""(?<!\w)(['"]).*\1|[^\s,;()]*[^\s,;:.()]""")
 _ERROR_TYPE = re.compile(r"[A-Z]\w{0,40}(?=: )")
+_FRAME = re.compile(r"([\w.]+:\d+ in )?[\w.<>]+")
 _WITHHELD = "(withheld)"
 
 
 class Redactor:
     """The same wallet always gets the same pseudonyms, and nobody else can compute them."""
 
-    def __init__(self, identity: Identity | None) -> None:
+    def __init__(self, identity: Identity | SystemMark | None) -> None:
         if identity is None:
             raise ArknodeError(
                 "cannot redact: the wallet's identity is unreadable", "store_damaged"
             )
-        self._key = hashlib.sha256(b"arknode dump " + identity.xpubs[0].encode()).digest()
+        secret = identity.salt if isinstance(identity, SystemMark) else identity.xpubs[0].encode()
+        self._key = hashlib.sha256(b"arknode dump " + secret).digest()
         self._epoch = identity.created_at
 
     def redact(self, value: T) -> T:
@@ -63,7 +66,7 @@ class Redactor:
     def _field(self, name: str, value: Any) -> Any:
         if name in _KEPT or value is None:
             return value
-        if name == "details":
+        if name in ("details", "message"):
             return self._details(value)
         if isinstance(value, tuple):
             return tuple(self._field(name, item) for item in value)
@@ -82,6 +85,8 @@ class Redactor:
     def _text(self, name: str, text: str) -> str:
         if name == "effects":
             return text
+        if name == "traceback":
+            return text if _FRAME.fullmatch(text) else _WITHHELD
         if name in _ADDRESSES:
             return self.address(text)
         if name in _OWN_WORDS:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.runtime.supervision import Root
 from arknode.actors.wallet.terms import objection
 from arknode.dump import funds, page, tracing
 from arknode.dump.actors import Describer
@@ -41,13 +42,14 @@ T = TypeVar("T")
 LISTED = 100
 """Entries in each list beside the actors; `Totals` has their full sizes."""
 TRACED = 12
-"""Open operations, and latest ones, whose traces a web page holds."""
+"""Open operations, latest ones, and a host's latest causes, whose traces a web page holds."""
 
 
 class Snapshot:
     def __init__(self, link: Link, view: View, running: bool, redact: bool) -> None:
         self._link, self._rows, self._running = link, Rows(view), running
-        self._redactor = Redactor(self._rows.get(IDENTITY)) if redact else None
+        self._has_wallet = tables.SYSTEM.is_empty(view)
+        self._redactor = self._new_redactor() if redact else None
 
     def dump(
         self, address: str = "", kind: str = "", state: str = "", limit: int = 100, after: str = ""
@@ -59,7 +61,7 @@ class Snapshot:
 
     def trace(self, id: str) -> OperationTrace:
         if _is_pseudonym(id):
-            id = self._behind(id, ACTIONS.keys(self._rows.view))
+            id = self._behind(id, chain(ACTIONS.keys(self._rows.view), self._causes()))
         return self._hidden(tracing.gather(self._rows, id))
 
     def page(self, dump: Dump) -> str:
@@ -67,14 +69,15 @@ class Snapshot:
         recent = (id for _, id in HISTORY.items(view, reverse=True))
         ids = dict.fromkeys(chain(islice(OPEN.keys(view), TRACED), islice(recent, TRACED)))
         traces = [self.trace(id) for id in ids if self._rows.get(ACTIONS, id)]
-        return page.render(dump, traces, self._link.flows.diagrams)
+        traces += map(self.trace, islice(self._causes(), TRACED))
+        return page.render(dump, traces, self._link.flows.diagrams if dump.wallet else ())
 
     def dead_letters(self) -> list[DeadLetterInfo]:
         return list(dead_letters(self._rows))
 
     def _take(self, query: Query) -> Dump:
         rows, view = self._rows, self._rows.view
-        classes, policy, failing = _engine_of(self._link)
+        classes, policy, failing = _engine_of(self._link, self._has_wallet)
         queues, operations = Queues(rows), funds.open_operations(rows)
         census = Census(rows, classes, queues)
         describer = Describer(rows, census, queues, operations)
@@ -105,6 +108,8 @@ class Snapshot:
             kinds=kinds,
             actors=actors,
             next=actors[-1].address if len(found) > len(actors) else None,
+            wallet=self._has_wallet,
+            traces=tuple(islice(self._causes(), TRACED)),
             # These two come last, as they tell of every row that was read above.
             unreadable=_listed(rows.unreadable.values()),
             totals=Totals(
@@ -119,6 +124,16 @@ class Snapshot:
             ),
         )
 
+    def _causes(self) -> Iterable[str]:
+        """Only a store that has had a host's actors is searched for their traces."""
+        view = self._rows.view
+        own = wiring.own_kinds() if self._has_wallet else {ROOT}
+        return () if own >= set(tables.KINDS.keys(view)) else tracing.hosts_causes(self._rows)
+
+    def _new_redactor(self) -> Redactor:
+        rows = self._rows
+        return Redactor(rows.get(IDENTITY) if self._has_wallet else rows.get(tables.SYSTEM))
+
     def _hidden(self, value: T) -> T:
         return self._redactor.redact(value) if self._redactor else value
 
@@ -130,7 +145,7 @@ class Snapshot:
         return f"{kind}/{self._behind(key, (a[len(kind) + 1 :] for a in census.addresses(kind)))}"
 
     def _behind(self, pseudonym: str, names: Iterable[str]) -> str:
-        redactor = Redactor(self._rows.get(IDENTITY))
+        redactor = self._new_redactor()
         for name in names:
             if redactor.pseudonym(name) == pseudonym:
                 return name
@@ -141,13 +156,17 @@ def _is_pseudonym(text: str) -> bool:
     return isinstance(text, str) and PSEUDONYM.fullmatch(text) is not None
 
 
-def _engine_of(link: Link) -> tuple[Mapping[str, DurableActor], Policy, list[Trouble]]:
+def _engine_of(
+    link: Link, has_wallet: bool
+) -> tuple[Mapping[str, DurableActor], Policy, list[Trouble]]:
     """Only the node's own process knows a host's classes, and that its disk refuses writes."""
     if inside := link.inside():
         dispatcher, policy = inside
         failing = [Trouble(ROOT, Problem.of(dispatcher.problem))] if dispatcher.problem else []
         return dispatcher.actors, policy, failing
     policy, failing = Policy(), []
+    if not has_wallet:
+        return {ROOT: Root()}, policy, failing
     try:
         policy = config.load(link.directory).policy
     except ArknodeError as error:

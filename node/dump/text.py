@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from arknode.actors.runtime.outbox import WORKERS
 from arknode.dump.inert import inert
-from arknode.dump.model import ActorInfo, Dump, EffectInfo, KindInfo, Severity
+from arknode.dump.model import ActorInfo, DeadLetterInfo, Dump, EffectInfo, KindInfo, Severity
 from arknode.dump.wording import counted, sats, short, span, when
 from arknode.messages.runtime import ROOT
 
@@ -28,15 +28,33 @@ class Branch:
 
 
 def render(dump: Dump) -> str:
-    lines = [headline(dump), balance_line(dump), "", "What is the money waiting for?"]
+    lines = [headline(dump), *[balance_line(dump)] * dump.wallet, "", question(dump)]
     lines += [f"  {_MARKS[finding.severity]} {finding.message}" for finding in dump.findings]
     lines += [f"  {ALL_WELL}"] * (not dump.findings)
     lines += ["", *_drawn(tree(dump), dump, "", "")]
     if len(dump.actors) == 1 and (actor := dump.actors[0]).details is not None:
         lines += ["", actor.address, *json.dumps(actor.details, indent=2).splitlines()]
+    if dump.traces:
+        lines += ["", "Latest traces, for `arknode trace`:", *(f"  {id}" for id in dump.traces)]
     if dump.next:
         lines += ["", f"More actors follow: add --after {dump.next}"]
     return "\n".join(map(inert, lines))
+
+
+def question(dump: Dump) -> str:
+    return "What is the money waiting for?" if dump.wallet else "What needs attention?"
+
+
+def dead_letter(letter: DeadLetterInfo) -> str:
+    lines = [f"#{letter.seq} {letter.type} to {letter.address}: {letter.error}"]
+    lines += [f"  {heading:<8}{text}" for heading, text in _contents(letter)]
+    return "\n".join(map(inert, lines))
+
+
+def _contents(letter: DeadLetterInfo) -> Iterator[tuple[str, str]]:
+    if letter.message is not None:
+        yield "message", json.dumps(letter.message, ensure_ascii=False)
+    yield from (("at" if " in " in line else "raised", line) for line in letter.traceback)
 
 
 def headline(dump: Dump) -> str:
@@ -96,6 +114,7 @@ def notes(actor: ActorInfo, dump: Dump) -> Iterator[tuple[str, str]]:
         yield "timer", f"{timer.name}: {timer.type}{due}"
     for letter in actor.dead_letters:
         yield "dead", f"#{letter.seq} {letter.type}: {letter.error}"
+        yield from _contents(letter)
 
 
 def _branch(kind: KindInfo, dump: Dump) -> Branch:

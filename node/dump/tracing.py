@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from arknode.dump.census import VTXO
 from arknode.dump.funds import operation_of
@@ -18,10 +19,25 @@ from arknode.storage.actions import ACTIONS
 from arknode.storage.rounds import ENDED_ROUNDS, OPEN_ROUNDS
 
 _LONGEST_ID = 400
+_SEARCHED = 500
+"""The latest traces, among which a host's are looked for."""
+
+
+def hosts_causes(rows: Rows) -> Iterator[str]:
+    """The traces that are no operation's, latest first."""
+    for key, data in islice(traces.latest(rows.view), _SEARCHED):
+        turn = rows.decode(traces.TURNS, key, data)
+        cause = turn.cause if turn and traces.is_filed_under(key, turn.cause) else ""
+        if _is_id(cause) and not ACTIONS.has(rows.view, cause):
+            yield cause
+
+
+def _is_id(id: str) -> bool:
+    return isinstance(id, str) and id.isprintable() and 0 < len(id.encode()) <= _LONGEST_ID
 
 
 def gather(rows: Rows, id: str) -> OperationTrace:
-    if not (isinstance(id, str) and id.isprintable() and 0 < len(id.encode()) <= _LONGEST_ID):
+    if not _is_id(id):
         raise InvalidInput(f"{id!a:.80} is not the id of an operation")
     action = rows.get(ACTIONS, id)
     parts = [rows.get(ACTIONS, part) for part in action.parts] if action else []

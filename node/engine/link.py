@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import secrets
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from arknode.home.layout import open_store
-from arknode.messages.codec import Record
-from arknode.messages.errors import NotRunning
+from arknode.messages.codec import Record, encode
+from arknode.messages.errors import NotRunning, Timeout
 from arknode.storage import runtime as tables
 from arknode.storage.balance import clock_offset
 from arknode.storage.lock import DirectoryLock
@@ -20,8 +22,12 @@ from arknode.storage.store import MapGrown, Store
 from arknode.storage.txn import View
 
 if TYPE_CHECKING:
+    import pykka
+    from pykka._envelope import Envelope
+
     from arknode.actors.flow import Flows
     from arknode.actors.policy import Policy
+    from arknode.actors.runtime.actor import DurableActor
     from arknode.actors.runtime.dispatcher import Dispatcher
 
 Predicate = Callable[[View], bool]
@@ -35,6 +41,7 @@ class Link:
 
     def __init__(self, directory: Path, store: Store) -> None:
         self.directory, self.store = directory, store
+        self._remote: DurableActor | None = None
 
     @classmethod
     def to(cls, directory: Path) -> Link:
@@ -61,23 +68,26 @@ class Link:
         """The node itself, where this process runs it."""
         return None
 
-    def tell(self, to: str, message: Record) -> None:
-        """Returns once the message is on disk."""
+    def actor(self, address: str) -> pykka.ActorRef[Any]:
+        """All mail from outside a turn goes through one of these."""
         if inside := self.inside():
-            inside[0].wait(inside[0].submit(to, message, wants_reply=False))
-        else:
-            self._post(to, message)
+            return inside[0].ref(address)
+        if self._remote is None:
+            from arknode.engine.remote import RemoteActor  # Reading commands do without pykka.
 
-    def ask(self, to: str, message: Record) -> Record | None:
+            self._remote = RemoteActor()
+        return self._remote.ref_at(address, self._post)
+
+    def tell(self, to: str, message: Record, key: str | None = None) -> None:
+        """Returns once the message is on disk."""
+        self._send(to, message, key, lambda ref, sent: ref.tell(sent))
+
+    def ask(
+        self, to: str, message: Record, timeout: float | None = None, key: str | None = None
+    ) -> Record | None:
         """Returns once the message is handled and its outcome is on disk."""
-        id = self._post(to, message)
-        while not self.wait(lambda view: tables.answer_to(view, id) is not None, 1.0):
-            self._need_node("; the request is stored, and runs at its next start")
-        with self.store.read() as view:
-            answer = tables.answer_to(view, id)
-        if answer and answer.problem:
-            raise answer.problem.error()
-        return answer.value if answer else None
+        patience = timeout and min(timeout, threading.TIMEOUT_MAX)
+        return self._send(to, message, key, lambda ref, sent: ref.ask(sent, timeout=patience))
 
     def wait(self, predicate: Predicate, timeout: float | None) -> bool:
         """False if it is still untrue after `timeout` seconds."""
@@ -95,16 +105,63 @@ class Link:
             return predicate(view)
 
     def close(self) -> None:
+        if self._remote:
+            self._remote.actor_stopped.set()
         self.store.close()
 
-    def _post(self, to: str, message: Record) -> str:
+    def _send(
+        self,
+        to: str,
+        message: Record,
+        key: str | None,
+        send: Callable[[pykka.ActorRef[Any], object], Any],
+    ) -> Record | None:
+        """With our errors in place of pykka's."""
+        import pykka
+
+        from arknode.actors.runtime.actor import Keyed
+
+        try:
+            reply: Record | None = send(
+                self.actor(to), message if key is None else Keyed(message, key)
+            )
+        except pykka.Timeout:
+            raise Timeout(f"{to} has not answered yet; the request goes on") from None
+        except pykka.ActorDeadError:
+            why = inside[0].closed_because if (inside := self.inside()) else "the node is closed"
+            raise NotRunning(f"{why}; the request was not stored") from None
+        return reply
+
+    def _post(self, to: str, envelope: Envelope[Any]) -> None:
+        from arknode.actors.runtime.actor import unwrap
+
+        message, key = unwrap(envelope)
         self._need_node("")
-        id = secrets.token_hex(16)
+        id = secrets.token_hex(16) if key is None else tables.keyed_id(key, to, encode(message))
         while True:
             with contextlib.suppress(MapGrown):
                 with self.store.write() as txn:
                     tables.leave_post(txn, id, to, message)
-                return id
+                break
+        if envelope.reply_to:
+            envelope.reply_to.set_get_hook(functools.partial(self._answer, id))
+
+    def _answer(self, id: str, timeout: float | None) -> Record | None:
+        import pykka
+
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while not self.wait(
+            lambda view: tables.answer_to(view, id) is not None,
+            min(1.0, deadline - time.monotonic()),
+        ):
+            self._need_node("; the request is stored, and runs at its next start")
+            if time.monotonic() >= deadline:
+                raise pykka.Timeout(f"{timeout} seconds")
+        with self.store.read() as view:
+            answer = tables.answer_to(view, id)
+        if answer and answer.problem:
+            raise answer.problem.error()
+        return answer.value if answer else None
 
     def _need_node(self, note: str) -> None:
         if not self.is_running():

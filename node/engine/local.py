@@ -1,33 +1,28 @@
-"""A node that runs in this process, on its own threads."""
+"""A wallet's node, in this process."""
 
 from __future__ import annotations
 
 import contextlib
-import threading
-import time
 from dataclasses import replace
 from pathlib import Path
 
 from arknode.actors.policy import Policy
-from arknode.actors.runtime.dispatcher import Dispatcher
-from arknode.actors.runtime.threads import DispatcherThread, Workers
+from arknode.actors.runtime.threads import Workers
 from arknode.engine import outside as network
 from arknode.engine import wiring
-from arknode.engine.link import Link, Predicate
+from arknode.engine.threaded import ThreadedLink
 from arknode.engine.wiring import Extensions
 from arknode.home import config, setup
 from arknode.home.layout import open_store
-from arknode.messages.codec import Record
-from arknode.messages.errors import ArknodeError, NotRunning
+from arknode.messages.errors import ArknodeError, Refused
 from arknode.protocol.network import Network
 from arknode.storage.lock import DirectoryLock
+from arknode.storage.runtime import SYSTEM
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
 
 
-class LocalLink(Link):
-    runs_node = True
-
+class LocalLink(ThreadedLink):
     def __init__(
         self,
         directory: Path,
@@ -36,14 +31,14 @@ class LocalLink(Link):
         policy: Policy | None,
         extensions: Extensions | None,
     ) -> None:
-        self._changed = threading.Condition()
-        self._commits = 0
-        self._stopped = False
         with contextlib.ExitStack() as stack:
             store = open_store(directory)
             stack.callback(store.close)
             super().__init__(directory, store)
             self.flows = (extensions or Extensions()).all_flows()
+            if not self.holds(SYSTEM.is_empty):
+                message = f"{directory} holds a host's actors and no wallet: use host.System.open"
+                raise Refused(message, "no_wallet")
             lock = DirectoryLock(directory)
             lock.acquire()
             stack.callback(lock.release)
@@ -61,51 +56,10 @@ class LocalLink(Link):
                 store, outside, setup.unlock(seed, store, outside), policy
             )
             self._follow_devnet_clock()
-            self.dispatcher = wiring.assemble(self.env, outside, workers, extensions)
-            self.dispatcher.on_commit = self._notify
-            self._thread = DispatcherThread(self.dispatcher)
-            self._thread.start()
-            stack.callback(self._thread.stop)
-            self._resources = stack.pop_all()
+            self._run(wiring.assemble(self.env, outside, workers, extensions), policy, stack)
 
     def now(self, view: View | None = None) -> float:
         return self.env.clock()
-
-    def is_running(self) -> bool:
-        return not self._stopped and self._thread.failure is None
-
-    def inside(self) -> tuple[Dispatcher, Policy]:
-        return self.dispatcher, self.env.policy
-
-    def ask(self, to: str, message: Record) -> Record | None:
-        reply: Record | None = self.dispatcher.submit(to, message).get()
-        return reply
-
-    def wait(self, predicate: Predicate, timeout: float | None) -> bool:
-        deadline = None if timeout is None else time.monotonic() + timeout
-        while True:
-            seen = self._commits
-            if self.holds(predicate):
-                return True
-            if not self.is_running():
-                raise NotRunning("the node has stopped; its work is stored and will resume")
-            if self.dispatcher.problem:
-                raise self.dispatcher.problem
-            left = 0.5 if deadline is None else deadline - time.monotonic()
-            if left <= 0:
-                return False
-            with self._changed:
-                if seen == self._commits:
-                    self._changed.wait(min(left, 0.5))
-
-    def close(self) -> None:
-        self._stopped = True
-        self._resources.close()
-
-    def _notify(self) -> None:
-        with self._changed:
-            self._commits += 1
-            self._changed.notify_all()
 
     def _follow_devnet_clock(self) -> None:
         """A development network may have jumped ahead since this wallet last ran."""

@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING
 from arknode.messages.errors import Refused
 
 if TYPE_CHECKING:
-    from arknode.reader import Reader
+    from arknode.api.inspection import Inspection
 
 _BEAT_SECONDS = 0.1
-_openers: weakref.WeakKeyDictionary[Reader, int] = weakref.WeakKeyDictionary()
+_openers: weakref.WeakKeyDictionary[Inspection, int] = weakref.WeakKeyDictionary()
 
 
-def close_at_exit(node: Reader) -> None:
+def close_at_exit(node: Inspection) -> None:
     """A program that just ends would leave its batch, which fails it for everybody."""
     _openers[node] = os.getpid()
     _register()

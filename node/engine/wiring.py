@@ -18,9 +18,8 @@ from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.outbox import Executor, Handler
-from arknode.actors.runtime.turn import is_address
+from arknode.engine import guests
 from arknode.engine.outside import Outside
-from arknode.messages.errors import InvalidInput
 from arknode.messages.runtime import Effect
 from arknode.storage.balance import clock_offset
 from arknode.storage.store import Store
@@ -73,32 +72,10 @@ def assemble(
     extensions = extensions or Extensions()
     flows = extensions.all_flows()
     actors = [*flows.actors(env.policy), *extensions.actors]
-    check_guests(actors[len(own_kinds()) :])
-    handlers: dict[type[Effect], Handler] = {}
-    for offered in (*(flow.handlers(env) for flow in flows), extensions.handlers):
-        for effect, handler in offered.items():
-            if not (isinstance(effect, type) and issubclass(effect, Effect) and callable(handler)):
-                raise InvalidInput("handlers maps each Effect class to a function")
-            if effect in handlers:
-                raise InvalidInput(f"the effect {effect.__name__} is the node's own")
-            handlers[effect] = handler
+    guests.check_actors(actors[len(own_kinds()) :], own_kinds())
+    handlers = guests.merge_handlers(*(flow.handlers(env) for flow in flows), extensions.handlers)
+    guests.check_handlers(actors, handlers)
     exiter = next(actor for actor in actors if isinstance(actor, Exiter))
     exiter.resolvers.add(resolver for flow in flows for resolver in flow.exit_resolvers)
     exiter.resolvers.add(extensions.exit_resolvers)
     return Dispatcher(env.store, actors, handlers, executor, env.clock, outside.rng, batch_size)
-
-
-def check_guests(actors: Iterable[DurableActor]) -> dict[str, DurableActor]:
-    guests: dict[str, DurableActor] = {}
-    for actor in actors:
-        kind = getattr(actor, "kind", None) if isinstance(actor, DurableActor) else None
-        if not (isinstance(kind, str) and kind and is_address(kind) and "/" not in kind):
-            raise InvalidInput("each actor is a DurableActor object whose kind is one ASCII word")
-        if kind in guests or kind in own_kinds():
-            raise InvalidInput(f"the actor kind {kind!r} is taken")
-        guests[kind] = actor
-    kinds = {*guests, *own_kinds()} if guests else ()
-    for kind, actor in guests.items():
-        if actor.supervisor.partition("/")[0] not in kinds:
-            raise InvalidInput(f"the supervisor of {kind!r}, {actor.supervisor!r}, is no actor")
-    return guests

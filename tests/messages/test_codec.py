@@ -14,12 +14,14 @@ from arknode.messages.codec import (
     CodecError,
     Record,
     UnknownTag,
+    check_fields,
     decode,
     encode,
     recall,
     record,
 )
 from arknode.messages.runtime import Problem
+from tests.messages import schema
 
 pytestmark = pytest.mark.rule("A11")
 quick = settings(derandomize=True, deadline=None, max_examples=100, database=None)
@@ -174,12 +176,43 @@ def test_wrong_value_fails_when_written_and_spoils_no_later_one(change):
 
 
 def test_map_whose_keys_could_not_be_read_back_is_never_written():
-    @record("test.tuple_keys")
-    class TupleKeys(Record):
-        table: dict[tuple[int, int], int]
-
     with pytest.raises(CodecError, match="keys that cannot be stored"):
-        encode(TupleKeys({(1, 2): 3}))
+
+        @record("test.tuple_keys")
+        class TupleKeys(Record):
+            table: dict[tuple[int, int], int]
+
+
+@dataclass(frozen=True)
+class Basket:
+    items: list[str]
+
+
+@pytest.mark.parametrize(
+    ("hint", "named"),
+    [
+        (list[int], r"Odd.value has a type that cannot be stored: list\[int\]\. Use"),
+        ("set[int] | None", "Odd.value has a type"),
+        (dict, "Odd.value has a type"),
+        (tuple[()], "Odd.value has a type"),
+        (int | str, "Odd.value: only tagged records"),
+        (tuple[Basket, ...], "Basket.items has a type"),
+    ],
+    ids=range(6),
+)
+def test_field_that_cannot_be_stored_is_named_when_it_is_declared(hint, named):
+    members = {"__annotations__": {"later": "NotYetDefined", "value": hint}, "__module__": __name__}
+    with pytest.raises(CodecError, match=named):
+        record("test.odd")(type("Odd", (Record,), members))
+    with pytest.raises(UnknownTag):
+        decode(msgpack.packb(["test.odd", 1]), Record)
+
+
+def test_our_own_fields_can_all_be_stored():
+    ours = schema.records()
+    assert len(ours) > 100
+    for cls in ours:
+        check_fields(cls)
 
 
 def test_size_is_bounded_both_ways():

@@ -52,6 +52,7 @@ def test_expiry_is_a_warning_then_critical(world):
 
 
 def test_dead_letters_a_failing_disk_and_an_unfinished_restore_are_told(world, alice):
+    world.expect_dead_letters("root")
     alice.process.tell("root", alice.process.env.operator.terms())
     world.run(60)
     assert alerts(alice) == {"dead_letters": "warning"}

@@ -55,6 +55,7 @@ def test_crashing_vtxo_restarts_alone_and_then_escalates(world, alice, turns):
 
 @pytest.mark.rule("V4")
 def test_vtxo_whose_wake_up_was_lost_to_crashes_is_woken_again(world, alice, turns):
+    world.expect_dead_letters("vtxo/*")
     turns.broken = alice.grant(AMOUNT)
     world.advance(6.5 * DAY)
     world.run(60)

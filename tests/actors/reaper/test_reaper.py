@@ -88,6 +88,7 @@ def test_hour_counts_from_when_the_parked_marker_is_cleared(world, node):
 
 
 def test_batch_is_bounded_and_a_broken_owner_stops_no_other(world, node, monkeypatch):
+    world.expect_dead_letters("reaper")
     monkeypatch.setattr(reaper, "BATCH", 3)
     for id in ("poison", "q", "r", "s"):
         leave(node, id)

@@ -112,6 +112,7 @@ def test_coins_go_free_once_every_attempt_has_lost_an_input(world, alice):
 
 
 def test_confirmation_that_was_lost_to_crashes_is_heard_again(world, alice, monkeypatch):
+    world.expect_dead_letters("round/*")
     start = prepare(alice, "refresh")
     with monkeypatch.context() as broken:
         broken.setattr("arknode.actors.round.adoption.follow", lambda *_: 1 / 0)

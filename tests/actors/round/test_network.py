@@ -151,6 +151,7 @@ def test_unreachable_operator_fails_the_round_soon_and_clearly(world, alice, tro
 @pytest.mark.rule("R9")
 @pytest.mark.parametrize("step", ["begin", "_cosign"])
 def test_round_that_keeps_crashing_frees_its_coins(world, alice, monkeypatch, step):
+    world.expect_dead_letters("round/*")
     monkeypatch.setattr(f"arknode.actors.round.session.{step}", lambda *_: 1 / 0)
     assert failure(prepare(alice, "refresh")()).code == "actor_failed"
     assert "actor_failed" in warnings(alice)

@@ -122,7 +122,7 @@ class Rig:
             self.dispatcher.close()
         self.work = []
         self.dispatcher = self.build()
-        self.dispatcher.wait = self.result
+        self.dispatcher.wait = lambda future, _: self.result(future)
         self.dispatcher.start()
 
     def close(self):

@@ -1,7 +1,6 @@
 """Nodes in trouble, for dumps to tell of."""
 
 from arknode.actors.runtime.actor import DurableActor
-from arknode.engine.wiring import Extensions
 from arknode.messages.codec import Record, record
 from arknode.messages.errors import Unreachable
 from arknode.messages.runtime import Effect, Retry
@@ -58,8 +57,9 @@ def open_shop(world, customer="Erika Mustermann"):
         raise Unreachable(f"no carrier for {effect.customer}")
 
     shop = Shop()
-    node = world.wallet("shop", extensions=Extensions([shop], {Ship: ship}))
+    node = world.wallet("shop", actors=[shop], handlers={Ship: ship})
+    world.expect_dead_letters("shop/*")
     node.process.ask("shop/1", Order(customer))
-    node.process.dispatcher.ref("shop/2").tell(Order(customer, fatal=True))
+    node.actor("shop/2").tell(Order(customer, fatal=True))
     world.run(60)
     return node, shop

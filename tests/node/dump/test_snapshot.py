@@ -153,6 +153,21 @@ def test_a_hosts_records_are_read_without_their_classes(world, monkeypatch):
         monkeypatch.delitem(codec.RECORDS, tag)
     dump = from_outside(node, "shop/1")
     (actor,) = dump.actors
+    assert (actor.state, actor.supervisor) == ("Order", "wallet")
+    assert actor.details == {"@": "Order", "customer": "Erika Mustermann", "fatal": False}
+    assert ([t.type for t in actor.timers], [e.type for e in actor.effects]) == (
+        ["Order"],
+        ["Ship"],
+    )
+    assert from_outside(node, state="test.dump.order").actors == (actor,)
+    assert (dump.unreadable, dump.traces) == ((), ("order of 1",))
+
+    with node.process.store.write() as txn:  # As in a store of 0.1.0.
+        for key in tables.SHAPES.keys(txn):
+            tables.SHAPES.delete(txn, key)
+    dump = from_outside(node, "shop/1")
+    (actor,) = dump.actors
+    assert [letter.message for letter in dump.dead_letters] == [None]
     assert (actor.state, actor.supervisor) == ("test.dump.order", "wallet")
     assert actor.details == ["Erika Mustermann", False]
     assert [(timer.name, timer.type) for timer in actor.timers] == [("remind", "test.dump.order")]

@@ -1,0 +1,61 @@
+"""Actors that run in this process, on their own threads."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+
+from arknode.actors.policy import Policy
+from arknode.actors.runtime.dispatcher import Dispatcher
+from arknode.actors.runtime.threads import DispatcherThread
+from arknode.engine.link import Link, Predicate
+from arknode.messages.errors import NotRunning
+
+
+class ThreadedLink(Link):
+    runs_node = True
+
+    def _run(self, dispatcher: Dispatcher, policy: Policy, stack: contextlib.ExitStack) -> None:
+        """Start the dispatcher's thread. What is on the stack is ours to close from then on."""
+        self._changed = threading.Condition()
+        self._commits = 0
+        self._stopped = False
+        self.dispatcher, self._policy = dispatcher, policy
+        dispatcher.on_commit = self._notify
+        self._thread = DispatcherThread(dispatcher)
+        self._thread.start()
+        stack.callback(self._thread.stop)
+        self._resources = stack.pop_all()
+
+    def is_running(self) -> bool:
+        return not self._stopped and self._thread.failure is None
+
+    def inside(self) -> tuple[Dispatcher, Policy]:
+        return self.dispatcher, self._policy
+
+    def wait(self, predicate: Predicate, timeout: float | None) -> bool:
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while True:
+            seen = self._commits
+            if self.holds(predicate):
+                return True
+            if not self.is_running():
+                raise NotRunning("the node has stopped; its work is stored and will resume")
+            if self.dispatcher.problem:
+                raise self.dispatcher.problem
+            left = 0.5 if deadline is None else deadline - time.monotonic()
+            if left <= 0:
+                return False
+            with self._changed:
+                if seen == self._commits:
+                    self._changed.wait(min(left, 0.5))
+
+    def close(self) -> None:
+        self._stopped = True
+        self._resources.close()
+
+    def _notify(self) -> None:
+        with self._changed:
+            self._commits += 1
+            self._changed.notify_all()
