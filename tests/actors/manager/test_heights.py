@@ -5,6 +5,7 @@ import pytest
 from arknode.devnet.operator import Settings
 from arknode.sim.world import World
 from arknode.storage.coins import VTXOS
+from tests.actors.channels.scenes import opened
 from tests.books import DAY, assert_audited
 from tests.probes import rows
 
@@ -68,3 +69,16 @@ def test_deposit_expires_by_height(world, alice):
     mine_to(world, alice, world.chain.height + 100, at_once=50)
     assert [coin.state for coin in alice.onchain_coins()] == ["expired"]
     assert [why.code for why in alice.board().movement.skipped.values()] == ["deposit_expired"]
+
+
+def test_channel_is_forced_closed_by_height_when_blocks_are_fast(world, alice, bob):
+    _, expiry = funded(world, alice)
+    id = opened(alice, bob, grant=0)
+    alice.close(wait=False)
+    bob.deposit(50_000, onchain=True)
+    mine_to(world, bob, expiry - 50, at_once=50)
+    assert "recovery_expiring" in [event.code for event in bob.events()]
+    assert bob.channel(id).state == "open"
+    mine_to(world, bob, expiry - 25)
+    assert bob.channel(id).state == "exiting"
+    assert_audited(bob)

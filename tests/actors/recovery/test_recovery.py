@@ -2,7 +2,7 @@
 
 import pytest
 
-from arknode import InsufficientFunds, NotFound, OperationFailed, Refused
+from arknode import InsufficientFunds, NotFound, OperationFailed, Policy, Refused
 from arknode.api.channel_views import to_text
 from arknode.messages.vtxo import MANAGER, Relay, SpendCompleted
 from arknode.protocol import schnorr
@@ -140,3 +140,17 @@ def test_backup_from_before_a_close_does_not_reopen_the_channel(world, alice, bo
     heir.restore()
     assert refusal(heir.import_vtxos, data) == "already_spent"
     assert (heir.channels(), heir.balance().spendable) == ([], 20_000)
+
+
+def test_offer_brings_the_proof_that_a_private_indexer_wants(world, alice, bob):
+    world.operator.configure(indexer="private")
+    id = opened(alice, bob)
+    assert bob.channel_lineage(id) == alice.channel_lineage(id) != []
+
+
+def test_expiry_is_announced_where_nothing_is_done_unasked(world, alice):
+    bob = world.wallet("bob", policy=Policy(automatic=False))
+    coin = bob.save_recovery_vtxo(*custom_coin(alice))
+    alice.close(wait=False)
+    world.advance(coin.expires_at - world.now - DAY)
+    assert [event.code for event in bob.events()] == ["recovery_expiring"]
