@@ -1,4 +1,4 @@
-"""Intent packages, the state of a round, and its talk with the operator."""
+"""Intent packages, and a round's talk with the wallet and the operator."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from typing import Any
 
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import Assets, Lock, Provenance, Vtxo
-from arknode.messages.operator import BatchStarted, IndexedVtxo, Terms
+from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.runtime import Lane, LiveEffect, Problem, Retry
 from arknode.protocol.branch import Branch
-from arknode.protocol.delay import Delay
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import TxOut
@@ -72,25 +71,6 @@ class Accepted(Record):
     """Its address."""
 
 
-class Phase(enum.StrEnum):
-    ASSEMBLING = "assembling"
-    REGISTERING = "registering"
-    REGISTERED = "registered"
-    ACKED = "acked"
-    NONCES_SENT = "nonces_sent"
-    TREE_SIGNED = "tree_signed"
-    SIGNATURES_SENT = "signatures_sent"
-    WAITING = "waiting"  # For a commitment to confirm, or for the time to try again.
-    WITHDRAWING = "withdrawing"
-    CONFIRMED = "confirmed"
-    FAILED = "failed"
-
-    @property
-    def in_session(self) -> bool:
-        """The operator may be counting on us, so the process should not stop."""
-        return self not in (Phase.ASSEMBLING, Phase.WAITING, Phase.CONFIRMED, Phase.FAILED)
-
-
 @dataclass(frozen=True, slots=True)
 class Attempt:
     """A commitment that could confirm and complete the round."""
@@ -115,66 +95,25 @@ class Refusal:
     """The intent held several packages."""
 
 
-@record("round.state")
-class Round(Record):
-    phase: Phase
+@record("round.fee_raised")
+class FeeRaised(Record):
+    """Asks the wallet to make signed packages pay that much in all. It answers with `NewOutputs`
+    or `Unaffordable`."""
+
+    round: str
     packages: tuple[Package, ...]
-    session: int = 0
-    """Numbers each connection to the operator, so that news of an earlier one is ignored."""
-    cosigner: bytes = b""
-    intents: tuple[str, ...] = ()
-    registering: bool = False
-    """A registration is under way."""
-    early: BatchStarted | None = None
-    """A batch that started before our registration was answered."""
-    batch: str = ""
-    lifetime: Delay | None = None
-    commitment: str = ""
-    branch: Branch | None = None
-    claims: tuple[Outpoint, ...] = ()
-    attempts: tuple[Attempt, ...] = ()
-    """Once there is one, the round is past its point of no return."""
-    exposed: bool = False
-    """A batch needed no forfeit or deposit signature of ours, so may have finished without us."""
-    retries: int = 0
-    adopted: str = ""
-    problem: Problem | None = None
-    retry: bool = False
-    terms: Terms | None = None
-    least_fee: int = 0
-    """What the operator asked for, under terms that have not changed."""
-    unanswered: int = 0
-    """Registrations in a row that got no answer."""
-    batch_ends: float = 0.0
-    """Until then a batch whose end we did not hear may still be running."""
-    opened_at: int = 0
-    opened_height: int = 0
-    """A commitment from before then paid for something else."""
-    deposit_left_at: int = 0
-    """The tip when one of its deposits was first found to be in no block any more."""
-    waived_at: int | None = None
-    """When, by the indexer, the operator stops asking for the forfeit that it needs longest."""
-    refusal: Refusal | None = None
+    fee: int
 
-    @property
-    def deposits(self) -> tuple[Input, ...]:
-        return tuple(coin for package in self.packages for coin in package.deposits)
 
-    @property
-    def forfeits(self) -> tuple[Input, ...]:
-        return tuple(coin for package in self.packages for coin in package.forfeits)
+@record("round.new_outputs")
+class NewOutputs(Record):
+    outputs: dict[str, tuple[Output, ...]]
+    """By action."""
 
-    @property
-    def unverified(self) -> tuple[Input, ...]:
-        return tuple(coin for package in self.packages for coin in package.unverified)
 
-    @property
-    def inputs(self) -> tuple[Input, ...]:
-        return self.forfeits + self.unverified + self.deposits
-
-    @property
-    def outputs(self) -> tuple[Output, ...]:
-        return tuple(output for package in self.packages for output in package.outputs)
+@record("round.unaffordable")
+class Unaffordable(Record):
+    problem: Problem
 
 
 @record("rounds.state")

@@ -10,7 +10,7 @@ from functools import partial
 from arknode.devnet.chain import Rejected, faucet
 from arknode.devnet.operator import SessionSchedule
 from arknode.devnet.profile import MAINNET
-from arknode.messages.round import Phase
+from arknode.messages.round_state import Acked, NoncesSent, Phase, SignaturesSent, TreeSigned
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx, TxOut
 from arknode.sim import thief
@@ -20,7 +20,7 @@ from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.txn import View
 
 FAULTS = Plays()
-_IN_BATCH = (Phase.ACKED, Phase.NONCES_SENT, Phase.TREE_SIGNED, Phase.SIGNATURES_SENT)
+_IN_BATCH = (Acked, NoncesSent, TreeSigned, SignaturesSent)
 LIES = (
     "error_after_register",
     "drop_intents",
@@ -96,8 +96,8 @@ def abandoned_round(run: Run, user: User, rng: random.Random) -> None:
             run.world.later(rng.choice((1, 40, 100)), partial(wake, user))
 
 
-def _has_reached(phase: Phase, view: View) -> bool:
-    return any(round.phase is phase for round in OPEN_ROUNDS.values(view))
+def _has_reached(phase: type[Phase], view: View) -> bool:
+    return any(isinstance(round.phase, phase) for round in OPEN_ROUNDS.values(view))
 
 
 @FAULTS.weight(2)

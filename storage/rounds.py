@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.messages.round import Round
+from arknode.messages.round_state import Confirmed, InSession, Round
 from arknode.storage.txn import Table, View
 
 OPEN_ROUNDS = Table("state/round", Round)  # The round actors' own states.
@@ -12,12 +12,10 @@ ENDED_ROUNDS = Table("round_ended", Round)
 def awaits_commitment(view: View, txid: str) -> bool:
     """Some round would be completed by it, and is not yet."""
     return any(
-        attempt.txid == txid and not attempt.dead
+        txid in round.live and not isinstance(round.phase, Confirmed)
         for round in OPEN_ROUNDS.values(view)
-        if not round.adopted
-        for attempt in round.attempts
     )
 
 
 def is_in_batch(view: View) -> bool:
-    return any(round.phase.in_session for round in OPEN_ROUNDS.values(view))
+    return any(isinstance(round.phase, InSession) for round in OPEN_ROUNDS.values(view))

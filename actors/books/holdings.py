@@ -67,7 +67,7 @@ def take(
     ledger.relay(turn, [outpoint], Admit(vtxo))
     for txid in vtxo.commitments if vtxo.unconfirmed else ():
         if COMMITMENTS.need(turn.txn, txid).block is None:  # Its last watch may have ended.
-            _watch(turn, txid)
+            watch_commitment(turn, txid)
     if output.payment:
         receipt = Action(
             receipt_id(outpoint),
@@ -104,10 +104,10 @@ def keep_provenance(turn: Turn, provenance: Provenance, policy: Policy) -> None:
     tip = TIP.get(turn.txn)
     for txid in provenance.commitments:
         if not (tip and is_final(COMMITMENTS.need(turn.txn, txid).block, tip.header.block, policy)):
-            _watch(turn, txid)
+            watch_commitment(turn, txid)
 
 
-def _watch(turn: Turn, txid: str) -> None:
+def watch_commitment(turn: Turn, txid: str) -> None:
     """Have `receipts` told how a commitment stands, until it is final or dead."""
     known = COMMITMENTS.need(turn.txn, txid)
     inputs = tuple(txin.outpoint for txin in Tx.parse(known.raw).inputs)

@@ -1,42 +1,33 @@
-"""A round: one intent, followed from its packages to a final commitment, or to failure."""
+"""The shell around the round's machine: it reads the facts, and carries the commands out."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from typing import assert_never
 
-from arknode.actors.books import ledger
+from arknode.actors.books import holdings, ledger, stranded, utxos
+from arknode.actors.books.ancestry import place_commitment, put_provenance
 from arknode.actors.flow import PolicyActor
-from arknode.actors.round import adoption, attempts, endings, session, settlement
-from arknode.actors.runtime.actor import Unexpected
+from arknode.actors.policy import Policy
+from arknode.actors.round import booking
+from arknode.actors.round import steps as do
+from arknode.actors.round.machine import MACHINE, event_of
+from arknode.actors.round.steps import Command, Facts
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Abandon, Resume
-from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.codec import Record
 from arknode.messages.errors import Refused
-from arknode.messages.round import (
-    ROUNDS,
-    Ack,
-    Alarm,
-    AskStanding,
-    Crashing,
-    HangUp,
-    Heard,
-    HungUp,
-    Package,
-    Phase,
-    Round,
-    SendForfeits,
-    SessionEffect,
-    Standing,
-    Waiver,
-    Wake,
-)
-from arknode.messages.runtime import EffectFailed, Problem
-from arknode.messages.scanner import Fate, TxNews
+from arknode.messages.round import ROUNDS, Alarm, Heard, Package, Standing, Wake
+from arknode.messages.round_state import Assembling, Round
+from arknode.messages.runtime import Effect, Problem
+from arknode.messages.vtxo import RECEIPTS
 from arknode.protocol.errors import ProtocolError
+from arknode.storage.actions import CLAIMS, OPEN
+from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.backup import INHERITED
+from arknode.storage.balance import expiry_time
+from arknode.storage.coins import UTXOS, VTXOS
 from arknode.storage.rounds import ENDED_ROUNDS
-from arknode.storage.wallet import TERMS, TIP
+from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS, TIP, deposit_expiry
 
 
 class RoundActor(PolicyActor):
@@ -46,145 +37,127 @@ class RoundActor(PolicyActor):
 
     @classmethod
     def label(cls, state: Record | None) -> str:
-        return state.phase.value if isinstance(state, Round) else "-"
+        return MACHINE.label(state) if isinstance(state, Round) else "-"
 
     def receive(self, turn: Turn, message: Record) -> None:
         round = turn.state_as(Round)
-        if isinstance(message, Package):
-            after = _add(turn, round, message)
-        elif round is None:
-            return  # It has ended, and this comes late.
-        else:
-            after = self._advance(turn, session.reckon(turn, round, self._policy), message)
-        settled = isinstance(message, TxNews) and message.txid == after.adopted
-        if after.phase is Phase.FAILED or (settled and _is_last(message)):
-            _end(turn, after)
-        elif after != round:
-            turn.become(after)
+        if round is None:
+            if not isinstance(message, Package):
+                return  # It has ended, and this comes late.
+            round = Round(Assembling(), (), int(turn.now), _height(turn.txn))
+        facts = _facts(turn, round, self._policy)
+        round = self._step(turn, round, do.TimePassed(), facts)
+        if (event := event_of(round, message)) is None:
+            return
+        try:
+            with turn.atomic():
+                self._step(turn, round, event, facts)
+        except (ProtocolError, Refused) as error:
+            if not isinstance(message, Heard | Standing):
+                raise  # Only what the operator says can fail a check.
+            self._step(turn, round, do.CheckFailed(Problem.of(error)), facts)
 
-    def _advance(self, turn: Turn, round: Round, message: Record) -> Round:
-        match message:
-            case Heard(number, HungUp()) | EffectFailed(HangUp(session=number)):
-                done = round.phase is Phase.WITHDRAWING and number == round.session
-                return endings.fail(turn, round) if done else round
-            case Heard(number, news) if number == round.session and round.phase.in_session:
-                try:
-                    with turn.atomic():
-                        return session.hear(turn, round, news, self._policy)
-                except (ProtocolError, Refused) as error:
-                    return endings.stumble(turn, round, Problem.of(error), retry=False)
-            case EffectFailed(Ack() | SendForfeits()):
-                pass  # It may have arrived all the same, and if not the batch fails.
-            case EffectFailed(SessionEffect(session=number), problem) if number == round.session:
-                if round.phase.in_session and round.phase is not Phase.WITHDRAWING:
-                    return endings.stumble(turn, round, problem, retry=True)
-            case Waiver(at):
-                return session.reckon(turn, replace(round, waived_at=at), self._policy)
-            case Wake(alarm):
-                return self._wake(turn, round, alarm)
-            case Standing() if round.phase is Phase.WAITING:
-                try:
-                    with turn.atomic():
-                        return settlement.consider(turn, round, message, self._policy)
-                except (ProtocolError, Refused) as error:
-                    return endings.stumble(turn, round, Problem.of(error), retry=False)
-            case EffectFailed(AskStanding(), problem) if round.phase is Phase.WAITING:
-                return endings.stumble(turn, round, problem, round.retry)
-            case TxNews():
-                return adoption.follow(turn, round, message)
-            case Resume(restarted=True):
-                return self._resume(turn, round)
-            case Resume():
-                if round.phase is Phase.WAITING and round.problem and turn.has_timer(Alarm.ASK):
-                    settlement.ask(turn, round, self._policy)
-            case Crashing(_, problem):
-                if round.phase is not Phase.CONFIRMED:
-                    return endings.stumble(turn, round, problem, retry=False)
-                attempts.watch(turn, round.adopted)
-            case Abandon(action):
-                rest = tuple(package for package in round.packages if package.action != action)
-                if not rest and round.phase.in_session:
-                    endings.hang_up(turn, round)
-                return replace(round, packages=rest, phase=round.phase if rest else Phase.FAILED)
-            case Heard() | Standing() | EffectFailed():
-                pass  # From a session that is over.
+    def _step(self, turn: Turn, round: Round, event: object, facts: Facts) -> Round:
+        step = MACHINE.advance(round, event, facts)
+        if step.state != round:
+            turn.become(step.state)
+        for command in step.commands:
+            if answer := self._carry_out(turn, step.state, command):
+                return self._step(turn, step.state, answer, _facts(turn, step.state, self._policy))
+        return step.state
+
+    def _carry_out(self, turn: Turn, round: Round, command: Command) -> do.Undone | None:
+        actions = [package.action for package in round.packages]
+        match command:
+            case Effect():
+                turn.effect(command)
+            case do.Tell(to, message):
+                turn.tell(to, message)
+            case do.SetAlarm(alarm, seconds):
+                turn.set_timer(alarm, seconds, Wake(alarm))
+            case do.CancelAlarm(alarm):
+                turn.cancel_timer(alarm)
+            case do.Warn(problem, outpoints):
+                ledger.warn(turn, problem, outpoints)
+            case do.Advance(stage, txid):
+                for id in actions:
+                    ledger.advance(turn, id, stage, txid)
+            case do.Park(waiting_for):
+                for id in actions:
+                    ledger.park(turn, id, waiting_for, round.problem)
+            case do.HandBack(problem, rejection):
+                for id in actions:
+                    booking.hand_back(turn, id, problem, round.retry, rejection)
+            case do.FailOperations(problem):
+                for id in actions:
+                    ledger.fail(turn, ledger.get(turn.txn, id), problem, signatures_void=True)
+            case do.EnsureReserved():
+                for package in round.packages:
+                    booking.ensure_reserved(turn, package)
+            case do.TellCoins(outpoints, event, whole):
+                ledger.relay(turn, outpoints, event, whole)
+            case do.FreeExpired(coins):
+                for id in actions:
+                    stranded.free_expired(turn, id, coins, self._policy)
+            case do.FreeDeposit(utxo):
+                utxos.release(turn.txn, utxo.outpoint, utxo.holder)
+            case do.Claim(outputs, inputs):
+                ledger.take_over(turn, inputs)
+                ledger.claim(turn, outputs)
+            case do.Unclaim(outpoints):
+                ledger.unclaim(turn, outpoints)
+            case do.Forfeit(requests, send):
+                booking.forfeit(turn, requests, send)
+            case do.StorePath(provenance):
+                put_provenance(turn.txn, provenance)
+            case do.Watch(txid):
+                booking.watch(turn, txid)
+            case do.ShareWatch(txid):
+                if COMMITMENTS.has(turn.txn, txid):
+                    holdings.watch_commitment(turn, txid)
+            case do.PassOn(news):
+                turn.call(RECEIPTS, news)
+            case do.Unwatch(txid):
+                booking.unwatch(turn, txid)
+            case do.PlaceCommitment(txid, block, started_by):
+                place_commitment(turn.txn, txid, block, started_by)
+            case do.Adopt(attempt):
+                booking.adopt(turn, round, attempt)
+            case do.Undo(attempt, news):
+                if booking.undo(turn, round, attempt, news):
+                    return do.Undone(attempt, news)
+            case do.Retire():
+                turn.retire(round)
+                ENDED_ROUNDS.put(turn.txn, turn.key, round)
             case _:
-                raise Unexpected(message)
-        return round
-
-    def _wake(self, turn: Turn, round: Round, alarm: Alarm) -> Round:
-        match alarm, round.phase:
-            case Alarm.START, Phase.ASSEMBLING:
-                return session.begin(turn, round)
-            case Alarm.REGISTER, _:
-                return session.register(turn, round)
-            case Alarm.DEADLINE, Phase.REGISTERING if not round.cosigner:
-                deaf = Problem("operator_unreachable", "the operator's event stream did not open")
-                return endings.stumble(turn, round, deaf, retry=False)
-            case Alarm.DEADLINE, Phase.REGISTERING | Phase.REGISTERED:
-                return endings.stumble(turn, round, round.problem or _unserved(turn), retry=True)
-            case Alarm.DEADLINE, phase if phase.in_session:
-                stalled = Problem("round_timeout", f"the batch stalled after we reached {phase}")
-                round = session.unheard(turn, round)
-                return endings.stumble(turn, round, stalled, retry=True, heard_end=True)
-            case Alarm.PARK, Phase.WAITING:
-                endings.park(turn, round)
-            case Alarm.ASK, Phase.WAITING:
-                settlement.ask(turn, round, self._policy)
-        return round
-
-    def _resume(self, turn: Turn, round: Round) -> Round:
-        """The stream and the secret nonces died with the process."""
-        inherited = any(INHERITED.has(turn.txn, package.action) for package in round.packages)
-        if inherited and round.phase.in_session and not round.attempts:
-            # The wallet that this is a backup of may have seen the batch through: ask first.
-            return endings.wait(turn, replace(round, problem=OUTCOME_UNKNOWN, retry=True))
-        match round.phase:
-            case Phase.REGISTERING | Phase.REGISTERED:
-                return session.begin(turn, round)  # Our intent may still be queued.
-            case Phase.WITHDRAWING:
-                return endings.withdraw(turn, round)
-            case Phase.ACKED | Phase.NONCES_SENT | Phase.TREE_SIGNED:
-                problem = Problem("interrupted", "the node stopped in the middle of a batch")
-                return endings.stumble(turn, session.unheard(turn, round), problem, retry=True)
-            case Phase.SIGNATURES_SENT:
-                turn.set_timer(Alarm.PARK, session.PARK_SECONDS, Wake(Alarm.PARK))
-                return settlement.resume_watching(turn, round)
-            case Phase.WAITING if not turn.has_timer(Alarm.ASK):
-                settlement.ask(turn, round, self._policy)
-        return round
+                assert_never(command)
+        return None
 
 
-def _unserved(turn: Turn) -> Problem:
-    """An operator with a schedule may run batches at other times too, so it is tried first."""
-    schedule = TERMS.need(turn.txn).schedule
-    if schedule and (wait := schedule.wait(turn.now)):
-        return Problem(
-            "between_sessions", "the operator runs no batch until its next session", wait
-        )
-    return Problem("round_timeout", "no batch took our intent in time")
+def _facts(turn: Turn, round: Round, policy: Policy) -> Facts:
+    view, now = turn.txn, expiry_time(turn.txn, turn.now)
+    coins = {at.outpoint: coin for at in round.forfeits if (coin := VTXOS.get(view, at.outpoint))}
+    held = {at.outpoint: utxo for at in round.deposits if (utxo := UTXOS.get(view, at.outpoint))}
+    expiries = {at: deposit_expiry(view, utxo, now) for at, utxo in held.items()}
+    return Facts(
+        key=turn.key,
+        now=turn.now,
+        expiry_now=now,
+        height=_height(view),
+        policy=policy,
+        terms=TERMS.need(view),
+        coins=coins,
+        deposits=held,
+        lapsed_deposits={at for at, expiry in expiries.items() if expiry and expiry <= now},
+        unsweepable={at for at, coin in coins.items() if stranded.is_crumb(view, coin)},
+        pending=any(OPEN.has(view, package.action) for package in round.packages),
+        inherited=any(INHERITED.has(view, package.action) for package in round.packages),
+        will_ask=turn.has_timer(Alarm.ASK),
+        is_mined=lambda txid: bool((known := COMMITMENTS.get(view, txid)) and known.block),
+        is_claimed=lambda at: CLAIMS.get(view, at) not in (None, turn.address),
+    )
 
 
-def _add(turn: Turn, round: Round | None, package: Package) -> Round:
-    if round is None:
-        # Even with no delay it fires after this commit, whose other packages can still join.
-        turn.set_timer(Alarm.START, package.delay or 0, Wake(Alarm.START))
-        tip = TIP.get(turn.txn)
-        height = tip.header.block.height if tip else 0
-        return Round(Phase.ASSEMBLING, (package,), opened_at=int(turn.now), opened_height=height)
-    if round.phase is not Phase.ASSEMBLING:
-        raise Refused(f"{turn.address} has already registered its intent", "round_closed")
-    others = tuple(old for old in round.packages if old.action != package.action)
-    return replace(round, packages=(*others, package))
-
-
-def _is_last(news: Record) -> bool:
-    return isinstance(news, TxNews) and news.fate in (Fate.FINAL, Fate.DEAD)
-
-
-def _end(turn: Turn, round: Round) -> None:
-    ledger.unclaim(turn, round.claims)
-    for attempt in round.attempts:
-        attempts.drop(turn, attempt.txid)
-    turn.retire(round)
-    ENDED_ROUNDS.put(turn.txn, turn.key, replace(round, claims=(), early=None))
+def _height(view: View) -> int:
+    tip = TIP.get(view)
+    return tip.header.block.height if tip else 0

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from arknode.actors.round.steps import Facts
 from arknode.actors.scripts import spend_of
 from arknode.messages.operator import Terms
-from arknode.messages.round import ForfeitsWanted, Output, Round, TreeProposed
+from arknode.messages.round import ForfeitsWanted, Output, TreeProposed
+from arknode.messages.round_state import Acked, Round, Tree
 from arknode.protocol.ancestry import Ancestor, link_branch
 from arknode.protocol.assets import output_assets
 from arknode.protocol.branch import (
-    Branch,
     check_commitment,
     deposit_psbt,
     verify_branch,
@@ -23,9 +24,6 @@ from arknode.protocol.forfeit import Connector
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx
-from arknode.storage.actions import CLAIMS
-from arknode.storage.ancestry import COMMITMENTS
-from arknode.storage.txn import View
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,50 +45,46 @@ def check_lifetime(announced: int, floor: int) -> Delay:
     return lifetime
 
 
-def check_tree(round: Round, proposal: TreeProposed, terms: Terms) -> tuple[str, Branch]:
-    """The commitment's txid and our branch of its tree."""
-    assert round.lifetime, "a batch's lifetime is checked before it is acknowledged"
+def check_tree(round: Round, acked: Acked, proposal: TreeProposed, terms: Terms) -> Tree:
     commitment = Psbt.from_base64(proposal.commitment).tx
     _check_commitment(round, commitment)
     nodes = [Psbt.from_base64(node) for node in proposal.nodes]
     outputs = [output for output in round.outputs if not output.onchain]
     txouts = [output.txout for output in outputs]
     branch = verify_branch(
-        commitment, nodes, round.cosigner, txouts, terms.forfeit_key, round.lifetime
+        commitment, nodes, acked.cosigner, txouts, terms.forfeit_key, acked.lifetime
     )
     leaves = {step.tx.txid: step.tx for step in branch.steps}
     for output, at in zip(outputs, branch.outpoints, strict=True):
         if output_assets(leaves[at.txid], at.vout) != dict(output.assets):
             message = f"the tree does not give our output {at} exactly the assets that it replaces"
             raise VerificationError(message, "assets_missing")
-    return commitment.txid, branch
+    return Tree(commitment.txid, branch, acked.lifetime)
 
 
-def check_final(view: View, address: str, round: Round, wanted: ForfeitsWanted) -> Cleared:
+def check_final(round: Round, tree: Tree | None, wanted: ForfeitsWanted, facts: Facts) -> Cleared:
     commitment = Psbt.from_base64(wanted.commitment)
     tx, ancestors = commitment.tx, dict[str, Ancestor]()
     _check_commitment(round, tx)
-    known = COMMITMENTS.get(view, tx.txid)
-    if known and known.block:  # Its outputs have paid for something else already.
+    if facts.is_mined(tx.txid):  # Its outputs have paid for something else already.
         raise VerificationError(f"commitment {tx.txid} is an old one", "commitment_replayed")
-    if not all(output.onchain for output in round.outputs):
-        if not round.branch or not round.lifetime or tx.txid != round.commitment:
+    if round.cosigns:
+        if not tree or tx.txid != tree.commitment:
             message = "the commitment to sign for is not the one whose tree we checked"
             raise VerificationError(message, "commitment_changed")
-        ancestors = link_branch(round.branch.signed(wanted.signatures), round.lifetime)
-    offchain = round.branch.outpoints if round.branch else ()
-    outpoints = locate(view, address, round.outputs, tx, offchain)
+        ancestors = link_branch(tree.branch.signed(wanted.signatures), tree.lifetime)
+    offchain = tree.branch.outpoints if tree else ()
+    outpoints = locate(round.outputs, tx, offchain, facts.is_claimed)
     return Cleared(
         _with_deposits(round, commitment), outpoints, ancestors, _connectors(round, tx, wanted)
     )
 
 
 def locate(
-    view: View,
-    address: str,
     outputs: Sequence[Output],
     commitment: Tx,
     offchain: Sequence[Outpoint],
+    is_claimed: Callable[[Outpoint], bool],
 ) -> tuple[Outpoint, ...]:
     """Where each output is. One that answers another of our rounds cannot answer this one too."""
     leaves, found = iter(offchain), list[Outpoint]()
@@ -100,7 +94,7 @@ def locate(
             continue
         for vout, paid in enumerate(commitment.outputs):
             at = commitment.outpoint(vout)
-            if paid == output.txout and at not in found and CLAIMS.get(view, at) in (None, address):
+            if paid == output.txout and at not in found and not is_claimed(at):
                 found.append(at)
                 break
         else:

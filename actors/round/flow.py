@@ -8,7 +8,7 @@ from arknode.actors.books.holdings import value_after_fee
 from arknode.actors.flow import Flow
 from arknode.actors.round import effects
 from arknode.actors.round.actor import RoundActor
-from arknode.actors.round.diagram import DIAGRAM
+from arknode.actors.round.machine import MACHINE
 from arknode.actors.round.registry import RoundRegistry
 from arknode.messages.actions import Action, Kind
 from arknode.storage.rounds import OPEN_ROUNDS, is_in_batch
@@ -28,7 +28,7 @@ def _returning(view: View, action: Action) -> int:
 FLOW = Flow(
     actors=lambda policy: [RoundRegistry(), RoundActor(policy)],
     handlers=effects.handlers,
-    diagram=DIAGRAM,
+    diagram=MACHINE.diagram,
     needed=_needed,
     returning=_returning,
     is_quiet=lambda view: not is_in_batch(view),

@@ -1,15 +1,25 @@
-"""The one entry to the rounds, and their supervisor."""
+"""The one entry to the rounds, and their supervisor. It validates, and never composes."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from arknode.actors.books import ledger
-from arknode.actors.round import packages
+from arknode.actors.round.booking import ensure_reserved
+from arknode.actors.rules import weights
+from arknode.actors.rules.listing import carries_assets
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
+from arknode.actors.scripts import input_of
 from arknode.messages.codec import Record
-from arknode.messages.round import ROUNDS, Accepted, Crashing, Package, Rounds
+from arknode.messages.errors import FeeTooHigh, FundsLocked, NotFound, Refused
+from arknode.messages.operator import Terms
+from arknode.messages.round import ROUNDS, Accepted, Crashing, Output, Package, Rounds
+from arknode.messages.round_state import Assembling, Round
 from arknode.messages.runtime import ChildFailed, Started
+from arknode.storage.coins import UTXOS, VTXOS
 from arknode.storage.rounds import OPEN_ROUNDS
+from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
 RESCUE_SECONDS = 30
@@ -27,7 +37,7 @@ class RoundRegistry(DurableActor):
     def receive(self, turn: Turn, message: Record) -> Record | None:
         match message:
             case Package():
-                return _place(turn, packages.validated(turn.txn, message))
+                return _place(turn, _validated(turn.txn, message))
             case Started():
                 pass  # Each round is resumed as the owner of its actions.
             case ChildFailed(address, reason):
@@ -44,9 +54,60 @@ class RoundRegistry(DurableActor):
 def _place(turn: Turn, package: Package) -> Accepted:
     id = (turn.state_as(Rounds) or Rounds()).assembling
     newest = OPEN_ROUNDS.get(turn.txn, id) if id else None
-    if not (newest and packages.can_join(newest, package, TERMS.need(turn.txn))):
+    if not (newest and _can_join(newest, package, TERMS.need(turn.txn))):
         id = turn.fresh_id()
         turn.become(Rounds(id))
     turn.call(f"round/{id}", package)
-    packages.mark_pending(turn, package)
+    ensure_reserved(turn, package)
     return Accepted(f"round/{id}")
+
+
+def _validated(view: View, package: Package) -> Package:
+    """Each input once, as our store has it, and each output once."""
+    deposits, forfeits = [], []
+    carried = {output.replaces: output.assets for output in package.outputs if output.assets}
+    for outpoint in dict.fromkeys(coin.outpoint for coin in package.deposits):
+        utxo = UTXOS.get(view, outpoint)
+        if utxo is None:
+            raise NotFound(f"the wallet has no deposit {outpoint}")
+        if utxo.holder != package.action:
+            raise FundsLocked(f"deposit {outpoint} is not reserved for this operation")
+        deposits.append(input_of(utxo))
+    for outpoint in dict.fromkeys(coin.outpoint for coin in package.forfeits):
+        coin = VTXOS.get(view, outpoint)
+        if coin is None:
+            raise NotFound(f"the wallet has no VTXO {outpoint}")
+        if carried.get((outpoint,), ()) != coin.vtxo.assets:
+            raise carries_assets(coin.vtxo)
+        forfeits.append(input_of(coin.vtxo))
+    outputs: dict[object, Output] = {}
+    for output in package.outputs:
+        outputs.setdefault((tuple(sorted(output.replaces)) or output.script, output.piece), output)
+    package = replace(
+        package, deposits=tuple(deposits), forfeits=tuple(forfeits), outputs=(*outputs.values(),)
+    )
+    _check_amounts(package)
+    return package
+
+
+def _can_join(round: Round, package: Package, terms: Terms) -> bool:
+    packages = (*round.packages, package)
+    if not isinstance(round.phase, Assembling) or any(p.delay is not None for p in packages):
+        return False
+    if package.fee and any(p.fee for p in round.packages):  # Each is rounded up, so they overpay.
+        return False
+    outputs = (*round.outputs, *package.outputs)
+    if any(p.deposits for p in packages) and any(output.onchain for output in outputs):
+        return False
+    return weights.fits(sum(len(p.inputs) for p in packages), outputs, terms.max_weight)
+
+
+def _check_amounts(package: Package) -> None:
+    held = sum(coin.amount for coin in package.inputs)
+    paid = sum(output.amount for output in package.outputs)
+    if not 0 < paid <= held or any(output.amount <= 0 for output in package.outputs):
+        raise Refused(f"a package cannot pay {paid} sat out of {held}", "bad_package")
+    if package.deposits and any(output.onchain for output in package.outputs):
+        raise Refused("deposits cannot share an intent with on-chain outputs", "bad_package")
+    if package.fee > package.max_fee:
+        raise FeeTooHigh(f"the fee of {package.fee} sat is over the cap of {package.max_fee}")

@@ -13,6 +13,7 @@ from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.errors import VerificationError
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
+from arknode.storage.actions import CLAIMS
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import is_known
 
@@ -72,5 +73,10 @@ def _find(env: Environment, ask: AskStanding, txid: str) -> tuple[Attempt, Prove
         ancestors |= tracer.trace(vtxo).ancestors
         outpoints.append(vtxo.outpoint)
     with env.store.read() as view:
-        located = locate(view, ask.round, ask.outputs, Tx.parse(commitment.raw), outpoints)
+        located = locate(
+            ask.outputs,
+            Tx.parse(commitment.raw),
+            outpoints,
+            lambda at: CLAIMS.get(view, at) not in (None, ask.round),
+        )
     return Attempt(txid, located, ask.outputs), Provenance(ancestors, {txid: commitment})

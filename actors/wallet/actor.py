@@ -8,13 +8,14 @@ from arknode.actors.books import addresses, ledger
 from arknode.actors.books.passes import PassActor
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
-from arknode.actors.wallet import deposits, operations, paying, renewing, retrying, terms
+from arknode.actors.wallet import deposits, operations, packaging, paying, renewing, retrying, terms
 from arknode.messages.actions import Action, Kind, Resume
 from arknode.messages.codec import Record
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.messages.operator import Terms
 from arknode.messages.progress import Progress
 from arknode.messages.rotation import FORWARDER, Schedule, StartAction
+from arknode.messages.round import FeeRaised
 from arknode.messages.runtime import ChildFailed, EffectFailed, Problem, Started
 from arknode.messages.scanner import Notable, OutputsSeen
 from arknode.messages.vtxo import RefreshWanted
@@ -83,6 +84,8 @@ class Wallet(PassActor[WalletState]):
                 if offered and (problem := _consider(turn, offered)):
                     message = replace(message, problem=problem, retry=False)
                 retrying.take_back(turn, message, policy)
+            case FeeRaised():
+                packaging.pay_more(turn, message)
             case WaitOver(id):
                 self._wake(turn, ledger.get(turn.txn, id))
             case SessionOpens():

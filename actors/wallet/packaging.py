@@ -9,13 +9,22 @@ from arknode.actors.books import ledger
 from arknode.actors.books.utxos import reserve
 from arknode.actors.policy import Policy
 from arknode.actors.rules.surcharge import surcharged
-from arknode.actors.runtime.turn import Turn
+from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.scripts import input_of
 from arknode.actors.wallet.compose import QUOTE_SECONDS, Composer, Source, Swap
 from arknode.messages.actions import Action, Payment, Stage
 from arknode.messages.coins import Utxo, Vtxo
-from arknode.messages.errors import FeeTooHigh
-from arknode.messages.round import ROUNDS, Accepted, Input, Output, Package
+from arknode.messages.errors import FeeTooHigh, Refused
+from arknode.messages.round import (
+    ROUNDS,
+    Accepted,
+    FeeRaised,
+    Input,
+    NewOutputs,
+    Output,
+    Package,
+    Unaffordable,
+)
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import ReserveForfeit
 from arknode.messages.wallet import Claim
@@ -25,6 +34,14 @@ from arknode.storage.wallet import TERMS
 
 RETRY_SECONDS = 0.2
 MAX_APART = 16
+
+
+class CoinsCrashed(ChildCrashed):
+    """The actors of these VTXOs crashed on their reservation."""
+
+    def __init__(self, errors: dict[Outpoint, Problem]) -> None:
+        super().__init__(next(iter(errors.values())).message)
+        self.errors = errors
 
 
 def composer_for(turn: Turn, action: Action) -> Composer:
@@ -64,6 +81,23 @@ def register(
     for id, part in zip(ids, rest, strict=True):
         _register(turn, offshoot(action, id), part, slack)
     return _register(turn, replace(action, parts=(*action.parts, *ids)), first, slack)
+
+
+def pay_more(turn: Turn, raised: FeeRaised) -> None:
+    """Reprice packages whose signatures are out: the same coins and scripts, within each cap."""
+    extra, outputs = raised.fee - sum(package.fee for package in raised.packages), {}
+    try:
+        for package in raised.packages:
+            share = max(0, min(extra, package.max_fee - package.fee))
+            outputs[package.action] = surcharged(package.outputs, share, TERMS.need(turn.txn))
+            extra -= share
+        if extra > 0:
+            cap = raised.fee - extra
+            raise FeeTooHigh(f"the operator now asks {raised.fee} sat, over the cap of {cap}")
+    except Refused as error:
+        turn.call(raised.round, Unaffordable(Problem.of(error)))
+    else:
+        turn.call(raised.round, NewOutputs(outputs))
 
 
 def offshoot(action: Action, id: str) -> Action:
@@ -130,7 +164,7 @@ def _register(turn: Turn, action: Action, swaps: Sequence[Swap], slack: int) -> 
     vtxos = [coin for coin in sources if isinstance(coin, Vtxo)]
     utxos = [coin for coin in sources if isinstance(coin, Utxo)]
     held, unverified = ([], vtxos) if isinstance(action.request, Claim) else (vtxos, [])
-    ledger.relay(turn, (vtxo.outpoint for vtxo in held), ReserveForfeit(action.id, adopt=True))
+    _reserve(turn, held, action.id)
     for utxo in utxos:
         reserve(turn.txn, utxo.outpoint, action.id)
     action, is_retry = priced(action, swaps), bool(action.tries or action.problem)
@@ -146,6 +180,16 @@ def _register(turn: Turn, action: Action, swaps: Sequence[Swap], slack: int) -> 
     stage = action.stage if is_retry and action.stage is not Stage.QUEUED else Stage.LOCKED
     registered = replace(action, owner=accepted.round, stage=stage, max_fee=cap)
     return ledger.record(turn, replace(registered, parked="", problem=None))
+
+
+def _reserve(turn: Turn, vtxos: Sequence[Vtxo], holder: str) -> None:
+    claim = ReserveForfeit(holder, adopt=True)
+    errors = ledger.relay(turn, (vtxo.outpoint for vtxo in vtxos), claim, whole=False).errors
+    for problem in errors.values():
+        if problem.code != "actor_failed":
+            raise problem.refusal()
+    if errors:
+        raise CoinsCrashed(errors)
 
 
 def _inputs(sources: Sequence[Source]) -> tuple[Input, ...]:

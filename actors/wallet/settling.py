@@ -17,10 +17,18 @@ from arknode.actors.rules.listing import as_listed, carries_assets
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import deposits
 from arknode.actors.wallet.compose import Composer, Source, Swap
-from arknode.actors.wallet.packaging import check_cap, composer_for, offshoot, priced, register
+from arknode.actors.wallet.packaging import (
+    CoinsCrashed,
+    check_cap,
+    composer_for,
+    offshoot,
+    priced,
+    register,
+)
 from arknode.actors.wallet.postponing import postpone, put_off, waits_of
 from arknode.messages.actions import Action, Kind, Status
-from arknode.messages.coins import Purpose, Vtxo
+from arknode.messages.codec import CodecError
+from arknode.messages.coins import AUTO, Expired, Live, Purpose, Vtxo
 from arknode.messages.errors import InsufficientFunds, Refused
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import ReserveForfeit
@@ -64,11 +72,30 @@ def board(turn: Turn, action: Action, request: Board, policy: Policy, apart: boo
 def refresh(turn: Turn, action: Action, request: Refresh, policy: Policy, apart: bool) -> Action:
     skipped = Skipped()
     targets = request.vtxos or _free_and_busy(turn, None if request.everything else policy)
+    if vtxos := _if_all_free(turn, targets):
+        try:
+            with turn.atomic():
+                return _renew(turn, action, request, vtxos, {}, policy, apart)
+        except CoinsCrashed as crashed:
+            skipped |= crashed.errors
+            targets = tuple(outpoint for outpoint in targets if outpoint not in skipped)
     vtxos = _probe(turn, targets, ReserveForfeit(action.id, adopt=True), skipped)
     if not vtxos and (running := _running(turn, skipped, Kind.REFRESH)):
         return running
     if not vtxos and not skipped:
         return _nothing_due(action)
+    return _renew(turn, action, request, vtxos, skipped, policy, apart)
+
+
+def _renew(
+    turn: Turn,
+    action: Action,
+    request: Refresh,
+    vtxos: Sequence[Vtxo],
+    skipped: Skipped,
+    policy: Policy,
+    apart: bool,
+) -> Action:
     script = addresses.give_out(turn, Purpose.VTXO).lock.script
     small = None if request.merge else policy.small_coin
 
@@ -217,6 +244,18 @@ def _free_and_busy(turn: Turn, due_by: Policy | None) -> tuple[Outpoint, ...]:
         for coin in coins.coins_in(turn.txn, category)
         if due_by is None or urgency(coin.vtxo, now, due_by) is not Urgency.FINE
     )
+
+
+def _if_all_free(turn: Turn, targets: Iterable[Outpoint]) -> list[Vtxo]:
+    """Such coins grant any claim, so need no probe."""
+    try:
+        found = [coins.VTXOS.get(turn.txn, outpoint) for outpoint in dict.fromkeys(targets)]
+    except CodecError:
+        return []  # The probe leaves that coin out.
+    free = [
+        c.vtxo for c in found if c and (isinstance(c.state, Live | Expired) or c.holder == AUTO)
+    ]
+    return free if len(free) == len(found) else []
 
 
 def _probe(

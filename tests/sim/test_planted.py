@@ -8,7 +8,8 @@ import pytest
 
 from arknode.actors.books import ledger
 from arknode.actors.fraud.actor import FraudWatch
-from arknode.actors.round import checks, endings, session
+from arknode.actors.round import batch, checks, endings
+from arknode.actors.round.machine import MACHINE
 from arknode.actors.runtime.delivery import Delivery
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.scanner import blocks
@@ -17,6 +18,7 @@ from arknode.adapters import signer
 from arknode.messages.errors import Unreachable
 from arknode.messages.fraud import Inspected
 from arknode.messages.round import SendForfeits
+from arknode.messages.round_state import Withdrawing
 from arknode.protocol import assets, musig
 from arknode.protocol.branch import Branch
 from arknode.sim.schedule import Ending
@@ -27,10 +29,12 @@ pytestmark = pytest.mark.usefixtures("steady_steps")
 
 
 def release_after_the_point_of_no_return(patch):
-    def give_up(turn, round, problem, retry, heard_end=False):
-        return endings.withdraw(turn, replace(round, problem=problem, retry=False, attempts=()))
+    def give_up(round, facts, problem, **_):
+        return endings.withdraw(replace(round, problem=problem, retry=False, attempts=()), facts)
 
-    patch(session, "stumble", give_up)
+    patch(batch, "abort", give_up)
+    # The machine would refuse a move that it does not declare.
+    patch(MACHINE, "moves", {pair: {**to, Withdrawing: ""} for pair, to in MACHINE.moves.items()})
 
 
 def no_output_dedup(patch):

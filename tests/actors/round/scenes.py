@@ -6,7 +6,7 @@ import pytest
 
 from arknode import OperationFailed
 from arknode.adapters.transport import Request
-from arknode.messages.round import Phase
+from arknode.messages.round_state import Failed
 from arknode.messages.vtxo import MANAGER, Relay
 from arknode.sim.transport import Delivery
 from arknode.storage.actions import CLAIMS
@@ -21,7 +21,7 @@ AMOUNT = 50_000
 
 
 def phases(node):
-    return [round.phase for round in rows(node, OPEN_ROUNDS).values()]
+    return [type(round.phase) for round in rows(node, OPEN_ROUNDS).values()]
 
 
 def run_to(world, node, phase):
@@ -34,7 +34,7 @@ def run_to(world, node, phase):
 
 
 def failed_rounds(node):
-    return [round for round in rows(node, ENDED_ROUNDS).values() if round.phase is Phase.FAILED]
+    return [round for round in rows(node, ENDED_ROUNDS).values() if round.phase == Failed()]
 
 
 def relay(node, outpoint, event):

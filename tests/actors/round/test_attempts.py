@@ -6,7 +6,7 @@ import pytest
 
 from arknode.messages.disputes import Dispute, DisputeCause
 from arknode.messages.errors import Refused
-from arknode.messages.round import Phase
+from arknode.messages.round_state import Acked, Waiting
 from arknode.messages.vtxo import Amend
 from arknode.protocol.fees import FeePrograms
 from arknode.sim.transport import Fault
@@ -99,7 +99,7 @@ def test_coins_go_free_once_every_attempt_has_lost_an_input(world, alice):
     start = prepare(alice, "refresh")
     spoil(alice, FORFEITS, Fault.LOSE, times=3)
     operation = start()
-    run_to(world, alice, Phase.WAITING)
+    run_to(world, alice, Waiting)
     lost = operation.txid
     alice.process.kill()
     bob = world.wallet("bob")
@@ -115,7 +115,7 @@ def test_confirmation_that_was_lost_to_crashes_is_heard_again(world, alice, monk
     world.expect_dead_letters("round/*")
     start = prepare(alice, "refresh")
     with monkeypatch.context() as broken:
-        broken.setattr("arknode.actors.round.adoption.follow", lambda *_: 1 / 0)
+        broken.setattr("arknode.actors.round.booking.adopt", lambda *_: 1 / 0)
         operation = start()
         world.run(100)
     assert operation.status == "pending"
@@ -128,7 +128,7 @@ def test_coin_whose_batch_went_unheard_may_still_exit_before_it_expires(world, a
     (coin,) = alice.grant(AMOUNT)
     relay(alice, coin, Amend(dispute=Dispute(DisputeCause.CALLED_EXPIRED)))
     operation = alice.refresh([coin])
-    run_to(world, alice, Phase.ACKED)
+    run_to(world, alice, Acked)
     assert rows(alice, VTXOS)[coin].state.engaged
     world.operator.stop()
     world.run(100)

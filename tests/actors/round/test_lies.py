@@ -7,7 +7,7 @@ from arknode.actors.policy import Policy
 from arknode.adapters.sse import Frame
 from arknode.devnet.operator import session
 from arknode.messages.coins import ExitTrigger
-from arknode.messages.round import Phase
+from arknode.messages.round_state import Queued
 from arknode.messages.vtxo import ForceExit
 from arknode.protocol.psbt import Psbt
 from arknode.sim.transport import Delivery, Fault
@@ -138,7 +138,7 @@ def test_one_output_cannot_answer_two_rounds(world, alice, monkeypatch, flow):
     world.operator.configure(min_intents=2)
     starts = [prepare(alice, flow), prepare(alice, flow)]
     first = starts[0]()
-    run_to(world, alice, Phase.REGISTERED)
+    run_to(world, alice, Queued)
     operations = [first, starts[1]()]
     world.run(200)
     (refused,) = (each for each in operations if each.status == "failed")

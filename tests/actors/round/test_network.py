@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from arknode.messages.round import Phase
+from arknode.messages.round_state import Acked, Queued, TreeSigned
 from arknode.sim.transport import Delivery, Fault
 from tests.actors.round.scenes import (
     AMOUNT,
@@ -99,7 +99,7 @@ def test_intent_that_no_batch_takes_times_out_and_frees_its_coins(world, alice):
     world.operator.faults.drop_intents = True
     operation = prepare(alice, "refresh")()
     world.run(59)
-    assert (phases(alice), failed_rounds(alice)) == ([Phase.REGISTERED], [])
+    assert (phases(alice), failed_rounds(alice)) == ([Queued], [])
     world.run(2)
     assert len(failed_rounds(alice)) == 1
     assert failure(operation).code == "round_timeout"
@@ -109,10 +109,10 @@ def test_intent_that_no_batch_takes_times_out_and_frees_its_coins(world, alice):
 @pytest.mark.rule("R7")
 def test_batch_that_falls_silent_is_given_two_minutes(world, alice):
     operation = prepare(alice, "refresh")()
-    run_to(world, alice, Phase.TREE_SIGNED)
+    run_to(world, alice, TreeSigned)
     alice.process.intercept = lambda it: Fault.LOSE if isinstance(it, Delivery) else None
     world.run(119)
-    assert phases(alice) == [Phase.TREE_SIGNED]
+    assert phases(alice) == [TreeSigned]
     alice.process.intercept = None
     operation.result()
     assert [round.problem.code for round in failed_rounds(alice)] == ["round_timeout"]
@@ -123,9 +123,9 @@ def test_events_of_other_batches_are_ignored(world, alice, bob):
     starts = [prepare(bob, "refresh"), prepare(alice, "refresh")]
     overheard = spoil(alice, "treeSigningStarted", None, times=9)
     first = starts[0]()
-    run_to(world, bob, Phase.ACKED)
+    run_to(world, bob, Acked)
     second = starts[1]()
-    run_to(world, alice, Phase.REGISTERED)
+    run_to(world, alice, Queued)
     assert first.result().txid != second.result().txid
     assert len(overheard) == 2
     assert failed_rounds(alice) == failed_rounds(bob) == []
@@ -149,10 +149,10 @@ def test_unreachable_operator_fails_the_round_soon_and_clearly(world, alice, tro
 
 
 @pytest.mark.rule("R9")
-@pytest.mark.parametrize("step", ["begin", "_cosign"])
+@pytest.mark.parametrize("step", ["registration.Listen", "checks.check_tree"])
 def test_round_that_keeps_crashing_frees_its_coins(world, alice, monkeypatch, step):
     world.expect_dead_letters("round/*")
-    monkeypatch.setattr(f"arknode.actors.round.session.{step}", lambda *_: 1 / 0)
+    monkeypatch.setattr(f"arknode.actors.round.{step}", lambda *_: 1 / 0)
     assert failure(prepare(alice, "refresh")()).code == "actor_failed"
     assert "actor_failed" in warnings(alice)
     assert_settled(alice, AMOUNT)

@@ -5,7 +5,8 @@ import pytest
 from arknode.actors.round.effects import handlers
 from arknode.actors.rules.pacing import next_attempt_at
 from arknode.messages.errors import Refused
-from arknode.messages.round import HangUp, Listen, Phase, Register
+from arknode.messages.round import HangUp, Listen, Register
+from arknode.messages.round_state import Acked, Assembling
 from arknode.sim.transport import Fault
 from arknode.storage.rounds import OPEN_ROUNDS
 from tests.actors.exit.scenes import finish, strand
@@ -78,10 +79,10 @@ def test_attempts_thin_out_however_often_the_user_syncs(world, alice, monkeypatc
     assert operation.result().status == "successful"
 
 
-@pytest.mark.parametrize(("phase", "seconds"), [(Phase.ASSEMBLING, 20), (Phase.ACKED, 2)])
+@pytest.mark.parametrize(("phase", "seconds"), [(Assembling, 20), (Acked, 2)])
 def test_leave_outlasts_a_chain_source_that_is_briefly_away(world, alice, phase, seconds):
     operation = prepare(alice, "leave")()
-    if phase is Phase.ACKED:
+    if phase is Acked:
         run_to(world, alice, phase)
     back = world.now + seconds
     alice.process.intercept = lambda seen: (

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from arknode.actors.books import watches
 from arknode.actors.vtxo.actor import VtxoActor
 from arknode.messages.actions import Action, Kind, Payment
 from arknode.messages.errors import Refused
-from arknode.messages.round import ROUNDS, Input, Output, Package, Phase
+from arknode.messages.round import ROUNDS, Input, Output, Package
+from arknode.messages.round_state import NoncesSent, Queued, Registering
 from arknode.messages.vtxo import Engage, ReserveForfeit, ReserveSpend
 from arknode.messages.wallet import WALLET, Board, Leave, Refresh, Submit
 from arknode.protocol.address import onchain_script
@@ -149,7 +151,7 @@ def test_packages_that_arrive_together_share_a_round_and_keep_their_own_outputs(
 
 
 @pytest.mark.rule("R3")
-@pytest.mark.parametrize("phase", [Phase.REGISTERING, Phase.REGISTERED, Phase.NONCES_SENT])
+@pytest.mark.parametrize("phase", [Registering, Queued, NoncesSent])
 def test_package_that_comes_after_registration_gets_a_new_round(world, alice, phase):
     coins = alice.grant(10_000, 20_000)
     first = alice.refresh(coins[:1])
@@ -188,10 +190,31 @@ def test_cancelled_package_leaves_its_round_and_frees_its_coins(world, alice):
     (gone, kept), _ = together(alice, Refresh((coins[0],)), Refresh((coins[1],)))
     assert alice.cancel(gone).status == "cancelled"
     assert alice.balance().spendable == 10_000
-    run_to(world, alice, Phase.REGISTERED)
+    run_to(world, alice, Queued)
     with pytest.raises(Refused, match="too late"):
         alice.cancel(kept)
     kept.result()
     (round,) = rows(alice, ENDED_ROUNDS).values()
     assert [coin.outpoint for coin in round.inputs] == [coins[1]]
     assert_settled(alice, 30_000)
+
+
+def test_one_refresh_reserves_its_coin_once_and_files_its_commitment_once(
+    world, alice, monkeypatch
+):
+    def counted(self, turn, message, receive=VtxoActor.receive):
+        heard.append(type(message))
+        return receive(self, turn, message)
+
+    def noted(turn, expected, file=watches.file):
+        filed.append(expected.txid)
+        file(turn, expected)
+
+    coins, heard, filed = alice.grant(10_000), [], []
+    monkeypatch.setattr(VtxoActor, "receive", counted)
+    monkeypatch.setattr(watches, "file", noted)
+    txid = alice.refresh(coins).result().txid
+    world.chain.mine(6)
+    assert world.run_until(lambda: not phases(alice))
+    assert (heard.count(ReserveForfeit), filed.count(txid)) == (1, 1)
+    assert_settled(alice, 10_000)

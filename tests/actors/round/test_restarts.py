@@ -1,7 +1,7 @@
 import pytest
 
 from arknode.actors.policy import Policy
-from arknode.messages.round import Phase
+from arknode.messages.round_state import Acked, NoncesSent, SignaturesSent
 from arknode.protocol.address import onchain_script
 from arknode.protocol.network import Network
 from tests.actors.round.scenes import (
@@ -88,7 +88,7 @@ def test_restart_after_any_commit_of_an_automatic_refresh_loses_nothing(
 @pytest.mark.rule("R8", "R9")
 def test_round_that_was_signing_fails_and_its_request_goes_to_a_new_one(world, node):
     operation = prepare(node, "refresh")()
-    run_to(world, node, Phase.NONCES_SENT)
+    run_to(world, node, NoncesSent)
     node.process.work()
     node.process.restart()
     operation.result()
@@ -100,7 +100,7 @@ def test_round_that_was_signing_fails_and_its_request_goes_to_a_new_one(world, n
 @pytest.mark.rule("V7", "R10")
 def test_round_past_its_point_of_no_return_resumes_and_saves_the_batch(world, node):
     operation = prepare(node, "refresh")()
-    run_to(world, node, Phase.SIGNATURES_SENT)
+    run_to(world, node, SignaturesSent)
     assert (node.vtxos()[0].state, calls(node, FORFEITS)) == ("forfeiting", 0)
     txid = operation.txid
     node.process.restart()
@@ -114,7 +114,7 @@ def test_expired_coin_that_left_while_the_node_was_down_is_booked_once(world):
     start = prepare(node, "leave")
     expire(world, node)
     operation = start()
-    run_to(world, node, Phase.ACKED)
+    run_to(world, node, Acked)
     while node.process.work():
         pass
     node.process.kill()

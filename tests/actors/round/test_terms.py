@@ -4,7 +4,7 @@ import pytest
 
 from arknode.actors.policy import Policy
 from arknode.messages.errors import FeeTooHigh
-from arknode.messages.round import Phase
+from arknode.messages.round_state import NoncesSent
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.tx import TxOut
 from arknode.storage.coins import VTXOS
@@ -135,7 +135,7 @@ def test_ban_is_reported_and_passes(world, alice):
     world.operator.configure(ban_threshold=1)
     start = prepare(alice, "refresh")
     operation = start()
-    run_to(world, alice, Phase.NONCES_SENT)
+    run_to(world, alice, NoncesSent)
     alice.process.kill()
     world.run(30)
     alice.process.start()

@@ -1,7 +1,7 @@
 import pytest
 
 from arknode.actors.policy import Policy
-from arknode.actors.round import packages
+from arknode.actors.round import registry
 from arknode.messages.errors import InsufficientFunds, InvalidInput, Refused
 from arknode.messages.vtxo import ReserveSpend
 from arknode.protocol.fees import FeePrograms
@@ -18,7 +18,7 @@ def test_refused_package_leaves_nothing_reserved(alice, monkeypatch):
 
     alice.grant(10_000, 20_000)
     alice.deposit(30_000)
-    monkeypatch.setattr(packages, "_check_amounts", refuse)
+    monkeypatch.setattr(registry, "_check_amounts", refuse)
     for start in (alice.board, lambda: alice.refresh(all=True)):
         with pytest.raises(Refused, match="not today"):
             start()

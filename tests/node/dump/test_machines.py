@@ -3,6 +3,7 @@
 import re
 import typing
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -10,8 +11,9 @@ from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import deadlines
 from arknode.actors.vtxo import machine as lifecycle
 from arknode.dump.machines import MACHINES, mermaid
-from arknode.messages import coins, exit, round
+from arknode.messages import coins, exit, round_state
 from arknode.messages import vtxo as events
+from arknode.messages.codec import RECORDS
 from arknode.messages.disputes import NO_DISPUTE
 from arknode.messages.errors import Refused
 from arknode.storage.coins import VTXOS
@@ -28,7 +30,9 @@ VTXO, ROUND, TRANSFER, OFFBOARD, EXIT = map(
 def test_each_diagram_has_exactly_the_states_of_its_machine():
     unions = (*typing.get_args(coins.State), *typing.get_args(coins.Terminal))
     assert set(VTXO.states) == {state.__name__ for state in unions}
-    assert set(ROUND.states) == set(round.Phase)
+    assert set(ROUND.states) == {
+        c.label() for c in RECORDS.values() if issubclass(c, round_state.Phase)
+    }
     assert set(EXIT.states) == set(exit.Phase)
 
 
@@ -126,7 +130,16 @@ def test_varied_rounds_and_payments_stay_on_their_diagrams(world, alice, bob):
         recover()
     world.advance(6.5 * DAY)
     alice.sync()
-    assert_drawn(ROUND, traced_moves(alice, ROUND), at_least=13)
+    assert {(a, b) for a, b in traced_moves(alice, ROUND) if "-" != a != b} == {
+        *pairwise(list(ROUND.states)[:9]),  # A run that goes well.
+        ("acked", "signatures_sent"),
+        ("waiting", "registering"),
+        ("withdrawing", "failed"),
+        *(
+            (phase, "withdrawing")
+            for phase in ("registered", "acked", "nonces_sent", "tree_signed")
+        ),
+    }
     assert traced_moves(alice, TRANSFER) & set(TRANSFER.edges) == {
         ("prepared", "failed"),
         ("prepared", "submitting"),
