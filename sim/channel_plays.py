@@ -5,8 +5,7 @@ from __future__ import annotations
 import random
 
 from arknode.protocol.outpoint import Outpoint
-from arknode.sim import truth
-from arknode.sim.plays import Plays, fresh_address
+from arknode.sim.plays import Plays, Stake, fresh_address
 from arknode.sim.run import Channel, Run, User
 
 
@@ -15,11 +14,12 @@ def _finish(run: Run) -> None:
         run.attempt(finish_closing, run, channel)
 
 
-def _held(run: Run) -> int:
-    return sum(each.amount for each in run.channels if truth.is_unspent(run, each.outpoint))
+def _stakes(run: Run) -> list[Stake]:
+    """Of the ways out of a channel, only the funder's refund pays a fee."""
+    return [Stake(each.outpoint, each.amount, each.users[0]) for each in run.channels]
 
 
-PLAYS = Plays(finish=_finish, held=_held)
+PLAYS = Plays(finish=_finish, stakes=_stakes)
 
 
 @PLAYS.weight(1.5)

@@ -122,7 +122,7 @@ def _check_conservation(run: Run) -> None:
     """All that came in is held, went to whom it was meant for, or was a fee."""
     came = truth.income(run) + sum(truth.windfall(run, user) for user in run.users)
     held = sum(sum(truth.coins(run, user).values()) for user in run.users)
-    held += sum(plays.held(run) for plays in run.plays)
+    held += sum(each.amount for each in truth.stakes(run) if truth.is_unspent(run, each.outpoint))
     outlets = (script for order in run.orders if order.onchain for script in order.payments)
     left = sum(sum(truth.payments_to(run, script, onchain=True)) for script in outlets)
     fees = sum(truth.fees(run, user) for user in run.users)

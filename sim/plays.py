@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from arknode.actors.flow import Flow
 from arknode.api.operation import Operation
 from arknode.messages.coins import Purpose
 from arknode.protocol.address import ArkAddress, onchain_address, onchain_script
 from arknode.protocol.network import Network
+from arknode.protocol.outpoint import Outpoint
 from arknode.sim.run import Order, Run, User
 
 Play = Callable[[Run, User, random.Random], object]
 """Returns None if it found nothing to do, so that it is not counted."""
+
+
+class Stake(NamedTuple):
+    outpoint: Outpoint
+    amount: int
+    funder: User
+    """Who bears the fee, if it is spent on chain with one."""
 
 
 class Plays(dict[str, Play]):
@@ -25,7 +33,7 @@ class Plays(dict[str, Play]):
         self,
         flow: Flow | None = None,
         finish: Callable[[Run], object] = lambda run: None,
-        held: Callable[[Run], int] = lambda run: 0,
+        stakes: Callable[[Run], Iterable[Stake]] = lambda run: (),
         judge: Callable[[Run], None] = lambda run: None,
     ) -> None:
         self.weights: dict[str, float] = {}
@@ -33,8 +41,8 @@ class Plays(dict[str, Play]):
         """A host's flow, which every wallet of the run is given."""
         self.finish = finish
         """Does what users still owe it, once the faults have healed. It is called repeatedly."""
-        self.held = held
-        """Sats that it holds outside every wallet's balance."""
+        self.stakes = stakes
+        """Every coin that it has made outside the wallets' balances, spent or not."""
         self.judge = judge
         """Raises `Violation` if it has gone wrong, once all has settled."""
 

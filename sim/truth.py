@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from arknode.devnet.chain import TxRecord
 from arknode.messages.coins import Purpose
 from arknode.protocol.outpoint import Outpoint
+from arknode.sim.plays import Stake
 from arknode.sim.run import Run, User
 from arknode.sim.thief import HIDEOUT
 
@@ -32,6 +33,10 @@ def coins(run: Run, user: User) -> dict[str, int]:
     vtxos = (vtxo for script in user.scripts(Purpose.VTXO) for vtxo in records.vtxos_of(script))
     held: dict[str, int] = {v.outpoint: v.amount for v in vtxos if is_unspent(run, v.outpoint)}
     return held | coins_on_chain(run, user, Purpose.BOARDING, Purpose.ONCHAIN)
+
+
+def stakes(run: Run) -> list[Stake]:
+    return [stake for plays in run.plays for stake in plays.stakes(run)]
 
 
 def assets(run: Run, user: User) -> Counter[str]:
@@ -82,8 +87,8 @@ def own_transactions(run: Run, user: User) -> list[TxRecord]:
         if any(spent.script in own for spent in record.prevouts)
         or any(txin.outpoint in user.paper_coins for txin in record.tx.inputs)
     }
-    for channel in run.channels:  # Of the ways out of one, only the funder's refund pays a fee.
-        if channel.users[0] is user and (spend := chain.outspend(channel.outpoint)):
+    for stake in stakes(run):
+        if stake.funder is user and (spend := chain.outspend(stake.outpoint)):
             record = chain.transaction(spend.txid)
             found |= {spend.txid: record} if record and record.fee else {}
     return [

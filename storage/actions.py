@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.messages.actions import Action, Event, KeyBinding, Status
-from arknode.storage.txn import Counters, Index, Table, View
+from arknode.storage.txn import Counters, Index, Table, Txn, View
 
 ACTIONS = Table("action", Action)
 HISTORY = Index("history")  # Sequence number to action id.
@@ -44,3 +44,7 @@ def with_parts(view: View, action: Action) -> Action:
         parked=pending[0].parked if pending and all(part.parked for part in pending) else "",
         problem=next((part.problem for part in every if part.problem), None),
     )
+
+
+def next_number(txn: Txn, sequence: str, step: int = 1) -> int:
+    return SEQUENCES.add(txn, sequence, step)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from arknode.storage.txn import Counters, Index, View, ordinal
+from arknode.storage.txn import Counters, Index, Txn, View, ordinal
 
 BALANCE = Counters("balance")
 BY_CATEGORY = Index("shelf")  # "category expiry outpoint" to amount, for every VTXO in the balance.
@@ -94,3 +94,8 @@ def read_balance(view: View, now: float) -> Balance:
     )
     balance.assets = BALANCE.get(view, Category.ASSETS.bucket)
     return balance
+
+
+def credit(txn: Txn, bucket: str, amount: int) -> None:
+    """In the commit that moves the coin. A negative amount takes it out."""
+    BALANCE.add(txn, bucket, amount)

@@ -19,7 +19,7 @@ from arknode.messages.errors import NotFound
 from arknode.messages.recovery import RecoveryVtxo
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import MAX_MONEY
-from arknode.storage.balance import BALANCE, BY_CATEGORY, Category
+from arknode.storage.balance import BY_CATEGORY, Category, credit
 from arknode.storage.txn import Index, Table, Txn, View, ordinal
 
 COINS = Table("state/vtxo", Coin)  # The VTXO actors' own states, under any template.
@@ -167,7 +167,7 @@ def reindex(txn: Txn, old: Coin | None, new: Coin | None) -> None:
         if coin is None or category is None:
             continue
         vtxo = coin.vtxo
-        BALANCE.add(txn, category.bucket, sign * vtxo.amount)
+        credit(txn, category.bucket, sign * vtxo.amount)
         if sign > 0:
             BY_CATEGORY.put(txn, category_key(coin, category), str(vtxo.amount))
             if vtxo.unconfirmed:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import Cursors, Halt, Notable, ScriptState
-from arknode.storage.actions import SEQUENCES
+from arknode.storage.actions import next_number
 from arknode.storage.txn import Counters, Index, Table, Txn, View, ordinal
 
 CURSORS = Table("cursors", Cursors)
@@ -23,7 +23,7 @@ TRANSACTIONS_TOPIC = "transactions"
 def owe(txn: Txn, scripts: Iterable[bytes]) -> None:
     """Have the scanner ask about scripts that may have been paid in blocks that it has read."""
     if new := [key for key in map(bytes.hex, scripts) if not OWED.has(txn, key)]:
-        place = SEQUENCES.add(txn, "scanner_owed")
+        place = next_number(txn, "scanner_owed")
         for key in new:
             OWED.put(txn, key, place)
 

@@ -31,9 +31,9 @@ from arknode.storage.actions import (
     KEYS,
     OPEN,
     QUEUE,
-    SEQUENCES,
     WARNED,
     WATCHERS,
+    next_number,
 )
 from arknode.storage.txn import View, ordinal
 
@@ -110,7 +110,7 @@ def _write(turn: Turn, action: Action) -> Action:
     txn = turn.txn
     seq = action.seq or (old.seq if (old := ACTIONS.get(txn, action.id)) else 0)
     if not seq:
-        seq = SEQUENCES.add(txn, "action")
+        seq = next_number(txn, "action")
         HISTORY.put(txn, ordinal(seq), action.id)
     action = replace(action, seq=seq, updated_at=int(turn.now))
     ACTIONS.put(txn, action.id, action)
@@ -276,11 +276,11 @@ def notify_at_end(turn: Turn, id: str) -> None:
 
 def skip_events(turn: Turn, count: int) -> None:
     """Leave that many cursors unused."""
-    SEQUENCES.add(turn.txn, "event", count)
+    next_number(turn.txn, "event", count)
 
 
 def emit(turn: Turn, event: Event) -> None:
-    cursor = SEQUENCES.add(turn.txn, "event")
+    cursor = next_number(turn.txn, "event")
     EVENTS.put(turn.txn, ordinal(cursor), replace(event, cursor=cursor, at=int(turn.now)))
 
 

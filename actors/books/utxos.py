@@ -8,7 +8,7 @@ from arknode.messages.chain import Block
 from arknode.messages.coins import Utxo
 from arknode.messages.errors import FundsLocked
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.balance import BALANCE
+from arknode.storage.balance import credit
 from arknode.storage.coins import ENDED_UTXOS, UTXOS, utxo_bucket
 from arknode.storage.exits import FEE_COINS
 from arknode.storage.txn import Txn
@@ -18,7 +18,7 @@ def add(txn: Txn, utxo: Utxo) -> None:
     """An output that is ours from now on, whatever was known of it before."""
     drop(txn, utxo.outpoint)
     UTXOS.put(txn, utxo.outpoint, utxo)
-    BALANCE.add(txn, utxo_bucket(utxo), utxo.amount)
+    credit(txn, utxo_bucket(utxo), utxo.amount)
 
 
 def reserve(txn: Txn, outpoint: Outpoint, holder: str) -> None:
@@ -75,5 +75,5 @@ def drop(txn: Txn, outpoint: Outpoint) -> Utxo | None:
     ENDED_UTXOS.delete(txn, outpoint)
     if utxo := UTXOS.get(txn, outpoint):
         UTXOS.delete(txn, outpoint)
-        BALANCE.add(txn, utxo_bucket(utxo), -utxo.amount)
+        credit(txn, utxo_bucket(utxo), -utxo.amount)
     return utxo

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.scanner import Eventuality, Fate, Finding, TxNews
-from arknode.storage.actions import SEQUENCES
+from arknode.storage.actions import SEQUENCES, next_number
 from arknode.storage.scanner import SETTLED
 from arknode.storage.txn import Txn, View, ordinal
 from arknode.storage.wallet import EVENTUALITIES
@@ -24,7 +24,7 @@ def file(turn: Turn, expected: Eventuality) -> None:
     key = f"{expected.txid} {expected.owner}"
     known = EVENTUALITIES.get(turn.txn, key)
     if known is None:
-        filing = SEQUENCES.add(turn.txn, "eventuality")
+        filing = next_number(turn.txn, "eventuality")
         EVENTUALITIES.put(turn.txn, key, replace(expected, cause=turn.cause, filing=filing))
     elif (inputs := tuple(dict.fromkeys(known.inputs + expected.inputs))) != known.inputs:
         EVENTUALITIES.put(turn.txn, key, replace(known, inputs=inputs))

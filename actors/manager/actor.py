@@ -140,7 +140,6 @@ class Manager(PolicyActor):
         ]
         if self._policy.automatic:
             for key in coins.OVERDUE.keys(turn.txn):
-                coins.OVERDUE.delete(turn.txn, key)
                 turn.tell(vtxo_address(Outpoint(key)), Tick(due=1))
         else:
             events += [

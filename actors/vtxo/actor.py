@@ -51,9 +51,11 @@ class VtxoActor(PolicyActor):
             if not isinstance(coin.state, Live | Expired) and coin.holder != AUTO:
                 raise refusal(coin, message, False)
             reindex(turn.txn, coin, None)
+            OVERDUE.delete(turn.txn, turn.key)
             turn.retire()
             return None
         if isinstance(message, Tick):
+            OVERDUE.delete(turn.txn, turn.key)
             message = replace(message, late=bool(message.due) and now > message.due + BLOCK)
         step = advance(coin, message, now, self._policy)
         acts = isinstance(step.notice, RefreshWanted | ExitWanted)
