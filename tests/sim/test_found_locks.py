@@ -6,6 +6,7 @@ import pytest
 
 from arknode import Policy
 from arknode.messages.offboard import Signing
+from arknode.messages.round_state import Acked, SignaturesSent
 from arknode.protocol.tx import Tx, TxOut
 from arknode.sim.transport import Fault
 from tests.actors.offboard.scenes import TO, Wire, deny, reach
@@ -98,7 +99,7 @@ def test_a_leave_that_needed_no_forfeit_by_the_operators_date_is_known_to_have_p
     leave = alice.leave(outside_address(), all=True)
     if mishap == "no_indexer":
         alice.process.intercept = lambda seen: Fault.LOSE if "/indexer/" in seen.path else None
-    run_to(world, alice, "acked")
+    run_to(world, alice, Acked)
     alice.process.intercept = None
     if mishap == "restart":
         alice.process.work()
@@ -115,7 +116,7 @@ def test_a_leave_that_needed_no_forfeit_by_the_operators_date_is_known_to_have_p
 def test_stored_forfeits_stay_unsent_once_their_commitment_is_dead(world, alice, bob):
     alice.grant(80_000)
     refresh = alice.refresh(all=True)
-    run_to(world, alice, "signatures_sent")
+    run_to(world, alice, SignaturesSent)
     alice.process.kill()
     world.run(120)
     bob.grant(10_000)  # Its commitment takes the operator's coin.
@@ -135,7 +136,7 @@ def test_a_leave_whose_coin_expires_during_its_batch_is_known_to_have_paid(world
     alice.grant(80_000)
     world.advance(7 * DAY - 7_200)
     leave = alice.leave(outside_address(), all=True)
-    run_to(world, alice, "acked")
+    run_to(world, alice, Acked)
     world.clock.advance(10_800)
     alice.process.work()
     alice.process.kill()
@@ -166,7 +167,7 @@ def test_a_leave_with_a_freed_coin_is_known_to_have_paid_while_the_old_round_wai
     publish(world, alice, gone)
     live(world, alice, 8)
     leave = alice.leave(outside_address(2), [other])
-    run_to(world, alice, "acked")
+    run_to(world, alice, Acked)
     alice.process.work()
     alice.process.kill()
     world.run(1_800)
@@ -185,7 +186,7 @@ def test_a_leave_is_known_to_have_paid_although_nothing_showed_that_it_needed_no
     vtxos.put(coin, replace(vtxos[coin], swept=True))
     alice.process.intercept = lambda seen: Fault.LOSE if "/indexer/" in seen.path else None
     leave = alice.leave(outside_address(), all=True)
-    run_to(world, alice, "acked")
+    run_to(world, alice, Acked)
     while alice.process.work():
         pass
     if mishap == "restart":
