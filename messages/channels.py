@@ -103,10 +103,11 @@ class Close:
     """The peer's, on the side that submits."""
     cosigned: Cosigned | None = None
     action: str = ""
-    """Its movement, from when it is cosigned."""
+    """Its movement, from when it is cosigned. A transfer carries it on from there."""
     peer_checkpoint: bytes = b""
     signed: Signed | None = None
     tries: int = 0
+    """These three are set only in a close that 0.1.0 began."""
 
 
 @record("channel.state")
@@ -176,7 +177,7 @@ class Accept(Record):
 
 @record("channels.reinstate")
 class Reinstate(Record):
-    """Take in an entry of our own package that is no wallet VTXO. Its ancestry is stored."""
+    """Take in the channel of an entry of our own package, unless it is known."""
 
     entry: Entry
 
@@ -205,7 +206,7 @@ class Agree(Record):
 
 
 @record("channel.attend")
-class Attend(Record):
+class CheckCoin(Record):
     """Its coin or its exit has changed, or it is time for another look at the chain."""
 
 
@@ -213,11 +214,6 @@ class Attend(Record):
 class AtRisk(Record):
     lost: bool = False
     """No exit is possible any more."""
-
-
-@record("channel.pursue")
-class Pursue(Record):
-    """Time for the next try at a cosigned close."""
 
 
 class Signing(Query):
@@ -258,25 +254,8 @@ class SubmitClose(Query):
     channel: str
 
 
-class Look(LiveEffect):
-    __slots__ = ()
-
-
-@record("channel.ask_outcome")
-class AskOutcome(Look):
-    LANE = Lane.OPERATOR
-
-    channel: str
-
-
-@record("channel.outcome")
-class Outcome(Record):
-    provenance: Provenance | None
-    """None while the close is not finalized."""
-
-
 @record("channel.find_spender")
-class FindSpender(Look):
+class FindSpender(LiveEffect):
     LANE = Lane.CHAIN
 
     outpoint: Outpoint
@@ -287,3 +266,21 @@ class Spender(Record):
     sighting: Sighting
     raw: bytes
     is_final: bool
+
+
+# Never sent, but the mail and timers of a close that 0.1.0 began may hold them.
+
+
+@record("channel.pursue")
+class RetryClose(Record):
+    pass
+
+
+@record("channel.ask_outcome")
+class AskCloseOutcome(LiveEffect):
+    channel: str
+
+
+@record("channel.outcome")
+class CloseOutcome(Record):
+    provenance: Provenance | None

@@ -12,7 +12,7 @@ from arknode.actors.rules import cosigning
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import Held, find_own, input_of, spend_of
 from arknode.messages.actions import Action, Stage
-from arknode.messages.errors import Refused
+from arknode.messages.errors import NotFound, Refused
 from arknode.messages.round import Output
 from arknode.messages.transfer import (
     Accepted,
@@ -51,6 +51,14 @@ def build(plan: Plan) -> Transfer:
 def pending_proof(plan: Plan) -> Psbt:
     """What another party signs for `Consent.lookup`."""
     return build_proof(IntentMessage(IntentKind.GET_PENDING_TX).encode(), spends(plan))
+
+
+def check(plan: Plan) -> None:
+    """Raise unless it can be built, and each consent is to just this plan."""
+    ark_tx = build(plan).ark_tx
+    for consent in plan.consents:
+        cosigning.attach(ark_tx, consent.key, consent.ark_tx, "the transfer")
+        cosigning.attach(pending_proof(plan), consent.key, consent.lookup, "the transfer's proof")
 
 
 def checkpoint_script(view: View, policy: Policy) -> bytes:
@@ -120,16 +128,13 @@ def start(
 
     Nothing watches such a coin on chain for the transfer: tell it `Published` or `Outspent`.
     """
+    for coin in plan.leaves:
+        if not find_custom(turn.txn, coin.outpoint):
+            raise NotFound(f"{coin.outpoint} is not saved, so it cannot be spent")
     with ledger.refusing():
-        unsigned = build(plan)
-        for coin in plan.leaves:
-            if not find_custom(turn.txn, coin.outpoint):
-                raise Refused(f"{coin.outpoint} is not saved, so it cannot be spent", "not_found")
-        for consent in plan.consents:
-            cosigning.attach(unsigned.ark_tx, consent.key, consent.ark_tx, "the transfer")
-            cosigning.attach(pending_proof(plan), consent.key, consent.lookup, "its proof")
+        check(plan)
         phase = _joined(plan, cosigned) if cosigned else Submitting()
-    tx, inputs = unsigned.ark_tx.tx, [coin.outpoint for coin in plan.inputs]
+    tx, inputs = build(plan).ark_tx.tx, [coin.outpoint for coin in plan.inputs]
     ledger.relay(turn, inputs, ReserveSpend(action.id, signed=cosigned is not None))
     outputs = {tx.outpoint(vout): output for vout, output in enumerate(plan.outputs)}
     ours = {at: output for at, output in outputs.items() if find_own(turn.txn, output.script)}

@@ -1,4 +1,4 @@
-"""One channel, from its prepared funding to its close. Its coin is the keeper's."""
+"""One channel, from its prepared funding to its close."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.channels import closing, spends
+from arknode.actors.channels.keys import remember_keys
 from arknode.actors.flow import PolicyActor
+from arknode.actors.rules.cosigning import attach
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Resume, Status
@@ -17,27 +19,31 @@ from arknode.messages.channels import (
     Acceptance,
     Agree,
     AtRisk,
-    Attend,
     Channel,
-    Close,
+    CheckCoin,
+    CloseOutcome,
     Cosigned,
     FindSpender,
-    Outcome,
-    Pursue,
+    Reinstate,
+    RetryClose,
     Signatures,
     Spender,
     StoreFinal,
 )
-from arknode.messages.codec import Record
-from arknode.messages.coins import Provenance
+from arknode.messages.codec import Record, decode
 from arknode.messages.errors import NotFound, Refused
 from arknode.messages.exit import Exit, Target
 from arknode.messages.recovery import RECOVERY, Keep, MarkSpent, Traced
-from arknode.messages.runtime import EffectFailed, Problem
-from arknode.messages.transfer import Finalized, TransferEnded
+from arknode.messages.runtime import Answer, EffectFailed, Problem
+from arknode.messages.transfer import (
+    Finalized,
+    Outspent,
+    Published,
+    Stranded,
+    TransferEnded,
+    transfer_address,
+)
 from arknode.messages.wallet import WALLET, Submit
-from arknode.protocol.errors import ProtocolError
-from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import ANCESTORS, COMMITMENTS
 from arknode.storage.balance import expiry_time
 from arknode.storage.channels import spender_of
@@ -45,6 +51,8 @@ from arknode.storage.coins import find_custom, need_custom
 from arknode.storage.exits import JOBS
 
 _WATCH = "watch"
+_OF_OLD_CLOSE = (Resume, RetryClose, Signatures, Finalized, Stranded, CloseOutcome, EffectFailed)
+"""Mail for a close that 0.1.0 began. Its transfer finds the same out for itself."""
 
 
 class ChannelActor(PolicyActor):
@@ -54,10 +62,15 @@ class ChannelActor(PolicyActor):
         before = turn.state_as(Channel)
         if isinstance(message, Channel):
             after = message
+        elif isinstance(message, Reinstate):
+            exported = decode(message.entry.channel, Channel)
+            remember_keys(turn.txn, exported.keys)
+            after = before or exported
         elif before is None:
             raise NotFound(f"no channel has the id {turn.key!r}")
         else:
             with ledger.refusing():
+                closing.upgrade(turn, before)
                 after = self._advance(turn, before, message)
         if after != before:
             turn.become(after)
@@ -81,25 +94,27 @@ class ChannelActor(PolicyActor):
                     raise Refused("the acceptance lacks the peer's signature", "bad_signature")
                 return replace(channel, close=closing.cosign(turn, channel, cosigned, checkpoint))
             case AtRisk(lost):
-                return self._attend(turn, replace(channel, at_risk=not lost))
-            case Attend():
-                return self._attend(turn, channel)
+                return self._check_coin(turn, replace(channel, at_risk=not lost))
+            case CheckCoin():
+                return self._check_coin(turn, channel)
             case Spender():
                 _take_spender(turn, channel, message)
             case EffectFailed(FindSpender()):
                 pass  # The watch timer looks again.
-            case Resume() | Pursue() | Signatures() | Finalized() | Outcome() | EffectFailed():
-                if close := closing.pending(turn.txn, channel):
-                    return replace(channel, close=_carry_on(turn, channel, close, message))
+            case Answer():
+                _exit_answered(turn, channel, message)
+            case _ if isinstance(message, _OF_OLD_CLOSE):
+                pass
             case _:
                 raise Unexpected(message)
         return channel
 
-    def _attend(self, turn: Turn, channel: Channel) -> Channel:
+    def _check_coin(self, turn: Turn, channel: Channel) -> Channel:
         """A channel at risk goes on chain, and is watched there until something has spent it."""
         close, by = closing.pending(turn.txn, channel), spender_of(turn.txn, channel.outpoint)
-        if by and close and by != spends.transfer(channel, close).checkpoints[0].txid:
-            closing.overtaken(turn, close, by)
+        if by and close and by != close.checkpoints[0].txid:
+            problem = Problem("rival_spend", f"{by} has spent the channel before its close")
+            turn.call(transfer_address(close.txid), Outspent(problem))
             close = None
         exiting = JOBS.has(turn.txn, channel.outpoint)
         if not channel.at_risk or ((by or exiting) and not close):
@@ -108,21 +123,30 @@ class ChannelActor(PolicyActor):
         if not (by or exiting) and self._policy.automatic:
             self._exit(turn, channel)
         turn.effect(FindSpender(channel.outpoint))
-        turn.set_timer(_WATCH, self._policy.chain_poll_seconds, Attend())
+        turn.set_timer(_WATCH, self._policy.chain_poll_seconds, CheckCoin())
         return channel
 
     def _exit(self, turn: Turn, channel: Channel) -> None:
         kind = REFUND if channel.is_funder and not channel.final else FINAL_SPEND
         request = Exit((Target(channel.outpoint, kind, channel.id),))
-        try:
-            if not self._policy.automatic_exit:
-                raise Refused("automatic exits are switched off")
-            action = turn.call_for(WALLET, Submit(request), Action)
-            if action.status is Status.PENDING:
-                ledger.record(turn, replace(action, automatic=True))
-        except Refused as refusal:
-            message = f"channel {channel.id} is at risk, and its exit cannot start: {refusal}"
-            ledger.warn(turn, Problem("exit_declined", message), (channel.outpoint,))
+        if self._policy.automatic_exit:
+            turn.ask(WALLET, Submit(request), "exit")
+        else:
+            _cannot_exit(turn, channel, "automatic exits are switched off")
+
+
+def _exit_answered(turn: Turn, channel: Channel, answer: Answer) -> None:
+    if isinstance(answer.value, Action):
+        action = ledger.get(turn.txn, answer.value.id)
+        if action.status is Status.PENDING:
+            ledger.record(turn, replace(action, automatic=True))
+    elif answer.problem:
+        _cannot_exit(turn, channel, answer.problem.message)
+
+
+def _cannot_exit(turn: Turn, channel: Channel, reason: str) -> None:
+    message = f"channel {channel.id} is at risk, and its exit cannot start: {reason}"
+    ledger.warn(turn, Problem("exit_declined", message), (channel.outpoint,))
 
 
 def _take_funded(turn: Turn, channel: Channel, traced: Traced) -> None:
@@ -147,43 +171,13 @@ def _final(turn: Turn, channel: Channel, message: StoreFinal) -> bytes:
     spends.check_undecided(turn.txn, channel)
     psbt = spends.final_spend(channel, message.outputs)
     for keys, signatures in ((channel.keys.public, message.ours), (channel.peer, message.theirs)):
-        psbt = spends.attach(psbt, keys.channel, signatures.values, "the final spend")
+        psbt = attach(psbt, keys.channel, signatures.values, "the final spend")
     return psbt.finalize().serialize()
-
-
-def _carry_on(turn: Turn, channel: Channel, close: Close, message: Record) -> Close:
-    try:
-        with turn.atomic():
-            return _step(turn, channel, close, message)
-    except ProtocolError as error:
-        closing.wait(turn, close, Problem.of(error))
-        return close
-
-
-def _step(turn: Turn, channel: Channel, close: Close, message: Record) -> Close:
-    match message:
-        case Resume(restarted):
-            ledger.park(turn, close.action, "")
-            if restarted or turn.has_timer(closing.TIMER):
-                return closing.pursue(turn, channel, close)
-        case Pursue():
-            return closing.pursue(turn, channel, close)
-        case Signatures() if not close.signed:
-            return closing.finalize(turn, channel, close, message)
-        case Finalized():
-            closing.complete(turn, channel, close, Provenance({}, {}))
-        case Outcome(provenance) if provenance:
-            closing.complete(turn, channel, close, provenance)
-        case Outcome():
-            closing.wait(turn, close, None)
-        case EffectFailed(_, problem):
-            closing.wait(turn, close, problem)
-    return close
 
 
 def _take_spender(turn: Turn, channel: Channel, spender: Spender) -> None:
     close, txid = closing.pending(turn.txn, channel), spender.sighting.txid
-    if close and txid == spends.transfer(channel, close).checkpoints[0].txid:
-        closing.adopt(turn, channel, close, Tx.parse(spender.raw))
+    if close and txid == close.checkpoints[0].txid:
+        turn.call(transfer_address(close.txid), Published((spender.raw,)))
     elif spender.is_final and not JOBS.has(turn.txn, channel.outpoint):
         turn.call(RECOVERY, MarkSpent(channel.outpoint, txid))

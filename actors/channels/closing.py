@@ -1,56 +1,32 @@
-"""The cooperative close: one off-chain transfer, which both users sign.
+"""The cooperative close: agreeing on it with the peer, until it is a transfer like any other.
 
-Whoever holds a fully signed checkpoint can move the coin to where the operator takes it after a
-delay. So a side signs the checkpoint only once it has stored the Ark transaction with all three
-signatures, which is its answer to that.
+It has no operation before the operator has signed it, so until then other payouts may replace it.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import holdings, ledger, transfers
-from arknode.actors.books.ancestry import put_provenance
+from arknode.actors.books import ledger, transfers
 from arknode.actors.channels import spends
 from arknode.actors.policy import Policy
-from arknode.actors.runtime.retry import backoff
+from arknode.actors.rules import cosigning
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Stage
-from arknode.messages.channels import (
-    Agree,
-    AskOutcome,
-    Channel,
-    Close,
-    Cosigned,
-    Pursue,
-    Signatures,
-    SignCheckpoint,
-)
-from arknode.messages.coins import Provenance
+from arknode.messages.channels import Agree, Channel, Close, Cosigned
 from arknode.messages.errors import InvalidInput, Refused
-from arknode.messages.recovery import RECOVERY, MarkSpent
-from arknode.messages.round import Output
-from arknode.messages.runtime import Problem
-from arknode.messages.transfer import FinalizeTransfer, Signed
-from arknode.protocol.outpoint import Outpoint
-from arknode.protocol.tx import Tx, TxOut
-from arknode.protocol.witness import verify_witnesses
+from arknode.protocol.offchain import Transfer
 from arknode.storage.actions import OPEN
 from arknode.storage.coins import find_custom
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
-TIMER = "close"
-"""Set exactly while a cosigned close has no effect in flight."""
-RETRY = backoff(0.1, 60)
-QUIET_TRIES = 3
-PEER = "the peer to finish the close"
 
-
-def pending(view: View, channel: Channel) -> Close | None:
+def pending(view: View, channel: Channel) -> Transfer | None:
+    """The transactions of a close that is under way."""
     close = channel.close
-    return close if close and close.action and OPEN.has(view, close.action) else None
+    is_open = close and close.action and OPEN.has(view, close.action)
+    return spends.transfer(channel, close) if close and is_open else None
 
 
 def agree(turn: Turn, channel: Channel, message: Agree, policy: Policy) -> Close:
@@ -67,106 +43,38 @@ def agree(turn: Turn, channel: Channel, message: Agree, policy: Policy) -> Close
         reason = f"a payout of {wrong[0]} sat is outside the limits of {least} to {most} sat"
         raise InvalidInput(reason, "invalid_amount")
     close = Close(message.outputs, transfers.checkpoint_script(turn.txn, policy), proposal)
-    spends.transfer(channel, close)
-    if proposal:
-        spends.proposed(channel, close, proposal)
+    transfers.check(spends.plan(channel, close))
     return close
 
 
 def cosign(turn: Turn, channel: Channel, signatures: Cosigned, peer_checkpoint: bytes) -> Close:
     """Store the operator's word, and with it the movement. Only then may we sign."""
-    if channel.close is None:
+    close = channel.close
+    if close is None:
         raise Refused(f"no close of channel {channel.id} was proposed here", "no_close")
-    close = replace(channel.close, peer_checkpoint=peer_checkpoint, cosigned=signatures)
-    check = spends.countersigned if peer_checkpoint else spends.cosigned
-    txid = check(channel, close, signatures).txid
-    if channel.close.cosigned:
-        return channel.close
+    cosigned = spends.cosigned(channel, close, signatures, peer_checkpoint)
+    if close.cosigned:
+        return close
     spends.check_undecided(turn.txn, channel)
-    ours = _own_outputs(turn.txn, txid, close)
-    ledger.claim(turn, ours)
-    action = Action(
-        turn.fresh_id(),
-        Kind.CHANNEL,
-        int(turn.now),
-        turn.address,
-        stage=Stage.COMMITTED,
-        amount=sum(output.amount for output in ours.values()),
-        inputs=(channel.outpoint,),
-        outputs=tuple(ours),
-        txid=txid,
-    )
-    turn.cause = ledger.record(turn, action).id
-    return pursue(turn, channel, replace(close, action=action.id))
+    action = Action(turn.fresh_id(), Kind.CHANNEL, int(turn.now), stage=Stage.COMMITTED)
+    _start(turn, channel, close, action, cosigned)
+    return replace(close, cosigned=signatures, action=action.id)
 
 
-def pursue(turn: Turn, channel: Channel, close: Close) -> Close:
-    turn.cancel_timer(TIMER)
-    if close.signed:
-        txid = ledger.get(turn.txn, close.action).txid
-        turn.effect(FinalizeTransfer(txid, close.signed, ask_first=close.tries > 0))
-    elif close.peer_checkpoint:
-        turn.effect(SignCheckpoint(channel.id))
-    else:
-        turn.effect(AskOutcome(channel.id))
-    return replace(close, tries=close.tries + 1)
-
-
-def finalize(turn: Turn, channel: Channel, close: Close, ours: Signatures) -> Close:
-    """The whole checkpoint leaves only once our new coins' exit path is on disk."""
-    assert close.cosigned, "the checkpoint is signed only after that"
-    both, key = spends.countersigned(channel, close, close.cosigned), channel.keys.public
-    checkpoint = spends.attach(both.checkpoints[0], key.cooperative, ours.values, "the checkpoint")
-    txs = checkpoint.finalize(), both.ark_tx.finalize()
-    put_provenance(turn.txn, spends.provenance(turn.txn, channel, close, *txs))
-    signed = Signed(both.ark_tx.serialize(), (checkpoint.serialize(),))
-    return pursue(turn, channel, replace(close, signed=signed, tries=0))
-
-
-def wait(turn: Turn, close: Close, problem: Problem | None) -> None:
-    turn.set_timer(TIMER, RETRY.delay(max(1, close.tries)), Pursue())
-    if not close.peer_checkpoint:
-        ledger.park(turn, close.action, PEER, problem)
-    elif close.tries > QUIET_TRIES:
-        ledger.park(turn, close.action, "the operator to finalize the close", problem)
-
-
-def adopt(turn: Turn, channel: Channel, close: Close, checkpoint: Tx) -> None:
-    """The checkpoint is on chain, so the close stands whether or not it was finalized.
-
-    The fraud watch then exits our new coins, which publishes the Ark transaction in time.
-    """
-    assert close.cosigned, "the checkpoint is signed only after that"
-    spent = TxOut(channel.amount, channel.policy.tree.output_script)
-    verify_witnesses(checkpoint, [spent], any_sighash=True)
-    ark_tx = spends.cosigned(channel, close, close.cosigned).ark_tx.finalize()
-    complete(turn, channel, close, spends.provenance(turn.txn, channel, close, checkpoint, ark_tx))
-
-
-def complete(turn: Turn, channel: Channel, close: Close, provenance: Provenance) -> None:
-    put_provenance(turn.txn, provenance)
+def upgrade(turn: Turn, channel: Channel) -> None:
+    """In a store of 0.1.0 the channel itself owns a cosigned close."""
+    close = channel.close
+    if not (close and close.cosigned and OPEN.get(turn.txn, close.action) == turn.address):
+        return
     action = ledger.get(turn.txn, close.action)
-    ours = _own_outputs(turn.txn, action.txid, close)
-    taken = (
-        holdings.take(turn, at, Output(ours[at].amount, ours[at].script)) for at in action.outputs
-    )
-    ledger.finish(turn, replace(action, amount=sum(vtxo.amount for vtxo in taken if vtxo)))
-    _end(turn, action)
-    turn.call(RECOVERY, MarkSpent(channel.outpoint, action.txid))
-
-
-def overtaken(turn: Turn, close: Close, by: str) -> None:
-    action = ledger.get(turn.txn, close.action)
-    problem = Problem("rival_spend", f"{by} has spent the channel before its close")
-    ledger.fail(turn, action, problem, signatures_void=True)
-    _end(turn, action)
-
-
-def _end(turn: Turn, action: Action) -> None:
     ledger.unclaim(turn, action.outputs)
-    turn.cancel_timer(TIMER)
+    turn.cancel_timer("close")
+    if close.signed:
+        cosigned = cosigning.parsed(close.signed)
+    else:
+        cosigned = spends.cosigned(channel, close, close.cosigned, close.peer_checkpoint)
+    _start(turn, channel, close, action, cosigned)
 
 
-def _own_outputs(view: View, txid: str, close: Close) -> dict[Outpoint, TxOut]:
-    outputs = enumerate(close.outputs)
-    return {Outpoint.of(txid, vout): out for vout, out in outputs if find_own(view, out.script)}
+def _start(turn: Turn, channel: Channel, close: Close, action: Action, cosigned: Transfer) -> None:
+    transfers.start(turn, action, spends.plan(channel, close), cosigned=cosigned, subject="close")

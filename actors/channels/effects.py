@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
+from arknode.actors.books import transfers
 from arknode.actors.channels import spends
+from arknode.actors.effects import spending
 from arknode.actors.effects.environment import Environment
-from arknode.actors.effects.provenance import Tracer
 from arknode.actors.ports import OperatorRefused
 from arknode.actors.rules.finality import is_final
 from arknode.actors.runtime.outbox import Emit, Handler
-from arknode.actors.scripts import find_own
-from arknode.messages import operator
 from arknode.messages.channels import (
-    AskOutcome,
     Channel,
     Close,
     Cosigned,
     FindSpender,
     Offer,
-    Outcome,
     Proposal,
     Signatures,
     SignCheckpoint,
@@ -30,11 +26,9 @@ from arknode.messages.channels import (
     Spender,
     SubmitClose,
 )
-from arknode.messages.coins import Provenance
 from arknode.messages.errors import Refused
 from arknode.messages.runtime import Effect
-from arknode.protocol.offchain import accept_cosigned
-from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.intent import IntentKind
 from arknode.protocol.psbt import Psbt
 from arknode.storage.channels import need_channel
 from arknode.storage.wallet import TERMS
@@ -47,7 +41,6 @@ def handlers(env: Environment) -> dict[type[Effect], Handler]:
         SignProposal: partial(_sign_proposal, env),
         SignCheckpoint: partial(_sign_checkpoint, env),
         SubmitClose: partial(_submit_close, env),
-        AskOutcome: partial(_ask_outcome, env),
         FindSpender: partial(_find_spender, env),
     }
 
@@ -100,7 +93,9 @@ def _sign_proposal(env: Environment, effect: SignProposal, _: Emit) -> Proposal:
     if (close := _close(channel)).outputs != effect.outputs:
         raise Refused("another close was proposed meanwhile", "channel_closing")
     (signature,) = _sign(env, channel, spends.transfer(channel, close).ark_tx)
-    return Proposal(signature, _sign(env, channel, spends.pending_proof(channel)))
+    return Proposal(
+        signature, _sign(env, channel, transfers.pending_proof(spends.plan(channel, close)))
+    )
 
 
 def _sign_checkpoint(env: Environment, effect: SignCheckpoint, _: Emit) -> Signatures:
@@ -114,31 +109,23 @@ def _sign_checkpoint(env: Environment, effect: SignCheckpoint, _: Emit) -> Signa
 def _submit_close(env: Environment, effect: SubmitClose, _: Emit) -> Cosigned:
     """A lost reply is no rejection, so the operator is first asked what it has."""
     channel = _read(env, effect.channel)
-    close, policy, key = _close(channel), channel.policy, channel.keys.public.cooperative
+    close, policy = _close(channel), channel.policy
     if close.cosigned:
         return close.cosigned
     if close.proposal is None:
         raise Refused("the peer has not proposed this close", "no_close")
-    ark_tx, proof = (
-        spends.attach(psbt, key, _sign(env, channel, psbt), "the close")
-        for psbt in spends.proposed(channel, close, close.proposal)
-    )
-    ours = replace(spends.transfer(channel, close), ark_tx=ark_tx)
-
-    def earlier() -> operator.Cosigned | None:
-        pending = env.operator.pending_transfers((proof, spends.PENDING_LOOKUP))
-        return next((reply for reply in pending if reply.txid == ours.txid), None)
-
-    if (reply := earlier()) is None:
+    plan = spends.plan(channel, close)
+    ours = spending.for_submit(env, plan)
+    proof = spending.prove(env, plan, IntentKind.GET_PENDING_TX)
+    if (reply := spending.find_pending(env, proof, ours.txid)) is None:
         with env.store.read() as view:
             digest = TERMS.need(view).digest
         try:
-            reply = env.operator.submit_transfer(ark_tx, ours.checkpoints, digest)
+            reply = env.operator.submit_transfer(ours.ark_tx, ours.checkpoints, digest)
         except OperatorRefused:
-            if (reply := earlier()) is None:
+            if (reply := spending.find_pending(env, proof, ours.txid)) is None:
                 raise
-    checkpoints = [Psbt.from_base64(raw) for raw in reply.checkpoints]
-    both = accept_cosigned(ours, Psbt.from_base64(reply.ark_tx), checkpoints, [policy.operator])
+    both = spending.accept_reply(env, plan, ours, reply)
     client, hub, signer = (
         _signature(both.ark_tx, each) for each in (policy.client, policy.hub, policy.operator)
     )
@@ -147,19 +134,6 @@ def _submit_close(env: Environment, effect: SubmitClose, _: Emit) -> Cosigned:
 
 def _signature(psbt: Psbt, key: bytes) -> bytes:
     return psbt.verify_signature(0, key, psbt.inputs[0].leaf)
-
-
-def _ask_outcome(env: Environment, effect: AskOutcome, _: Emit) -> Outcome:
-    """The outputs exist only once the close is finalized. Ours need the signed checkpoint."""
-    channel = _read(env, effect.channel)
-    close = _close(channel)
-    txid = spends.transfer(channel, close).txid
-    with env.store.read() as view:
-        ours = [vout for vout, out in enumerate(close.outputs) if find_own(view, out.script)]
-    listed = env.operator.vtxos_at([Outpoint.of(txid, ours[0] if ours else 0)])
-    if not listed:
-        return Outcome(None)
-    return Outcome(Tracer(env).trace(listed[0]) if ours else Provenance({}, {}))
 
 
 def _find_spender(env: Environment, effect: FindSpender, _: Emit) -> Spender | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from arknode.actors.rules.exit_policy import ExitResolver, Presigned, Resolution, Sweepable
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.channels import FINAL_SPEND, REFUND, AtRisk, Attend, channel_address
+from arknode.messages.channels import FINAL_SPEND, REFUND, AtRisk, CheckCoin, channel_address
 from arknode.messages.errors import Refused
 from arknode.messages.exit import ExitJob, Target
 from arknode.protocol.tx import Tx
@@ -39,4 +39,6 @@ class ChannelResolver(ExitResolver):
     def ended(self, turn: Turn, job: ExitJob) -> None:
         """Once a rival has taken an ancestor, no further exit is started unasked."""
         cut_off = job.problem and job.problem.code != "cancelled" and not job.spender
-        turn.tell(channel_address(job.target.reference), AtRisk(lost=True) if cut_off else Attend())
+        turn.tell(
+            channel_address(job.target.reference), AtRisk(lost=True) if cut_off else CheckCoin()
+        )

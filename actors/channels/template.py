@@ -8,10 +8,9 @@ from arknode.actors.rules.templates import Template
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.channels import (
     CHANNEL,
-    CHANNELS,
     AtRisk,
-    Attend,
     Channel,
+    CheckCoin,
     Reinstate,
     channel_address,
 )
@@ -40,14 +39,14 @@ class ChannelTemplate(Template):
         turn.tell(channel_address(outpoint.txid), AtRisk(lost=True))
 
     def spent(self, turn: Turn, outpoint: Outpoint) -> None:
-        turn.tell(channel_address(outpoint.txid), Attend())
+        turn.tell(channel_address(outpoint.txid), CheckCoin())
 
     def export(self, view: View, outpoint: Outpoint) -> Channel:
         """Operations belong to this store, and a close that is under way is one."""
         return replace(need_channel(view, outpoint.txid), funding="", close=None, at_risk=False)
 
     def reinstate(self, turn: Turn, entry: Entry, terms: Record) -> None:
-        turn.call(CHANNELS, Reinstate(entry))
+        turn.call(channel_address(entry.outpoint.txid), Reinstate(entry))
 
     def check_save(self, view: View, outpoint: Outpoint) -> None:
         raise Refused(f"{outpoint} is saved when its channel opens", "channel_not_open")

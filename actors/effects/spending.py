@@ -46,7 +46,7 @@ def signed(env: Environment, plan: Plan, psbt: Psbt) -> Psbt:
 
 def for_submit(env: Environment, plan: Plan) -> Transfer:
     """The Ark transaction with all but the operator's signature. The checkpoints have none."""
-    if any(coin.witness for coin in plan.leaves):
+    if plan.leaves:
         outputs = [output.txout for output in plan.outputs]
         ours = build_transfer(_revealed(env, plan), outputs, plan.checkpoint_script)
     else:

@@ -236,7 +236,7 @@ def _published(session: Session, news: Published, facts: Facts) -> Next:
             f"those are not the checkpoints of {ours.txid}", "transfer_mismatch"
         )
     for tx, checkpoint in zip(seen, ours.checkpoints, strict=True):
-        verify_witnesses(tx, checkpoint.spent)
+        verify_witnesses(tx, checkpoint.spent, any_sighash=True)
     return _after(_complete(session, facts), do.StoreTransactions(ours.ark_tx.finalize(), seen))
 
 

@@ -11,6 +11,7 @@ from arknode.messages.channels import Acceptance, Signatures, SignCheckpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.sighash import SIGHASH_NONE
 from arknode.sim.transport import Fault
+from arknode.storage.transfers import OPEN_TRANSFERS
 from tests.actors.channels.scenes import (
     AMOUNT,
     assert_sound,
@@ -171,7 +172,9 @@ def test_checkpoint_on_chain_is_answered_with_the_close(world, alice, bob, sigha
     world.operator.stop()
     assert "finalize" in alice.finish_close(id, acceptance).wait().waiting_for
     channel = alice._channel(id)
-    psbt = with_input(Psbt.parse(channel.close.signed.checkpoints[0]), sighash_type=sighash_type)
+    with alice.process.store.read() as view:
+        (session,) = OPEN_TRANSFERS.values(view)
+    psbt = with_input(Psbt.parse(session.phase.signed.checkpoints[0]), sighash_type=sighash_type)
     keys = {channel.keys.public.cooperative: channel.keys.cooperative}
     again = zip(psbt.sign_requests(keys), alice.process.env.signer.sign(psbt, keys), strict=True)
     checkpoint = psbt.with_signatures(again).finalize()

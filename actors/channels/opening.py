@@ -1,9 +1,11 @@
-"""How a channel comes to be: keys given out, a funding prepared, an offer accepted, an import."""
+"""How a channel comes to be: keys given out, a funding prepared, an offer accepted."""
 
 from __future__ import annotations
 
 from arknode.actors.books import ledger
 from arknode.actors.channels import spends
+from arknode.actors.channels.keys import fresh_keys
+from arknode.actors.rules.cosigning import attach
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Payment
@@ -17,57 +19,35 @@ from arknode.messages.channels import (
     NewKeys,
     Offer,
     Open,
-    OwnKeys,
-    Reinstate,
     channel_address,
 )
-from arknode.messages.codec import Record, decode
-from arknode.messages.coins import KeyRef
+from arknode.messages.codec import Record
 from arknode.messages.errors import Refused
-from arknode.messages.recovery import RECOVERY, Keep
 from arknode.messages.wallet import WALLET, Route, Submit
 from arknode.protocol.address import ArkAddress
 from arknode.protocol.channel import ChannelPolicy, earliest_refund
-from arknode.protocol.keys import CHANGE, derive_key
-from arknode.protocol.package import Entry
 from arknode.storage.actions import ACTIONS, KEYS
-from arknode.storage.channels import CHANNEL_KEYS, NEXT_KEY, find_channel
+from arknode.storage.channels import CHANNEL_KEYS, find_channel
 from arknode.storage.coins import find_custom, is_known
-from arknode.storage.txn import Txn, View
-from arknode.storage.wallet import IDENTITY, TERMS
-
-FIRST_KEY = 1 << 30
-"""On the change branch, far beyond where another wallet with these words puts its change."""
+from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS
 
 
-class Desk(DurableActor):
+class Opener(DurableActor):
+    """It calls the wallet, as a host would, so no actor calls it."""
+
     kind = CHANNELS
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         with ledger.refusing():
             match message:
                 case NewKeys():
-                    return _fresh_keys(turn.txn).public
+                    return fresh_keys(turn.txn).public
                 case Open():
                     return _open(turn, message)
                 case Accept(offer, delays):
                     return _accept(turn, offer, delays)
-                case Reinstate(entry):
-                    return _reinstate(turn, entry)
         raise Unexpected(message)
-
-
-def _fresh_keys(txn: Txn) -> OwnKeys:
-    xpubs, index = IDENTITY.need(txn).xpubs, max(FIRST_KEY, NEXT_KEY.get(txn, ""))
-    first, second = (KeyRef(len(xpubs) - 1, CHANGE, index + offset) for offset in (0, 1))
-    public = (derive_key(xpubs[-1], key.index, key.branch) for key in (first, second))
-    return _remember(txn, OwnKeys(first, second, ChannelKeys(*public)))
-
-
-def _remember(txn: Txn, keys: OwnKeys) -> OwnKeys:
-    CHANNEL_KEYS.put(txn, keys.public.cooperative.hex(), keys)
-    NEXT_KEY.put(txn, "", max(NEXT_KEY.get(txn, ""), keys.channel.index + 1))
-    return keys
 
 
 def _policy(
@@ -93,7 +73,7 @@ def _policy(
 def _open(turn: Turn, request: Open) -> Record | None:
     """A repeat takes the first call's keys, so that the wallet sees the same request."""
     txn, earlier = turn.txn, _opened_under(turn.txn, request.key)
-    keys = earlier.keys if earlier else _fresh_keys(txn)
+    keys = earlier.keys if earlier else fresh_keys(txn)
     policy = _policy(txn, keys.public, request.peer, request.as_hub, request.delays)
     address = ArkAddress.of(TERMS.need(txn).network, policy.operator, policy.tree.output_key)
     fund = Fund((Payment(address.encode(), address.script, request.amount),), Route.PREPARED)
@@ -118,7 +98,7 @@ def _accept(turn: Turn, offer: Offer, delays: Delays) -> Record | None:
     policy = _policy(txn, offer.funder, keys.public, offer.funder_is_hub, delays)
     policy.verify_template(offer.leaves, offer.script)
     channel = Channel(offer.outpoint, offer.amount, policy, keys, lookup=offer.lookup)
-    spends.attach(spends.ancestry_proof(channel), policy.funder, offer.lookup, "the offer")
+    attach(spends.ancestry_proof(channel), policy.funder, offer.lookup, "the offer")
     known = find_channel(txn, channel.id)
     if known and _terms(known) == _terms(channel):
         return known
@@ -129,12 +109,3 @@ def _accept(turn: Turn, offer: Offer, delays: Delays) -> Record | None:
 
 def _terms(channel: Channel) -> tuple[object, ...]:
     return channel.outpoint, channel.amount, channel.policy, channel.keys
-
-
-def _reinstate(turn: Turn, entry: Entry) -> Record | None:
-    if entry.channel:
-        channel = decode(entry.channel, Channel)
-        _remember(turn.txn, channel.keys)
-        if not find_channel(turn.txn, channel.id):
-            turn.call(channel_address(channel.id), channel)
-    return turn.call(RECOVERY, Keep(entry.outpoint, entry.leaves))
