@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
+from typing import Any
 
 from arknode.messages.actions import Kind, Payment
 from arknode.messages.chain import Block, Header, Sighting
@@ -15,10 +16,13 @@ from arknode.messages.wallet import Request
 from arknode.protocol.exit import Paid
 from arknode.protocol.onchain import Draft
 from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.rejections import Rejection
 
 EXIT = "exit"
 STANDARD = "standard"
 """The policy kind of the wallet's own VTXOs."""
+SWEPT = "swept"
+"""The code of the problem that the operator has swept an ancestor."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +129,20 @@ class Standing:
         return self.sighting.block if self.sighting else None
 
 
-@record("exit.step")
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """The chain source's no to a broadcast."""
+
+    problem: Problem
+    reason: Rejection
+
+
+def _with_reason(problem: list[Any] | None) -> list[Any] | None:
+    """A raw `Refusal`, from the raw `Problem` that version 1 stored in its place."""
+    return problem and [problem, Rejection.of(problem[3]).value]
+
+
+@record("exit.step", version=2)
 class Step(Record):
     """The publication of one ancestor, for all the jobs that need it."""
 
@@ -137,9 +154,13 @@ class Step(Record):
     """The child whose confirmation is in the books."""
     taken: tuple[Utxo, ...] = ()
     """The coins that booking it took out of the wallet."""
-    refusal: Problem | None = None
+    refusal: Refusal | None = None
     offered_at: int = 0
     """The tip when its present child came into the mempool."""
+
+    @classmethod
+    def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:
+        return [*fields[:5], *map(_with_reason, fields[5:6]), *fields[6:]]
 
     def child(self, txid: str) -> Child | None:
         return next((child for child in self.children if child.spend.txid == txid), None)
@@ -151,6 +172,8 @@ class Step(Record):
 
 
 class Phase(enum.StrEnum):
+    """The label of each type in `JobState`."""
+
     PENDING = "pending"
     PUBLISHING = "publishing"
     DELAY = "waiting_for_delay"
@@ -160,38 +183,117 @@ class Phase(enum.StrEnum):
     FAILED = "failed"
 
 
-@record("exit.job")
+@record("exit.pending")
+class Pending(Record):
+    LABEL = Phase.PENDING
+
+    vetted: bool = True
+    """False until an automatic exit has been found affordable."""
+
+
+@record("exit.publishing")
+class Publishing(Record):
+    LABEL = Phase.PUBLISHING
+
+
+@record("exit.waiting_for_delay")
+class WaitingForDelay(Record):
+    LABEL = Phase.DELAY
+
+
+@record("exit.sweep_stored")
+class SweepStored(Record):
+    LABEL = Phase.SWEEP_STORED
+
+
+@record("exit.sweep_broadcast")
+class SweepBroadcast(Record):
+    LABEL = Phase.SWEEP_BROADCAST
+
+
+@record("exit.completed")
+class Completed(Record):
+    LABEL = Phase.COMPLETED
+
+    raw: bytes
+    """The final spend that confirmed."""
+
+
+@record("exit.failed")
+class Failed(Record):
+    LABEL = Phase.FAILED
+
+    problem: Problem
+    retriable: bool
+    """Its coin can have a new job."""
+
+
+JobState = (
+    Pending | Publishing | WaitingForDelay | SweepStored | SweepBroadcast | Completed | Failed
+)
+
+
+@record("exit.job", version=2)
 class ExitJob(Record):
+    """A reorg can take it back to any phase, so what it has paid and signed is outside them."""
+
     target: Target
     amount: int
     action: str
     trigger: ExitTrigger
     in_balance: bool
     """It is a VTXO of the wallet, with an actor."""
+    state: JobState
     destination: bytes = b""
     max_fee: int | None = None
-    phase: Phase = Phase.PENDING
-    vetted: bool = True
-    """False until an automatic exit has been found affordable."""
+    fee_rate: float | None = None
+    """The caller's, in place of the estimate."""
+    presigned: bytes = b""
     paid: int = 0
     """Fees of the confirmed children that it has paid for."""
     moved: int = 0
     """What those children did to the total balance."""
     sweeps: tuple[Spend, ...] = ()
-    final: bytes = b""
-    """A pre-signed final spend, or once it has completed, the one that confirmed."""
     spender: Sighting | None = None
     refusal: Problem | None = None
-    problem: Problem | None = None
-    """Why it failed."""
-    retriable: bool = False
-    """It failed in a way that permits a new job."""
-    fee_rate: float | None = None
-    """The caller's, in place of the estimate."""
+    """Of its final spend."""
+
+    @classmethod
+    def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:
+        """Version 1 had a label for its phase, and the data of all phases side by side."""
+        defaults = b"", None, "pending", True, 0, 0, list[Any](), b"", None, None, None, False, None
+        rest: list[Any] = [*fields[5:], *defaults[len(fields) - 5 :]]
+        to, max_fee, label, vetted, paid, moved, sweeps, final, spender, refusal = rest[:10]
+        problem, retriable, rate = rest[10:]
+        data = {"pending": [vetted], "completed": [final], "failed": [problem, retriable]}
+        state, presigned = [f"exit.{label}", 1, *data.get(label, [])], b"" if sweeps else final
+        limits = to, max_fee, rate
+        return [*fields[:5], state, *limits, presigned, paid, moved, sweeps, spender, refusal]
 
     @property
     def outpoint(self) -> Outpoint:
         return self.target.outpoint
+
+    @property
+    def phase(self) -> Phase:
+        return self.state.LABEL
+
+    @property
+    def vetted(self) -> bool:
+        return not isinstance(self.state, Pending) or self.state.vetted
+
+    @property
+    def final(self) -> bytes:
+        """A pre-signed final spend, or once it has completed, the one that confirmed."""
+        return self.state.raw if isinstance(self.state, Completed) else self.presigned
+
+    @property
+    def problem(self) -> Problem | None:
+        return self.state.problem if isinstance(self.state, Failed) else None
+
+    @property
+    def retriable(self) -> bool:
+        return isinstance(self.state, Failed) and self.state.retriable
 
 
 @record("exit.state")
@@ -260,6 +362,10 @@ class Broadcast(ChainWork):
     """By the step's txid, or for a final spend, the job's outpoint."""
 
 
-@record("exit.sent")
+@record("exit.sent", version=2)
 class Sent(Record):
-    refusals: dict[str, Problem | None]
+    refusals: dict[str, Refusal | None]
+
+    @classmethod
+    def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:
+        return [{subject: _with_reason(problem) for subject, problem in fields[0].items()}]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from arknode.messages.coins import Purpose, Utxo
-from arknode.messages.exit import ExitJob, Phase, Step
+from arknode.messages.exit import Completed, ExitJob, Step
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.coins import UTXOS
 from arknode.storage.txn import Index, Table, View
@@ -40,7 +40,7 @@ def fee_coins(view: View) -> list[Utxo]:
 
 def has_exited(view: View, outpoint: str) -> bool:
     job = ENDED_JOBS.get(view, outpoint)
-    return job is not None and job.phase is Phase.COMPLETED
+    return job is not None and isinstance(job.state, Completed)
 
 
 def has_work(view: View) -> bool:

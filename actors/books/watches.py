@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.scanner import Eventuality, Fate, Finding, TxNews
+from arknode.messages.chain import Sighting
+from arknode.messages.scanner import SCANNER, Eventuality, Fate, Finding, LookNow, TxNews
 from arknode.storage.actions import SEQUENCES, next_number
 from arknode.storage.scanner import SETTLED
 from arknode.storage.txn import Txn, View, ordinal
@@ -32,6 +33,18 @@ def file(turn: Turn, expected: Eventuality) -> None:
 
 def forget(txn: Txn, txid: str, owner: str) -> None:
     EVENTUALITIES.delete(txn, f"{txid} {owner}")
+
+
+def declared_final(turn: Turn, seen: Sighting | None) -> bool:
+    """If it is in a block and not final yet, it is filed, so that the scanner will say when."""
+    if seen is None or seen.block is None:
+        return False
+    if SETTLED.has(turn.txn, f"{ordinal(seen.block.height)} {seen.txid}"):
+        return True
+    if not EVENTUALITIES.has(turn.txn, f"{seen.txid} {turn.address}"):
+        file(turn, Eventuality(seen.txid, turn.address, fate=Fate.CONFIRMED, block=seen.block))
+        turn.tell(SCANNER, LookNow())
+    return False
 
 
 def follow(turn: Turn, finding: Finding, known_filings: int) -> None:

@@ -10,12 +10,16 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.books import ledger, watches
+from arknode.actors.books.passes import PassActor
 from arknode.actors.effects.chain_reading import no_fee_rate
-from arknode.actors.exit import endings, starting, steps
-from arknode.actors.exit.driving import A_FEE_RATE, Drive, end_overtaken
+from arknode.actors.exit import starting, steps
+from arknode.actors.exit.driving import A_FEE_RATE, Drive
+from arknode.actors.exit.events import Looked
+from arknode.actors.exit.jobs import advance, end_overtaken, has_published
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import Resolvers
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.actor import Unexpected
+from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Action, Resume, Stage, Status
 from arknode.messages.codec import Record
@@ -28,16 +32,18 @@ from arknode.messages.exit import (
     Doubt,
     Exit,
     Exiting,
-    Phase,
+    Publishing,
     Recheck,
+    Refusal,
     Sent,
     Sign,
     Signed,
     Spend,
     Survey,
     Surveyed,
+    WaitingForDelay,
 )
-from arknode.messages.progress import Progress, Ticket
+from arknode.messages.progress import Progress
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import SCANNER, LookNow, TxNews
 from arknode.messages.vtxo import ExitWanted
@@ -50,26 +56,30 @@ _QUIET_POLLS = 6
 """A pass costs several requests, so with no trouble it comes this much rarer than a look."""
 
 
-class Exiter(DurableActor):
+class Exiter(PassActor[Exiting]):
     kind = EXIT
-    singleton = True
+    blank = Exiting(Progress())
 
     def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self._policy = policy
+        super().__init__(policy)
         self.resolvers = Resolvers()
 
     @classmethod
     def label(cls, state: Record | None) -> str:
         return "Working" if isinstance(state, Exiting) and state.progress.busy else "Idle"
 
+    def begin_pass(self, turn: Turn) -> None:
+        self.update(turn, sent=())
+        turn.cancel_timer("poll")
+        turn.effect(Survey())
+
     def receive(self, turn: Turn, message: Record) -> Record | None:
-        state = _state(turn)
+        state = self.state(turn)
         match message:
             case Appraise(request):
                 outpoints = (target.outpoint for target in starting.targets_of(turn.txn, request))
-                turn.become(replace(state, asked=tuple(dict.fromkeys((*state.asked, *outpoints)))))
-                return _want_pass(turn)
+                self.update(turn, asked=tuple(dict.fromkeys((*state.asked, *outpoints))))
+                return self.want_pass(turn)
             case AskQuote(request):
                 rate = self._rate_for(turn, request)
                 return starting.price(turn.txn, request, rate, self.resolvers)[0].quote()
@@ -77,22 +87,21 @@ class Exiter(DurableActor):
                 rate = self._rate_for(turn, request)
                 action = starting.begin(turn, blank, request, rate, self.resolvers)
                 _unpark(turn)
-                _want_pass(turn)
+                self.want_pass(turn)
                 return ledger.get(turn.txn, action.id)
             case ExitWanted():
                 if starting.begin_automatic(turn, message, self._policy):
-                    _want_pass(turn)
+                    self.want_pass(turn)
             case Abandon(id):
                 self._abandon(turn, id)
             case Started():
                 if state.progress.busy or has_work(turn.txn):
-                    turn.become(replace(state, progress=state.progress.restarted()))
-                    _start_pass(turn)
+                    self.restart_pass(turn)
             case Resume() | Recheck():
                 end_overtaken(turn, self.resolvers)
                 if isinstance(message, Resume):
                     _unpark(turn)
-                _want_pass(turn)
+                self.want_pass(turn)
             case TxNews(txid, block=None):  # If it comes back, a pass files it again.
                 watches.forget(turn.txn, txid, EXIT)
             case TxNews() | Doubt():
@@ -100,7 +109,7 @@ class Exiter(DurableActor):
                     steps.doubt(turn, message.since)
                 if has_work(turn.txn):
                     _unpark(turn)
-                    _want_pass(turn)
+                    self.want_pass(turn)
             case Surveyed():
                 self._take_in(turn, message)
                 self._drive(turn)
@@ -122,7 +131,8 @@ class Exiter(DurableActor):
         """An exit that an actor asks for has had no survey, so the scanner's rate may stand in."""
         if request.fee_rate and request.fee_rate > (most := self._policy.max_fee_rate):
             raise FeeTooHigh(f"{request.fee_rate:g} sat/vB is over max_fee_rate, which is {most:g}")
-        rate = request.fee_rate or _state(turn).fee_rate or float(FEE_RATE.get(turn.txn, "") or 0)
+        rate = request.fee_rate or self.state(turn).fee_rate
+        rate = rate or float(FEE_RATE.get(turn.txn, "") or 0)
         if not (rate := rate or self._policy.fallback_fee_rate):
             raise no_fee_rate()
         return min(rate, self._policy.max_fee_rate)
@@ -132,12 +142,11 @@ class Exiter(DurableActor):
             if (action := ledger.get(turn.txn, part)).status is Status.PENDING:
                 ledger.cancel(turn, action)
         end_overtaken(turn, self.resolvers)
-        _want_pass(turn)
+        self.want_pass(turn)
 
     def _take_in(self, turn: Turn, surveyed: Surveyed) -> None:
         txn, rate = turn.txn, min(surveyed.fee_rate, self._policy.max_fee_rate)
-        state = replace(_state(turn), tip=surveyed.tip, fee_rate=surveyed.fee_rate)
-        turn.become(replace(state, unlearnt=surveyed.unlearnt))
+        self.update(turn, tip=surveyed.tip, fee_rate=surveyed.fee_rate, unlearnt=surveyed.unlearnt)
         end_overtaken(turn, self.resolvers)
         steps.take_in(turn, surveyed.standings, surveyed.tip)
         jobs = [job for outpoint in surveyed.spenders if (job := JOBS.get(txn, outpoint))]
@@ -146,18 +155,15 @@ class Exiter(DurableActor):
             if not (job.vetted or rate or job.fee_rate):  # It cannot be priced, so it waits.
                 _park(turn, job.action, A_FEE_RATE, Problem.of(no_fee_rate()))
                 continue
-            phase = Phase.PUBLISHING if job.phase is Phase.PENDING else job.phase
-            seen = replace(job, phase=phase, spender=surveyed.spenders[job.outpoint])
-            if seen != job:
-                JOBS.put(txn, job.outpoint, seen)
-            if not job.vetted:
+            seen, _ = advance(turn, job, Looked(surveyed.spenders[job.outpoint]), self.resolvers)
+            if not seen.vetted:
                 unvetted.append(seen)
         for given in dict.fromkeys(job.fee_rate for job in unvetted):
             alike = [job for job in unvetted if job.fee_rate == given]
             starting.vet(turn, alike, given or rate, self.resolvers)
 
     def _drive(self, turn: Turn) -> None:
-        state = _state(turn)
+        state = self.state(turn)
         assert state.tip, "a pass begins with a survey"
         drive = Drive(turn, state.tip, state.fee_rate, self._policy, self.resolvers)
         drive.run()
@@ -170,7 +176,7 @@ class Exiter(DurableActor):
                     ledger.advance(turn, job.action, Stage.SUBMITTED)
             _store_refusals(turn, dict.fromkeys(fresh))  # From here on it may be out.
             sent = (*state.sent, *(txid for txid, _, _ in fresh.values()))
-            turn.become(replace(state, sent=sent))
+            self.update(turn, sent=sent)
             turn.effect(Broadcast({key: raws for key, (_, raws, _) in fresh.items()}))
         else:
             for id, (reason, problem) in drive.waits.items():
@@ -181,41 +187,22 @@ class Exiter(DurableActor):
 
     def _rest(self, turn: Turn, problem: Problem | None) -> None:
         """A new block brings a pass. A timer is for what changes without one."""
-        state, progress = _state(turn), _state(turn).progress.done(problem)
-        accepted = state.sent and not any(step.refusal for step in STEPS.values(turn.txn))
-        accepted = accepted and not any(job.refusal for job in JOBS.values(turn.txn))
+        state, txn = self.state(turn), turn.txn
+        accepted = state.sent and not any(step.refusal for step in STEPS.values(txn))
+        accepted = accepted and not any(job.refusal for job in JOBS.values(txn))
         idle = 0 if accepted else min(state.idle_passes + 1, 20)
-        asked = state.asked if progress.busy else ()
-        turn.become(replace(state, progress=progress, asked=asked, sent=(), idle_passes=idle))
+        asked = state.asked if state.progress.again else ()
+        self.update(turn, asked=asked, sent=(), idle_passes=idle)
         turn.cause = ""
-        trouble = problem or state.unlearnt
         if state.sent:
             turn.tell(SCANNER, LookNow())
-        if progress.busy:
-            _start_pass(turn)
-        elif any(trouble or job.phase is not Phase.DELAY for job in JOBS.values(turn.txn)):
+        if not self.end_pass(turn, problem):
+            return
+        trouble = problem or state.unlearnt
+        if any(trouble or not isinstance(job.state, WaitingForDelay) for job in JOBS.values(txn)):
             longest = self._policy.chain_poll_seconds * (1 if trouble else _QUIET_POLLS)
-            delay = max(min(_FIRST_POLL * 16**idle, longest), trouble.retry_after if trouble else 0)
-            turn.set_timer("poll", delay, Recheck())
-
-
-def _state(turn: Turn) -> Exiting:
-    return turn.state_as(Exiting) or Exiting(Progress())
-
-
-def _want_pass(turn: Turn) -> Ticket:
-    state = _state(turn)
-    progress, ticket = state.progress.wanted()
-    turn.become(replace(state, progress=progress))
-    if not state.progress.busy:
-        _start_pass(turn)
-    return ticket
-
-
-def _start_pass(turn: Turn) -> None:
-    turn.become(replace(_state(turn), sent=()))
-    turn.cancel_timer("poll")
-    turn.effect(Survey())
+            delay = backoff(_FIRST_POLL, longest, factor=16).delay(idle + 1)
+            turn.set_timer("poll", max(delay, trouble.retry_after if trouble else 0), Recheck())
 
 
 def _park(turn: Turn, id: str, reason: str, problem: Problem | None) -> None:
@@ -235,7 +222,7 @@ def _reopen_cancelling(turn: Turn) -> None:
     for job in JOBS.values(turn.txn):
         action = ledger.get(turn.txn, job.action)
         troubled = action.problem and action.stage is Stage.SUBMITTED
-        if troubled and job.phase is Phase.PUBLISHING and not endings.has_published(turn.txn, job):
+        if troubled and isinstance(job.state, Publishing) and not has_published(turn.txn, job):
             ledger.retract(turn, action)
 
 
@@ -252,9 +239,9 @@ def _store_signed(turn: Turn, raws: dict[str, bytes]) -> None:
             JOBS.put(turn.txn, key, replace(job, sweeps=tuple(map(signed, job.sweeps))))
 
 
-def _store_refusals(turn: Turn, refusals: dict[str, Problem | None]) -> None:
+def _store_refusals(turn: Turn, refusals: dict[str, Refusal | None]) -> None:
     for subject, refusal in refusals.items():
         if step := STEPS.get(turn.txn, subject):
             STEPS.put(turn.txn, subject, replace(step, refusal=refusal))
         elif job := JOBS.get(turn.txn, subject):
-            JOBS.put(turn.txn, subject, replace(job, refusal=refusal))
+            JOBS.put(turn.txn, subject, replace(job, refusal=refusal.problem if refusal else None))

@@ -26,6 +26,8 @@ PATIENCE = 3
 """Blocks after which an urgent package that pays the estimate is taken to pay too little."""
 ESCALATION = 1.5
 MAX_GUESS = 8
+FEE_COIN_BUSY = "fee_coin_busy"
+"""The code of a refusal that the next block mends: other steps have the coins."""
 
 
 def bid(turn: Turn, due: Due, rate: float, height: int, policy: Policy) -> Child | None:
@@ -94,7 +96,7 @@ def _make_child(
         except ProtocolError:
             draft = fee_child(due.tx, map(_coin, usable.values()), change.script, rate, out)
     except ProtocolError as error:
-        code = "fee_coin_busy" if len(usable) < len(every) else error.code
+        code = FEE_COIN_BUSY if len(usable) < len(every) else error.code
         raise Refused(f"cannot pay for {txid}: {error}", code) from error
     _check_worth(due, draft.fee)
     coins = tuple(usable[coin.outpoint] for coin in draft.coins[1:])

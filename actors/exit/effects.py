@@ -16,6 +16,7 @@ from arknode.messages.exit import (
     EXIT,
     Broadcast,
     Exiting,
+    Refusal,
     Sent,
     Sign,
     Signed,
@@ -29,6 +30,7 @@ from arknode.messages.runtime import Effect, Problem
 from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.exit import Paid
 from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.rejections import Rejection
 from arknode.protocol.tx import ANCHOR, Tx, total
 from arknode.storage.ancestry import ANCESTORS, exit_path
 from arknode.storage.exits import FINAL_STEPS, JOBS, STEPS
@@ -171,11 +173,11 @@ def _signed(env: Environment, spend: Spend) -> Tx:
 
 
 def _broadcast(env: Environment, broadcast: Broadcast, _: Emit) -> Sent:
-    refusals: dict[str, Problem | None] = {}
+    refusals: dict[str, Refusal | None] = {}
     for subject, raws in broadcast.packages.items():
         try:
             env.chain.broadcast([Tx.parse(raw) for raw in raws])
             refusals[subject] = None
         except ChainRejected as refusal:
-            refusals[subject] = Problem.of(refusal)
+            refusals[subject] = Refusal(Problem.of(refusal), Rejection.of(refusal.message))
     return Sent(refusals)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from arknode.actors.books.findings import Finding
 from arknode.actors.exit import effects
 from arknode.actors.exit.actor import Exiter
-from arknode.actors.exit.diagram import DIAGRAM
+from arknode.actors.exit.machine import MACHINE
 from arknode.actors.exit.standard import StandardResolver
 from arknode.actors.flow import Flow
 from arknode.actors.runtime.turn import Turn
@@ -55,7 +55,7 @@ def check_fee_coins(view: View) -> Iterator[Finding]:
 FLOW = Flow(
     actors=lambda policy: [Exiter(policy)],
     handlers=effects.handlers,
-    diagram=DIAGRAM,
+    diagram=MACHINE.diagram,
     exit_resolvers=(StandardResolver(),),
     on_block=_on_block,
     on_coin=_on_coin,

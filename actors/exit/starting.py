@@ -6,18 +6,19 @@ from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.books.exits import force_exit
-from arknode.actors.exit import endings
+from arknode.actors.exit.events import Affordable, Declined
+from arknode.actors.exit.jobs import advance, own_outputs
+from arknode.actors.exit.machine import cannot_start
 from arknode.actors.exit.pricing import Priced, Pricing
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import Presigned, Resolvers
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import ExitTrigger, UnilateralExit, Vtxo
-from arknode.messages.disputes import Dispute, DisputeCause
 from arknode.messages.errors import FeeTooHigh, NotFound, Refused
-from arknode.messages.exit import EXIT, Exit, ExitJob, ExitQuote, Target
+from arknode.messages.exit import EXIT, Exit, ExitJob, ExitQuote, Pending, Target
 from arknode.messages.runtime import Problem
-from arknode.messages.vtxo import Amend, ExitFailed, ExitWanted
+from arknode.messages.vtxo import ExitFailed, ExitWanted
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.exits import JOBS, find_job, is_confirmed
@@ -96,12 +97,13 @@ def begin_automatic(turn: Turn, wanted: ExitWanted, policy: Policy) -> bool:
     if not (coin and isinstance(coin.state, UnilateralExit)) or (known and not known.retriable):
         return False
     if wanted.trigger is not ExitTrigger.MANUAL and (bar := _bar(coin.vtxo, policy)):
-        _decline(turn, wanted, bar)
+        ledger.warn(turn, cannot_start(outpoint, wanted.trigger, bar), (outpoint,))
         ledger.relay(turn, [outpoint], ExitFailed())
         return False
     action = Action(turn.fresh_id(), Kind.EXIT, int(turn.now), EXIT, automatic=True)
     ledger.record(turn, replace(action, inputs=(outpoint,), note=f"started by {wanted.trigger}"))
-    job = ExitJob(Target(outpoint), coin.vtxo.amount, action.id, wanted.trigger, True, vetted=False)
+    state = Pending(vetted=False)
+    job = ExitJob(Target(outpoint), coin.vtxo.amount, action.id, wanted.trigger, True, state)
     JOBS.put(turn.txn, outpoint, job)
     return True
 
@@ -128,17 +130,10 @@ def vet(turn: Turn, jobs: list[ExitJob], rate: float, resolvers: Resolvers) -> N
     fees = {each.target.outpoint: each.publish_fee + each.sweep_fee for each in pricing.priced}
     for job in jobs:
         if problem := pricing.skipped.get(job.outpoint):
-            _decline(turn, ExitWanted(job.outpoint, job.trigger), problem)
-            if problem.code == "swept" and job.in_balance:
-                ledger.relay(turn, [job.outpoint], Amend(swept=True))
-            elif job.in_balance and is_confirmed(turn.txn, job.outpoint.txid):
-                # Or payments would pick it, and fail.
-                ledger.relay(turn, [job.outpoint], Amend(dispute=Dispute(DisputeCause.ON_CHAIN)))
-            endings.give_up(turn, job, problem, resolvers)
+            on_chain = is_confirmed(turn.txn, job.outpoint.txid)
+            advance(turn, job, Declined(problem, on_chain), resolvers)
         else:
-            JOBS.put(turn.txn, job.outpoint, replace(job, vetted=True))
-            fee = fees[job.outpoint]
-            ledger.record(turn, replace(ledger.get(turn.txn, job.action), fee=fee, amount=-fee))
+            advance(turn, job, Affordable(fees[job.outpoint]), resolvers)
 
 
 def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:
@@ -146,7 +141,9 @@ def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:
     in_balance = coins.VTXOS.has(turn.txn, outpoint)
     if in_balance:
         force_exit(turn, outpoint, ExitTrigger.MANUAL)
-    job = ExitJob(priced.target, priced.amount, action.id, ExitTrigger.MANUAL, in_balance)
+    job = ExitJob(
+        priced.target, priced.amount, action.id, ExitTrigger.MANUAL, in_balance, Pending()
+    )
     job = replace(job, destination=to.script if to else b"", max_fee=action.max_fee)
     job = replace(job, fee_rate=request.fee_rate)
     payout = priced.amount - priced.sweep_fee
@@ -155,7 +152,7 @@ def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:
         if to:
             raise Refused(f"the final spend of {outpoint} is signed, so it takes no address")
         tx = priced.resolution.tx
-        job, ours = replace(job, final=tx.serialize()), endings.own_outputs(turn.txn, tx)
+        job, ours = replace(job, presigned=tx.serialize()), own_outputs(turn.txn, tx)
         ledger.claim(turn, ours)
         gained = sum(tx.outputs[at.vout].amount for at in ours)
     JOBS.put(turn.txn, outpoint, job)
@@ -178,12 +175,6 @@ def _repeat(turn: Turn, job: ExitJob, max_fee: int | None, fee_rate: float | Non
         cap = job.max_fee if max_fee is None else max_fee
         job = replace(job, trigger=trigger, max_fee=cap, fee_rate=fee_rate or job.fee_rate)
         JOBS.put(turn.txn, job.outpoint, job)
-
-
-def _decline(turn: Turn, wanted: ExitWanted, why: Problem) -> None:
-    danger = "is about to expire" if wanted.trigger is ExitTrigger.EXPIRY else "is at risk on chain"
-    message = f"{wanted.outpoint} {danger}, and its exit cannot start: {why.message}"
-    ledger.warn(turn, Problem("exit_declined", message), (wanted.outpoint,))
 
 
 def _nothing_to_exit(pricing: Pricing) -> Exception:

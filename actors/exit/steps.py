@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arknode.actors.books import ledger, utxos
+from arknode.actors.books import ledger, utxos, watches
 from arknode.actors.exit import fees
-from arknode.actors.exit.finality import declared_final
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.chain import Block, Header
 from arknode.messages.exit import Standing, Step
@@ -24,7 +23,7 @@ def take_in(turn: Turn, standings: Sequence[Standing], tip: Header) -> None:
     for step in (_book(turn, step) for step in steps):
         standing = step.standing
         # A child is never in an earlier block than its parent.
-        if declared_final(turn, standing.child if step.own_child else standing.sighting):
+        if watches.declared_final(turn, standing.child if step.own_child else standing.sighting):
             _drop(turn, step)
             kept = (step.own_child,) if step.own_child else ()
             FINAL_STEPS.put(txn, standing.txid, replace(step, children=kept, refusal=None))

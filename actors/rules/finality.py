@@ -1,7 +1,7 @@
 """How deep a transaction is.
 
 Only the scanner declares one final, since only it takes that back after a deep reorg. Whoever
-books money on finality asks `books.watches`; the rest need only these.
+books money on finality asks `watches.declared_final`; the rest need only these.
 """
 
 from __future__ import annotations

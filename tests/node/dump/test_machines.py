@@ -173,4 +173,5 @@ def test_varied_exits_stay_on_their_diagram(world, alice, monkeypatch):
     assert dump.actors[0].waiting_for == f"exit {operation.id}, now at waiting_for_delay"
     world.advance(DAY + 600)
     operation.result()
-    assert_drawn(EXIT, moves, at_least=5)
+    taken = {(old, new) for old, new in moves if old not in ("-", new)}
+    assert taken == {*pairwise(list(EXIT.states)[:-1]), ("pending", "failed")} <= set(EXIT.edges)
