@@ -44,7 +44,7 @@ def freed_deposit(view: View, outpoint: Outpoint) -> Utxo | None:
     return utxo if utxo and not utxo.holder and is_mature(view, utxo) else None
 
 
-def is_crumb(view: View, coin: Coin) -> bool:
+def is_unsweepable(view: View, coin: Coin) -> bool:
     """Its exit was declined as dust, and not only because fees were high."""
     job = ENDED_JOBS.get(view, coin.vtxo.outpoint)
     declined = job is not None and job.problem is not None and job.problem.code == "dust"
@@ -60,9 +60,9 @@ def is_beyond_refresh(view: View, coin: Coin) -> bool:
     return coin.vtxo.dispute.cause is DisputeCause.ON_CHAIN and is_tiny(view, coin.vtxo.amount)
 
 
-def only_crumbs(view: View, coins: Iterable[Coin], on_chain: Collection[Outpoint]) -> bool:
+def all_unsweepable(view: View, coins: Iterable[Coin], on_chain: Collection[Outpoint]) -> bool:
     """No batch takes any of them and no exit can, so a lock has nothing left to protect."""
-    return all(coin.vtxo.outpoint in on_chain and is_crumb(view, coin) for coin in coins)
+    return all(coin.vtxo.outpoint in on_chain and is_unsweepable(view, coin) for coin in coins)
 
 
 def published(chain: Chain, listed: Iterable[IndexedVtxo]) -> tuple[Outpoint, ...]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from arknode.actors.books import ledger, watches
-from arknode.actors.books.stranded import free_expired, only_crumbs
+from arknode.actors.books.stranded import all_unsweepable, free_expired
 from arknode.actors.flow import PolicyActor
 from arknode.actors.offboard import commands as do
 from arknode.actors.offboard.machine import MACHINE, is_over
@@ -78,7 +78,7 @@ class OffboardActor(PolicyActor):
             has_timer=turn.has_timer(TIMER),
             inherited=INHERITED.has(txn, state.action),
             answers_another=owner not in (None, state.action),
-            only_dust=bool(on_chain) and only_crumbs(txn, held, on_chain),
+            only_dust=bool(on_chain) and all_unsweepable(txn, held, on_chain),
         )
 
     def _carry_out(self, turn: Turn, state: Checkpoint, command: do.Command) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from arknode.actors.books import holdings, ledger, transfers
 from arknode.actors.books.exits import force_exit
-from arknode.actors.books.stranded import is_crumb
+from arknode.actors.books.stranded import is_unsweepable
 from arknode.actors.flow import Flows
 from arknode.actors.oor import movements
 from arknode.actors.policy import Policy
@@ -70,7 +70,7 @@ def apply(turn: Turn, verdict: Verdict, past: bool, policy: Policy) -> None:
 def _may_exit(view: View, coin: Coin) -> bool:
     """On chain it needs no fee coin, so an exit that was given up is worth another try."""
     job = find_job(view, coin.vtxo.outpoint)
-    return job is None or (job.retriable and not is_crumb(view, coin))
+    return job is None or (job.retriable and not is_unsweepable(view, coin))
 
 
 def _store(turn: Turn, provenance: Provenance, past: bool, policy: Policy) -> None:

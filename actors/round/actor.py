@@ -149,7 +149,7 @@ def _facts(turn: Turn, round: Round, policy: Policy) -> Facts:
         coins=coins,
         deposits=held,
         lapsed_deposits={at for at, expiry in expiries.items() if expiry and expiry <= now},
-        unsweepable={at for at, coin in coins.items() if stranded.is_crumb(view, coin)},
+        unsweepable={at for at, coin in coins.items() if stranded.is_unsweepable(view, coin)},
         pending=any(OPEN.has(view, package.action) for package in round.packages),
         inherited=any(INHERITED.has(view, package.action) for package in round.packages),
         will_ask=turn.has_timer(Alarm.ASK),
