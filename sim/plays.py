@@ -1,57 +1,19 @@
-"""What every step of a schedule stands on: a table of weighted plays, and their common moves."""
+"""The moves that plays have in common."""
 
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from arknode.actors.flow import Flow
 from arknode.api.operation import Operation
 from arknode.messages.coins import Purpose
 from arknode.protocol.address import ArkAddress, onchain_address, onchain_script
 from arknode.protocol.network import Network
-from arknode.protocol.outpoint import Outpoint
 from arknode.sim.run import Order, Run, User
-
-Play = Callable[[Run, User, random.Random], object]
-"""Returns None if it found nothing to do, so that it is not counted."""
-
-
-class Stake(NamedTuple):
-    outpoint: Outpoint
-    amount: int
-    funder: User
-    """Who bears the fee, if it is spent on chain with one."""
-
-
-class Plays(dict[str, Play]):
-    """What users do with one flow, and what the simulator must know to judge it."""
-
-    def __init__(
-        self,
-        flow: Flow | None = None,
-        finish: Callable[[Run], object] = lambda run: None,
-        stakes: Callable[[Run], Iterable[Stake]] = lambda run: (),
-        judge: Callable[[Run], None] = lambda run: None,
-    ) -> None:
-        self.weights: dict[str, float] = {}
-        self.flow = flow
-        """A host's flow, which every wallet of the run is given."""
-        self.finish = finish
-        """Does what users still owe it, once the faults have healed. It is called repeatedly."""
-        self.stakes = stakes
-        """Every coin that it has made outside the wallets' balances, spent or not."""
-        self.judge = judge
-        """Raises `Violation` if it has gone wrong, once all has settled."""
-
-    def weight(self, weight: float) -> Callable[[Play], Play]:
-        def enrol(play: Play) -> Play:
-            self[play.__name__], self.weights[play.__name__] = play, weight
-            return play
-
-        return enrol
+from arknode.sim.run import Plays as Plays
+from arknode.sim.run import Stake as Stake
 
 
 def fund(run: Run, user: User, sats: int, *, onchain: bool = False) -> str:

@@ -4,28 +4,47 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import random
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import pykka
 
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.outbox import Executor
+from arknode.devnet.clock import ManualClock
+from arknode.devnet.network import Devnet
 from arknode.dump import queues
+from arknode.dump.model import DeadLetterInfo
 from arknode.dump.records import Rows
 from arknode.engine.link import Link, Predicate
 from arknode.messages.errors import ArknodeError, NotRunning, Timeout
 from arknode.storage.store import Store
 from arknode.storage.txn import View
 
-if TYPE_CHECKING:
-    from arknode.sim.world import World
-
 FOREVER = 3600.0
 """Simulated seconds that a wait without a timeout lasts, so that a stuck test ends."""
+
+
+class Surroundings(Protocol):
+    """What a process needs of its `World`."""
+
+    clock: ManualClock
+    devnet: Devnet
+    rng: random.Random
+    noted_dead_letters: dict[Path, list[DeadLetterInfo]]
+
+    @property
+    def now(self) -> float: ...
+
+    def settle(self) -> None: ...
+
+    def run_until(self, done: Callable[[], bool], timeout: float) -> bool: ...
+
+    def forget(self, process: SteppedProcess) -> None: ...
 
 
 class SteppedProcess(Link, abc.ABC):
@@ -34,7 +53,7 @@ class SteppedProcess(Link, abc.ABC):
     runs_node = True
 
     def __init__(
-        self, world: World, directory: Path, store: Store, policy: Policy, batch_size: int
+        self, world: Surroundings, directory: Path, store: Store, policy: Policy, batch_size: int
     ) -> None:
         super().__init__(directory, store)
         self.world, self.policy, self.batch_size = world, policy, batch_size
@@ -132,6 +151,7 @@ class SteppedProcess(Link, abc.ABC):
             self.world.noted_dead_letters[self.directory] = list(queues.dead_letters(Rows(view)))
 
     def close(self) -> None:
+        self.world.forget(self)
         self.kill()
         self.note_dead_letters()
         super().close()

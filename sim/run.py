@@ -6,12 +6,13 @@ import hashlib
 import json
 import random
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import Any, NamedTuple, ParamSpec
 
+from arknode.actors.flow import Flow
 from arknode.actors.policy import Policy
 from arknode.actors.scripts import scripts_for
 from arknode.api.operation import Operation
@@ -32,9 +33,6 @@ from arknode.sim.storm import StormyWorld, Weather
 from arknode.sim.violation import Violation
 from arknode.sim.wallet import SimNode
 from arknode.sim.wiretap import Wiretap
-
-if TYPE_CHECKING:
-    from arknode.sim.plays import Plays
 
 P = ParamSpec("P")
 
@@ -117,6 +115,45 @@ class Tally:
         self.transitions += other.transitions
 
 
+Play = Callable[["Run", User, random.Random], object]
+"""Returns None if it found nothing to do, so that it is not counted."""
+
+
+class Stake(NamedTuple):
+    outpoint: Outpoint
+    amount: int
+    funder: User
+    """Who bears the fee, if it is spent on chain with one."""
+
+
+class Plays(dict[str, Play]):
+    """What users do with one flow, and what the simulator must know to judge it."""
+
+    def __init__(
+        self,
+        flow: Flow | None = None,
+        finish: Callable[[Run], object] = lambda run: None,
+        stakes: Callable[[Run], Iterable[Stake]] = lambda run: (),
+        judge: Callable[[Run], None] = lambda run: None,
+    ) -> None:
+        self.weights: dict[str, float] = {}
+        self.flow = flow
+        """A host's flow, which every wallet of the run is given."""
+        self.finish = finish
+        """Does what users still owe it, once the faults have healed. It is called repeatedly."""
+        self.stakes = stakes
+        """Every coin that it has made outside the wallets' balances, spent or not."""
+        self.judge = judge
+        """Raises `Violation` if it has gone wrong, once all has settled."""
+
+    def weight(self, weight: float) -> Callable[[Play], Play]:
+        def enrol(play: Play) -> Play:
+            self[play.__name__], self.weights[play.__name__] = play, weight
+            return play
+
+        return enrol
+
+
 class Run:
     def __init__(self, schedule: Schedule, directory: Path, plays: Sequence[Plays]) -> None:
         self.plays = plays
@@ -147,7 +184,8 @@ class Run:
         self.once_mined: set[str] = set()
         """The transactions of the blocks that reorgs removed."""
         self.users: list[User] = []
-        self.wiretap, self._wallets = Wiretap(self), schedule.wallets
+        self.wiretap = Wiretap(self.world, self.digest.update, self.verified)
+        self._wallets = schedule.wallets
         self.world.chain.on_reorg(self._reorged)
 
     def populate(self) -> None:

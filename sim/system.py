@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor
@@ -14,16 +13,13 @@ from arknode.actors.runtime.outbox import Executor, Handler
 from arknode.api.system import System
 from arknode.engine import standalone
 from arknode.messages.runtime import Effect
-from arknode.sim.process import SteppedProcess
-
-if TYPE_CHECKING:
-    from arknode.sim.world import World
+from arknode.sim.process import SteppedProcess, Surroundings
 
 
 class SystemProcess(SteppedProcess):
     def __init__(
         self,
-        world: World,
+        world: Surroundings,
         directory: Path,
         actors: Sequence[DurableActor],
         handlers: Mapping[type[Effect], Handler],
@@ -33,10 +29,6 @@ class SystemProcess(SteppedProcess):
         standalone.prepare(directory, actors, handlers)
         store = standalone.open_marked(directory, world.clock.now, world.rng)
         super().__init__(world, directory, store, Policy(), batch_size)
-
-    def close(self) -> None:
-        self.world.systems.remove(self)
-        super().close()
 
     def _assemble(self, executor: Executor) -> Dispatcher:
         rng = random.Random(self.world.rng.getrandbits(128))

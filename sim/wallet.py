@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.dispatcher import Dispatcher
@@ -22,12 +21,9 @@ from arknode.messages.coins import Purpose
 from arknode.node import Node
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import TxOut
-from arknode.sim.process import SteppedProcess
+from arknode.sim.process import SteppedProcess, Surroundings
 from arknode.sim.transport import Intercept, SimTransport
 from arknode.storage.txn import View
-
-if TYPE_CHECKING:
-    from arknode.sim.world import World
 
 
 class Process(SteppedProcess):
@@ -35,7 +31,7 @@ class Process(SteppedProcess):
 
     def __init__(
         self,
-        world: World,
+        world: Surroundings,
         directory: Path,
         policy: Policy,
         batch_size: int,
@@ -71,10 +67,6 @@ class Process(SteppedProcess):
     def inside(self) -> tuple[Dispatcher, Policy]:
         return self.dispatcher, self.env.policy
 
-    def close(self) -> None:
-        self.world.processes.remove(self)
-        super().close()
-
 
 class SimNode(Node):
     """The whole public API, where waiting runs the world; and shortcuts for setting a scene."""
@@ -86,7 +78,7 @@ class SimNode(Node):
     def deposit(self, sats: int, *, onchain: bool = False) -> Outpoint:
         """Have the faucet pay the boarding address, or the on-chain wallet."""
         script = self.script(boarding=not onchain, onchain=onchain)
-        outpoint = self.process.world.chain.fund(script, sats)
+        outpoint = self.process.world.devnet.chain.fund(script, sats)
         self.process.world.settle()
         self.sync()
         return outpoint
@@ -94,7 +86,9 @@ class SimNode(Node):
     def grant(self, *amounts: int) -> list[Outpoint]:
         """Have the operator give it these VTXOs, in one real batch."""
         script = self.script()
-        made = self.process.world.operator.grant([TxOut(amount, script) for amount in amounts])
+        made = self.process.world.devnet.operator.grant(
+            [TxOut(amount, script) for amount in amounts]
+        )
         self.sync()
         return [vtxo.outpoint for vtxo in made]
 
@@ -111,7 +105,7 @@ class _Chain(EsploraChain):
 
 
 def plug_in(
-    world: World, intercept: Intercept | None = None, client: str = ""
+    world: Surroundings, intercept: Intercept | None = None, client: str = ""
 ) -> tuple[Outside, tuple[SimTransport, SimTransport]]:
     """Fresh connections and fresh randomness, as a new process would have."""
     to_operator = SimTransport(world.devnet, "", intercept, world.clock.now, client)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
 from arknode.adapters.transport import Request
 from arknode.audit.paths import PathChecker
@@ -13,7 +13,10 @@ from arknode.protocol.offboard import Unspent
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx
+from arknode.sim.secrets import Secrets
 from arknode.sim.violation import Violation
+from arknode.sim.wallet import SimNode
+from arknode.sim.world import World
 from arknode.storage.actions import ACTIONS
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import find_coin
@@ -21,15 +24,18 @@ from arknode.storage.offboards import OPEN_OFFBOARDS
 from arknode.storage.rounds import ENDED_ROUNDS, OPEN_ROUNDS
 from arknode.storage.txn import View
 
-if TYPE_CHECKING:
-    from arknode.sim.run import Run, User
-
 _UNSPENT = tuple(f"offboard_{refusal.name.lower()}" for refusal in Unspent)
 
 
+class Sender(Protocol):
+    name: str
+    node: SimNode
+    secrets: Secrets
+
+
 class Wiretap:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, world: World, digest: Callable[[bytes], None], verified: set[bytes]) -> None:
+        self._world, self._digest, self._verified = world, digest, verified
         self._nonces: dict[str, tuple[str, str]] = {}
         self._partials: dict[tuple[str, str, str], str] = {}
         self._promises: dict[Outpoint, list[tuple[str, Tx]]] = {}
@@ -40,11 +46,11 @@ class Wiretap:
         for outpoint in coins:
             self._promises.pop(outpoint, None)
 
-    def watch(self, user: User, request: Request) -> None:
-        self._run.digest.update(f"{user.name} {request.path} {request.query}".encode())
+    def watch(self, user: Sender, request: Request) -> None:
+        self._digest(f"{user.name} {request.path} {request.query}".encode())
         if not request.body:
             return
-        self._run.digest.update(request.body)
+        self._digest(request.body)
         user.secrets.check(request.body, f"a request to {request.path}")
         match request.path:
             case "/v1/batch/tree/submitNonces":
@@ -101,7 +107,7 @@ class Wiretap:
             self._promise(view, coin, checkpoint.tx)
 
     def _check_paths(self, view: View, txids: Iterable[str], coin: Outpoint) -> None:
-        checker = PathChecker(view, self._run.verified)
+        checker = PathChecker(view, self._verified)
         try:
             for txid in txids:
                 checker.check(txid)
@@ -127,9 +133,9 @@ class Wiretap:
         """An offboard that the operator never signed, and then refused with its inputs unspent."""
         action = ACTIONS.get(view, action_id)
         refused = bool(action and action.problem and action.problem.code in _UNSPENT)
-        return refused and self._run.world.operator.records.offboards.get(tx.txid) is None
+        return refused and self._world.operator.records.offboards.get(tx.txid) is None
 
     def _is_void(self, tx: Tx) -> bool:
-        chain = self._run.world.chain
+        chain = self._world.chain
         spends = (chain.outspend(txin.outpoint) for txin in tx.inputs)
         return any(s and s.txid != tx.txid and chain.confirmations(s.txid) for s in spends)

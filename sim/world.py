@@ -141,6 +141,10 @@ class World:
             if not any(fnmatchcase(letter.address, wanted) for wanted in self._expected_dead)
         ]
 
+    def forget(self, process: SteppedProcess) -> None:
+        self.processes = [each for each in self.processes if each is not process]
+        self.systems = [each for each in self.systems if each is not process]
+
     def _everyone(self) -> list[SteppedProcess]:
         return [*self.processes, *self.systems]
 

@@ -15,7 +15,7 @@ from arknode.storage.balance import expiry_time
 from arknode.storage.channels import channel_at
 from arknode.storage.expiry import counts_blocks, expiry_of
 from arknode.storage.fraud import CHANGED, GUARDED
-from arknode.storage.migrations import META
+from arknode.storage.meta import META
 from arknode.storage.txn import Txn, View
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from arknode.messages.errors import StoreError
-from arknode.storage.txn import Counters, Txn, View
+from arknode.storage.meta import META
+from arknode.storage.txn import Txn, View
 
-META = Counters("meta")
 FORMAT = 2
 
 Migration = Callable[[Txn], None]

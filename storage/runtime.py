@@ -21,7 +21,7 @@ from arknode.messages.runtime import (
     SystemMark,
     Timer,
 )
-from arknode.storage.migrations import META
+from arknode.storage.meta import META
 from arknode.storage.txn import Index, Table, Txn, View, ordinal
 
 STATES = Table("state", Record)  # By address.

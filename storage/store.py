@@ -17,6 +17,7 @@ from arknode.messages.errors import NotRunning, StoreError
 from arknode.storage import migrations
 from arknode.storage.files import sync_directory
 from arknode.storage.gate import Gate
+from arknode.storage.meta import META
 from arknode.storage.truncation import check_length, truncated
 from arknode.storage.txn import Txn, View
 
@@ -54,7 +55,7 @@ class Store:
             draft.unlink(missing_ok=True)
             env = _environment(draft, map_size, subdir=False, lock=False)
             with env, env.begin(write=True) as txn:
-                migrations.META.put(Txn(txn), "format", migrations.FORMAT)
+                META.put(Txn(txn), "format", migrations.FORMAT)
             draft.rename(path / DATA_FILE)
             sync_directory(path)
             sync_directory(path.resolve().parent)

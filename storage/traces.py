@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from arknode.messages.runtime import Trace
-from arknode.storage.migrations import META
+from arknode.storage.meta import META
 from arknode.storage.txn import Counters, Index, Table, Txn, View, ordinal
 
 TURNS = Table("trace", Trace)  # By "<folder><order>".

@@ -1,4 +1,6 @@
-"""An import-linter contract that needs no list of actors, so a new one is covered at once."""
+"""Import-linter contracts that need no list of modules, so a new one is covered at once."""
+
+import graphlib
 
 from importlinter import Contract, ContractCheck, fields, output
 
@@ -26,3 +28,18 @@ class SeparateFolders(Contract):
     def render_broken_contract(self, check):
         for trespass in check.metadata["trespasses"]:
             output.print_error(trespass)
+
+
+class NoCircles(Contract):
+    """No module imports itself through others, inside functions and for typing included."""
+
+    def check(self, graph, verbose):
+        imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+        try:
+            graphlib.TopologicalSorter(imports).prepare()
+        except graphlib.CycleError as error:
+            return ContractCheck(kept=False, metadata={"circle": error.args[1][::-1]})
+        return ContractCheck(kept=True)
+
+    def render_broken_contract(self, check):
+        output.print_error(" -> ".join(check.metadata["circle"]))

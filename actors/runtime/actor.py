@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pykka
 
+from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.runtime import ROOT, Effect
 
 if TYPE_CHECKING:
     from pykka._envelope import Envelope
-
-    from arknode.actors.runtime.turn import Turn
 
 
 class Unexpected(Exception):

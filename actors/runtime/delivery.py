@@ -13,7 +13,7 @@ from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, decode, enco
 from arknode.messages.errors import ActorFailed, ArknodeError, NotFound, Refused
 from arknode.messages.runtime import Answer, DeadLetter, Lineage, Mail, Problem, Started
 from arknode.storage import runtime as tables
-from arknode.storage.migrations import META
+from arknode.storage.meta import META
 from arknode.storage.txn import TxnError, ordinal
 
 log = logging.getLogger("arknode.runtime")

@@ -24,7 +24,7 @@ from arknode.messages.codec import MAX_MESSAGE, RECORDS, Record, encode, is_ours
 from arknode.messages.errors import NotRunning, Overloaded, StoreError
 from arknode.messages.runtime import Effect
 from arknode.storage import runtime as tables
-from arknode.storage.migrations import META
+from arknode.storage.meta import META
 from arknode.storage.store import MapGrown, Store
 from arknode.storage.txn import Txn
 

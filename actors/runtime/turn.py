@@ -8,15 +8,15 @@ import logging
 import math
 import random
 from collections.abc import Container, Iterator, Mapping
-from typing import Any, TypeVar
+from types import TracebackType
+from typing import Any, ClassVar, Protocol, TypeVar
 
-from arknode.actors.runtime.actor import DurableActor
 from arknode.messages.codec import MAX_MESSAGE, Record, encode, recall
 from arknode.messages.errors import ActorFailed, NotFound, Refused
 from arknode.messages.runtime import Answer, Effect, Flight, Job, Mail, Problem, Timer, Trace
 from arknode.storage import runtime as tables
 from arknode.storage import traces
-from arknode.storage.migrations import META
+from arknode.storage.meta import META
 from arknode.storage.txn import Txn, TxnError, ordinal
 
 log = logging.getLogger("arknode.runtime")
@@ -42,7 +42,26 @@ class NoHandler(Exception):
         super().__init__(f"the effect {name} has no handler: pass handlers={{{name}: function}}")
 
 
-def actor_at(actors: Mapping[str, DurableActor], address: str) -> DurableActor:
+class Behaviour(Protocol):
+    """What turns need of a `DurableActor`."""
+
+    supervisor: ClassVar[str]
+    singleton: ClassVar[bool]
+    urgent: ClassVar[bool]
+
+    def receive(self, turn: Turn, message: Record) -> Record | None: ...
+
+    def label(self, state: Record | None) -> str: ...
+
+    def on_failure(
+        self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None, /
+    ) -> None: ...
+
+
+B = TypeVar("B", bound=Behaviour)
+
+
+def actor_at(actors: Mapping[str, B], address: str) -> B:
     actor = actors.get(address.partition("/")[0])
     if actor is None or not is_address(address):
         raise NotFound(f"no actor answers at {address[:MAX_ADDRESS]!a}")
@@ -62,7 +81,7 @@ class Batch:
         txn: Txn,
         now: float,
         boot: int,
-        actors: Mapping[str, DurableActor],
+        actors: Mapping[str, Behaviour],
         rng: random.Random,
         handled: Container[type[Effect]],
     ) -> None:
@@ -91,7 +110,7 @@ class Batch:
         del self.jobs[mark[2] :]
 
     def run(
-        self, actor: DurableActor, address: str, message: Record, cause: str, sender: str
+        self, actor: Behaviour, address: str, message: Record, cause: str, sender: str
     ) -> Record | None:
         """Take a turn. If it raises, it has left nothing behind."""
         mark, caller = self.mark(), self.current
@@ -116,7 +135,7 @@ class Batch:
     def _trace(
         self,
         order: int,
-        actor: DurableActor,
+        actor: Behaviour,
         turn: Turn,
         message: Record,
         sender: str,
@@ -277,7 +296,7 @@ class Turn:
     def has_timer(self, name: str) -> bool:
         return tables.TIMERS.has(self.txn, f"{self.address} {name}")
 
-    def actor(self, address: str) -> DurableActor:
+    def actor(self, address: str) -> Behaviour:
         """The object that serves an address, for what it declares. Talk to it by mail."""
         return actor_at(self._batch.actors, address)
 

@@ -31,7 +31,7 @@ from arknode.storage import runtime as tables
 from arknode.storage.actions import ACTIONS, HISTORY, OPEN
 from arknode.storage.balance import read_balance
 from arknode.storage.exits import JOBS
-from arknode.storage.migrations import META
+from arknode.storage.meta import META
 from arknode.storage.receiver import INCOMING
 from arknode.storage.scanner import HALT, halt_problem
 from arknode.storage.txn import View

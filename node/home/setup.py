@@ -30,7 +30,7 @@ from arknode.protocol.network import Network
 from arknode.protocol.package import parse_package
 from arknode.storage.balance import SCAN, TIMES
 from arknode.storage.lock import DirectoryLock
-from arknode.storage.migrations import META
+from arknode.storage.meta import META
 from arknode.storage.store import Store
 from arknode.storage.wallet import IDENTITY, TIP
 

@@ -10,7 +10,8 @@ import pytest
 
 from arknode.adapters import keyfile
 from arknode.home.layout import open_store
-from arknode.storage.migrations import FORMAT, META
+from arknode.storage.meta import META
+from arknode.storage.migrations import FORMAT
 
 
 @pytest.fixture(autouse=True)

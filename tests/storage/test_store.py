@@ -10,7 +10,7 @@ import pytest
 
 from arknode.messages.errors import NotRunning, StoreError
 from arknode.storage import migrations
-from arknode.storage.migrations import META
+from arknode.storage.meta import META
 from arknode.storage.store import DATA_FILE, MapGrown, Store
 from arknode.storage.txn import Index
 

@@ -7,7 +7,7 @@ from arknode.messages.codec import encode
 from arknode.messages.errors import ActorFailed, NotFound
 from arknode.messages.runtime import ChildFailed, DropDeadLetter, Mail, ReplayDeadLetter, Started
 from arknode.storage import runtime as tables
-from arknode.storage.migrations import META
+from arknode.storage.meta import META
 from arknode.storage.txn import ordinal
 from tests.actors.runtime.toys import Fetch, Note, Toy
 
