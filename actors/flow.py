@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -26,6 +27,24 @@ if TYPE_CHECKING:
     from arknode.messages.vtxo import VtxoEvent
     from arknode.protocol.outpoint import Outpoint
     from arknode.storage.txn import View
+
+
+class Rank(enum.IntEnum):
+    """From the bottom. An actor calls only those below it, so calls can form no cycle."""
+
+    VTXO = enum.auto()
+    MANAGER = enum.auto()
+    KEEPER = enum.auto()
+    """Minds coins or ancestry, whichever operation they belong to."""
+    TRANSFER = enum.auto()
+    OPERATION = enum.auto()
+    PLANNER = enum.auto()
+    """Turns a request into an operation."""
+    WALLET = enum.auto()
+    STARTER = enum.auto()
+    """Asks the wallet for operations, or ends them."""
+    SCANNER = enum.auto()
+    RESTORER = enum.auto()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,7 +2,34 @@
 
 from __future__ import annotations
 
+import enum
 from typing import ClassVar
+
+
+class Cause(enum.StrEnum):
+    """The codes that an actor decides by. Any other code is only passed on to the caller."""
+
+    ACTOR_FAILED = "actor_failed"
+    AMOUNT_TOO_HIGH = "amount_too_high"
+    AMOUNT_TOO_LOW = "amount_too_low"
+    ANCESTRY_TOO_LARGE = "ancestry_too_large"
+    BUSY = "busy"
+    CANCELLED = "cancelled"
+    CHANGE_TOO_SMALL = "change_too_small"
+    COMMITMENT_REPLAYED = "commitment_replayed"
+    DEPOSIT_EXPIRED = "deposit_expired"
+    DUST = "dust"
+    FEE_TOO_HIGH = "fee_too_high"
+    INPUTS_GONE = "inputs_gone"
+    INSUFFICIENT_FUNDS = "insufficient_funds"
+    INVALID_PSBT_INPUT = "invalid_psbt_input"
+    MISSING_SIGNATURE = "missing_signature"
+    NOT_FOUND = "not_found"
+    ONCHAIN_OUTPUT_MISSING = "onchain_output_missing"
+    OUTPUT_MISSING = "output_missing"
+    SIGNER_RETIRED = "signer_retired"
+    TOO_HEAVY = "too_heavy"
+    UNPUBLISHABLE = "unpublishable"
 
 
 class ArknodeError(Exception):
@@ -14,7 +41,7 @@ class ArknodeError(Exception):
     def __init__(self, message: str, code: str | None = None) -> None:
         super().__init__(message)
         self.message = message
-        self.code = code or self.codes[0]
+        self.code = str(code or self.codes[0])
 
 
 class Refused(ArknodeError):

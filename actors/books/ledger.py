@@ -16,7 +16,7 @@ from arknode.actors.books import utxos
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Event, KeyBinding, Kind, OperationEnded, Stage, Status
 from arknode.messages.codec import encode
-from arknode.messages.errors import KeyConflict, NotFound, Refused
+from arknode.messages.errors import Cause, KeyConflict, NotFound, Refused
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import MANAGER, Relay, Relayed, Release, VtxoEvent
 from arknode.messages.wallet import WALLET, FundsMoved, Request
@@ -309,7 +309,7 @@ def _forget_old_warnings(turn: Turn, topic: str) -> None:
 def warn_of_crashes(
     turn: Turn, address: str, reason: str, outpoints: tuple[Outpoint, ...] = ()
 ) -> Problem:
-    problem = Problem("actor_failed", f"{address} keeps crashing: {reason}")
+    problem = Problem(Cause.ACTOR_FAILED, f"{address} keeps crashing: {reason}")
     warn(turn, problem, outpoints)
     return problem
 

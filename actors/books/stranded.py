@@ -11,6 +11,7 @@ from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Coin, Forfeiting, PendingForfeit, Utxo
 from arknode.messages.disputes import DisputeCause
+from arknode.messages.errors import Cause
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.vtxo import Release
 from arknode.protocol.outpoint import Outpoint
@@ -47,7 +48,7 @@ def freed_deposit(view: View, outpoint: Outpoint) -> Utxo | None:
 def is_unsweepable(view: View, coin: Coin) -> bool:
     """Its exit was declined as dust, and not only because fees were high."""
     job = ENDED_JOBS.get(view, coin.vtxo.outpoint)
-    declined = job is not None and job.problem is not None and job.problem.code == "dust"
+    declined = job is not None and job.problem is not None and job.problem.code == Cause.DUST
     return declined and is_tiny(view, coin.vtxo.amount)
 
 

@@ -12,7 +12,7 @@ from arknode.actors.rules import cosigning
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import Held, find_own, input_of, spend_of
 from arknode.messages.actions import Action, Stage
-from arknode.messages.errors import NotFound, Refused
+from arknode.messages.errors import Cause, NotFound, Refused
 from arknode.messages.round import Output
 from arknode.messages.transfer import (
     Accepted,
@@ -76,7 +76,7 @@ def plan_for(view: View, coins: Sequence[Held], outputs: Sequence[Output], polic
     script = checkpoint_script(view, policy)
     if not is_within(view, {coin.outpoint.txid for coin in coins}, MAX_ANCESTORS - len(coins) - 1):
         message = f"the payment would have over {MAX_ANCESTORS} ancestors: refresh its coins first"
-        raise Refused(message, "ancestry_too_large")
+        raise Refused(message, Cause.ANCESTRY_TOO_LARGE)
     return Plan(tuple(map(input_of, coins)), tuple(outputs), script)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from arknode.actors.books import ledger
 from arknode.actors.channels import closing, spends
 from arknode.actors.channels.keys import remember_keys
-from arknode.actors.flow import PolicyActor
+from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.rules.cosigning import attach
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
@@ -57,6 +57,7 @@ _OF_OLD_CLOSE = (Resume, RetryClose, Signatures, Finalized, Stranded, CloseOutco
 
 class ChannelActor(PolicyActor):
     kind = CHANNEL
+    rank = Rank.OPERATION
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         before = turn.state_as(Channel)

@@ -26,7 +26,7 @@ from arknode.messages.channels import (
     Spender,
     SubmitClose,
 )
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.runtime import Effect
 from arknode.protocol.intent import IntentKind
 from arknode.protocol.psbt import Psbt
@@ -101,7 +101,7 @@ def _sign_proposal(env: Environment, effect: SignProposal, _: Emit) -> Proposal:
 def _sign_checkpoint(env: Environment, effect: SignCheckpoint, _: Emit) -> Signatures:
     channel = _read(env, effect.channel)
     if (close := _close(channel)).cosigned is None:
-        raise Refused("the operator has not signed the close yet", "missing_signature")
+        raise Refused("the operator has not signed the close yet", Cause.MISSING_SIGNATURE)
     checkpoint = spends.cosigned(channel, close, close.cosigned).checkpoints[0]
     return Signatures(_sign(env, channel, checkpoint))
 

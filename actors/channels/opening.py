@@ -5,6 +5,7 @@ from __future__ import annotations
 from arknode.actors.books import ledger
 from arknode.actors.channels import spends
 from arknode.actors.channels.keys import fresh_keys
+from arknode.actors.flow import Rank
 from arknode.actors.rules.cosigning import attach
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
@@ -37,6 +38,7 @@ class Opener(DurableActor):
     """It calls the wallet, as a host would, so no actor calls it."""
 
     kind = CHANNELS
+    rank = Rank.STARTER
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         with ledger.refusing():

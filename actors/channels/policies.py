@@ -5,7 +5,7 @@ from __future__ import annotations
 from arknode.actors.rules.exit_policy import ExitResolver, Presigned, Resolution, Sweepable
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.channels import FINAL_SPEND, REFUND, AtRisk, CheckCoin, channel_address
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.exit import ExitJob, Target
 from arknode.protocol.tx import Tx
 from arknode.storage.channels import need_channel, spender_of
@@ -38,7 +38,7 @@ class ChannelResolver(ExitResolver):
 
     def ended(self, turn: Turn, job: ExitJob) -> None:
         """Once a rival has taken an ancestor, no further exit is started unasked."""
-        cut_off = job.problem and job.problem.code != "cancelled" and not job.spender
+        cut_off = job.problem and job.problem.code != Cause.CANCELLED and not job.spender
         turn.tell(
             channel_address(job.target.reference), AtRisk(lost=True) if cut_off else CheckCoin()
         )

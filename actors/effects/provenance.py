@@ -9,7 +9,7 @@ from arknode.actors.effects.environment import Environment
 from arknode.actors.ports import IndexerPrivate
 from arknode.actors.scripts import find_own
 from arknode.messages.coins import Commitment, Provenance
-from arknode.messages.errors import ArknodeError
+from arknode.messages.errors import ArknodeError, Cause
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.round import Input
 from arknode.protocol.ancestry import MAX_ANCESTORS, Ancestor, Role, Trust, verify_ancestry
@@ -77,7 +77,7 @@ class Tracer:
         except IndexerPrivate:
             found = self._verify(vtxo, *self.unlock(vtxo))
         except VerificationError as error:
-            listed, token = self.unlock(vtxo) if error.code == "missing_signature" else ([], "")
+            listed, token = self.unlock(vtxo) if error.code == Cause.MISSING_SIGNATURE else ([], "")
             if not token:
                 raise
             found = self._verify(vtxo, listed, token)
@@ -137,7 +137,7 @@ class Tracer:
         roots = self._unknown([psbt.tx.inputs[0].outpoint.txid for psbt in trees], set(fetched))
         if len(roots) > MAX_COMMITMENTS:
             message = f"the coin descends from more than {MAX_COMMITMENTS} new commitments"
-            raise VerificationError(message, "ancestry_too_large")
+            raise VerificationError(message, Cause.ANCESTRY_TOO_LARGE)
         return roots
 
     def _fetch(self, vtxo: IndexedVtxo, listed: list[str], token: str) -> dict[str, Psbt]:
@@ -151,7 +151,7 @@ class Tracer:
                 wanted += self._unknown(listed, asked)
             if len(fetched) + len(wanted) > MAX_ANCESTORS + MAX_COMMITMENTS:
                 message = f"the coin has more than {MAX_ANCESTORS} ancestors that are new to us"
-                raise VerificationError(message, "ancestry_too_large")
+                raise VerificationError(message, Cause.ANCESTRY_TOO_LARGE)
             answer = {id: self._at_hand[id] for id in wanted if id in self._at_hand and not token}
             answer |= operator.virtual_txs([id for id in wanted if id not in answer], token)
             got = [answer[txid] for txid in wanted if txid in answer]

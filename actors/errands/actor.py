@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from arknode.actors.flow import Rank
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
@@ -14,6 +15,7 @@ KEPT_SECONDS = 3600
 
 class ErrandActor(DurableActor):
     kind = ERRAND
+    rank = Rank.KEEPER
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         match message:

@@ -16,6 +16,7 @@ from arknode.actors.exit import starting, steps
 from arknode.actors.exit.driving import A_FEE_RATE, Drive
 from arknode.actors.exit.events import Looked
 from arknode.actors.exit.jobs import advance, end_overtaken, has_published
+from arknode.actors.flow import Rank
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import Resolvers
 from arknode.actors.runtime.actor import Unexpected
@@ -58,6 +59,7 @@ _QUIET_POLLS = 6
 
 class Exiter(PassActor[Exiting]):
     kind = EXIT
+    rank = Rank.OPERATION
     blank = Exiting(Progress())
 
     def __init__(self, policy: Policy) -> None:

@@ -16,7 +16,7 @@ from arknode.actors.rules.exit_policy import Presigned, Resolution, Resolvers, S
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.chain import Header
 from arknode.messages.coins import Purpose
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.exit import ExitJob, Pending, Spend, Standing
 from arknode.messages.runtime import Problem
 from arknode.protocol.ancestry import Ancestor
@@ -182,7 +182,7 @@ class Drive:
                 draft = sweep([resolution.coin], script, rate)
             if job.max_fee is not None and job.paid + draft.fee > job.max_fee:
                 message = f"a sweep fee of {draft.fee} sat would pass the exit's fee cap"
-                raise Refused(f"{message}: repeat the exit with a higher one", "fee_too_high")
+                raise Refused(f"{message}: repeat the exit with a higher one", Cause.FEE_TOO_HIGH)
         except Refused:
             if last:
                 return last

@@ -12,6 +12,7 @@ from arknode.actors.exit import events as e
 from arknode.actors.machine import Machine, Step
 from arknode.messages.coins import Coin, ExitTrigger, Forfeiting, Spending, UnilateralExit
 from arknode.messages.disputes import Dispute, DisputeCause
+from arknode.messages.errors import Cause
 from arknode.messages.exit import (
     SWEPT,
     Completed,
@@ -80,7 +81,7 @@ def _declined(job: ExitJob, declined: e.Declined, _: None) -> Next:
 
 @on(Pending | Started, e.Cancelled, {Failed: "cancelled"})
 def _cancelled(job: ExitJob, event: e.Cancelled, _: None) -> Next:
-    return _give_up(job, Problem("cancelled", f"the exit of {job.outpoint} was cancelled"))
+    return _give_up(job, Problem(Cause.CANCELLED, f"the exit of {job.outpoint} was cancelled"))
 
 
 @on(Pending | Started, e.Overtaken, {Failed: "spent"})

@@ -12,6 +12,7 @@ from itertools import islice, takewhile
 from arknode.actors.books import ledger
 from arknode.actors.books.exits import force_exit
 from arknode.actors.books.passes import PassActor
+from arknode.actors.flow import Rank
 from arknode.actors.fraud import forest
 from arknode.actors.rules.finality import is_final
 from arknode.actors.runtime.actor import Unexpected
@@ -19,7 +20,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.messages.chain import Block
 from arknode.messages.codec import Record
 from arknode.messages.coins import ExitTrigger, UnilateralExit
-from arknode.messages.errors import NotFound
+from arknode.messages.errors import Cause, NotFound
 from arknode.messages.fraud import (
     FRAUD,
     Endangered,
@@ -53,6 +54,7 @@ MAX_SIFTED = 6
 
 class FraudWatch(PassActor[Watching]):
     kind = FRAUD
+    rank = Rank.KEEPER
     blank = Watching(Progress())
 
     @classmethod
@@ -213,7 +215,7 @@ def _answer_alarms(turn: Turn) -> None:
 
 def _fees_may_have_fallen(turn: Turn, outpoint: Outpoint) -> bool:
     job = ENDED_JOBS.get(turn.txn, outpoint)
-    if not (job and job.problem and job.problem.code == "insufficient_funds"):
+    if not (job and job.problem and job.problem.code == Cause.INSUFFICIENT_FUNDS):
         return False
     return turn.now >= ledger.get(turn.txn, job.action).updated_at + RETRY_SECONDS
 

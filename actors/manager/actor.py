@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from arknode.actors.books import ledger
-from arknode.actors.flow import Flows, PolicyActor
+from arknode.actors.flow import Flows, PolicyActor, Rank
 from arknode.actors.policy import BLOCK
 from arknode.actors.rules.expiry import deadlines, is_short_lived
 from arknode.actors.runtime.actor import Unexpected
@@ -52,6 +52,7 @@ POKES_PER_BLOCK = 1_000
 
 class Manager(PolicyActor):
     kind = MANAGER
+    rank = Rank.MANAGER
     singleton = True
 
     def receive(self, turn: Turn, message: Record) -> Record | None:

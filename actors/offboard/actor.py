@@ -9,6 +9,7 @@ from typing import assert_never
 from arknode.actors.books import ledger, watches
 from arknode.actors.books.stranded import all_unsweepable, free_expired
 from arknode.actors.flow import PolicyActor
+from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.offboard import commands as do
 from arknode.actors.offboard.machine import MACHINE, is_over
 from arknode.actors.runtime.turn import Turn
@@ -34,6 +35,7 @@ TIMER = "wake"
 
 class OffboardActor(PolicyActor):
     kind = "offboard"
+    rank = Rank.OPERATION
     supervisor = WALLET
 
     @classmethod

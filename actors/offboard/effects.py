@@ -10,7 +10,7 @@ from arknode.actors.effects.environment import Environment
 from arknode.actors.ports import ChainRejected, OperatorRefused
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import spend_of
-from arknode.messages.errors import ArknodeError, Unreachable
+from arknode.messages.errors import ArknodeError, Cause, Unreachable
 from arknode.messages.offboard import (
     Finish,
     Finished,
@@ -109,7 +109,7 @@ def _publish(env: Environment, step: Publish, _: Emit) -> Visible | Rejected:
     if tx := env.chain.transaction(step.txid):
         return Visible(step.txid, tx.serialize())
     if not step.signed:
-        return Rejected(step, Problem("not_found", "it is in no block and not in the mempool"))
+        return Rejected(step, Problem(Cause.NOT_FOUND, "it is in no block and not in the mempool"))
     try:
         env.chain.broadcast([Tx.parse(step.signed)])
     except ChainRejected as refusal:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from arknode.actors import scripts
 from arknode.actors.books import addresses, ledger, transfers
-from arknode.actors.flow import PolicyActor
+from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.policy import Policy
 from arknode.actors.rules import selection, weights
 from arknode.actors.runtime.actor import Unexpected
@@ -17,6 +17,7 @@ from arknode.messages.actions import Action
 from arknode.messages.codec import Record
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import (
+    Cause,
     FeeTooHigh,
     FundsLocked,
     InsufficientFunds,
@@ -62,6 +63,7 @@ _NOT_FREE = {
 
 class Planner(PolicyActor):
     kind = OFFBOARDS
+    rank = Rank.PLANNER
     supervisor = WALLET
 
     def receive(self, turn: Turn, message: Record) -> Action | Instead:
@@ -169,7 +171,7 @@ class _Start:
                 return covered
             raise selection.shortfall(named, amount, least, fee)
         except Refused as short:
-            if short.code == "change_too_small":
+            if short.code == Cause.CHANGE_TOO_SMALL:
                 how = "`offboard --vtxo`" if named else "`offboard --all`"
                 raise Refused(f"{short.message}; {how} sends everything", short.code) from None
             if named or not isinstance(short, InsufficientFunds):

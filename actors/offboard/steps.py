@@ -12,6 +12,7 @@ from arknode.messages import offboard as wire
 from arknode.messages.actions import Status
 from arknode.messages.coins import UnilateralExit
 from arknode.messages.disputes import Dispute, DisputeCause
+from arknode.messages.errors import Cause
 from arknode.messages.offboard import (
     Attempt,
     Broadcasting,
@@ -117,7 +118,7 @@ def no_new_attempt(state: Checkpoint, problem: Problem) -> Next:
 
 
 def inputs_gone(state: Checkpoint) -> Next:
-    return fail(state, Problem("inputs_gone", "its coins have left the wallet another way"))
+    return fail(state, Problem(Cause.INPUTS_GONE, "its coins have left the wallet another way"))
 
 
 def fail(state: Checkpoint, problem: Problem, *then: Command) -> Next:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.books import ledger
-from arknode.actors.flow import PolicyActor
+from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.onchain import books, importing, planning, sending, starting
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Action, Resume, Stage
 from arknode.messages.codec import Record
-from arknode.messages.errors import NotFound, Refused
+from arknode.messages.errors import Cause, NotFound, Refused
 from arknode.messages.onchain import (
     ONCHAIN,
     EstimateFee,
@@ -46,6 +46,7 @@ class Onchain(PolicyActor):
     """One address serves every spend, since rejecting one may have to undo many in one turn."""
 
     kind = ONCHAIN
+    rank = Rank.OPERATION
     singleton = True
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
@@ -72,7 +73,9 @@ class Onchain(PolicyActor):
                 raise Refused(f"operation {id} goes on once it has its signed PSBT", "unsigned")
             case Abandon(id):
                 if spend := SPENDS.get(turn.txn, id):
-                    books.reject(turn, spend, Problem("cancelled", f"operation {id} was given up"))
+                    books.reject(
+                        turn, spend, Problem(Cause.CANCELLED, f"operation {id} was given up")
+                    )
             case MoveImported(id):
                 importing.move(turn, ledger.get(turn.txn, id))
             case LoopDue(phase):

@@ -10,7 +10,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import tree_of
 from arknode.messages.actions import Action
 from arknode.messages.coins import Purpose, Utxo
-from arknode.messages.errors import FeeTooHigh, FundsLocked, InsufficientFunds, InvalidInput
+from arknode.messages.errors import Cause, FeeTooHigh, FundsLocked, InsufficientFunds, InvalidInput
 from arknode.messages.exit import Phase as ExitPhase
 from arknode.messages.onchain import Broadcast, Order, Phase
 from arknode.messages.runtime import Problem
@@ -45,7 +45,7 @@ def named(view: View, order: Order, holder: str) -> list[Utxo]:
     for outpoint in order.coins:
         utxo = UTXOS.get(view, outpoint)
         if utxo is None:
-            raise Problem("not_found", f"the wallet has no on-chain coin {outpoint}").error()
+            raise Problem(Cause.NOT_FOUND, f"the wallet has no on-chain coin {outpoint}").error()
         if problem := obstacle(view, utxo, order, holder):
             raise problem.error()
         utxos.append(utxo)
@@ -82,7 +82,7 @@ def everything(
             left[utxo.outpoint] = problem
         elif utxo.amount <= fee_at(rate, _input_vsize(utxo)):
             left[utxo.outpoint] = Problem(
-                "dust", f"coin {utxo.outpoint} is worth less than its fee"
+                Cause.DUST, f"coin {utxo.outpoint} is worth less than its fee"
             )
         elif len(taken) == MAX_SWEPT:
             left[utxo.outpoint] = Problem("too_large", "it takes another transaction")

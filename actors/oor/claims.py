@@ -6,7 +6,7 @@ from arknode.actors.books import ledger
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Status
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.rotation import StartAction
 from arknode.messages.runtime import Problem
@@ -15,7 +15,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS
 from arknode.storage.txn import View
 
-_HONEST = ("ancestry_too_large", "unpublishable")
+_HONEST = (Cause.ANCESTRY_TOO_LARGE, Cause.UNPUBLISHABLE)
 """What an operator that keeps its own rules can produce. Any other failure is a lie."""
 
 

@@ -16,7 +16,7 @@ from arknode.actors.scripts import find_own
 from arknode.messages.actions import OperationEnded, Status
 from arknode.messages.coins import Expired, Live, Provenance
 from arknode.messages.disputes import NO_DISPUTE, Dispute, DisputeCause
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import Check, CheckDue, Incoming, Verdict
 from arknode.messages.restore import RESTORER, Review
@@ -165,7 +165,7 @@ def claim_ended(turn: Turn, ended: OperationEnded) -> None:
 def _put_off(turn: Turn, incoming: Incoming, problem: Problem, policy: Policy) -> None:
     outpoint, attempts = incoming.vtxo.outpoint, incoming.attempts + (not problem.retry_after)
     # Trouble that says nothing about the coin never uses up its attempts.
-    patient = problem.is_outage or problem.code == "busy"
+    patient = problem.is_outage or problem.code == Cause.BUSY
     delay = problem.retry_after or min(ATTEMPTS.delay(attempts), 60 if patient else 3600)
     due = None if ATTEMPTS.gives_up(attempts) and not patient else math.ceil(turn.now + delay)
     incoming = replace(incoming, due=due, attempts=attempts, problem=problem)

@@ -18,6 +18,7 @@ from arknode.actors.runtime.retry import backoff
 from arknode.messages.actions import Abandon, Resume, Stage
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.disputes import Dispute, DisputeCause
+from arknode.messages.errors import Cause
 from arknode.messages.operator import Terms
 from arknode.messages.receiver import RECEIVER, Hints
 from arknode.messages.runtime import Answer, EffectFailed, Problem
@@ -108,7 +109,7 @@ def _prepare(session: Session, _: Opened, facts: Facts) -> Next:
 
 @on(Prepared, Abandon, to={Failed: "aborted"})
 def _abort(session: Session, _: Abandon, facts: Facts) -> Next:
-    problem = Problem("cancelled", "aborted")
+    problem = Problem(Cause.CANCELLED, "aborted")
     return _to(session, Failed(problem), *_tell_end(session, facts, problem))
 
 
@@ -254,7 +255,7 @@ def _stranded(session: Session, news: Stranded, facts: Facts) -> Next:
     inputs = _inputs(session)
     if facts.exiting or facts.held != inputs or not (news.on_chain and facts.tiny):
         return _retry_later(session, session.phase, news.problem, facts)
-    problem = Problem("inputs_gone", f"{news.on_chain[0]} is on chain, and too small to sweep")
+    problem = Problem(Cause.INPUTS_GONE, f"{news.on_chain[0]} is on chain, and too small to sweep")
     off_chain = tuple(at for at in inputs if at not in news.on_chain)
     return _after(
         _fail(session, problem, facts, signatures_void=True),

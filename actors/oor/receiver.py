@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from arknode.actors.books import ledger
 from arknode.actors.books.passes import PassActor
+from arknode.actors.flow import Rank
 from arknode.actors.oor import inbox
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.retry import backoff
@@ -47,6 +48,7 @@ TERMS_SECONDS = 3600
 
 class Receiver(PassActor[Receiving]):
     kind = RECEIVER
+    rank = Rank.STARTER
     blank = Receiving(Progress())
 
     @classmethod

@@ -17,7 +17,7 @@ from arknode.actors.rules.selection import REQUEST_REFUSALS
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import find_own
 from arknode.messages.coins import Provenance
-from arknode.messages.errors import Unreachable
+from arknode.messages.errors import Cause, Unreachable
 from arknode.messages.runtime import Effect, Problem
 from arknode.messages.transfer import (
     AskOutcome,
@@ -146,5 +146,5 @@ def _stranded(env: Environment, checkpoints: Sequence[Psbt]) -> Stranded | None:
     if unrolled is None:
         return None
     message = f"the operator has seen {unrolled} on chain, so it will never finalize this payment"
-    problem = Problem("inputs_gone", f"{message}: exit its inputs")
+    problem = Problem(Cause.INPUTS_GONE, f"{message}: exit its inputs")
     return Stranded(problem, published(env.chain, listed))

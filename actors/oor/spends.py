@@ -11,7 +11,7 @@ from arknode.actors.effects.spending import find_pending
 from arknode.actors.ports import IndexerPrivate
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.scripts import find_own, input_of, spend_of
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import Cosigned, IndexedVtxo
 from arknode.messages.round import Input, Output
 from arknode.messages.transfer import Plan
@@ -44,7 +44,7 @@ def explain_spend(
             return _plan_of(env, pending, vtxo.outpoint)
     if vtxo.settled_by:
         if tracer.commitment(vtxo.settled_by).block is None:
-            raise Refused(f"commitment {vtxo.settled_by} has yet to confirm", "busy")
+            raise Refused(f"commitment {vtxo.settled_by} has yet to confirm", Cause.BUSY)
         if held and urgency(held.vtxo, now, env.policy) is Urgency.EXPIRED:
             return vtxo.settled_by  # It needed no forfeit, and we can enforce nothing on it.
     if not vtxo.spent_by:

@@ -8,6 +8,7 @@ from typing import assert_never
 from arknode.actors.books import holdings, ledger
 from arknode.actors.books.ancestry import put_provenance
 from arknode.actors.books.stranded import is_tiny
+from arknode.actors.flow import Rank
 from arknode.actors.oor import commands as do
 from arknode.actors.oor import plans
 from arknode.actors.oor.machine import MACHINE
@@ -42,6 +43,7 @@ _RETRY = "retry"
 
 class TransferActor(DurableActor):
     kind = "transfer"
+    rank = Rank.TRANSFER
     supervisor = WALLET
 
     @classmethod

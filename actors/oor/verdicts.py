@@ -16,7 +16,7 @@ from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Payment, Status
 from arknode.messages.coins import AUTO, Coin, ExitTrigger, Provenance
 from arknode.messages.disputes import NO_DISPUTE, Dispute, DisputeCause
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import Verdict
 from arknode.messages.round import Output
@@ -101,8 +101,10 @@ def _is_change(view: View, vtxo: IndexedVtxo) -> bool:
     if ANCESTORS.need(view, vtxo.outpoint.txid).ancestor.role is Role.TREE:
         for key in INCOMING_SETTLED.keys(view, f"{_made_by(vtxo)} "):
             problem = INCOMING.need(view, key.partition(" ")[2]).problem
-            if problem is None or problem.code == "busy":
-                raise Refused("it may replace a coin of ours whose spend is not proven yet", "busy")
+            if problem is None or problem.code == Cause.BUSY:
+                raise Refused(
+                    "it may replace a coin of ours whose spend is not proven yet", Cause.BUSY
+                )
         return movements.has_spent(view, _made_by(vtxo))
     return any(find_own(view, script) for _, script in _inputs(view, vtxo.outpoint.txid))
 
@@ -123,11 +125,11 @@ def _inputs(view: View, txid: str) -> Iterator[tuple[Outpoint, bytes]]:
 def _debit(turn: Turn, coin: Coin, txid: str, ark_txid: str, past: bool, policy: Policy) -> None:
     vtxo = coin.vtxo
     if any(flow.will_book(turn.txn, txid) for flow in Flows.of(turn)):
-        raise Refused(f"an operation has yet to book {txid}", "busy")
+        raise Refused(f"an operation has yet to book {txid}", Cause.BUSY)
     if coin.holder not in ("", AUTO):
         holder = ledger.get(turn.txn, coin.holder)
         if not holder.parked or holder.txid == txid:
-            raise Refused(f"operation {coin.holder} has yet to settle {vtxo.outpoint}", "busy")
+            raise Refused(f"operation {coin.holder} has yet to settle {vtxo.outpoint}", Cause.BUSY)
     ledger.relay(turn, [vtxo.outpoint], SpentElsewhere(txid))
     spent = IndexedVtxo(vtxo.outpoint, vtxo.amount, b"", vtxo.created_at, 0, ark_txid=ark_txid)
     movements.debit(turn, spent, txid, past, policy)
@@ -138,7 +140,7 @@ def _adopt(turn: Turn, coin: Coin, plan: Plan) -> None:
     inputs = [each.outpoint for each in plan.inputs]
     coins = [VTXOS.get(turn.txn, outpoint) for outpoint in inputs]
     if any(each and each.holder not in ("", AUTO) for each in coins):
-        raise Refused("an input of an unfinished payment is in use", "busy")
+        raise Refused("an input of an unfinished payment is in use", Cause.BUSY)
     if not all(coins):  # The last of its inputs to be verified takes it up.
         held = Amend(dispute=Dispute(DisputeCause.PAYMENT_UNFINISHED))
         ledger.relay(turn, [coin.vtxo.outpoint], held)
@@ -147,7 +149,7 @@ def _adopt(turn: Turn, coin: Coin, plan: Plan) -> None:
     if (
         earlier
         and isinstance(earlier.phase, Failed)
-        and earlier.phase.problem.code == "inputs_gone"
+        and earlier.phase.problem.code == Cause.INPUTS_GONE
     ):
         return  # It would only fail again.
     ledger.relay(turn, inputs, Release(AUTO))

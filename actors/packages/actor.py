@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from arknode.actors import scripts
 from arknode.actors.books import addresses, holdings, ledger
-from arknode.actors.flow import Flows, PolicyActor
+from arknode.actors.flow import Flows, PolicyActor, Rank
 from arknode.actors.rules.templates import terms_of
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
@@ -29,6 +29,7 @@ from arknode.storage.txn import View
 
 class Importer(PolicyActor):
     kind = PACKAGES
+    rank = Rank.PLANNER
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         match message:

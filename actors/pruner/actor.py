@@ -7,7 +7,7 @@ round must know an old one when it is offered again.
 from __future__ import annotations
 
 from arknode.actors.books.ancestry import drop_ancestors, review_at, reviewed
-from arknode.actors.flow import Flows, PolicyActor
+from arknode.actors.flow import Flows, PolicyActor, Rank
 from arknode.actors.pruner.needs import Needs
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
@@ -25,6 +25,7 @@ STEP = 200
 
 class Pruner(PolicyActor):
     kind = PRUNER
+    rank = Rank.KEEPER
     singleton = True
 
     def receive(self, turn: Turn, message: Record) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from arknode.actors.books import ledger
+from arknode.actors.flow import Rank
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
@@ -21,6 +22,7 @@ BATCH = 100
 
 class Reaper(DurableActor):
     kind = REAPER
+    rank = Rank.STARTER
     singleton = True
 
     def __init__(self, policy: Policy) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from arknode.actors.books import ledger
 from arknode.actors.books.ancestry import place_commitment
 from arknode.actors.books.holdings import awaits_commitment, receipt_id
+from arknode.actors.flow import Rank
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Resume
@@ -23,6 +24,7 @@ OWNERS = (RECEIPTS, MANAGER)
 
 class Receipts(DurableActor):
     kind = RECEIPTS
+    rank = Rank.KEEPER
     singleton = True
 
     def receive(self, turn: Turn, message: Record) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.books import holdings, ledger
-from arknode.actors.flow import Flows, PolicyActor
+from arknode.actors.flow import Flows, PolicyActor, Rank
 from arknode.actors.policy import BLOCK
 from arknode.actors.rules.templates import Template
 from arknode.actors.runtime.actor import Unexpected
@@ -27,6 +27,7 @@ from arknode.storage.exits import JOBS, is_confirmed
 
 class Keeper(PolicyActor):
     kind = RECOVERY
+    rank = Rank.KEEPER
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         match message:

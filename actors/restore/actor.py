@@ -8,6 +8,7 @@ from arknode.actors import scripts
 from arknode.actors.books import addresses, ledger
 from arknode.actors.books.addresses import add_epoch
 from arknode.actors.books.passes import progress_of
+from arknode.actors.flow import Rank
 from arknode.actors.restore import copies
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.retry import backoff
@@ -51,6 +52,7 @@ _PAUSE = 0.05
 
 class Restorer(DurableActor):
     kind = RESTORER
+    rank = Rank.RESTORER
     singleton = True
 
     @classmethod

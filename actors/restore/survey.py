@@ -14,7 +14,7 @@ from arknode.actors.restore.copies import terms_since
 from arknode.actors.runtime.outbox import Emit
 from arknode.actors.scripts import lock_for
 from arknode.messages.coins import Identity, KeyRef, Lock, Purpose
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import Terms
 from arknode.messages.restore import Survey, Surveyed
 from arknode.protocol.delay import Delay
@@ -111,7 +111,7 @@ def _check_current(known: Terms, offered: Terms) -> None:
     """Under a backup's old terms, the scan would miss every address made under the new."""
     shape = attrgetter("signer", "exit_delay", "boarding_delay")
     if shape(known) != shape(offered):
-        raise Refused("the wallet has yet to take up the operator's new terms", "busy")
+        raise Refused("the wallet has yet to take up the operator's new terms", Cause.BUSY)
 
 
 def _locks(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.books import ledger
-from arknode.actors.flow import PolicyActor
+from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.rotation import epochs, payouts, returns
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
@@ -31,6 +31,7 @@ from arknode.storage.rotation import RETURNS
 
 class Scheduler(PolicyActor):
     kind = SCHEDULER
+    rank = Rank.PLANNER
 
     @classmethod
     def label(cls, state: Record | None) -> str:

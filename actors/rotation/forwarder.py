@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from arknode.actors.books import ledger
-from arknode.actors.flow import PolicyActor
+from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.rotation import epochs, forwards, payouts, returns
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
@@ -21,6 +21,7 @@ from arknode.storage.wallet import CLOSING
 
 class Forwarder(PolicyActor):
     kind = FORWARDER
+    rank = Rank.STARTER
 
     def receive(self, turn: Turn, message: Record) -> None:
         match message:

@@ -15,7 +15,7 @@ from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.messages.actions import Action, Event, Kind, Status
 from arknode.messages.coins import Live, Purpose, Utxo, Vtxo
 from arknode.messages.disputes import Dispute, DisputeCause
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.onchain import ONCHAIN, Order, Transact
 from arknode.messages.rotation import Forward, StartAction
 from arknode.messages.runtime import Problem
@@ -39,7 +39,7 @@ from arknode.storage.wallet import EVENTUALITIES, TERMS, tip_height
 
 AT_ONCE = 100
 _SLOWEST_RETRY = 144 * BLOCK
-_TOO_SMALL = ("amount_too_low", "dust")
+_TOO_SMALL = (Cause.AMOUNT_TOO_LOW, Cause.DUST)
 
 
 def start_due(turn: Turn, rate: float | None, policy: Policy) -> None:
@@ -145,7 +145,7 @@ def _start(
             _move(turn, coin, action, rate)
         FORWARDS.put(turn.txn, coin.outpoint, replace(forward, action=action.id, dropped=False))
     except (Refused, ChildCrashed) as error:
-        dropped = error.code in _TOO_SMALL or (error.code == "fee_too_high" and is_marginal)
+        dropped = error.code in _TOO_SMALL or (error.code == Cause.FEE_TOO_HIGH and is_marginal)
         _put_off(turn, replace(forward, dropped=dropped), policy)
         if not dropped:
             problem = Problem(error.code, f"cannot forward {coin.outpoint}: {error.message}")
@@ -158,7 +158,7 @@ def _check_cutoff(turn: Turn, coin: Vtxo | Utxo) -> None:
     if isinstance(coin, Vtxo) and cutoff and cutoff <= turn.now:
         reason = Dispute(DisputeCause.SIGNER_RETIRED)
         ledger.relay(turn, [coin.outpoint], Amend(dispute=reason))  # No payment may choose it.
-        raise Refused(f"{reason}; exit it, or recover it once it has expired", "signer_retired")
+        raise Refused(f"{reason}; exit it, or recover it once it has expired", Cause.SIGNER_RETIRED)
 
 
 def _move(turn: Turn, coin: Vtxo | Utxo, action: Action, rate: float | None) -> None:

@@ -10,7 +10,7 @@ from arknode.actors.rotation.forwards import in_round
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.coins import Purpose, Utxo
-from arknode.messages.errors import FundsLocked, InvalidInput, NotFound, Refused
+from arknode.messages.errors import Cause, FundsLocked, InvalidInput, NotFound, Refused
 from arknode.messages.onchain import ONCHAIN, Order, Transact
 from arknode.messages.rotation import FORWARDER, SCHEDULER, ReturnDeposit, Schedule
 from arknode.messages.runtime import Problem
@@ -19,7 +19,12 @@ from arknode.storage import coins
 from arknode.storage.onchain import is_mature
 from arknode.storage.rotation import RETURN_ADDRESSES, RETURNS
 
-_UNBOARDABLE = ("amount_too_low", "amount_too_high", "deposit_expired", "signer_retired")
+_UNBOARDABLE = (
+    Cause.AMOUNT_TOO_LOW,
+    Cause.AMOUNT_TOO_HIGH,
+    Cause.DEPOSIT_EXPIRED,
+    Cause.SIGNER_RETIRED,
+)
 
 
 def begin(turn: Turn, action: Action, request: ReturnDeposit) -> Action:
@@ -94,7 +99,7 @@ def _leave(turn: Turn, action: Action, request: ReturnDeposit) -> None:
         leave = Leave(request.destination, board.outputs, merge=True)
         in_round(turn, replace(action, owner=WALLET, max_fee=cap, parked=""), leave)
     elif board.status is not Status.PENDING:
-        raise (board.problem or Problem("cancelled", "its boarding was cancelled")).refusal()
+        raise (board.problem or Problem(Cause.CANCELLED, "its boarding was cancelled")).refusal()
     elif utxo := freed_deposit(turn.txn, request.deposit):
         utxos.reserve(turn.txn, utxo.outpoint, action.id)
         _send(

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from arknode.actors.books import holdings, ledger, stranded, utxos
 from arknode.actors.books.ancestry import place_commitment, put_provenance
-from arknode.actors.flow import PolicyActor
+from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.policy import Policy
 from arknode.actors.round import booking
 from arknode.actors.round import steps as do
@@ -32,6 +32,7 @@ from arknode.storage.wallet import TERMS, TIP, deposit_expiry
 
 class RoundActor(PolicyActor):
     kind = "round"
+    rank = Rank.OPERATION
     supervisor = ROUNDS
     urgent = True
 

@@ -12,6 +12,7 @@ from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.rules.pacing import next_attempt_at
 from arknode.messages.actions import Stage
 from arknode.messages.coins import Forfeiting, PendingForfeit, Provenance, UnilateralExit, Utxo
+from arknode.messages.errors import Cause
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import RECEIVER, Hints
 from arknode.messages.round import (
@@ -204,7 +205,9 @@ def _give_up_or_go_on(round: Round, standing: Standing, facts: Facts) -> Step:
     stranded = all(at in standing.on_chain and at in facts.unsweepable for at in facts.coins)
     if stranded and not round.deposits:
         how = "are on chain, and too small to sweep" if facts.coins else "were spent in another way"
-        return fail(replace(round, problem=Problem("inputs_gone", f"its coins {how}"), retry=False))
+        return fail(
+            replace(round, problem=Problem(Cause.INPUTS_GONE, f"its coins {how}"), retry=False)
+        )
     followed = _follow_deposits(round, facts)
     if not facts.pending or any(isinstance(c, do.FailOperations) for c in followed.commands):
         return followed  # Only news of a commitment can wake it.
@@ -235,7 +238,7 @@ def _try_again(round: Round, standing: Standing, facts: Facts) -> Step:
     if obstacle := _obstacle(round, standing, facts):
         gone = {*standing.on_chain, *(vtxo.outpoint for vtxo in standing.spent)}
         unspent = tuple(coin for at, coin in facts.coins.items() if at not in gone)
-        stuck = abort(round, facts, Problem("inputs_gone", obstacle), retry=False)
+        stuck = abort(round, facts, Problem(Cause.INPUTS_GONE, obstacle), retry=False)
         return first(do.FreeExpired(unspent), then=stuck)
     if facts.now < next_attempt_at(round.opened_at, len(round.attempts)):
         message = f"{len(round.attempts)} batches failed after we had signed: consider an exit"

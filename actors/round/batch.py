@@ -17,7 +17,7 @@ from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.scripts import spend_of
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.coins import Commitment, Provenance, Vtxo
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import BatchFailed, BatchFinalized, BatchStarted, StreamEnded
 from arknode.messages.round import (
     Ack,
@@ -115,7 +115,7 @@ def on_forfeits_wanted(round: Round, wanted: ForfeitsWanted, facts: Facts) -> St
     cleared = checks.check_final(round, tree, wanted, facts)
     tx = cleared.commitment.tx
     if tx.txid in round.dead:
-        raise Refused(f"commitment {tx.txid} can never confirm", "commitment_replayed")
+        raise Refused(f"commitment {tx.txid} can never confirm", Cause.COMMITMENT_REPLAYED)
     if not tree and not wanted.unseen:
         # No tree ties it to this round, so it could be one that paid the same address long ago.
         check = CheckUnseen(facts.key, round.session, tx.txid, replace(wanted, unseen=True))

@@ -12,7 +12,7 @@ from arknode.actors.books.holdings import receipt_id
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage, Status
 from arknode.messages.coins import Forfeiting, PendingForfeit, UnilateralExit
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.round import Attempt, Package, SendForfeits
 from arknode.messages.round_state import Rejection, Round
 from arknode.messages.runtime import Problem
@@ -54,7 +54,7 @@ def ensure_reserved(turn: Turn, package: Package) -> None:
     if others := [coin.outpoint for coin in package.forfeits if not is_reserved(coin.outpoint)]:
         relayed = ledger.relay(turn, others, ReserveForfeit(package.action), whole=False)
         for outpoint, problem in relayed.errors.items():
-            if problem.code != "actor_failed":
+            if problem.code != Cause.ACTOR_FAILED:
                 raise problem.error()
             log.warning("%s missed its notice of a round: %s", outpoint, problem.message)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from arknode.actors.round.steps import Facts
 from arknode.actors.scripts import spend_of
+from arknode.messages.errors import Cause
 from arknode.messages.operator import Terms
 from arknode.messages.round import ForfeitsWanted, Output, TreeProposed
 from arknode.messages.round_state import Acked, Round, Tree
@@ -67,7 +68,7 @@ def check_final(round: Round, tree: Tree | None, wanted: ForfeitsWanted, facts: 
     tx, ancestors = commitment.tx, dict[str, Ancestor]()
     _check_commitment(round, tx)
     if facts.is_mined(tx.txid):  # Its outputs have paid for something else already.
-        raise VerificationError(f"commitment {tx.txid} is an old one", "commitment_replayed")
+        raise VerificationError(f"commitment {tx.txid} is an old one", Cause.COMMITMENT_REPLAYED)
     if round.cosigns:
         if not tree or tx.txid != tree.commitment:
             message = "the commitment to sign for is not the one whose tree we checked"
@@ -99,7 +100,7 @@ def locate(
                 break
         else:
             message = f"the commitment does not pay our {output.amount} sat on-chain output"
-            raise VerificationError(message, "onchain_output_missing")
+            raise VerificationError(message, Cause.ONCHAIN_OUTPUT_MISSING)
     return tuple(found)
 
 

@@ -16,7 +16,7 @@ from arknode.actors.rules.listing import as_listed, fee_input
 from arknode.actors.rules.selection import REQUEST_REFUSALS
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.coins import Purpose, Vtxo
-from arknode.messages.errors import ArknodeError, Refused, Unreachable
+from arknode.messages.errors import ArknodeError, Cause, Refused, Unreachable
 from arknode.messages.operator import BatchEvent, StreamOpened, Terms
 from arknode.messages.round import (
     Ack,
@@ -175,7 +175,7 @@ class _Calls:
     def check_unseen(self, effect: CheckUnseen, _: Emit) -> Heard:
         self._session(effect)
         if self._env.chain.sighting(effect.txid):
-            raise Refused(f"commitment {effect.txid} is an old one", "commitment_replayed")
+            raise Refused(f"commitment {effect.txid} is an old one", Cause.COMMITMENT_REPLAYED)
         return Heard(effect.session, effect.wanted)
 
     def send_forfeits(self, effect: SendForfeits, _: Emit) -> None:

@@ -10,7 +10,7 @@ from arknode.actors.round.endings import abort
 from arknode.actors.round.steps import Command, Facts, Step, first, step
 from arknode.actors.rules.listing import amendment
 from arknode.messages.actions import Stage
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.round import (
     Alarm,
     AskWaiver,
@@ -111,7 +111,7 @@ def on_rejected(round: Round, news: Rejected, facts: Facts) -> Step:
             mail.append(do.Tell(WALLET, FeeRaised(facts.address, round.packages, news.least_fee)))
         return first(*mail, then=abort(round, facts, problem, retry=True))
     shared, retry = len(round.packages) > 1, news.terms is not None
-    if round.deposits and problem.code == "invalid_psbt_input":
+    if round.deposits and problem.code == Cause.INVALID_PSBT_INPUT:
         # After a reorg the wallet waits for it to confirm again.
         mail, retry = [do.Tell(SCANNER, LookNow())], True
     refusal = news.refusal and replace(news.refusal, shared=shared)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors.books import ledger
+from arknode.actors.flow import Rank
 from arknode.actors.round.booking import ensure_reserved
 from arknode.actors.rules import weights
 from arknode.actors.rules.listing import carries_assets
@@ -28,6 +29,7 @@ RESCUE_SECONDS = 30
 
 class RoundRegistry(DurableActor):
     kind = ROUNDS
+    rank = Rank.PLANNER
     singleton = True
 
     @classmethod

@@ -8,6 +8,7 @@ from arknode.actors.effects.provenance import Tracer
 from arknode.actors.round.checks import locate
 from arknode.actors.runtime.outbox import Emit
 from arknode.messages.coins import Provenance
+from arknode.messages.errors import Cause
 from arknode.messages.round import AskStanding, AskWaiver, Attempt, Standing, Waiver
 from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.errors import VerificationError
@@ -17,7 +18,7 @@ from arknode.storage.actions import CLAIMS
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import is_known
 
-_NOT_OURS = ("output_missing", "onchain_output_missing", "commitment_replayed")
+_NOT_OURS = (Cause.OUTPUT_MISSING, Cause.ONCHAIN_OUTPUT_MISSING, Cause.COMMITMENT_REPLAYED)
 """Findings that a batch is not this round's, as against a failure to find out."""
 
 
@@ -55,7 +56,7 @@ def _find(env: Environment, ask: AskStanding, txid: str) -> tuple[Attempt, Prove
         known = COMMITMENTS.get(view, txid)
     mined_before = commitment.block and commitment.block.height <= ask.opened_height
     if mined_before or (known and known.started_at < ask.opened_at and not wanted):
-        raise VerificationError(f"commitment {txid} is an old one", "commitment_replayed")
+        raise VerificationError(f"commitment {txid} is an old one", Cause.COMMITMENT_REPLAYED)
     scripts = list({output.script: None for output in wanted})
     listed = env.operator.vtxos_on(scripts, keep=lambda vtxo: vtxo.commitments == (txid,))
     with env.store.read() as view:
@@ -68,7 +69,7 @@ def _find(env: Environment, ask: AskStanding, txid: str) -> tuple[Attempt, Prove
         matches = (v for v in free if (v.amount, v.script) == (output.amount, output.script))
         vtxo = next(matches, None)
         if vtxo is None:
-            raise VerificationError(f"batch {txid} lacks an output of ours", "output_missing")
+            raise VerificationError(f"batch {txid} lacks an output of ours", Cause.OUTPUT_MISSING)
         free.remove(vtxo)
         ancestors |= tracer.trace(vtxo).ancestors
         outpoints.append(vtxo.outpoint)

@@ -9,7 +9,7 @@ from itertools import islice
 from arknode.actors.books import ledger
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Coin, Vtxo
-from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput, Refused
+from arknode.messages.errors import Cause, FundsLocked, InsufficientFunds, InvalidInput, Refused
 from arknode.messages.vtxo import Amend, ReserveSpend
 from arknode.protocol.ancestry import MAX_ANCESTORS
 from arknode.protocol.outpoint import Outpoint
@@ -194,5 +194,5 @@ def shortfall(coins: Sequence[Vtxo], amount: int, min_change: int, fee: Fee) -> 
     return Refused(
         f"paying {amount} sat would leave {left}, too little to keep as change (the least is "
         f"{min_change}): send everything ({held - charged} sat), or less",
-        "change_too_small",
+        Cause.CHANGE_TOO_SMALL,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import Terms
 from arknode.messages.round import Output
 from arknode.protocol.address import dust_limit
@@ -27,5 +27,5 @@ def surcharged(outputs: Sequence[Output], extra: int, terms: Terms) -> tuple[Out
         left -= share
     if left:
         message = f"the operator asks {extra} sat more than these coins can pay"
-        raise Refused(message, "amount_too_low")
+        raise Refused(message, Cause.AMOUNT_TOO_LOW)
     return tuple(result)

@@ -73,6 +73,8 @@ class DurableActor(pykka.Actor):
     """A singleton lives at the address `kind`, and is told `Started` at each start."""
     urgent: ClassVar[bool] = False
     """Mail and timers of an urgent kind overtake all others, and are never refused."""
+    rank: ClassVar[int | None] = None
+    """An actor with a rank may `call` only those with a lower one, or with none."""
     needs_handlers: ClassVar[tuple[type[Effect], ...]] = ()
     """Effects that it starts. Opening fails, and names it, if one has no handler."""
 

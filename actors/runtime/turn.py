@@ -249,6 +249,10 @@ class Turn:
 
         Its refusal is raised here, with its writes undone.
         """
+        ours, callee = self.actor(self.address).rank, self._batch.actors.get(to.partition("/")[0])
+        is_child = to.startswith(f"{self.address}/")
+        if ours and callee and (callee.rank or 0) >= ours and not is_child:
+            raise RuntimeError(f"{self.address} cannot call {to}: calls go down, and mail goes up")
         turn: Turn | None = self
         while turn:
             if turn.address == to:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from arknode.actors.books import ledger, watches
 from arknode.actors.books.passes import PassActor
+from arknode.actors.flow import Rank
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.scanner import blocks, halting, mempool, outputs
@@ -44,6 +45,7 @@ MEMPOOL_POLLS = 8
 
 class Scanner(PassActor[Scanning]):
     kind = SCANNER
+    rank = Rank.SCANNER
     blank = Scanning(Progress())
 
     @classmethod

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.flow import PolicyActor
+from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.policy import BLOCK
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.runtime.actor import Unexpected
@@ -31,6 +31,7 @@ from arknode.storage.coins import ENDED_COINS, OVERDUE, reindex
 
 class VtxoActor(PolicyActor):
     kind = "vtxo"
+    rank = Rank.VTXO
     supervisor = MANAGER
 
     @classmethod

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from arknode.actors.books import addresses, ledger
 from arknode.actors.books.passes import PassActor
+from arknode.actors.flow import Rank
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.wallet import deposits, operations, packaging, paying, renewing, retrying, terms
@@ -52,6 +53,7 @@ _SAFE_IN_HALT = (Kind.EXIT, Kind.REFRESH, Kind.IMPORT, Kind.RECEIVE)
 
 class Wallet(PassActor[WalletState]):
     kind = WALLET
+    rank = Rank.WALLET
     blank = WalletState(Progress())
 
     @classmethod

@@ -10,7 +10,7 @@ from arknode.actors.rules.listing import fee_input
 from arknode.actors.rules.selection import least_fee
 from arknode.actors.rules.surcharge import least_output
 from arknode.messages.coins import Utxo, Vtxo
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import Terms
 from arknode.messages.round import Output
 from arknode.protocol.fees import FeeOutput
@@ -69,15 +69,15 @@ class Composer:
         """An output as the fewest near-equal ones that are each within the operator's maximum."""
         least, most = self.limits(whole.script, whole.onchain)
         if most == 0:
-            raise Refused("the operator makes no on-chain outputs", "amount_too_high")
+            raise Refused("the operator makes no on-chain outputs", Cause.AMOUNT_TOO_HIGH)
         count = max(1, -(-whole.amount // most)) if most else 1
         if count * weights.weight(0, [whole]) > self.terms.max_weight - 2 * weights.OVERHEAD:
             message = f"{whole.amount} sat is too much for outputs of at most {most}"
-            raise Refused(message, "amount_too_high")
+            raise Refused(message, Cause.AMOUNT_TOO_HIGH)
         size, extra = divmod(whole.amount, count)
         if count > 1 and size < least:
             message = f"{whole.amount} sat cannot be cut into outputs of {least} to {most} sat"
-            raise Refused(message, "amount_too_high")
+            raise Refused(message, Cause.AMOUNT_TOO_HIGH)
         return tuple(
             replace(whole, amount=size + (index < extra), piece=whole.piece + index)
             for index in range(count)
@@ -98,7 +98,7 @@ class Composer:
         if value - fee < least:
             after = f" after a fee of {fee}" if fee else ""
             message = f"{value} sat{after} is below the smallest output allowed, {least} sat"
-            raise Refused(message, "amount_too_low")
+            raise Refused(message, Cause.AMOUNT_TOO_LOW)
         return self._fitting(coins, outputs(fee))
 
     def carry(self, coins: Sequence[Source], script: bytes, spare: int) -> Swap:
@@ -125,12 +125,14 @@ class Composer:
         fee = least_fee(lambda offered: self.fee(coins, outputs(offered)))
         if value - fee < count * least:
             message = f"{value} sat cannot both carry assets and pay a fee of {fee}"
-            raise Refused(f"{message}: the wallet needs another coin for that", "amount_too_low")
+            raise Refused(
+                f"{message}: the wallet needs another coin for that", Cause.AMOUNT_TOO_LOW
+            )
         return self._fitting(coins, outputs(fee))
 
     def _fitting(self, coins: Sequence[Source], outputs: tuple[Output, ...]) -> Swap:
         if not weights.fits(len(coins), outputs, self.terms.max_weight):
-            raise Refused("the intent would pass the operator's weight limit", "too_heavy")
+            raise Refused("the intent would pass the operator's weight limit", Cause.TOO_HEAVY)
         return Swap(tuple(coins), outputs)
 
     def exact(self, swaps: list[Swap]) -> list[Swap]:

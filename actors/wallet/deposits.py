@@ -13,6 +13,7 @@ from arknode.actors.scripts import find_own
 from arknode.messages.actions import Action, Kind, Stage, Status
 from arknode.messages.chain import Block, Sighting, Unspent
 from arknode.messages.coins import Purpose, Utxo
+from arknode.messages.errors import Cause
 from arknode.messages.exit import EXIT
 from arknode.messages.rotation import SCHEDULER
 from arknode.messages.runtime import Problem
@@ -68,7 +69,9 @@ def sort_out(
         utxo, outpoint = coins.UTXOS.get(turn.txn, key), Outpoint(key)
         if utxo is None or utxo.lock.purpose is not Purpose.BOARDING:
             if request.deposits:
-                skipped[outpoint] = Problem("not_found", f"the wallet has no deposit {outpoint}")
+                skipped[outpoint] = Problem(
+                    Cause.NOT_FOUND, f"the wallet has no deposit {outpoint}"
+                )
         elif problem := _obstacle(turn, utxo):
             skipped[outpoint] = problem
         else:
@@ -91,14 +94,16 @@ def _obstacle(turn: Turn, utxo: Utxo) -> Problem | None:
     if utxo.holder:
         return Problem("funds_locked", f"{name} is held by operation {utxo.holder}")
     if expiry is not None and expiry_time(turn.txn, turn.now) + BLOCK // 10 >= expiry:
-        return Problem("deposit_expired", f"{name} is past its timelock: sweep it back on chain")
+        return Problem(
+            Cause.DEPOSIT_EXPIRED, f"{name} is past its timelock: sweep it back on chain"
+        )
     if 0 < (cutoff_of(terms, utxo.lock.signer) or 0) <= turn.now:
         message = f"{name} is under a key that the operator has retired"
-        return Problem("signer_retired", f"{message}: sweep it back after its timelock")
+        return Problem(Cause.SIGNER_RETIRED, f"{message}: sweep it back after its timelock")
     if utxo.amount < terms.min_utxo:
-        return Problem("amount_too_low", f"{name} is under the minimum of {terms.min_utxo} sat")
+        return Problem(Cause.AMOUNT_TOO_LOW, f"{name} is under the minimum of {terms.min_utxo} sat")
     if terms.max_utxo is not None and utxo.amount > terms.max_utxo:
-        return Problem("amount_too_high", f"{name} is over the maximum of {terms.max_utxo} sat")
+        return Problem(Cause.AMOUNT_TOO_HIGH, f"{name} is over the maximum of {terms.max_utxo} sat")
     return None
 
 

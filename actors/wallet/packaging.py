@@ -14,7 +14,7 @@ from arknode.actors.scripts import input_of
 from arknode.actors.wallet.compose import QUOTE_SECONDS, Composer, Source, Swap
 from arknode.messages.actions import Action, Payment, Stage
 from arknode.messages.coins import Utxo, Vtxo
-from arknode.messages.errors import FeeTooHigh, Refused
+from arknode.messages.errors import Cause, FeeTooHigh, Refused
 from arknode.messages.round import (
     ROUNDS,
     Accepted,
@@ -186,7 +186,7 @@ def _reserve(turn: Turn, vtxos: Sequence[Vtxo], holder: str) -> None:
     claim = ReserveForfeit(holder, adopt=True)
     errors = ledger.relay(turn, (vtxo.outpoint for vtxo in vtxos), claim, whole=False).errors
     for problem in errors.values():
-        if problem.code != "actor_failed":
+        if problem.code != Cause.ACTOR_FAILED:
             raise problem.refusal()
     if errors:
         raise CoinsCrashed(errors)

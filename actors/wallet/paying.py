@@ -17,7 +17,7 @@ from arknode.actors.wallet.packaging import check_cap, composer_for, priced, reg
 from arknode.actors.wallet.postponing import postpone, waits_of
 from arknode.messages.actions import Action, Stage
 from arknode.messages.coins import Purpose, Vtxo
-from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput, Refused
+from arknode.messages.errors import Cause, FundsLocked, InsufficientFunds, InvalidInput, Refused
 from arknode.messages.round import Output
 from arknode.messages.transfer import Prepared, Session, Submitting
 from arknode.messages.wallet import WALLET, QueueStalled, Route, Send
@@ -44,7 +44,7 @@ def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
         with turn.atomic():
             return _start(turn, action, request, policy)
     except Refused as refusal:
-        short = isinstance(refusal, InsufficientFunds) or refusal.code == "change_too_small"
+        short = isinstance(refusal, InsufficientFunds) or refusal.code == Cause.CHANGE_TOO_SMALL
         if not short or request.vtxos:
             raise
         usable = selection.spendable_amount(turn.txn, turn.now)

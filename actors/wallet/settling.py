@@ -29,7 +29,7 @@ from arknode.actors.wallet.postponing import postpone, put_off, waits_of
 from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.codec import CodecError
 from arknode.messages.coins import AUTO, Expired, Live, Purpose, Vtxo
-from arknode.messages.errors import InsufficientFunds, Refused
+from arknode.messages.errors import Cause, InsufficientFunds, Refused
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import ReserveForfeit
 from arknode.messages.wallet import Board, Claim, Leave, Refresh
@@ -270,7 +270,7 @@ def _probe(
 
 def _running(turn: Turn, skipped: Skipped, kind: Kind) -> Action | None:
     """The operation that is already doing what was asked."""
-    if any(problem.code == "not_found" for problem in skipped.values()):
+    if any(problem.code == Cause.NOT_FOUND for problem in skipped.values()):
         return None
     for outpoint in skipped:
         held = coins.VTXOS.get(turn.txn, outpoint) or coins.UTXOS.get(turn.txn, outpoint)
@@ -286,7 +286,7 @@ def _swaps(groups: Iterable[Sequence[Source]], make: Make, skipped: Skipped) -> 
         try:
             swaps.append(make(group))
         except (Refused, ProtocolError) as error:
-            if error.code == "too_heavy" and (half := len(group) // 2):
+            if error.code == Cause.TOO_HEAVY and (half := len(group) // 2):
                 swaps += _swaps([group[:half], group[half:]], make, skipped)
             else:
                 skipped |= {coin.outpoint: Problem.of(error) for coin in group}
