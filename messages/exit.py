@@ -21,8 +21,6 @@ from arknode.protocol.rejections import Rejection
 EXIT = "exit"
 STANDARD = "standard"
 """The policy kind of the wallet's own VTXOs."""
-SWEPT = "swept"
-"""The code of the problem that the operator has swept an ancestor."""
 
 
 @dataclass(frozen=True, slots=True)

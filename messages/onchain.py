@@ -48,7 +48,7 @@ class Transact(Record):
 
     action: Action
     order: Order
-    riders: tuple[str, ...] = ()
+    batched: tuple[str, ...] = ()
     """Stored actions that each book some of the payments, and share the transaction's fate."""
     notify: str = ""
     """Told `Transacted`."""
@@ -134,7 +134,7 @@ class Spend(Record):
     tries: int = 0
     refusal: Problem | None = None
     """Why the chain source would not take it at the last try."""
-    riders: tuple[str, ...] = ()
+    batched: tuple[str, ...] = ()
     notify: str = ""
 
 

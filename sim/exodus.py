@@ -23,7 +23,7 @@ from arknode.sim.plays import fund
 from arknode.sim.run import HOUR, POLICY, Run, User
 from arknode.sim.violation import Violation
 
-_STUMBLES = ("reorg", "reorg", "eviction", "crash", "crash", "failed_commits", "bad_network")
+_SETBACKS = ("reorg", "reorg", "eviction", "crash", "crash", "failed_commits", "bad_network")
 FEE_COINS = 3
 STEP_FEE = 500
 """More than it costs, at 1 sat/vB, to publish one transaction of one input with its fee child."""
@@ -61,26 +61,26 @@ def leave_without_operator(run: Run, *, fraud: bool) -> None:
         for user in run.users:
             _take_everything(run, user)
         if rough:
-            _stumble(run)
+            _suffer_setbacks(run)
         follow_chain(run)
         if all(user.node.balance().total == user.node.balance().onchain for user in run.users):
             break
         world.chain.auto_mine = not rough
         world.advance(pause)
         if rough:
-            _stumble(run)
+            _suffer_setbacks(run)
         follow_chain(run)
     for promise in promises:
         _check_kept(run, promise)
 
 
-def _stumble(run: Run) -> None:
+def _suffer_setbacks(run: Run) -> None:
     """A few blocks come one by one, with a fault after each. Then all heals."""
     rng = run.rng
     for _ in range(rng.randint(2, 5)):
         run.world.chain.mine()
         look_at_chain(run)
-        kind = rng.choice(_STUMBLES)
+        kind = rng.choice(_SETBACKS)
         run.tally.faults[kind] += 1
         run.attempt(FAULTS[kind], run, rng.choice(run.users), rng)
         look_at_chain(run)

@@ -15,7 +15,9 @@ ANCESTORS = Table("ancestor", Verified)
 SPENDERS = Index("ancestor_spender")  # An outpoint, to the ancestor that spends it.
 COMMITMENTS = Table("commitment", Commitment)
 PRUNABLE = Index("ancestor_prunable")  # "time txid": when to ask whether a path's end is needed.
-BYGONE = Index("vtxo_bygone")  # Coins that a restore found spent, of which only history is kept.
+SPENT_BEFORE_RESTORE = Index(
+    "vtxo_bygone"
+)  # Coins that a restore found spent, of which only history is kept.
 
 
 def ancestor(view: View, txid: str) -> Ancestor | None:

@@ -13,7 +13,7 @@ from arknode.actors.exit.schedule import Due
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Purpose, Utxo
-from arknode.messages.errors import FeeTooHigh, Refused
+from arknode.messages.errors import Cause, FeeTooHigh, Refused
 from arknode.messages.exit import Child, Spend, Standing, Step
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.exit import Paid, fee_child
@@ -26,7 +26,6 @@ PATIENCE = 3
 """Blocks after which an urgent package that pays the estimate is taken to pay too little."""
 ESCALATION = 1.5
 MAX_GUESS = 8
-FEE_COIN_BUSY = "fee_coin_busy"
 """The code of a refusal that the next block mends: other steps have the coins."""
 
 
@@ -96,7 +95,7 @@ def _make_child(
         except ProtocolError:
             draft = fee_child(due.tx, map(_coin, usable.values()), change.script, rate, out)
     except ProtocolError as error:
-        code = FEE_COIN_BUSY if len(usable) < len(every) else error.code
+        code = Cause.FEE_COIN_BUSY if len(usable) < len(every) else error.code
         raise Refused(f"cannot pay for {txid}: {error}", code) from error
     _check_worth(due, draft.fee)
     coins = tuple(usable[coin.outpoint] for coin in draft.coins[1:])

@@ -28,7 +28,7 @@ from arknode.storage.coins import find_custom
 from arknode.storage.exits import JOBS, STEPS, find_step
 
 A_FEE_RATE = "a fee rate"
-_AWAITED = {"fee_too_high": "fees to fall", "no_fee_rate": A_FEE_RATE}
+_AWAITED: dict[str, str] = {Cause.FEE_TOO_HIGH: "fees to fall", Cause.NO_FEE_RATE: A_FEE_RATE}
 _REFUSED = {
     Rejection.PINNED: (
         "the chain source to mine or drop {}: a reorg put it back in the mempool with descendants, "
@@ -143,7 +143,7 @@ class Drive:
         try:
             child = bidding.bid(self._turn, due, rate, self._tip.block.height, self._policy)
         except Refused as refusal:
-            if refusal.code != bidding.FEE_COIN_BUSY:
+            if refusal.code != Cause.FEE_COIN_BUSY:
                 reason = _AWAITED.get(refusal.code, "a fee coin")
                 for job in due.jobs:
                     self._wait(job, reason, Problem.of(refusal))

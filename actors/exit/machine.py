@@ -14,7 +14,6 @@ from arknode.messages.coins import Coin, ExitTrigger, Forfeiting, Spending, Unil
 from arknode.messages.disputes import Dispute, DisputeCause
 from arknode.messages.errors import Cause
 from arknode.messages.exit import (
-    SWEPT,
     Completed,
     ExitJob,
     Failed,
@@ -72,7 +71,7 @@ def _affordable(job: ExitJob, priced: e.Affordable, _: None) -> Next:
 @on(Pending, e.Declined, {Failed: "declined"})
 def _declined(job: ExitJob, declined: e.Declined, _: None) -> Next:
     problem, marks = declined.problem, []
-    if problem.code == SWEPT:
+    if problem.code == Cause.SWEPT:
         marks = _tell_coin(job, Amend(swept=True))
     elif declined.on_chain:  # Or payments would pick it, and fail.
         marks = _tell_coin(job, Amend(dispute=Dispute(DisputeCause.ON_CHAIN)))
@@ -102,7 +101,7 @@ def _ancestor_conflicted(job: ExitJob, lost: e.AncestorConflicted, _: None) -> N
         return _outwait(replace(job, state=Publishing()), problem)
     if lost.swept:  # No exit is possible any more, and a round still recovers the value.
         message = f"the operator swept an expired ancestor of {job.outpoint} in {lost.rival}"
-        problem = Problem(SWEPT, f"{message}; a round can recover it")
+        problem = Problem(Cause.SWEPT, f"{message}; a round can recover it")
         return _give_up(job, problem, *_tell_coin(job, Amend(swept=True)))
     return _fail(job, problem) if lost.published else _give_up(job, problem)
 

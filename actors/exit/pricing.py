@@ -11,8 +11,8 @@ from arknode.actors.policy import BLOCK
 from arknode.actors.rules.exit_policy import Presigned, Resolution, Resolvers, delay_of, output_of
 from arknode.actors.scripts import address_of, current_lock
 from arknode.messages.coins import Purpose
-from arknode.messages.errors import InsufficientFunds, Refused
-from arknode.messages.exit import SWEPT, ExitQuote, Target
+from arknode.messages.errors import Cause, InsufficientFunds, Refused
+from arknode.messages.exit import ExitQuote, Target
 from arknode.messages.runtime import Problem
 from arknode.protocol.address import dust_limit
 from arknode.protocol.branch import is_relayable
@@ -135,7 +135,7 @@ class Pricing:
         if step and (rival := step.standing.rival) and rival.block:
             if step.standing.swept:
                 message = f"the operator swept its batch in {rival.txid}; a round can recover it"
-                raise Refused(message, SWEPT)
+                raise Refused(message, Cause.SWEPT)
             raise Refused(f"{rival.txid} has spent an input of its ancestry", "rival_spend")
         if not is_relayable(tx):
             message = f"nodes do not relay its ancestor {tx.txid}: refresh it, or export the exit"

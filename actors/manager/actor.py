@@ -47,7 +47,7 @@ from arknode.storage.expiry import expiry_of
 from arknode.storage.runtime import DUE, readable_timer
 from arknode.storage.wallet import TERMS
 
-POKES_PER_BLOCK = 1_000
+WAKES_PER_BLOCK = 1_000
 
 
 class Manager(PolicyActor):
@@ -66,7 +66,7 @@ class Manager(PolicyActor):
             case ExpiryNear():
                 turn.tell(RECOVERY, message)
             case Tip(header):
-                _poke_overtaken(turn, header.median_time)
+                _wake_overdue(turn, header.median_time)
                 self._recount(turn, coins.BY_HEIGHT.keys(turn.txn))
                 for flow in Flows.of(turn):
                     flow.on_block(turn, header)
@@ -152,11 +152,11 @@ class Manager(PolicyActor):
         self._recount(turn, (coins.BY_HEIGHT if in_seconds else coins.VTXOS).keys(turn.txn))
 
 
-def _poke_overtaken(turn: Turn, median_time: int) -> None:
+def _wake_overdue(turn: Turn, median_time: int) -> None:
     """Timers run on the clock, which may be behind the chain."""
     if median_time <= turn.now:
         return
-    for key in islice(DUE.keys(turn.txn, "n"), POKES_PER_BLOCK):
+    for key in islice(DUE.keys(turn.txn, "n"), WAKES_PER_BLOCK):
         _, address, name = key.split(" ", 2)
         timer = readable_timer(turn.txn, f"{address} {name}")
         if timer and timer.due > median_time:

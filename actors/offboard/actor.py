@@ -8,7 +8,6 @@ from typing import assert_never
 
 from arknode.actors.books import ledger, watches
 from arknode.actors.books.stranded import all_unsweepable, free_expired
-from arknode.actors.flow import PolicyActor
 from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.offboard import commands as do
 from arknode.actors.offboard.machine import MACHINE, is_over

@@ -29,7 +29,7 @@ _STANDING = (Phase.INTERNAL, Phase.ACCEPTED, Phase.PROVEN)
 
 
 def actions(view: View, spend: Spend) -> Iterator[Action]:
-    return (ledger.get(view, id) for id in (spend.action, *spend.riders))
+    return (ledger.get(view, id) for id in (spend.action, *spend.batched))
 
 
 def advance(turn: Turn, spend: Spend, stage: Stage) -> None:

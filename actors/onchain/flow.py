@@ -15,8 +15,8 @@ from arknode.storage.txn import View
 
 
 def _knows(view: View, action: Action) -> bool:
-    carried = (action.id in spend.riders for spend in onchain.SPENDS.values(view))
-    return onchain.SPENDS.has(view, action.id) or any(carried)
+    paid = (action.id in spend.batched for spend in onchain.SPENDS.values(view))
+    return onchain.SPENDS.has(view, action.id) or any(paid)
 
 
 def check_spends(view: View) -> Iterator[Finding]:

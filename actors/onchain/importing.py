@@ -57,6 +57,6 @@ def move(turn: Turn, action: Action) -> None:
     sweep = Action(turn.fresh_id(), Kind.SWEEP, int(turn.now), label=action.label)
     ledger.record(turn, replace(action, parts=(sweep.id,), request=None))
     imported = [coins.UTXOS.need(turn.txn, outpoint) for outpoint in action.outputs]
-    spend = Spend(sweep.id, Order(coins=action.outputs), Phase.SIGNING, riders=(action.id,))
+    spend = Spend(sweep.id, Order(coins=action.outputs), Phase.SIGNING, batched=(action.id,))
     spend = starting.fix(turn, sweep, spend, Tx.parse(request.raw), imported)
     sending.signed(turn, spend, request.raw)

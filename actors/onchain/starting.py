@@ -51,14 +51,14 @@ def begin(turn: Turn, action: Action, request: SpendOnchain, policy: Policy) -> 
 
 def transact(turn: Turn, message: Transact, policy: Policy) -> Action:
     action, order = message.action, message.order
-    for id in (action.id, *message.riders):
+    for id in (action.id, *message.batched):
         known = ACTIONS.get(turn.txn, id)
         if known and (known.status is not Status.PENDING or known.owner == ONCHAIN):
             raise Refused(f"operation {id} has ended, or has its transaction already", "too_late")
-    for id in message.riders:  # Too late to cancel one without the others.
-        rider = ledger.get(turn.txn, id)
-        ledger.record(turn, replace(rider, owner=ONCHAIN, stage=Stage.SUBMITTED, parked=""))
-    spend = Spend(action.id, order, Phase.PRICING, riders=message.riders, notify=message.notify)
+    for id in message.batched:  # Too late to cancel one without the others.
+        each = ledger.get(turn.txn, id)
+        ledger.record(turn, replace(each, owner=ONCHAIN, stage=Stage.SUBMITTED, parked=""))
+    spend = Spend(action.id, order, Phase.PRICING, batched=message.batched, notify=message.notify)
     if order.fee_rate is not None:
         return build(turn, action, spend, order.fee_rate, policy)
     action = _lock(turn, action, planning.named(turn.txn, order, action.id))
@@ -95,8 +95,8 @@ def fix(turn: Turn, action: Action, spend: Spend, tx: Tx, utxos: Sequence[Utxo])
     )
     ledger.claim(turn, (utxo.outpoint for utxo in own))
     spent = sum(utxo.amount for utxo in utxos)
-    riders = [ledger.get(turn.txn, id) for id in spend.riders]
-    booked = sum(rider.amount for rider in riders if rider.kind is not Kind.IMPORT)
+    batched = [ledger.get(turn.txn, id) for id in spend.batched]
+    booked = sum(each.amount for each in batched if each.kind is not Kind.IMPORT)
     action = replace(
         action,
         amount=sum(utxo.amount for utxo in own) - spent - booked,

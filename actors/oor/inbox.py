@@ -24,7 +24,7 @@ from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Amend
 from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.errors import ProtocolError, VerificationError
-from arknode.storage.ancestry import ANCESTORS, BYGONE
+from arknode.storage.ancestry import ANCESTORS, SPENT_BEFORE_RESTORE
 from arknode.storage.balance import SCAN
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
 from arknode.storage.exits import JOBS
@@ -39,7 +39,7 @@ CLAIM_AGAIN_SECONDS = 3600
 
 def is_news(view: View, vtxo: IndexedVtxo) -> bool:
     outpoint = vtxo.outpoint
-    if ENDED_VTXOS.has(view, outpoint) or BYGONE.has(view, outpoint):
+    if ENDED_VTXOS.has(view, outpoint) or SPENT_BEFORE_RESTORE.has(view, outpoint):
         return False
     if VTXOS.has(view, outpoint):
         changed = vtxo.spent or _is_relisted(view, vtxo) or _is_out_unasked(view, vtxo)
@@ -157,7 +157,7 @@ def claim_ended(turn: Turn, ended: OperationEnded) -> None:
     outpoint = claims.coin_of(turn.txn, ended.id)
     if ended.status is Status.SUCCESSFUL:
         _remove(turn.txn, outpoint)
-        BYGONE.put(turn.txn, outpoint)
+        SPENT_BEFORE_RESTORE.put(turn.txn, outpoint)
     elif incoming := INCOMING.get(turn.txn, outpoint):
         _put(turn.txn, replace(incoming, due=int(turn.now) + CLAIM_AGAIN_SECONDS))
 

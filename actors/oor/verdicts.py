@@ -25,7 +25,7 @@ from arknode.messages.vtxo import Amend, Release, SpentElsewhere
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS, CLAIMS
-from arknode.storage.ancestry import ANCESTORS, BYGONE, ark_spender
+from arknode.storage.ancestry import ANCESTORS, SPENT_BEFORE_RESTORE, ark_spender
 from arknode.storage.coins import VTXOS, is_known
 from arknode.storage.exits import find_job
 from arknode.storage.receiver import INCOMING, INCOMING_SETTLED
@@ -46,7 +46,7 @@ def is_in_hand(view: View, vtxo: IndexedVtxo) -> bool:
 def apply(turn: Turn, verdict: Verdict, past: bool, policy: Policy) -> None:
     txn, vtxo = turn.txn, verdict.judged
     exposed = verdict.on_chain and VTXOS.has(txn, vtxo.outpoint)
-    if (is_in_hand(txn, vtxo) and not exposed) or BYGONE.has(txn, vtxo.outpoint):
+    if (is_in_hand(txn, vtxo) and not exposed) or SPENT_BEFORE_RESTORE.has(txn, vtxo.outpoint):
         return
     if verdict.provenance:
         _store(turn, verdict.provenance, past, policy)
@@ -62,7 +62,7 @@ def apply(turn: Turn, verdict: Verdict, past: bool, policy: Policy) -> None:
     elif coin and verdict.on_chain and _may_exit(txn, coin):
         force_exit(turn, vtxo.outpoint, ExitTrigger.MANUAL)
     elif spent_by and not is_known(txn, vtxo.outpoint):
-        BYGONE.put(txn, vtxo.outpoint)
+        SPENT_BEFORE_RESTORE.put(txn, vtxo.outpoint)
         movements.credit(turn, vtxo, _made_by(vtxo), True, policy)
         movements.debit(turn, vtxo, spent_by, True, policy)
 

@@ -22,7 +22,7 @@ from arknode.messages.vtxo import Admit
 from arknode.messages.wallet import Begin
 from arknode.protocol.package import Entry
 from arknode.storage.actions import CLAIMS
-from arknode.storage.ancestry import BYGONE, SPENDERS
+from arknode.storage.ancestry import SPENDERS, SPENT_BEFORE_RESTORE
 from arknode.storage.coins import ENDED_VTXOS, VTXOS, find_custom
 from arknode.storage.txn import View
 
@@ -75,7 +75,9 @@ def _obstacle(view: View, entry: Entry) -> Problem | None:
         return Problem("already_imported", f"the wallet already has VTXO {outpoint}")
     if ENDED_VTXOS.has(view, outpoint) or SPENDERS.has(view, outpoint):
         return Problem("already_spent", f"VTXO {outpoint} was spent after the export")
-    if BYGONE.has(view, outpoint):  # History has its spend, and nothing would book that again.
+    if SPENT_BEFORE_RESTORE.has(
+        view, outpoint
+    ):  # History has its spend, and nothing would book that again.
         return Problem("already_spent", f"the operator's records show VTXO {outpoint} as spent")
     return None
 

@@ -45,7 +45,7 @@ _TOO_SMALL = (Cause.AMOUNT_TOO_LOW, Cause.DUST)
 def start_due(turn: Turn, rate: float | None, policy: Policy) -> None:
     """Each coin goes as a movement of its own, which names where the coin came from."""
     room = AT_ONCE - _review(turn, policy)
-    ready = (coin for coin in _strays(turn, policy) if _is_ready(turn, coin, rate))
+    ready = (coin for coin in _under_old_keys(turn, policy) if _is_ready(turn, coin, rate))
     due = list(islice(ready, max(0, room)))
     known = {coin.outpoint: FORWARDS.get(turn.txn, coin.outpoint) for coin in due}
     found = origins(turn.txn, [outpoint for outpoint, forward in known.items() if not forward])
@@ -90,7 +90,7 @@ def _review(turn: Turn, policy: Policy) -> int:
     return running
 
 
-def _strays(turn: Turn, policy: Policy) -> Iterator[Vtxo | Utxo]:
+def _under_old_keys(turn: Turn, policy: Policy) -> Iterator[Vtxo | Utxo]:
     txn, tip, leaving = turn.txn, tip_height(turn.txn), list[bytes]()
     for old in TERMS.need(txn).deprecated:
         if not DEPRECATED_AT.has(txn, old.key.hex()):

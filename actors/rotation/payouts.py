@@ -88,7 +88,7 @@ def _pay(turn: Turn, batch: Sequence[Action], rate: float, policy: Policy) -> No
         max_fee=sum(policy.fee_cap(payment.amount) for payment in payments),
         note=f"the fee of {len(batch)} payout(s)",
     )
-    turn.cause, riders = carrier.id, tuple(action.id for action in batch)
-    turn.call(ONCHAIN, Transact(carrier, Order(payments, fee_rate=rate), riders))
+    turn.cause, batched = carrier.id, tuple(action.id for action in batch)
+    turn.call(ONCHAIN, Transact(carrier, Order(payments, fee_rate=rate), batched))
     for action in batch:
         withdraw(turn, action)

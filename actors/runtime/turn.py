@@ -48,6 +48,7 @@ class Behaviour(Protocol):
     supervisor: ClassVar[str]
     singleton: ClassVar[bool]
     urgent: ClassVar[bool]
+    rank: ClassVar[int | None]
 
     def receive(self, turn: Turn, message: Record) -> Record | None: ...
 

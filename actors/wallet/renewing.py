@@ -84,8 +84,8 @@ def _refresh_together(turn: Turn, waiting: list[Coin], policy: Policy) -> None:
         amount = sum(vtxo.amount for vtxo in new)
         ledger.emit(turn, Event(0, "expiring", 0, amount=amount, outpoints=outpoints))
     # Coins that cannot be recovered alone get a ride.
-    riders = _refreshable(turn, islice(coins.outpoints_in(turn.txn, Category.RECOVERABLE), 100))
-    request = Refresh((*asking, *(coin.vtxo.outpoint for coin in riders)))
+    expired = _refreshable(turn, islice(coins.outpoints_in(turn.txn, Category.RECOVERABLE), 100))
+    request = Refresh((*asking, *(coin.vtxo.outpoint for coin in expired)))
     action = Action(turn.fresh_id(), Kind.REFRESH, int(turn.now), WALLET, automatic=True)
     turn.cause = action.id
     try:

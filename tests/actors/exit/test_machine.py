@@ -52,7 +52,7 @@ EVENTS = {
     "affordable": e.Affordable(500),
     "declined": e.Declined(WHY, False),
     "declined on chain": e.Declined(WHY, True),
-    "declined as swept": e.Declined(Problem(m.SWEPT, "why"), True),
+    "declined as swept": e.Declined(Problem("swept", "why"), True),
     "cancelled": e.Cancelled(),
     "overtaken": e.Overtaken(Coin(VTXO, Spent("tx"))),
     "unconfirmed": e.PathUnconfirmed(),

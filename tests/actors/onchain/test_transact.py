@@ -24,7 +24,7 @@ class Payer(DurableActor):
         if isinstance(message, Transacted):
             self.heard.append(message.problem and message.problem.code)
             return None
-        for id, paid in zip(message.riders, message.order.payments, strict=True):
+        for id, paid in zip(message.batched, message.order.payments, strict=True):
             ledger.record(turn, Action(id, Kind.PAYOUT, 0, self.kind, amount=-paid.amount))
         return turn.call(ONCHAIN, message)
 
@@ -44,12 +44,12 @@ def test_payouts_share_one_transaction_and_its_fate(world, second):
     assert node.balance().pending == 70_000
     node.sync()
     mine(node, 6)
-    carrier, *riders = (node.operation(id).movement for id in ("tx", "a", "b"))
+    carrier, *batched = (node.operation(id).movement for id in ("tx", "a", "b"))
     if second == 90_000:
-        assert {movement.status for movement in (carrier, *riders)} == {"failed"}
+        assert {movement.status for movement in (carrier, *batched)} == {"failed"}
         assert (payer.heard, node.balance().onchain) == (["insufficient_funds"], 75_000)
     else:
         assert (carrier.amount, carrier.inputs) == (-carrier.fee, order.coins)
-        assert {(rider.status, rider.txid) for rider in riders} == {("successful", carrier.txid)}
+        assert {(each.status, each.txid) for each in batched} == {("successful", carrier.txid)}
         assert (payer.heard, paid_onchain(world, outside_address(2))) == ([None], 20_000)
     assert_at_rest(node)
