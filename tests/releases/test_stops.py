@@ -7,6 +7,7 @@ from importlib.metadata import version
 import pytest
 
 from arknode import Reader
+from arknode.messages.codec import RECORDS
 from arknode.sim.world import World
 from tests.books import assert_at_rest, assert_audited
 from tests.releases.flows import FLOWS, Host
@@ -51,6 +52,10 @@ def assert_readable(wallet, now, then):
         dump = reader.dump()
         assert dump.actors and not dump.unreadable
         assert [actor.error for actor in dump.actors if actor.error] == []
+        # A dump takes an unknown tag for a host's, and a flow may well finish without that row.
+        queued = {row.type for actor in dump.actors for row in (*actor.mailbox, *actor.timers)}
+        queued |= {row.type for actor in dump.actors for row in actor.effects if not row.live}
+        assert queued <= {kind.__name__ for kind in RECORDS.values()}
         for movement in reader.pending():
             assert reader.trace(movement.id)
         assert_audited(reader)
