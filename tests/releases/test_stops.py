@@ -2,7 +2,6 @@
 
 import shutil
 import time
-from importlib.metadata import version
 
 import pytest
 
@@ -21,8 +20,8 @@ CASES = [
 ]
 
 
-def test_this_release_has_its_stops():
-    assert FOLDER / f"{version('arknode')}{SUFFIX}" in ARCHIVES
+def test_every_flow_has_stops():
+    assert {name for archive in ARCHIVES for name in load(archive)} == set(FLOWS)
 
 
 @pytest.mark.parametrize(("archive", "name"), CASES)
