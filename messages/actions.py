@@ -47,6 +47,29 @@ class Kind(enum.StrEnum):
     FORWARD = "forward"
     CHANNEL = "channel"
 
+    @property
+    def success_event(self) -> str:
+        return _SUCCESS_EVENTS.get(self, self.value)
+
+
+_SUCCESS_EVENTS = {
+    Kind.DEPOSIT: "deposited",
+    Kind.BOARD: "boarded",
+    Kind.REFRESH: "refreshed",
+    Kind.LEAVE: "left",
+    Kind.SEND: "sent",
+    Kind.RECEIVE: "received",
+    Kind.EXIT: "exited",
+    Kind.OFFBOARD: "offboarded",
+    Kind.SEND_ONCHAIN: "sent_onchain",
+    Kind.SPEND_ONCHAIN: "spent_onchain",
+    Kind.SWEEP: "swept",
+    Kind.IMPORT: "imported",
+    Kind.PAYOUT: "paid_out",
+    Kind.RETURN: "returned",
+    Kind.FORWARD: "forwarded",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Payment:

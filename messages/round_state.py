@@ -144,6 +144,9 @@ class Round(Record):
     problem: Problem | None = None
     retry: bool = False
     """Whether a new round could get past that problem."""
+    unchecked: tuple[str, ...] = ()
+    """The last few commitments that pay it and need no signature of ours, which we could not tell
+    from old ones in time. The operator may still publish one, so they pin it as attempts do."""
 
     @property
     def deposits(self) -> tuple[Input, ...]:
@@ -174,6 +177,11 @@ class Round(Record):
     def live(self) -> tuple[str, ...]:
         """The commitments of its attempts that could still confirm."""
         return tuple(attempt.txid for attempt in self.attempts if not attempt.dead)
+
+    @property
+    def may_yet_pay(self) -> bool:
+        """So it cannot fail: it can only offer the same inputs for the same outputs again."""
+        return bool(self.live or self.unchecked)
 
     @property
     def dead(self) -> tuple[str, ...]:

@@ -43,24 +43,6 @@ WARNING_INTERVAL = 6 * 3600
 UNSUBMITTED = (Stage.QUEUED, Stage.LOCKED, Stage.PREPARED)
 _ORDER = list(Stage)
 
-_SUCCESS_EVENTS = {
-    Kind.DEPOSIT: "deposited",
-    Kind.BOARD: "boarded",
-    Kind.REFRESH: "refreshed",
-    Kind.LEAVE: "left",
-    Kind.SEND: "sent",
-    Kind.RECEIVE: "received",
-    Kind.EXIT: "exited",
-    Kind.OFFBOARD: "offboarded",
-    Kind.SEND_ONCHAIN: "sent_onchain",
-    Kind.SPEND_ONCHAIN: "spent_onchain",
-    Kind.SWEEP: "swept",
-    Kind.IMPORT: "imported",
-    Kind.PAYOUT: "paid_out",
-    Kind.RETURN: "returned",
-    Kind.FORWARD: "forwarded",
-}
-
 
 def get(view: View, id: str) -> Action:
     action = ACTIONS.get(view, id) if 0 < len(id) <= 200 else None
@@ -182,7 +164,7 @@ def finish(turn: Turn, action: Action) -> Action:
     if action.status is Status.SUCCESSFUL:
         return action
     # A host that ships on "received" must hear it once, however often a reorg takes it back.
-    event = "reconfirmed" if action.reorged else _SUCCESS_EVENTS.get(action.kind, action.kind.value)
+    event = "reconfirmed" if action.reorged else action.kind.success_event
     return _end(turn, replace(action, status=Status.SUCCESSFUL, parked="", problem=None), event)
 
 

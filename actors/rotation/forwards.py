@@ -11,6 +11,7 @@ from arknode.actors.books.holdings import receipt_id
 from arknode.actors.books.stranded import freed_deposit
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rotation.origins import origins
+from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.messages.actions import Action, Event, Kind, Status
 from arknode.messages.coins import Live, Purpose, Utxo, Vtxo
@@ -180,7 +181,8 @@ def in_round(turn: Turn, action: Action, request: Request) -> None:
 
 
 def _put_off(turn: Turn, forward: Forward, policy: Policy) -> None:
-    delay = min(policy.refresh_retry_blocks * BLOCK << min(forward.failures, 8), _SLOWEST_RETRY)
+    waits = backoff(policy.refresh_retry_blocks * BLOCK, _SLOWEST_RETRY)
+    delay = int(waits.delay(forward.failures + 1))
     cutoffs = [old.cutoff for old in TERMS.need(turn.txn).deprecated if old.cutoff > turn.now]
     if cutoffs:  # Leave time for more tries.
         delay = min(delay, max(BLOCK // 10, int(min(cutoffs) - turn.now) // 4))

@@ -37,6 +37,7 @@ _SLOWEST = 12
 
 def add(round: Round, attempt: Attempt, path: Provenance) -> Step:
     earlier = (other for other in round.attempts if other.txid != attempt.txid)
+    round = replace(round, unchecked=tuple(id for id in round.unchecked if id != attempt.txid))
     return first(
         do.StorePath(path),
         do.Watch(attempt.txid),
@@ -199,7 +200,7 @@ def _await_block(round: Round, facts: Facts) -> Step:
 
 
 def _give_up_or_go_on(round: Round, standing: Standing, facts: Facts) -> Step:
-    if not round.live:
+    if not round.may_yet_pay:
         return fail(round)
     # If no batch takes any of them and no exit can, a lock has nothing left to protect.
     stranded = all(at in standing.on_chain and at in facts.unsweepable for at in facts.coins)

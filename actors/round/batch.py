@@ -119,8 +119,11 @@ def on_forfeits_wanted(round: Round, wanted: ForfeitsWanted, facts: Facts) -> St
     if not tree and not wanted.unseen:
         # No tree ties it to this round, so it could be one that paid the same address long ago.
         check = CheckUnseen(facts.key, round.session, tx.txid, replace(wanted, unseen=True))
-        needs_us = cleared.connectors or round.deposits
-        return first(check, then=step(round) if needs_us else _expose(round))
+        if cleared.connectors or round.deposits:
+            return step(round, check)
+        return first(
+            check, then=_expose(replace(round, unchecked=(*round.unchecked[-7:], tx.txid)))
+        )
     path = Provenance(cleared.ancestors, {tx.txid: Commitment(tx.serialize(), int(facts.now))})
     added = attempts.add(round, Attempt(tx.txid, cleared.outpoints, round.outputs), path)
     sent = replace(added.state, phase=SignaturesSent(wanted.batch))

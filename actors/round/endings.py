@@ -8,6 +8,7 @@ from arknode.actors.round import steps as do
 from arknode.actors.round.steps import Command, Facts, Step, first, step
 from arknode.actors.runtime.retry import backoff
 from arknode.messages.actions import Abandon
+from arknode.messages.errors import Cause
 from arknode.messages.round import Alarm, Crashing, HangUp
 from arknode.messages.round_state import (
     Acked,
@@ -53,6 +54,8 @@ def abort(
 
 
 def on_call_failed(round: Round, event: do.CallFailed, facts: Facts) -> Step:
+    if event.problem.code == Cause.COMMITMENT_REPLAYED:
+        round = replace(round, unchecked=round.unchecked[:-1])
     return abort(round, facts, event.problem, retry=True)
 
 

@@ -103,7 +103,7 @@ def on_rejected(round: Round, news: Rejected, facts: Facts) -> Step:
         return step(replace(round, phase=phase, problem=problem), again)
     changed = news.terms is not None and news.terms != facts.terms
     mail: list[Command] = []
-    if round.attempts:  # The wallet cannot compose it anew while its signatures are out.
+    if round.attempts or round.unchecked:  # The wallet cannot compose it anew.
         if news.terms and changed:
             mail.append(do.Tell(WALLET, news.terms))
         if news.least_fee > sum(package.fee for package in round.packages):

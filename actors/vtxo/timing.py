@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rules.expiry import Urgency, can_exit_in_time, deadlines, urgency
+from arknode.actors.runtime.retry import backoff
 from arknode.messages.coins import Coin, Expired, Live, PendingForfeit, Spending
 from arknode.messages.vtxo import Release
 
@@ -15,6 +16,7 @@ LEAST_PATIENCE = 120
 """An exit is dear, so however near the deadline is, seconds of trouble never start one."""
 REMINDER_INTERVAL = 36 * BLOCK
 _PROMPT_TRIES, _SLOWEST_RETRY = 6, 144 * BLOCK
+_RECOVERY = backoff(BLOCK, _SLOWEST_RETRY)
 
 
 def give_up_at(coin: Coin) -> int:
@@ -65,8 +67,7 @@ def retry_at(coin: Coin, now: int, policy: Policy) -> int:
 def _backoff(coin: Coin, now: int, policy: Policy) -> int:
     level = urgency(coin.vtxo, now, policy)
     if level is Urgency.EXPIRED:  # No deadline is left, and some coins can never be refreshed.
-        doublings = min(max(0, coin.refresh_failures - _PROMPT_TRIES), 8)
-        return min(BLOCK << doublings, _SLOWEST_RETRY)
+        return int(_RECOVERY.delay(1 + max(0, coin.refresh_failures - _PROMPT_TRIES)))
     return BLOCK * (1 if level is Urgency.CRITICAL else policy.refresh_retry_blocks)
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -124,6 +125,28 @@ def test_expired_coin_leaves_promptly_although_its_batch_outruns_our_checks(worl
     world.run(5)
     assert (operation.status, paid_onchain(world, outside_address())) == ("successful", AMOUNT)
     assert_settled(alice, 0)
+
+
+@pytest.mark.rule("V14", "R10")
+def test_leave_of_an_expired_coin_never_fails_once_the_operator_has_shown_a_commitment(world):
+    """It needs no signature of ours, so the operator can publish it after calling it failed."""
+    alice = world.wallet("alice", policy=Policy(automatic=False))
+    start = prepare(alice, "leave")
+    expire(world, alice)
+    alice.sync()
+    world.operator.faults.withhold_commitment = True
+
+    def lose_our_check(subject):
+        return Fault.LOSE if re.search("/tx/[0-9a-f]{64}", getattr(subject, "path", "")) else None
+
+    alice.process.intercept = lose_our_check
+    operation = start()
+    world.run(1_800)
+    assert operation.status == "pending"
+    alice.process.intercept = None
+    world.operator.publish_withheld(world.operator.withheld[-1].txid)
+    world.run(1_800)
+    assert (operation.status, paid_onchain(world, outside_address())) == ("successful", AMOUNT)
 
 
 @pytest.mark.parametrize("flow", ["refresh", "leave"])
