@@ -4,7 +4,6 @@ Columns are address, amount and an optional label, in that order unless a header
 Amounts are sats unless the cell, the header (`Amount (BTC)`) or a `unit` column says otherwise.
 """
 
-import codecs
 import csv
 import io
 import re
@@ -16,18 +15,12 @@ from dataclasses import dataclass
 from .amounts import Unit, parse_amount, unit_named
 from .errors import ProtocolError
 from .network import Network
+from .text import SPREADSHEET, decode_text
 from .uri import MAX_LENGTH, Destination, parse_destination, tidy_label
 
 MAX_FILE_SIZE = 4 * 2**20
 MAX_FILLED_CELLS = 1_000
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ADDRESS_LIKE = re.compile(r"(?i:bitcoin:)\S+|[A-Za-z0-9]{26,}")
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,_' ]*\d ?[A-Za-z]*")
@@ -94,15 +87,10 @@ def _decode(data: bytes) -> str:
         raise RecipientsError(f"the file is larger than {MAX_FILE_SIZE // 2**20} MiB")
     if data.startswith(_WORKBOOKS):
         raise RecipientsError("the file is a workbook or an archive; save it as CSV")
-    encodings = [name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)][:1]
-    if not encodings and 0 in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            return data.decode(encoding).lstrip("\ufeff").rstrip("\x1a")
-        except UnicodeDecodeError:
-            continue
-    raise RecipientsError("the file's text cannot be read; save it as CSV in UTF-8")
+    try:
+        return decode_text(data, SPREADSHEET).lstrip("\ufeff").rstrip("\x1a")
+    except UnicodeDecodeError:
+        raise RecipientsError("the file's text cannot be read; save it as CSV in UTF-8") from None
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from arknode.messages.errors import InvalidInput
+from arknode.protocol.text import decode_text
 
 
 def read(path: str | os.PathLike[str], limit: int) -> bytes:
@@ -20,7 +21,7 @@ def read(path: str | os.PathLike[str], limit: int) -> bytes:
 def decode(data: bytes, source: str) -> str:
     """UTF-8, or the UTF-16 that Windows tools write."""
     try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return decode_text(data)
     except UnicodeDecodeError:
         raise InvalidInput(f"{source} is not UTF-8 text") from None
 

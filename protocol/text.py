@@ -1,0 +1,17 @@
+"""A file's bytes as text."""
+
+from collections.abc import Sequence
+
+UNICODE = ("utf-8", "utf-8-sig", "utf-16")
+"""Each is told from the others with certainty, as a passphrase needs: no guess can change one."""
+SPREADSHEET = (*UNICODE, "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+
+
+def decode_text(data: bytes, encodings: Sequence[str] = UNICODE) -> str:
+    """Raises `UnicodeDecodeError` if it is in none of the encodings."""
+    import chardet
+
+    found = chardet.detect(
+        data, include_encodings=encodings, max_bytes=len(data) + 1, no_match_encoding="utf-8"
+    )
+    return data.decode(found["encoding"] or "utf-8")  # It names none for control codes.
