@@ -1,6 +1,7 @@
 """The terms that mainnet's operator sets, and a stranger's assets, against real arkd."""
 
 import time
+from datetime import UTC, datetime
 
 import httpx
 import pytest
@@ -102,7 +103,8 @@ def test_fee_by_age_goes_by_the_operators_date(arkd, wallet):
 
 def test_scheduled_session_is_read(arkd, wallet):
     start = int(time.time()) + 3_600
-    window = {"startTime": start, "endTime": start + 600, "period": 240, "duration": 10}
-    arkd.admin("/scheduledSession", {"config": {name: str(at) for name, at in window.items()}})
+    opens, closes = (datetime.fromtimestamp(at, UTC).isoformat() for at in (start, start + 600))
+    window = {"startTime": opens, "endTime": closes, "period": "240", "duration": "10"}
+    arkd.admin("/scheduledSession", {"config": window})
     terms = wallet(arkd).operator_terms()
     assert (terms.next_session, terms.session_period) == (start, 240 * 60)
