@@ -72,7 +72,7 @@ class Node(
         handlers: Mapping[type[Effect], Handler] | None = None,
         exit_resolvers: Iterable[ExitResolver] = (),
         fallback_esplora: Sequence[str] = (),
-        on_warning: Callable[[str], object] = log.warning,
+        on_warning: Callable[[str], object] | None = None,
         flows: Iterable[Flow] = (),
     ) -> Self:
         """Make a wallet, from new words or the given ones, and open it.
@@ -100,7 +100,7 @@ class Node(
                 path, config, world, mnemonic, bip39_passphrase, passphrase, allow_mainnet, package
             )
         for message in lacks:
-            on_warning(message)
+            (on_warning or log.warning)(message)
         return cls.open(
             path,
             passphrase=passphrase,

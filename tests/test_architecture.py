@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 
 from arknode.actors.policy import Policy
-from arknode.dump.machines import MACHINES, mermaid
+from arknode.dump.machines import MACHINES
 from arknode.engine.wiring import own_actors
 
 PAGE = Path(__file__).parents[1] / "ARCHITECTURE.md"
 
 
 def with_current_diagrams(text):
-    diagrams = (f"### {m.title}\n\n```mermaid\n{mermaid(m).strip()}\n```\n" for m in MACHINES)
+    diagrams = (f"### {m.title}\n\n```mermaid\n{m.mermaid().strip()}\n```\n" for m in MACHINES)
     return text.partition("### ")[0] + "\n".join(diagrams)
 
 

@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 
 from arknode.messages.errors import InvalidInput
-from arknode.protocol.text import decode_text
 
 
 def read(path: str | os.PathLike[str], limit: int) -> bytes:
@@ -20,6 +19,8 @@ def read(path: str | os.PathLike[str], limit: int) -> bytes:
 
 def decode(data: bytes, source: str) -> str:
     """UTF-8, or the UTF-16 that Windows tools write."""
+    from arknode.protocol.text import decode_text  # Commands that read no text do without it.
+
     try:
         return decode_text(data)
     except UnicodeDecodeError:

@@ -10,7 +10,7 @@ import pytest
 from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import deadlines
 from arknode.actors.vtxo import machine as lifecycle
-from arknode.dump.machines import MACHINES, mermaid
+from arknode.dump.machines import EXIT, MACHINES, ROUND, TRANSFER, VTXO
 from arknode.messages import coins, exit, round_state
 from arknode.messages import vtxo as events
 from arknode.messages.codec import RECORDS
@@ -20,11 +20,6 @@ from arknode.storage.coins import VTXOS
 from arknode.storage.exits import ENDED_JOBS, JOBS
 from arknode.storage.traces import TURNS
 from tests.books import DAY, outside_address
-
-BY_KIND = {machine.kind: machine for machine in MACHINES}
-VTXO, ROUND, TRANSFER, OFFBOARD, EXIT = map(
-    BY_KIND.get, ["vtxo", "round", "transfer", "offboard", "exit"]
-)
 
 
 def test_each_diagram_has_exactly_the_states_of_its_machine():
@@ -42,7 +37,7 @@ def test_every_state_is_reached_and_mermaid_has_every_edge(machine):
     for _ in machine.states:
         reached |= {target for source, target in machine.edges if source in reached}
     assert reached == set(machine.states) >= {*machine.ends, *(a for a, _ in machine.edges)}
-    header, *lines = mermaid(machine).splitlines()
+    header, *lines = machine.mermaid().splitlines()
     drawn = [re.fullmatch(r" +(\S+) --> ([^\s:]+)(: [\w ,]+)?", line).group(1, 2) for line in lines]
     assert header == "stateDiagram-v2"
     assert {edge for edge in drawn if "[*]" not in edge} == set(machine.edges)
