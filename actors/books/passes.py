@@ -27,8 +27,9 @@ class PassActor(PolicyActor, Generic[State]):
     def begin_pass(self, turn: Turn) -> None:
         """Start the effects of a pass. Whatever ends them calls `end_pass`."""
 
-    def state(self, turn: Turn) -> State:
-        return turn.state_as(type(self.blank)) or self.blank
+    @classmethod
+    def state(cls, turn: Turn) -> State:
+        return turn.state_as(type(cls.blank)) or cls.blank
 
     def update(self, turn: Turn, **changes: Any) -> None:
         state: Any = self.state(turn)

@@ -119,7 +119,7 @@ class FraudWatch(PassActor[Watching]):
         self.end_pass(turn, problem)
 
     def _take_in(self, turn: Turn, news: Inspected) -> None:
-        txn, state = turn.txn, _state(turn)
+        txn, state = turn.txn, FraudWatch.state(turn)
         spent = max(0 if news.problem else 1, len(news.quiet) + len(news.moved))
         rivalled = []
         for moved in (moved for moved in news.moved if TOPS.has(txn, moved.txid)):
@@ -137,13 +137,9 @@ class FraudWatch(PassActor[Watching]):
         turn.become(replace(state, allowance=max(0, state.allowance - spent), unsettled=unsettled))
 
 
-def _state(turn: Turn) -> Watching:
-    return turn.state_as(Watching) or FraudWatch.blank
-
-
 def _top_up(turn: Turn) -> Watching:
     """Each block allows so many requests, those that passed while the node was away included."""
-    state, tip = _state(turn), TIP.get(turn.txn)
+    state, tip = FraudWatch.state(turn), TIP.get(turn.txn)
     if tip and (block := tip.header.block) != state.tip:
         blocks = max(1, block.height - (state.tip.height if state.tip else 0))
         state = replace(state, tip=block, allowance=blocks * TOPS_PER_BLOCK, round=state.round + 1)
@@ -157,7 +153,7 @@ def _pass_blocks(turn: Turn, tip: Block, touched: tuple[str, ...] | None) -> Wat
     A touched one is asked about twice, as a server's index can lag behind its blocks. The top that
     has waited longest is asked about too, so that no mistake lasts for ever.
     """
-    txn, state = turn.txn, _state(turn)
+    txn, state = turn.txn, FraudWatch.state(turn)
     oldest = [txid for _, txid in islice(TURNS.items(txn), 0 if touched is None else 1)]
     for txid in (*(touched or ()), *state.unsettled, *oldest):
         if TOPS.has(txn, txid):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from arknode.actors.commands import FreeExpired as FreeExpired
+from arknode.actors.commands import Tell as Tell
+from arknode.actors.commands import TellCoins as TellCoins
 from arknode.messages.actions import Action
 from arknode.messages.codec import Record
 from arknode.messages.coins import Coin
 from arknode.messages.offboard import Attempt, StepEffect
 from arknode.messages.runtime import Problem
-from arknode.messages.vtxo import VtxoEvent
-from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 
 
@@ -57,25 +58,6 @@ class ForfeitsRefused:
     """An input is exiting, or gone."""
 
     problem: Problem
-
-
-@dataclass(frozen=True, slots=True)
-class Tell:
-    to: str
-    message: Record
-
-
-@dataclass(frozen=True, slots=True)
-class TellCoins:
-    outpoints: tuple[Outpoint, ...]
-    event: VtxoEvent
-    whole: bool = False
-    """If one refuses, the turn fails."""
-
-
-@dataclass(frozen=True, slots=True)
-class FreeExpired:
-    coins: tuple[Coin, ...]
 
 
 @dataclass(frozen=True, slots=True)

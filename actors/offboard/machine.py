@@ -77,7 +77,7 @@ def is_over(state: Checkpoint) -> bool:
 def _split_ended(state: Checkpoint, ended: TransferEnded, facts: Facts) -> Next:
     if ended.problem:  # A transfer fails only once what it signed can no longer count.
         return Step(replace(state, phase=Failed()), (do.FailSplit(ended.problem),))
-    lock = do.TellCoins(facts.action.outputs, ReserveForfeit(state.action))
+    lock = do.TellCoins(facts.action.outputs, ReserveForfeit(state.action), whole=False)
     cancel = [do.Tell(WALLET, Cancel(state.action))] if facts.inherited else []
     return steps.enter(state, Registering(state.change), lock, do.TakeOverSplit(), *cancel)
 
@@ -89,7 +89,7 @@ def _register(state: Checkpoint, _: Wake, facts: Facts) -> Next:
 
 @on(Registering, wire.Registered, {Preparing: "split registered"})
 def _registered(state: Checkpoint, _: wire.Registered, facts: Facts) -> Next:
-    free_change = do.TellCoins(state.change, Release(state.action))
+    free_change = do.TellCoins(state.change, Release(state.action), whole=False)
     return steps.enter(state, Preparing(), free_change, do.FundsMoved())
 
 
@@ -271,7 +271,7 @@ def _news_once_settled(state: Checkpoint, news: TxNews, facts: Facts) -> Next:
     # The tip may lag behind the news, so any block will do to keep a success.
     if has_depth(attempt.fate, attempt.block, facts.height, min(1, facts.depth)):
         return Step(after)
-    relock = do.TellCoins(state.order.inputs, ForfeitUndone(attempt.txid))
+    relock = do.TellCoins(state.order.inputs, ForfeitUndone(attempt.txid), whole=False)
     state = replace(state, phase=Confirming(attempt.txid, int(facts.now)))
     return Step(state, (relock, do.Reopen(steps.WAITS_FOR[Confirming]), do.Continue(news)))
 

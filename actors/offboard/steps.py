@@ -113,7 +113,7 @@ def no_new_attempt(state: Checkpoint, problem: Problem) -> Next:
     if not state.attempts:
         return fail(state, problem)
     dispute = Dispute(DisputeCause.OFFBOARD_LOST)  # Ours to exit, but never offered in a payment.
-    mark = do.TellCoins(state.order.inputs, Amend(dispute=dispute))
+    mark = do.TellCoins(state.order.inputs, Amend(dispute=dispute), whole=False)
     return fail(state, with_advice(problem, str(dispute)), mark)
 
 
@@ -126,7 +126,7 @@ def fail(state: Checkpoint, problem: Problem, *then: Command) -> Next:
 
 
 def unlock(state: Checkpoint) -> Command:
-    return do.TellCoins((*state.order.inputs, *state.change), Release(state.action))
+    return do.TellCoins((*state.order.inputs, *state.change), Release(state.action), whole=False)
 
 
 def with_news(state: Checkpoint, news: TxNews) -> tuple[Checkpoint, Attempt | None]:

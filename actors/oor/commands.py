@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from arknode.actors.commands import Tell as Tell
+from arknode.actors.commands import TellCoins as TellCoins
 from arknode.messages.actions import Stage
 from arknode.messages.codec import Record
 from arknode.messages.coins import Provenance
 from arknode.messages.operator import Terms
 from arknode.messages.runtime import Effect, Problem
-from arknode.messages.vtxo import VtxoEvent
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 
@@ -44,24 +45,11 @@ class AncestryRefused:
 
 
 @dataclass(frozen=True, slots=True)
-class Tell:
-    to: str
-    message: Record
-
-
-@dataclass(frozen=True, slots=True)
 class Ask:
     """An `Answer` comes back as mail."""
 
     to: str
     message: Record
-
-
-@dataclass(frozen=True, slots=True)
-class TellCoins:
-    outpoints: tuple[Outpoint, ...]
-    event: VtxoEvent
-    whole: bool = True
 
 
 @dataclass(frozen=True, slots=True)

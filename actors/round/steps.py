@@ -6,17 +6,19 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from arknode.actors import machine
+from arknode.actors.commands import FreeExpired as FreeExpired
+from arknode.actors.commands import Tell as Tell
+from arknode.actors.commands import TellCoins as TellCoins
 from arknode.actors.policy import Policy
 from arknode.messages.actions import Stage
 from arknode.messages.chain import Block
-from arknode.messages.codec import Record
 from arknode.messages.coins import Coin, Provenance, Utxo
 from arknode.messages.operator import Terms
 from arknode.messages.round import Alarm, Attempt, SendForfeits
 from arknode.messages.round_state import Rejection, Round
 from arknode.messages.runtime import Effect, Problem
 from arknode.messages.scanner import TxNews
-from arknode.messages.vtxo import ForfeitRequest, VtxoEvent
+from arknode.messages.vtxo import ForfeitRequest
 from arknode.protocol.outpoint import Outpoint
 
 
@@ -121,12 +123,6 @@ class Undone:
 
 
 @dataclass(frozen=True, slots=True)
-class Tell:
-    to: str
-    message: Record
-
-
-@dataclass(frozen=True, slots=True)
 class SetAlarm:
     alarm: Alarm
     seconds: float
@@ -171,18 +167,6 @@ class FailOperations:
 
 class EnsureReserved:
     """Refused if a VTXO is no longer its operation's, and cannot be made so."""
-
-
-@dataclass(frozen=True, slots=True)
-class TellCoins:
-    outpoints: tuple[Outpoint, ...]
-    event: VtxoEvent
-    whole: bool = True
-
-
-@dataclass(frozen=True, slots=True)
-class FreeExpired:
-    coins: tuple[Coin, ...]
 
 
 @dataclass(frozen=True, slots=True)

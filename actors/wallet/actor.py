@@ -174,25 +174,21 @@ def _resume_owners(turn: Turn, resume: Resume) -> None:
     turn.cause = ""
 
 
-def _state(turn: Turn) -> WalletState:
-    return turn.state_as(WalletState) or Wallet.blank
-
-
 def _consider(turn: Turn, offered: Terms) -> Problem | None:
     problem = terms.objection(TERMS.need(turn.txn), offered)
     if problem:
         ledger.warn(turn, problem)
     else:
         terms.adopt(turn, offered)
-    turn.become(replace(_state(turn), offered=offered if problem else None))
+    turn.become(replace(Wallet.state(turn), offered=offered if problem else None))
     return problem
 
 
 def _trust(turn: Turn, key: bytes) -> None:
-    known, offered = TERMS.need(turn.txn), _state(turn).offered
+    known, offered = TERMS.need(turn.txn), Wallet.state(turn).offered
     if key == known.signer:
         return
     if offered is None or offered.signer != key or offered.network is not known.network:
         raise InvalidInput(f"the operator has not announced {key.hex()} as its new key")
     terms.adopt(turn, offered)
-    turn.become(replace(_state(turn), offered=None))
+    turn.become(replace(Wallet.state(turn), offered=None))
