@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from arknode.messages.errors import Refused
 
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from arknode.messages.chain import Header, Lack, Sighting, Unspent
     from arknode.messages.operator import BatchEvent, Cosigned, IndexedVtxo, ScriptEvent, Terms
     from arknode.protocol.block import BlockContents
-    from arknode.protocol.offboard import Order, Ownership
     from arknode.protocol.outpoint import Outpoint
     from arknode.protocol.psbt import Psbt
     from arknode.protocol.tx import Tx
 
+Port = TypeVar("Port")
 Keep = Callable[["IndexedVtxo"], bool]
 Proof = tuple["Psbt", str]
 """A signed intent proof, and the exact message that it signs."""
@@ -133,12 +133,8 @@ class Operator(Protocol):
 
     def pending_transfers(self, proof: Proof) -> tuple[Cosigned, ...]: ...
 
-    def prepare_offboard(
-        self, order: Order, proofs: Sequence[Ownership]
-    ) -> tuple[Tx, tuple[Outpoint, ...]]:
-        """The unsigned transaction, and the connector that it names for each input."""
-
-    def finish_offboard(self, txid: str, forfeits: Sequence[Psbt]) -> Tx: ...
+    def extension(self, port: Callable[..., Port]) -> Port:
+        """The calls that one flow makes of the operator, as that flow's own port."""
 
     def vtxos_at(self, outpoints: Sequence[Outpoint]) -> tuple[IndexedVtxo, ...]:
         """Those of the outpoints that the indexer knows."""

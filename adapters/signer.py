@@ -16,9 +16,9 @@ from arknode.protocol.embit_bridge import has_native_secp256k1
 from arknode.protocol.errors import SignatureError
 from arknode.protocol.keys import RECEIVE, Account
 from arknode.protocol.network import Network
-from arknode.protocol.offboard import Order, ownership_digest
 from arknode.protocol.package import seal_digest
 from arknode.protocol.psbt import Psbt
+from arknode.protocol.statement import Statement
 
 log = logging.getLogger("arknode")
 
@@ -52,9 +52,8 @@ class SeedSigner:
             for request in psbt.sign_requests(keys, indexes)
         )
 
-    def prove_ownership(self, order: Order, keys: Sequence[KeyRef]) -> tuple[bytes, ...]:
-        digest = ownership_digest(order.output, order.inputs)
-        return tuple(self._sign(key, digest) for key in keys)
+    def attest(self, statement: Statement, keys: Sequence[KeyRef]) -> tuple[bytes, ...]:
+        return tuple(self._sign(key, statement.digest) for key in keys)
 
     def seal(self, request: Seal) -> bytes:
         return self._sign(SEAL_KEY, seal_digest(request.content_hash))

@@ -84,8 +84,8 @@ class Node(
         """
         path, actors, flows = Path(directory).expanduser(), tuple(actors), tuple(flows)
         # Before there is a wallet that a second try would run into.
-        brought = [actor for flow in flows for actor in flow.actors(policy or Policy())]
-        guests.check_actors([*brought, *actors], own_kinds())
+        brought = Extensions(actors, flows=flows).all_actors(policy or Policy())
+        guests.check_actors(brought, own_kinds())
         if not flows:  # A flow makes its handlers only once there is a wallet.
             guests.check_handlers(actors, guests.merge_handlers(handlers or {}))
         policy = policy and checked(policy)
@@ -130,7 +130,7 @@ class Node(
         With `automatic=False` it neither listens for payments nor refreshes unasked.
         """
         path = Path(directory).expanduser()
-        extensions = Extensions(actors, handlers or {}, exit_resolvers, tuple(flows))
+        extensions = Extensions(tuple(actors), handlers or {}, exit_resolvers, tuple(flows))
         node = cls(LocalLink(path, passphrase, automatic, policy, extensions))
         shutdown.close_at_exit(node)
         return node

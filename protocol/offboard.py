@@ -9,12 +9,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from . import schnorr
-from .encoding import compact_size, sized, tagged_hash
+from .encoding import compact_size, sized
 from .errors import ProtocolError, SignatureError, VerificationError
 from .forfeit import Connector
 from .onchain import fee_at
 from .outpoint import Outpoint
 from .script import is_p2tr
+from .statement import Statement
 from .taproot import Leaf, TapTree
 from .tx import ANCHOR, TRUC_VERSION, Tx, TxIn, TxOut
 
@@ -26,7 +27,6 @@ BLOCK_SECONDS = 600
 
 _CONNECTOR_VOUT = 1
 _MILLION = 1_000_000
-_OWNERSHIP_TAG = "arknode/offboard-ownership"
 
 
 class Unspent(enum.IntEnum):
@@ -129,11 +129,11 @@ def sort_inputs(inputs: Iterable[Outpoint]) -> tuple[Outpoint, ...]:
     return ordered
 
 
-def ownership_digest(output: TxOut, inputs: Iterable[Outpoint]) -> bytes:
+def ownership(output: TxOut, inputs: Iterable[Outpoint]) -> Statement:
     """What each input's owners sign. It covers the whole request, so it is no use in another."""
     ordered = sort_inputs(inputs)
     listed = compact_size(len(ordered)) + b"".join(sized(i.encode()) for i in ordered)
-    return tagged_hash(_OWNERSHIP_TAG, output.serialize() + listed)
+    return Statement("offboard-ownership", output.serialize() + listed)
 
 
 def verify_ownership(

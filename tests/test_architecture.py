@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from arknode.actors.policy import Policy
 from arknode.dump.machines import MACHINES
 from arknode.engine.wiring import own_actors
@@ -25,6 +27,17 @@ def test_the_table_of_owners_names_every_kind_of_actor():
     cells = re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
     named = {kind for cell in cells for kind in re.findall(r"`(\w+)[^`]*`", cell)}
     assert named == {actor.kind for actor in own_actors(Policy())}
+
+
+@pytest.mark.parametrize("flow", ["channel", "offboard"])
+def test_at_most_six_files_outside_a_flow_name_it(flow):
+    """The devnet, its command and the simulator play the other side, so they do not count."""
+    folders = ("protocol", "messages", "storage", "actors", "adapters", "node")
+    files = (path for folder in folders for path in (PAGE.parent / folder).rglob("*.py"))
+    texts = {str(path.relative_to(PAGE.parent)): path.read_text().lower() for path in files}
+    others = [name for name in texts if flow not in name and "devnet" not in name]
+    naming = [name for name in others if flow in texts[name]]
+    assert 0 < len(naming) <= 6, naming
 
 
 if __name__ == "__main__":

@@ -13,9 +13,9 @@ from arknode.messages.coins import KeyRef
 from arknode.messages.packages import Seal
 from arknode.protocol.branch import Branch
 from arknode.protocol.intent import IntentKind, IntentMessage, build_proof
-from arknode.protocol.offboard import Order
 from arknode.protocol.onchain import Draft
 from arknode.protocol.psbt import Psbt, SignRequest
+from arknode.protocol.statement import Statement
 from arknode.protocol.tx import Tx, TxOut
 from arknode.storage.store import Store
 
@@ -53,8 +53,8 @@ class Signer(Protocol):
         where it is derived.
         """
 
-    def prove_ownership(self, order: Order, keys: Sequence[KeyRef]) -> tuple[bytes, ...]:
-        """Each key's signature of an offboard's inputs and output."""
+    def attest(self, statement: Statement, keys: Sequence[KeyRef]) -> tuple[bytes, ...]:
+        """Each key's signature of it, which can spend nothing."""
 
     def seal(self, request: Seal) -> bytes:
         """The signature by which a package is known for this wallet's own."""

@@ -7,6 +7,7 @@ from functools import partial
 
 from arknode.actors.books.stranded import published
 from arknode.actors.effects.environment import Environment
+from arknode.actors.offboard.port import Offboards
 from arknode.actors.ports import ChainRejected, OperatorRefused
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import spend_of
@@ -25,7 +26,7 @@ from arknode.messages.offboard import (
 from arknode.messages.round import Input
 from arknode.messages.runtime import Effect, Problem
 from arknode.protocol.errors import VerificationError
-from arknode.protocol.offboard import Ownership
+from arknode.protocol.offboard import Ownership, ownership
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 
@@ -51,10 +52,11 @@ def _register(env: Environment, step: Register, _: Emit) -> Registered | Rejecte
 
 
 def _prepare(env: Environment, step: Prepare, _: Emit) -> Prepared | Visible | Rejected:
-    signatures = env.signer.prove_ownership(step.order, [coin.lock.key for coin in step.coins])
+    claim = ownership(step.order.output, step.order.inputs)
+    signatures = env.signer.attest(claim, [coin.lock.key for coin in step.coins])
     proofs = list(map(_proof, step.coins, signatures))
     try:
-        tx, connectors = env.operator.prepare_offboard(step.order, proofs)
+        tx, connectors = env.operator.extension(Offboards).prepare(step.order, proofs)
     except OperatorRefused as refusal:
         answer = _adoption(env, step, refusal)
         if isinstance(answer, Rejected) and step.remembered:
@@ -83,7 +85,8 @@ def _finish(env: Environment, step: Finish, _: Emit) -> Finished | Visible | Rej
     pairs = zip(step.forfeits, step.coins, strict=True)
     forfeits = [env.signed(forfeit, [coin], [0]) for forfeit, coin in pairs]
     try:
-        return Finished(step.txid, env.operator.finish_offboard(step.txid, forfeits).serialize())
+        signed = env.operator.extension(Offboards).finish(step.txid, forfeits)
+        return Finished(step.txid, signed.serialize())
     except OperatorRefused as refusal:
         return _adoption(env, step, refusal)
 

@@ -10,7 +10,7 @@ DIAGRAM = Diagram(
     {
         "Live": "spendable",
         "Expired": "only a round can recover it",
-        "PendingForfeit": "reserved for a round or an offboard",
+        "PendingForfeit": "reserved, to be given up for a forfeit",
         "Forfeiting": "its forfeit may be signed",
         "Forfeited": "given up for a confirmed transaction",
         "Spending": "reserved for a payment",

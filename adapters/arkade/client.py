@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from typing import cast
 
-from arknode.actors.ports import IndexerPrivate, Keep, Proof, Stream
-from arknode.adapters.arkade import offboard, parse
+from arknode.actors.ports import IndexerPrivate, Keep, Port, Proof, Stream
+from arknode.adapters.arkade import extensions, parse
 from arknode.adapters.arkade.indexer import Indexer
 from arknode.adapters.arkade.session import (
     FORFEITS,
@@ -21,11 +22,9 @@ from arknode.adapters.fields import Value
 from arknode.adapters.transport import Transport
 from arknode.messages.operator import BatchEvent, Cosigned, IndexedVtxo, ScriptEvent, Terms
 from arknode.protocol.errors import ProtocolError
-from arknode.protocol.offboard import PREFIX, Order, Ownership
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.psbt_fields import PsbtInput
-from arknode.protocol.tx import Tx
 
 
 class ArkadeClient:
@@ -36,7 +35,7 @@ class ArkadeClient:
         self._indexer = Indexer(self._session)
 
     def terms(self) -> Terms:
-        terms = self._session.get(INFO, (), parse.terms)
+        terms = self._session.get(INFO, (), _terms)
         self._session.digest = terms.digest
         return terms
 
@@ -79,15 +78,9 @@ class ArkadeClient:
     def pending_transfers(self, proof: Proof) -> tuple[Cosigned, ...]:
         return self._session.post("/v1/tx/pending", {"intent": intent_json(proof)}, parse.pending)
 
-    def prepare_offboard(
-        self, order: Order, proofs: Sequence[Ownership]
-    ) -> tuple[Tx, tuple[Outpoint, ...]]:
-        body = offboard.prepare_body(order, proofs)
-        return self._session.post(f"{PREFIX}/prepare", body, offboard.prepared)
-
-    def finish_offboard(self, txid: str, forfeits: Sequence[Psbt]) -> Tx:
-        body = {"txid": txid, "signedForfeitTxs": _in_base64(forfeits)}
-        return self._session.post(f"{PREFIX}/finish", body, offboard.finished)
+    def extension(self, port: Callable[..., Port]) -> Port:
+        (found,) = (each for each in extensions.known() if each.port is port)
+        return cast("Port", found.client(self._session))
 
     def vtxos_at(self, outpoints: Sequence[Outpoint]) -> tuple[IndexedVtxo, ...]:
         return self._indexer.vtxos_at(outpoints)
@@ -134,6 +127,13 @@ class ArkadeClient:
 
     def _tell(self, path: str, **body: object) -> None:
         self._session.post(path, body, Value.mapping)
+
+
+def _terms(info: Value) -> Terms:
+    terms = parse.terms(info)
+    for extension in extensions.known():
+        terms = extension.with_offer(terms, info)
+    return terms
 
 
 def _in_hex(by_txid: Mapping[str, bytes]) -> dict[str, str]:

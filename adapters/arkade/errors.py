@@ -20,7 +20,7 @@ _REJECTIONS = {3, 5}  # Invalid argument, and not found.
 # The indexer gives these no code of their own, so their text is all there is.
 _NEEDS_PROOF = re.compile(r"missing auth|auth token|auth not configured")
 _UNKNOWN_VTXO = "vtxo not found"
-# A proxy may strip the details, and some facts are only ever in the text. The offboard extension's
+# A proxy may strip the details, and some facts are only ever in the text. An extension's
 # four-digit codes can free coins that are signed away, so those count only in the details.
 _HEADLINE = re.compile(r"(?:rpc error: code = \w+ desc = )?([A-Z][A-Z0-9_]+) \(([0-9]{1,3})\): ")
 _FACTS = {

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from arknode.adapters.arkade import offboard
 from arknode.adapters.fields import MAX_ITEMS, MAX_UINT32, Value, one_line
 from arknode.messages.operator import (
     BatchEvent,
@@ -65,7 +64,6 @@ def terms(info: Value) -> Terms:
         ),
         digest=digest(info),
         version=one_line(info["version"].or_("").text(), 64),
-        offboard=offboard.offer(info),
         schedule=_schedule(info["scheduledSession"].or_({})),
     )
 

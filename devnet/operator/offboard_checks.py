@@ -71,7 +71,7 @@ def spendable(context: Context, outpoint: Outpoint) -> Vtxo:
 
 def check_proofs(context: Context, order: Order, proofs: Sequence[Fields]) -> None:
     _check_proof_count(order, proofs)
-    digest = offboard.ownership_digest(order.output, order.inputs)
+    digest = offboard.ownership(order.output, order.inputs).digest
     for outpoint, fields in zip(order.inputs, proofs, strict=True):
         with refusing(Code.OFFBOARD_INVALID_PROOF, f"the proof for {outpoint}"):
             proof = Ownership(

@@ -51,6 +51,10 @@ class OperatorInfo:
     example_fees: dict[str, int]
     """For 100,000 sat: to board, to refresh when new and when due, and to leave when due."""
 
+    @property
+    def ways_on_chain(self) -> tuple[str, ...]:
+        return ("at once", "in a round") if self.offboard else ("in a round",)
+
     def as_json(self) -> Json:
         return as_json(self)
 

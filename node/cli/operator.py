@@ -46,7 +46,7 @@ def operator() -> None:
         "boarding delay": delay(terms.boarding_delay),
         "a batch takes": _span(terms.session_seconds),
         "next session": f"{when(terms.next_session)}, then every {_span(period)}" if period else "",
-        "paying on chain": "at once, or in a round" if terms.offboard else "in a round",
+        "paying on chain": ", or ".join(terms.ways_on_chain),
         f"fees on {sats(EXAMPLE_SATS)}": [
             f"{sats(fee)} {_EXAMPLES[name]}" for name, fee in terms.example_fees.items()
         ],

@@ -18,7 +18,3 @@ class Machine(Diagram):
 
 
 MACHINES = tuple(Machine(*astuple(diagram)) for diagram in own_flows().diagrams)
-VTXO, ROUND, TRANSFER, OFFBOARD, EXIT = (
-    next(machine for machine in MACHINES if machine.kind == kind)
-    for kind in ("vtxo", "round", "transfer", "offboard", "exit")
-)

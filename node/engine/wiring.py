@@ -29,10 +29,13 @@ from arknode.storage.store import Store
 class Extensions:
     """A host program's own actors, effect handlers, exit policies and flows."""
 
-    actors: Iterable[DurableActor] = ()
+    actors: Sequence[DurableActor] = ()
     handlers: Mapping[type[Effect], Handler] = field(default_factory=dict)
     exit_resolvers: Iterable[ExitResolver] = ()
     flows: Sequence[Flow] = ()
+
+    def all_actors(self, policy: Policy) -> list[DurableActor]:
+        return [*(actor for flow in self.flows for actor in flow.actors(policy)), *self.actors]
 
     def all_flows(self) -> Flows:
         return Flows((*own_flows(), *self.flows))
@@ -72,7 +75,7 @@ def assemble(
     extensions = extensions or Extensions()
     flows = extensions.all_flows()
     actors = [*flows.actors(env.policy), *extensions.actors]
-    guests.check_actors(actors[len(own_kinds()) :], own_kinds())
+    guests.check_actors(extensions.all_actors(env.policy), own_kinds())
     handlers = guests.merge_handlers(*(flow.handlers(env) for flow in flows), extensions.handlers)
     guests.check_handlers(actors, handlers)
     exiter = next(actor for actor in actors if isinstance(actor, Exiter))

@@ -4,6 +4,7 @@ import json
 from functools import partial
 from hashlib import sha256
 
+from arknode.actors.offboard.port import Offboards
 from arknode.adapters.arkade import ArkadeClient
 from arknode.adapters.bitcoind import BitcoindChain
 from arknode.adapters.esplora import EsploraChain
@@ -105,8 +106,8 @@ def operator_replies():
         lambda client: client.virtual_txs([ark_tx.txid]),
         lambda client: client.ancestors(COIN, None, 100),
         lambda client: client.ancestors(COIN, said.PROOF, 100),
-        lambda client: client.prepare_offboard(order, []),
-        lambda client: client.finish_offboard(BARE.txid, []),
+        lambda client: client.extension(Offboards).prepare(order, []),
+        lambda client: client.extension(Offboards).finish(BARE.txid, []),
     )
     refuse = partial(refusal, ArkadeClient, lambda client: client.ack("i"), 400)
     statuses = (said.STALE_DIGEST, said.status(3, "no", 999, "NEW", vtxo_outpoint=str(COIN)))

@@ -78,12 +78,12 @@ def test_inputs_are_few_distinct_and_in_one_order():
 def test_ownership_proof_serves_one_request_and_one_owner():
     inputs, script = [outpoint(0), outpoint(1)], coin().output.script
     together, alone = map(coin().tree.leaf, coin().tree.scripts)
-    digest = offboard.ownership_digest(PAYOUT, inputs)
+    digest = offboard.ownership(PAYOUT, inputs).digest
     proof, operator = [sign(OWNER, digest)], [b"\x02" + OPERATOR]
     offboard.verify_ownership(digest, script, together, proof, operator)
     for faulty in [
-        (offboard.ownership_digest(PAYOUT, inputs[:1]), script, together, proof),
-        (offboard.ownership_digest(TxOut(40_000, CHANGE), inputs), script, together, proof),
+        (offboard.ownership(PAYOUT, inputs[:1]).digest, script, together, proof),
+        (offboard.ownership(TxOut(40_000, CHANGE), inputs).digest, script, together, proof),
         (digest, CHANGE, together, proof),
         (digest, script, alone, proof),
         (digest, script, together, []),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from arknode.adapters.arkade.offboard import prepare_body
+from arknode.adapters.arkade.extensions.offboard import prepare_body
 from arknode.devnet.chain import BlockRefused
 from arknode.devnet.clock import ManualClock
 from arknode.devnet.errors import DevnetError
@@ -31,7 +31,7 @@ def request(client, coins, script=MINE, fee=FEE, **changes):
     coins = sorted(coins, key=lambda coin: (coin.outpoint.txid, coin.outpoint.vout))
     output = TxOut(sum(coin.amount for coin in coins) - fee, script)
     order = Order(tuple(coin.outpoint for coin in coins), output, 1.0, True)
-    signature = schnorr.sign(client.secret, offboard.ownership_digest(output, order.inputs))
+    signature = schnorr.sign(client.secret, offboard.ownership(output, order.inputs).digest)
     proofs = [Ownership(coin.tree, coin.leaf_script, (signature,)) for coin in coins]
     return prepare_body(order, proofs) | changes
 

@@ -10,7 +10,7 @@ import pytest
 from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import deadlines
 from arknode.actors.vtxo import machine as lifecycle
-from arknode.dump.machines import EXIT, MACHINES, ROUND, TRANSFER, VTXO
+from arknode.dump.machines import MACHINES
 from arknode.messages import coins, exit, round_state
 from arknode.messages import vtxo as events
 from arknode.messages.codec import RECORDS
@@ -20,6 +20,9 @@ from arknode.storage.coins import VTXOS
 from arknode.storage.exits import ENDED_JOBS, JOBS
 from arknode.storage.traces import TURNS
 from tests.books import DAY, outside_address
+
+BY_KIND = {machine.kind: machine for machine in MACHINES}
+VTXO, ROUND, TRANSFER, EXIT = (BY_KIND[kind] for kind in ("vtxo", "round", "transfer", "exit"))
 
 
 def test_each_diagram_has_exactly_the_states_of_its_machine():
