@@ -1,0 +1,87 @@
+"""Whether a wallet needs attention. The cost does not grow with the number of its VTXOs.
+
+Each module here is a family of alerts: one function from a `Subject`, listed in `_FAMILIES`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import islice
+
+from arknode.actors.policy import Policy
+from arknode.actors.rules.expiry import Urgency, urgency
+from arknode.api.health import expiry, fees, holds, process, servers, work
+from arknode.api.health.alert import SAMPLE, Alert, Level, Subject
+from arknode.api.views import Json, as_json
+from arknode.engine.link import Link
+from arknode.home import config
+from arknode.messages.errors import ArknodeError
+from arknode.storage.actions import OPEN
+from arknode.storage.balance import LIVE_CATEGORIES, Balance, Category, expiry_time, read_balance
+from arknode.storage.coins import coins_in
+from arknode.storage.runtime import DEAD
+from arknode.storage.wallet import TIP
+
+__all__ = ["Alert", "Health", "Level", "examine"]
+
+_FAMILIES = (
+    process.alerts,
+    servers.alerts,
+    holds.alerts,
+    work.alerts,
+    expiry.alerts,
+    fees.alerts,
+)
+_LIVE = (*LIVE_CATEGORIES, Category.ASKING, Category.RESERVED)
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    alerts: tuple[Alert, ...]
+    """The gravest first."""
+    running: bool
+    balance: Balance
+    pending: int
+    dead_letters: int
+    height: int
+    next_expiry: int | None
+    at: int
+
+    @property
+    def level(self) -> Level:
+        return self.alerts[0].level if self.alerts else Level.OK
+
+    @property
+    def ok(self) -> bool:
+        """Nothing is critical. There may be warnings."""
+        return self.level is not Level.CRITICAL
+
+    def as_json(self) -> Json:
+        summary = {"ok": self.ok, "level": self.level.value}
+        return {**summary, **as_json(self), "balance": self.balance.as_json()}
+
+
+def examine(link: Link) -> Health:
+    running, now = link.is_running(), link.now()
+    policy, alerts = _policy(link)
+    with link.store.read() as view:
+        balance, time = read_balance(view, now), expiry_time(view, now)
+        categories = (islice(coins_in(view, category), SAMPLE) for category in _LIVE)
+        coins = [coin.vtxo for category in categories for coin in category]
+        coins = [vtxo for vtxo in coins if urgency(vtxo, time, policy) < Urgency.EXPIRED]
+        subject = Subject(link, view, policy, running, now, time, balance, coins)
+        alerts += [alert for family in _FAMILIES for alert in family(subject)]
+        pending, dead = OPEN.count(view), DEAD.count(view)
+        height = TIP.need(view).header.block.height
+    alerts.sort(key=lambda alert: -list(Level).index(alert.level))
+    first = min((vtxo.expires_at for vtxo in coins if vtxo.expires_at > time), default=None)
+    return Health(tuple(alerts), running, balance, pending, dead, height, first, int(now))
+
+
+def _policy(link: Link) -> tuple[Policy, list[Alert]]:
+    if inside := link.inside():
+        return inside[1], []
+    try:
+        return config.load(link.directory).policy, []
+    except ArknodeError as error:
+        return Policy(), [Alert(Level.CRITICAL, error.code, error.message)]

@@ -1,0 +1,25 @@
+"""What keeps the wallet from spending, or from knowing all that it owns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from arknode.api.health.alert import Alert, Level, Subject
+from arknode.storage.backup import COPY, blind_spots, stale_problem
+from arknode.storage.balance import (
+    scan_problem,
+)
+from arknode.storage.scanner import halt_problem
+
+_RESTORED_SECONDS = 7 * 86_400
+
+
+def alerts(subject: Subject) -> Iterator[Alert]:
+    view, now = subject.view, subject.now
+    stale, copy = stale_problem(view), COPY.get(view)
+    for problem in filter(None, (halt_problem(view), stale)):
+        yield Alert(Level.CRITICAL, problem.code, problem.message)
+    if not stale and (incomplete := scan_problem(view)):
+        yield Alert(Level.WARNING, "scan_incomplete", f"{incomplete}; the balance may be too low")
+    if copy and not stale and now < copy.reconciled_at + _RESTORED_SECONDS:
+        yield Alert(Level.NOTICE, "restored", blind_spots(copy).message)

@@ -1,0 +1,63 @@
+"""The operator and the chain source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from arknode.actors.books.passes import progress_of
+from arknode.actors.policy import Policy
+from arknode.api.health.alert import Alert, Level, Subject
+from arknode.messages.exit import EXIT, Exiting
+from arknode.messages.fraud import FRAUD
+from arknode.messages.receiver import RECEIVER, Receiving
+from arknode.messages.scanner import SCANNER
+from arknode.messages.wallet import WALLET
+from arknode.storage.exits import JOBS
+from arknode.storage.fraud import is_watching
+from arknode.storage.runtime import STATES
+from arknode.storage.scanner import FEE_TOPIC, OWED, UNLEARNT, unlearnt_problems
+from arknode.storage.txn import View
+
+_LOST_STREAMS = 2
+"""One reconnection is routine."""
+
+
+def alerts(subject: Subject) -> Iterator[Alert]:
+    yield from _servers(subject.view)
+    yield from _unlearnt(subject.view, subject.policy)
+
+
+def _servers(view: View) -> Iterator[Alert]:
+    """As each reader last found them. No request is made."""
+    listing, terms = progress_of(view, RECEIVER), progress_of(view, WALLET).problem
+    if terms and terms.is_outage and listing.finished:
+        terms = None  # The terms are fetched rarely, so the listing has the later word.
+    found = {p.code: p.message for p in (terms, listing.problem) if p}
+    stream = STATES.get(view, RECEIVER)
+    if isinstance(stream, Receiving) and not stream.listening and stream.reconnects > _LOST_STREAMS:
+        found.setdefault("operator_unreachable", "the operator's event stream keeps failing")
+    if problem := progress_of(view, SCANNER).problem:
+        found[problem.code] = problem.message
+    for code, message in found.items():
+        yield Alert(Level.CRITICAL, code, message)
+
+
+def _unlearnt(view: View, policy: Policy) -> Iterator[Alert]:
+    """What a chain source that answers has left unanswered."""
+    if progress_of(view, SCANNER).problem:
+        return
+    problems, exiting = unlearnt_problems(view), STATES.get(view, EXIT)
+    if is_watching(view) and (problem := progress_of(view, FRAUD).problem):
+        problems.append(problem)
+    if isinstance(exiting, Exiting) and exiting.unlearnt and not JOBS.is_empty(view):
+        problems.append(exiting.unlearnt)
+    if problems:
+        yield Alert(Level.WARNING, "chain_incomplete", "; ".join(p.message for p in problems))
+    elif not OWED.is_empty(view):
+        text = "some on-chain addresses are yet to be asked about, so a deposit may not show"
+        yield Alert(Level.NOTICE, "chain_catching_up", text)
+    if (problem := UNLEARNT.get(view, FEE_TOPIC)) and policy.fallback_fee_rate:
+        yield Alert(Level.NOTICE, "no_fee_rate", problem.message)
+    elif problem:
+        text = f"{problem.message}. Until then no automatic exit can save a coin"
+        yield Alert(Level.WARNING, "no_fee_rate", text)
