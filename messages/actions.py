@@ -28,6 +28,18 @@ class Stage(enum.StrEnum):
     COMMITTED = "committed"  # Another party may hold a signature that spends its inputs.
 
 
+class Finality(enum.StrEnum):
+    """How safe a receipt is to credit."""
+
+    NONE = ""  # It is no receipt.
+    UNCONFIRMED = "unconfirmed"  # Its transaction, or a commitment under it, is in no block.
+    CONFIRMED = "confirmed"  # On chain, in a block that is not final yet.
+    PRECONFIRMED = "preconfirmed"  # Paid out of round, so it rests on the operator's word.
+    EXPIRED = "expired"  # Its batch has lapsed, so only the operator can give it back.
+    SETTLED = "settled"
+    LOST = "lost"
+
+
 class Kind(enum.StrEnum):
     DEPOSIT = "deposit"
     BOARD = "board"
@@ -132,6 +144,17 @@ class Action(Record):
     """What the operator asked for, where that was more than its fee programs gave here."""
     not_before: int = 0
     """When its last postponement ends."""
+    address: str = ""
+    """The address of ours that a receipt paid."""
+    paid_at: int = 0
+    """When a receipt was paid, which may be long before we noticed it at `created_at`."""
+    finality: Finality = Finality.NONE
+
+    @property
+    def paid_address(self) -> str:
+        """Ours for a receipt, and the payee's for a payment that has one."""
+        payees = {paid.address for paid in self.payments}
+        return self.address or (payees.pop() if len(payees) == 1 else "")
 
     @classmethod
     def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:
@@ -161,6 +184,10 @@ class Event(Record):
     message: str = ""
     return_address: str = ""
     """On `forward_final`, what was saved for the movement that first brought the coins."""
+    address: str = ""
+    paid_at: int = 0
+    """When its operation was paid or made. `at` is when we noticed."""
+    finality: Finality = Finality.NONE
 
 
 @record("action.ended")

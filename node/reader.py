@@ -56,14 +56,14 @@ class Reader(Inspection):
         """Every VTXO that counts in the balance, soonest expiry first."""
         now = self._link.now()
         with self._link.store.read() as view:
-            coins = [VtxoInfo.of(coin, expiry_time(view, now)) for coin in VTXOS.values(view)]
+            coins = [VtxoInfo.of(view, coin, expiry_time(view, now)) for coin in VTXOS.values(view)]
         return sorted(coins, key=lambda coin: (coin.expires_at, coin.outpoint))
 
     def onchain_coins(self) -> list[OnchainInfo]:
         now = self._link.now()
         with self._link.store.read() as view:
             return [
-                OnchainInfo.of(utxo, deposit_expiry(view, utxo, now), expiry_time(view, now))
+                OnchainInfo.of(view, utxo, deposit_expiry(view, utxo, now), expiry_time(view, now))
                 for utxo in UTXOS.values(view)
             ]
 

@@ -310,7 +310,8 @@ def _end(turn: Turn, action: Action, event: str) -> Action:
 def _announce(turn: Turn, action: Action, kind: str) -> None:
     problem = action.problem or Problem("", "")
     event = Event(0, kind, 0, action.id, action.amount, action.label, action.key, action.outputs)
-    emit(turn, replace(event, code=problem.code, message=problem.message))
+    event = replace(event, address=action.paid_address, paid_at=action.paid_at or action.created_at)
+    emit(turn, replace(event, code=problem.code, message=problem.message, finality=action.finality))
 
 
 def _fingerprint(request: Request) -> bytes:

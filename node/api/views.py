@@ -7,9 +7,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from arknode.messages.actions import Action, Kind, Payment, Status
-from arknode.messages.coins import Coin, Expired, Live, Utxo
+from arknode.messages.actions import Action, Finality, Kind, Payment, Status
+from arknode.messages.coins import Coin, Expired, Live, Lock, Utxo
 from arknode.messages.runtime import Problem
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage.actions import ACTIONS
+from arknode.storage.txn import View
+from arknode.storage.wallet import IDENTITY
 
 Json = dict[str, Any]
 
@@ -44,10 +48,17 @@ class Movement:
     raw_tx: bytes
     cursor: int
     """Give it to `history(before=)` for the next page."""
+    address: str = ""
+    """The address that was paid: ours for a receipt, and the payee's for a payment that has one."""
+    paid_at: int = 0
+    """When a receipt was paid; `created_at` is when we noticed it. For the rest they are equal."""
+    finality: Finality = Finality.NONE
+    """How safe a receipt is to credit."""
 
     @classmethod
     def of(cls, action: Action) -> Movement:
         own = {"waiting_for": action.parked, "cursor": action.seq, "skipped": dict(action.skipped)}
+        own |= {"address": action.paid_address, "paid_at": action.paid_at or action.created_at}
         names = (field.name for field in dataclasses.fields(cls) if field.name not in own)
         return cls(**{name: getattr(action, name) for name in names}, **own)  # type: ignore[arg-type]
 
@@ -82,9 +93,13 @@ class VtxoInfo:
     dispute: str
     assets: dict[str, int] = dataclasses.field(default_factory=dict, hash=False)
     """The amount of each asset that it carries, by id. Payments leave such a coin alone."""
+    address: str = ""
+    label: str = ""
+    paid_at: int = 0
+    """When it was paid or made; `created_at` is when we noticed it."""
 
     @classmethod
-    def of(cls, coin: Coin, now: int) -> VtxoInfo:
+    def of(cls, view: View, coin: Coin, now: int) -> VtxoInfo:
         vtxo = coin.vtxo
         lapsed = isinstance(coin.state, Live) and 0 < vtxo.expires_at <= now
         name = type(Expired() if lapsed else coin.state).__name__
@@ -100,6 +115,8 @@ class VtxoInfo:
             coin.holder,
             str(vtxo.dispute),
             dict(vtxo.assets),
+            *_address_and_label(view, vtxo.lock),
+            _times(view, vtxo.outpoint, vtxo.created_at)[0],
         )
 
     def as_json(self) -> Json:
@@ -116,9 +133,14 @@ class OnchainInfo:
     state: str
     """`unconfirmed`, `confirmed`, `reserved`, or for a deposit past its timelock `expired`."""
     expires_at: int | None
+    address: str = ""
+    label: str = ""
+    paid_at: int = 0
+    created_at: int = 0
+    """When we noticed it. For our own change both times are its block's, or zero until then."""
 
     @classmethod
-    def of(cls, utxo: Utxo, expiry: int | None, now: int) -> OnchainInfo:
+    def of(cls, view: View, utxo: Utxo, expiry: int | None, now: int) -> OnchainInfo:
         state = "unconfirmed" if utxo.block is None else "confirmed"
         state = "expired" if expiry is not None and expiry <= now else state
         return cls(
@@ -127,10 +149,29 @@ class OnchainInfo:
             utxo.lock.purpose,
             "reserved" if utxo.holder else state,
             expiry,
+            *_address_and_label(view, utxo.lock),
+            *_times(view, utxo.outpoint, utxo.block.time if utxo.block else 0),
         )
 
     def as_json(self) -> Json:
         return as_json(self)
+
+
+def _address_and_label(view: View, lock: Lock) -> tuple[str, str]:
+    from arknode.actors.scripts import address_of, find_own  # Most readers do without.
+
+    own = find_own(view, lock.script)
+    return address_of(lock, IDENTITY.need(view).network), own.label if own else ""
+
+
+def _times(view: View, outpoint: Outpoint, otherwise: int) -> tuple[int, int]:
+    """When a coin was paid, and when we noticed it."""
+    from arknode.actors.books.holdings import receipt_id
+
+    receipt = ACTIONS.get(view, receipt_id(outpoint))
+    if receipt is None:
+        return otherwise, otherwise
+    return receipt.paid_at or receipt.created_at, receipt.created_at
 
 
 def as_json(value: Any) -> Json:
