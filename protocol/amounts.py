@@ -14,6 +14,7 @@ import unicodedata
 from typing import Literal
 
 from .errors import ProtocolError
+from .text import shown
 from .tx import MAX_MONEY
 
 SATS_PER_BTC = 100_000_000
@@ -44,7 +45,7 @@ class AmountError(ProtocolError):
 
 def parse_amount(text: str, unit: Unit = "sat") -> int:
     """Sats from typed text. `unit` is that of a bare number; a written unit overrides it."""
-    tidy = " ".join(text.split()).lower()
+    tidy = " ".join(text.split(maxsplit=_MAX_LENGTH)).lower()
     try:
         parts = _NUMBER_AND_UNIT.fullmatch(tidy) if len(tidy) <= _MAX_LENGTH else None
         if not parts or (parts[2] and parts[2] not in _UNITS):
@@ -61,7 +62,7 @@ def unit_named(word: str) -> Unit | None:
 def format_btc(sats: int) -> str:
     """The exact decimal in bitcoin, without trailing zeros."""
     if not 0 <= sats <= MAX_MONEY:
-        raise AmountError(f"{sats} sats is not an amount of bitcoin")
+        raise AmountError(f"{shown(sats)} sats is not an amount of bitcoin")
     whole, fraction = divmod(sats, SATS_PER_BTC)
     return f"{whole}.{fraction:08d}".rstrip("0").rstrip(".")
 

@@ -20,6 +20,10 @@ from .uri import MAX_LENGTH, Destination, parse_destination, tidy_label
 
 MAX_FILE_SIZE = 4 * 2**20
 MAX_FILLED_CELLS = 1_000
+MAX_RECIPIENTS = 10_000
+MAX_LINES = 50_000
+MAX_HEAD = 40_000
+"""The characters within which the table must start. Telling titles from headings is slow."""
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ADDRESS_LIKE = re.compile(r"(?i:bitcoin:)\S+|[A-Za-z0-9]{26,}")
@@ -58,16 +62,20 @@ def parse_recipients(
     data: bytes, network: Network, operator_keys: Collection[bytes]
 ) -> tuple[Recipient, ...]:
     text = _decode(data)
-    delimiter = _find_delimiter(text)
+    if len(text) > MAX_HEAD and not re.search("[A-Za-z0-9]{26}", text[:MAX_HEAD]):
+        raise RecipientsError(f"the file has no address in its first {MAX_HEAD} characters")
+    delimiter = _find_delimiter(text[: MAX_HEAD + MAX_LENGTH])
     rows = [(number, cells) for number, cells in _rows(text, delimiter) if not _is_blank(cells)]
     layout, first = _find_table(rows)
+    if len(rows) - first > MAX_RECIPIENTS:
+        raise RecipientsError(f"the file has more than {MAX_RECIPIENTS} recipients: split it")
     recipients = []
     for number, cells in rows[first:]:
         with _naming_row(number):
             _check_shape(cells, layout, delimiter)
             destination = parse_destination(_cell(cells, layout.address), network, operator_keys)
             amount = _amount(cells, layout, destination)
-        label = tidy_label(_cell(cells, layout.label)) or destination.label
+        label = _label(_cell(cells, layout.label)) or destination.label
         recipients.append(Recipient(number, destination, amount, label))
     if not recipients:
         raise RecipientsError("the file has no recipients; write one 'address,amount' on each row")
@@ -94,6 +102,9 @@ def _decode(data: bytes) -> str:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    text = text.rstrip(f"{delimiter}\r\n")  # A spreadsheet may save all its million empty rows.
+    if max(text.count("\n"), text.count("\r")) >= MAX_LINES:
+        raise RecipientsError(f"the file has more than {MAX_LINES} lines: split it")
     # Closing quotes may be padded too, which a strict reader would refuse.
     text = re.sub(rf'" +(?={re.escape(delimiter)}|\r|\n|\Z)', '"', text)
     lines = io.StringIO(text, newline=None)
@@ -102,13 +113,13 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     try:
         for number, cells in enumerate(reader, 1):
             _check_size(number, cells)
-            yield number, [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
+            yield number, list(map(str.strip, cells))
     except csv.Error as error:
         raise RecipientsError(f"row {number + 1}: check its quotes ({error})") from None
 
 
 def _check_size(number: int, cells: list[str]) -> None:
-    """Normalizing a cell, and matching headings to columns, both take quadratic time."""
+    """Matching a number, and matching headings to columns, both take quadratic time."""
     if max(map(len, cells), default=0) > MAX_LENGTH:
         raise RecipientsError(f"row {number}: a cell is longer than {MAX_LENGTH} characters")
     if _is_too_wide(cells):
@@ -217,6 +228,11 @@ def _is_title(cells: list[str]) -> bool:
 
 def _cell(cells: list[str], column: int | None) -> str:
     return cells[column] if column is not None and column < len(cells) else ""
+
+
+def _label(cell: str) -> str:
+    """Normalizing takes quadratic time, and no payment takes so long a label anyway."""
+    return tidy_label(unicodedata.normalize("NFC", cell) if len(cell) < 512 else cell)
 
 
 def _check_shape(cells: list[str], layout: _Layout, delimiter: str) -> None:

@@ -1,4 +1,4 @@
-"""A file's bytes as text."""
+"""A file's bytes as text, and a caller's value as text."""
 
 from collections.abc import Sequence
 
@@ -15,3 +15,12 @@ def decode_text(data: bytes, encodings: Sequence[str] = UNICODE) -> str:
         data, include_encodings=encodings, max_bytes=len(data) + 1, no_match_encoding="utf-8"
     )
     return data.decode(found["encoding"] or "utf-8")  # It names none for control codes.
+
+
+def shown(value: object, width: int = 40) -> str:
+    """A caller's value for a message. `repr` raises on an integer of thousands of digits."""
+    if isinstance(value, int) and value.bit_length() > 128:
+        return "a number of more than 38 digits"
+    if isinstance(value, str | bytes):
+        return repr(value[:width])[: width + 2]
+    return repr(value) if isinstance(value, int | float | None) else f"this {type(value).__name__}"

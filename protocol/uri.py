@@ -10,6 +10,7 @@ from .address import ArkAddress, is_ark_address, onchain_address, onchain_script
 from .amounts import AmountError, format_btc, parse_amount
 from .errors import AddressError
 from .network import Network
+from .text import shown
 
 MAX_LENGTH = 8_192
 
@@ -84,7 +85,7 @@ def payment_uri(
     if not ark and not onchain:
         raise AddressError("a payment URI needs an address", "invalid_uri")
     if amount is not None and amount <= 0:
-        raise AmountError(f"a payment URI cannot ask for {amount} sats")
+        raise AmountError(f"a payment URI cannot ask for {shown(amount)} sats")
     fields = {"amount": format_btc(amount) if amount else "", "label": label, "ark": ark}
     query = "&".join(f"{key}={quote(str(v), safe='')}" for key, v in fields.items() if v)
     return f"bitcoin:{onchain or ''}{'?' if query else ''}{query}"

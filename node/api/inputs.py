@@ -4,16 +4,31 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
 
 from arknode.messages.errors import InvalidInput
 from arknode.protocol.amounts import parse_amount
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.text import shown
 from arknode.protocol.tx import MAX_MONEY
 
 Amount = int | str
 """Sats, or text as people type it, such as "0.29 BTC"."""
 MAX_TEXT_BYTES = 256
+MAX_ITEMS = 100_000
+"""Of any list that a call takes."""
+
+T = TypeVar("T")
+
+
+def listed(given: Iterable[T], what: str, most: int = MAX_ITEMS) -> list[T]:
+    """Reads no further than its limit, since an iterable may be endless."""
+    items = list(islice(given, most + 1))
+    if len(items) > most:
+        raise InvalidInput(f"{what} has more than {most} items: split it", "too_large")
+    return items
 
 
 @contextlib.contextmanager
@@ -29,8 +44,8 @@ def sats(amount: Amount, what: str = "an amount", least: int = 1) -> int:
         with parsing():
             return 0 if least == 0 and amount.strip() == "0" else parse_amount(amount)
     if type(amount) is not int or not least <= amount <= MAX_MONEY:
-        message = f"{what} is a whole number of sats from {least}, such as 21000, not {amount!r}"
-        raise InvalidInput(message, "invalid_amount")
+        message = f"{what} is a whole number of sats from {least}, such as 21000, not "
+        raise InvalidInput(message + shown(amount), "invalid_amount")
     return amount
 
 
@@ -49,7 +64,7 @@ def outpoints(given: Iterable[str] | str | None) -> tuple[Outpoint, ...]:
 
 
 def leaves(given: Iterable[bytes]) -> tuple[bytes, ...]:
-    scripts = tuple(given) if isinstance(given, Iterable) else ()
+    scripts = tuple(listed(given, "a tree")) if isinstance(given, Iterable) else ()
     if not scripts or not all(isinstance(leaf, bytes) for leaf in scripts):
         raise InvalidInput("a custom tree is a list of leaf scripts, each as bytes")
     return scripts
@@ -66,6 +81,7 @@ def text(value: str | None, what: str) -> str:
         return ""
     if (
         not isinstance(value, str)
+        or len(value) > MAX_TEXT_BYTES
         or not value.isprintable()
         or len(value.encode()) > MAX_TEXT_BYTES
     ):

@@ -14,12 +14,15 @@ from arknode.home import files
 from arknode.home.layout import Directory
 from arknode.messages.actions import Payment
 from arknode.messages.coins import Purpose
-from arknode.messages.errors import InvalidInput
+from arknode.messages.errors import InvalidInput, Refused
 from arknode.messages.wallet import Commit, NewAddress, Route, Send
 from arknode.protocol.recipients import MAX_FILE_SIZE, parse_recipients
+from arknode.storage.actions import KEYS
+from arknode.storage.wallet import TERMS
 
 Recipients = Iterable[tuple[str, Amount | None] | tuple[str, Amount | None, str]]
 """Each an address or URI, an amount, and perhaps a label."""
+_OUTPUT_WEIGHT = 4 * (8 + 1 + 34)
 
 
 class Payments(Core):
@@ -43,7 +46,7 @@ class Payments(Core):
     ) -> Operation:
         """Pay an address, a URI or several recipients. A repeat under one `key` pays nothing."""
         route = Route.IN_ROUND if in_round else Route.DIRECT
-        request = Send(self._payments(to, amount, all), route, inputs.outpoints(vtxos), all)
+        request = Send(self._payments(to, amount, all, key), route, inputs.outpoints(vtxos), all)
         return self._submit(request, key, max_fee, dry_run, label)
 
     def prepare(
@@ -58,7 +61,7 @@ class Payments(Core):
         dry_run: bool = False,
     ) -> Operation:
         """Reserve coins and fix a payment's `outputs`. Nothing is signed until `commit`."""
-        payments = self._payments(to, amount, all)
+        payments = self._payments(to, amount, all, key)
         request = Send(payments, Route.PREPARED, inputs.outpoints(vtxos), all)
         return self._submit(request, key, None, dry_run, label)
 
@@ -77,7 +80,7 @@ class Payments(Core):
         return [(row.destination.text, row.amount, row.label) for row in rows]
 
     def _payments(
-        self, to: str | Recipients, amount: Amount | None, everything: bool
+        self, to: str | Recipients, amount: Amount | None, everything: bool, key: str | None = None
     ) -> tuple[Payment, ...]:
         rows: list[Any] = [(to, amount)]
         if not isinstance(to, str):
@@ -87,5 +90,10 @@ class Payments(Core):
         if not all(isinstance(row, tuple | list) and len(row) in (2, 3) for row in rows):
             raise InvalidInput("each recipient is an (address, amount) pair")
         with self._link.store.read() as view:
+            # Before each address is read. A repeat is answered even if the limit has since shrunk.
+            most = max(1, TERMS.need(view).max_weight // _OUTPUT_WEIGHT)
+            if len(rows) > most and not (key and KEYS.has(view, inputs.key(key))):
+                message = f"{len(rows)} recipients are too many at once: split the payment"
+                raise Refused(f"{message} into parts of under {most}", "too_large")
             to_payee = partial(payees.payment_to, view, self._link.now(view), everything=everything)
             return tuple(to_payee(*row) for row in rows)

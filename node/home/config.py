@@ -8,7 +8,6 @@ import json
 import math
 import os
 import re
-import reprlib
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from arknode.actors.policy import Policy
 from arknode.adapters.url import BaseUrl
 from arknode.home import files
 from arknode.messages.errors import InvalidInput
+from arknode.protocol.text import shown
 
 FILE = "arknode.toml"
 _MAX_FILE_SIZE = 65_536
@@ -187,8 +187,8 @@ def _checked(where: str, key: str, kind: str, value: object) -> object:
         "bool": "true or false",
         "int": f"a whole number from {least}",
     }
-    shown = "that" if "password" in key else reprlib.repr(value)
-    raise _invalid(f"{where} must be {wanted.get(kind, f'a number from {least}')}, not {shown}")
+    given = "that" if "password" in key else shown(value)
+    raise _invalid(f"{where} must be {wanted.get(kind, f'a number from {least}')}, not {given}")
 
 
 def url_list(where: str, value: object) -> tuple[str, ...]:
