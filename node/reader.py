@@ -19,6 +19,7 @@ from arknode.home.layout import SPARE_ADDRESSES, Directory
 from arknode.messages.actions import Kind, Status
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.protocol.network import Network
+from arknode.protocol.text import is_plain
 from arknode.storage.actions import ACTIONS, HISTORY, KEYS, OPEN
 from arknode.storage.balance import Balance, expiry_time, read_balance
 from arknode.storage.coins import UTXOS, VTXOS
@@ -123,9 +124,7 @@ class Reader(Inspection):
             raise InvalidInput("name an operation by its id or by its key")
         name = id or key or ""
         with self._link.store.read() as view:
-            possible = (
-                0 < len(name.encode(errors="replace")) <= MAX_NAME_BYTES and name.isprintable()
-            )
+            possible = 0 < len(name.encode(errors="replace")) <= MAX_NAME_BYTES and is_plain(name)
             binding = KEYS.get(view, name) if possible and key else None
             action = (
                 ACTIONS.get(view, binding.action if binding else id or "-") if possible else None

@@ -21,6 +21,7 @@ from .outpoint import Outpoint
 from .script import subdust_script
 from .spend import check_distinct
 from .taproot import TapTree
+from .text import is_plain
 from .tx import MAX_MONEY, Tx, TxOut, total
 from .witness import verify_witnesses
 
@@ -183,7 +184,7 @@ def _entry(value: object) -> Entry:
     extra = " channel" if isinstance(value, dict) and "channel" in value else ""
     fields = _object(value, f"outpoint amount leaves label key{extra}")
     label, key = _typed(fields["label"], str, "label"), None
-    if not label.isprintable() or len(label.encode()) > MAX_LABEL_BYTES:
+    if not is_plain(label) or len(label.encode()) > MAX_LABEL_BYTES:
         raise _wrong("label")
     if fields["key"] is not None:
         path = _each(fields["key"], "key", lambda part: _number(part, "key", HARDENED - 1))

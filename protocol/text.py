@@ -1,10 +1,28 @@
 """A file's bytes as text, and a caller's value as text."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
 UNICODE = ("utf-8", "utf-8-sig", "utf-16")
 """Each is told from the others with certainty, as a passphrase needs: no guess can change one."""
 SPREADSHEET = (*UNICODE, "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_SPELLING = re.compile(
+    "([\u200c\u200d\U0001f000-\U0001faff](?:(?<=\U0001f3f4)[\U000e0061-\U000e007a]{4,6}\U000e007f)?)"
+)
+"""Text that Python may not call printable: joiners, emoji newer than it, and a flag's tags."""
+
+
+def replace_controls(text: str, by: Callable[[str], str]) -> str:
+    """Whatever could move a cursor, turn a line around or hide in it."""
+    if text.isprintable():
+        return text
+    parts = _SPELLING.split(text)
+    parts[::2] = ("".join(c if c.isprintable() else by(c) for c in part) for part in parts[::2])
+    return "".join(parts)
+
+
+def is_plain(text: str) -> bool:
+    return replace_controls(text, lambda control: "") == text
 
 
 def decode_text(data: bytes, encodings: Sequence[str] = UNICODE) -> str:

@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from urllib.parse import quote, unquote
 
 from .address import ArkAddress, is_ark_address, onchain_address, onchain_script
 from .amounts import AmountError, format_btc, parse_amount
 from .errors import AddressError
 from .network import Network
-from .text import shown
+from .text import replace_controls, shown
 
 MAX_LENGTH = 8_192
 
@@ -43,6 +43,8 @@ class Destination:
     ark: ArkAddress | None = None
     amount: int | None = None
     label: str = ""
+    fallback: "Destination | None" = field(default=None, compare=False)
+    """The on-chain address that a URI offers beside this Ark one."""
 
     @property
     def is_ark(self) -> bool:
@@ -93,7 +95,7 @@ def payment_uri(
 
 def tidy_label(label: str) -> str:
     """Somebody else writes it and a terminal shows it, so control characters become spaces."""
-    return " ".join("".join(c if c.isprintable() else " " for c in label).split())
+    return " ".join(replace_controls(label, lambda control: " ").split())
 
 
 def _ark(text: str, network: Network, operator_keys: Collection[bytes]) -> Destination:
@@ -118,7 +120,7 @@ def _choose(
     refusals = []
     for text in [] if onchain else arks:
         try:
-            return _ark(text, network, operator_keys)
+            return replace(_ark(text, network, operator_keys), fallback=next(iter(on_chain), None))
         except AddressError as error:
             refusals.append(error)
     damaged = [error for error in refusals if error.code not in _FOR_OTHER_WALLETS]

@@ -11,7 +11,7 @@ from arknode.messages.errors import InvalidInput
 from arknode.protocol.amounts import parse_amount
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
-from arknode.protocol.text import shown
+from arknode.protocol.text import is_plain, shown
 from arknode.protocol.tx import MAX_MONEY
 
 Amount = int | str
@@ -82,7 +82,7 @@ def text(value: str | None, what: str) -> str:
     if (
         not isinstance(value, str)
         or len(value) > MAX_TEXT_BYTES
-        or not value.isprintable()
+        or not is_plain(value)
         or len(value.encode()) > MAX_TEXT_BYTES
     ):
         raise InvalidInput(f"{what} is printable text of at most {MAX_TEXT_BYTES} bytes")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from arknode.protocol.text import replace_controls
+
 
 def inert(text: str) -> str:
     """Control and direction characters are spelt out, so that a terminal or a page obeys none."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return replace_controls(text, lambda control: ascii(control)[1:-1])

@@ -11,6 +11,7 @@ from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.private_key import PrivateKey
 from arknode.protocol.recipients import parse_recipients
+from arknode.protocol.text import is_plain
 from arknode.protocol.tx import MAX_MONEY
 from arknode.protocol.uri import parse_destination, payment_uri
 from tests.fuzz.harness import Sample, Target
@@ -45,7 +46,7 @@ def address(text):
 def destination(text):
     found = parse_destination(text, NETWORK, [OPERATOR])
     assert parse_destination(found.text, NETWORK, [OPERATOR]).script == found.script
-    assert found.label.isprintable()
+    assert is_plain(found.label)
 
 
 def amount(unit, text):
@@ -54,7 +55,7 @@ def amount(unit, text):
 
 def recipients(data):
     for row in parse_recipients(data, NETWORK, [OPERATOR]):
-        assert 0 < row.amount <= MAX_MONEY and row.label.isprintable()
+        assert 0 < row.amount <= MAX_MONEY and is_plain(row.label)
 
 
 def addresses():
