@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     from arknode.actors.effects.environment import Environment
     from arknode.actors.machine import Diagram
     from arknode.actors.rules.exit_policy import ExitResolver
+    from arknode.actors.rules.mirroring import Stake
     from arknode.actors.runtime.outbox import Handler
     from arknode.actors.runtime.turn import Turn
     from arknode.messages.actions import Action
     from arknode.messages.chain import Header
-    from arknode.messages.runtime import Effect
+    from arknode.messages.runtime import Effect, Job
     from arknode.messages.vtxo import VtxoEvent
     from arknode.protocol.outpoint import Outpoint
     from arknode.storage.txn import View
@@ -71,6 +72,8 @@ class Flow:
     """It has yet to book that transaction, so nobody else may take it for a stranger's."""
     returning: Callable[[View, Action], int] = lambda view, action: 0
     """Sats that a pending operation will soon make spendable, so that a payment waits for them."""
+    stake: Callable[[View, Job], Stake | None] = lambda view, job: None
+    """What an effect of its own gives away, so that it can be made to wait for the mirror."""
     is_quiet: Callable[[View], bool] = lambda view: True
     """False while `sync` should wait for it."""
     checks: tuple[Callable[[View], Iterable[Finding]], ...] = ()

@@ -21,6 +21,7 @@ class Lane(enum.StrEnum):
     INDEXER = "indexer"
     CHAIN = "chain"
     HOST = "host"
+    MIRROR = "mirror"
 
 
 class Retry(enum.StrEnum):

@@ -124,14 +124,18 @@ class Node(
         handlers: Mapping[type[Effect], Handler] | None = None,
         exit_resolvers: Iterable[ExitResolver] = (),
         flows: Iterable[Flow] = (),
+        mirror: Directory | None = None,
+        mirror_wait: bool | None = None,
     ) -> Self:
         """Run the wallet's node on background threads, and resume whatever was unfinished.
 
         With `automatic=False` it neither listens for payments nor refreshes unasked.
+        `mirror` is a directory on another disk, in which a copy is kept current. With
+        `mirror_wait`, no payment leaves before that has it. Both override the settings.
         """
         path = Path(directory).expanduser()
         extensions = Extensions(tuple(actors), handlers or {}, exit_resolvers, tuple(flows))
-        node = cls(LocalLink(path, passphrase, automatic, policy, extensions))
+        node = cls(LocalLink(path, passphrase, automatic, policy, extensions, mirror, mirror_wait))
         shutdown.close_at_exit(node)
         return node
 

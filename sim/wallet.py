@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import random
+from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from arknode.actors.scripts import current_lock
 from arknode.adapters.arkade import ArkadeClient
 from arknode.adapters.esplora import EsploraChain
 from arknode.engine import wiring
+from arknode.engine.mirroring import Mirroring, MirrorSettings
 from arknode.engine.outside import Outside
 from arknode.engine.wiring import Extensions
 from arknode.home import setup
@@ -37,7 +40,12 @@ class Process(SteppedProcess):
         batch_size: int,
         extensions: Extensions,
         passphrase: str | None = None,
+        mirror: MirrorSettings | None = None,
     ) -> None:
+        self.mirror = mirror
+        """As its next start will have it."""
+        self.mirror_hangs = False
+        """While this is set, the mirror's worker does not return."""
         self.extensions, self.flows = extensions, extensions.all_flows()
         self.intercept: Intercept | None = None
         """Sees each request and frame, to either server, and can spoil it."""
@@ -51,7 +59,31 @@ class Process(SteppedProcess):
         self._outside = outside = replace(outside, time=lambda: self.world.now + self.skew)
         signer = setup.unlock(self.seed, self.store, outside)
         self.env = wiring.environment(self.store, outside, signer, self.policy)
-        return wiring.assemble(self.env, outside, executor, self.extensions, self.batch_size)
+        passes: deque[Callable[[], None]] = deque()
+        self._mirror_passes = passes
+        self.mirroring: Mirroring | None = None
+        if self.mirror:
+            self.mirroring = Mirroring(
+                self.directory, self.store, self.mirror, self.flows, lambda _, w: passes.append(w)
+            )
+        return wiring.assemble(
+            self.env, outside, executor, self.extensions, self.batch_size, self.mirroring
+        )
+
+    def work(self) -> bool:
+        """Effects go before the mirror, so only waiting keeps one behind it."""
+        return super().work() or self.work_on_mirror()
+
+    def work_on_mirror(self) -> bool:
+        if self.mirror_hangs or not (self.alive and self._mirror_passes):
+            return False
+        self._mirror_passes.popleft()()
+        return True
+
+    def close(self) -> None:
+        if self.alive and self.mirroring:
+            self.mirroring.finish(self.work_on_mirror)
+        super().close()
 
     def kill(self) -> None:
         if self.alive:

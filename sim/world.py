@@ -18,9 +18,11 @@ from arknode.devnet.clock import START, ManualClock
 from arknode.devnet.network import Devnet
 from arknode.devnet.operator import Settings
 from arknode.dump.model import DeadLetterInfo
+from arknode.engine.mirroring import MirrorSettings
 from arknode.engine.wiring import Extensions
 from arknode.home import setup
 from arknode.home.config import Config
+from arknode.home.layout import Directory
 from arknode.messages.runtime import Effect
 from arknode.sim.process import SteppedProcess
 from arknode.sim.system import SimSystem, SystemProcess
@@ -92,6 +94,8 @@ class World:
         flows: Iterable[Flow] = (),
         batch_size: int = 256,
         extensions: Extensions | None = None,
+        mirror: Directory = "",
+        mirror_wait: bool = False,
     ) -> SimNode:
         """Open the wallet of that name as `Node.open` would. It is made first if it is new."""
         directory, more = self.directory / name, extensions or Extensions()
@@ -106,7 +110,8 @@ class World:
             (*more.exit_resolvers, *exit_resolvers),
             (*more.flows, *flows),
         )
-        process = Process(self, directory, policy, batch_size, extensions, passphrase)
+        copy = MirrorSettings.of(directory, mirror, mirror_wait)
+        process = Process(self, directory, policy, batch_size, extensions, passphrase, copy)
         self.processes.append(process)
         self.settle()
         return SimNode(process)

@@ -10,8 +10,9 @@ from itertools import product
 from arknode.actors import scripts
 from arknode.actors.books import addresses, ledger
 from arknode.actors.effects.provenance import trusted_signers
+from arknode.actors.rules.kinds import PAYS_NOBODY
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Action, Kind, Status
+from arknode.messages.actions import Action, Status
 from arknode.messages.backup import Copy
 from arknode.messages.coins import KeyRef, OwnScript, Purpose
 from arknode.messages.errors import Refused
@@ -26,17 +27,6 @@ from arknode.storage.scanner import owe
 from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import IDENTITY, LAST_INDEX, TERMS
 
-_PAYS_NOBODY = (
-    Kind.DEPOSIT,
-    Kind.RECEIVE,
-    Kind.SPENT_ELSEWHERE,
-    Kind.BOARD,
-    Kind.REFRESH,
-    Kind.FORWARD,
-    Kind.IMPORT,
-    Kind.EXIT,
-)
-"""A repeat of these costs a fee at worst. An exit may be a defence, and names its coins."""
 _EVENTS_PER_SECOND = 100_000
 """More than any node emits."""
 _ONCHAIN_SHARE = 4
@@ -103,7 +93,7 @@ def let_refreshes_go(turn: Turn) -> None:
 
 
 def _disown(turn: Turn, action: Action) -> None:
-    if action.status is not Status.PENDING or action.kind in _PAYS_NOBODY:
+    if action.status is not Status.PENDING or action.kind in PAYS_NOBODY:
         return
     INHERITED.put(turn.txn, action.id)
     if action.stage in ledger.UNSUBMITTED:

@@ -27,8 +27,9 @@ MAX_WRITES = 2_048
 class Delivery:
     """The mail of one batch. Mail both sent and handled within it is never written at all."""
 
-    def __init__(self, batch: Batch, mailboxes: Mailboxes) -> None:
+    def __init__(self, batch: Batch, mailboxes: Mailboxes, notes_keys: bool = False) -> None:
         self.batch = batch
+        self._keys: set[bytes] | None = set() if notes_keys else None
         self._mailboxes = mailboxes
         self._unwritten: dict[int, Mail] = {}
         self._first_seq = batch.seq
@@ -67,6 +68,10 @@ class Delivery:
         if self.batch.seq != self._first_seq:
             META.put(self.batch.txn, "seq", self.batch.seq)
 
+    def changed_keys(self) -> set[bytes]:
+        """All that the batch has written or deleted, given `notes_keys`."""
+        return {*(self._keys or ()), *(entry[0] for entry in self.batch.txn.undo)}
+
     def _collect(self) -> None:
         """Queue what the last turn sent, and count what crashed in it."""
         batch = self.batch
@@ -76,6 +81,8 @@ class Delivery:
             self._unwritten[letter[0].seq] = letter[0]
             self._mailboxes.add(letter)
         batch.letters.clear()
+        if self._keys is not None:
+            self._keys.update(entry[0] for entry in batch.txn.undo)
         batch.txn.undo.clear()
 
     def _handle(self, mail: Mail, message: Record | None) -> None:

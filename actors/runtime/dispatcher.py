@@ -15,6 +15,7 @@ import pykka
 from arknode.actors.runtime import absent, retry, shapes, timers
 from arknode.actors.runtime.actor import DurableActor, unwrap
 from arknode.actors.runtime.delivery import Delivery
+from arknode.actors.runtime.follower import Follower
 from arknode.actors.runtime.intake import Future, Intake, Request, admit_posts
 from arknode.actors.runtime.mailboxes import Mailboxes
 from arknode.actors.runtime.outbox import Executor, Handler, Outbox, Report
@@ -47,10 +48,14 @@ class Dispatcher:
         rng: random.Random,
         batch_size: int = 256,
         max_mail: int = 100_000,
+        follower: Follower | None = None,
     ) -> None:
         self.store, self.clock = store, clock
         self.actors = {actor.kind: actor for actor in (Root(), *actors)}
         self.outbox = Outbox(handlers, executor, self._arrive)
+        self._follower = follower
+        if follower:
+            follower.attach(self.outbox, lambda: self.on_arrival())
         self.commits = 0
         self.problem: StoreError | None = None
         """Why the last commit failed, until one succeeds."""
@@ -133,13 +138,17 @@ class Dispatcher:
             return self._resume_at
         if self._intake.ready or self._mailboxes.ready or self._stale or self._room_for_posts():
             return 0.0
-        times = (self._next_timer, self._mailboxes.next_retry, self.outbox.next_retry)
+        times = [self._next_timer, self._mailboxes.next_retry, self.outbox.next_retry]
+        if self._follower:
+            times.append(self._follower.next_deadline())
         return min([time for time in times if time is not None], default=None)
 
     def step(self) -> bool:
         """Commit one batch of whatever is ready; false if nothing was."""
         now = self.clock()
         launched = not self._failures and self.outbox.launch_due(now)
+        if self._follower:
+            launched |= self._follower.poll(now)
         if not self._intake.requests:  # A caller is worth a try even while the disk is failing.
             deadline = self.next_deadline()
             if deadline is None or deadline > now:
@@ -169,7 +178,7 @@ class Dispatcher:
                 self._mailboxes = Mailboxes(self._urgent_kinds)
                 self._mailboxes.load(txn, batch.now)
                 self._has_posts = not tables.POSTS.is_empty(txn)
-            delivery = Delivery(batch, self._mailboxes)
+            delivery = Delivery(batch, self._mailboxes, notes_keys=bool(self._follower))
             self._at_work = (threading.get_ident(), batch)
             try:
                 if starting:
@@ -184,6 +193,8 @@ class Dispatcher:
             declared = len(RECORDS)  # A host may import more of its records at any time.
             if self._has_guests and declared != self._shapes_published:
                 shapes.publish(txn)
+            if self._follower:
+                self._follower.before_commit(batch, delivery.changed_keys(), starting)
             next_timer = tables.next_timer(txn)
         self._stale, self._boot, self._seq = False, batch.boot, batch.seq
         self._shapes_published = declared
@@ -219,6 +230,8 @@ class Dispatcher:
 
     def _release(self, delivery: Delivery, reports: list[Report], requests: list[Request]) -> None:
         try:
+            if self._follower:
+                self._follower.after_commit(delivery.batch)
             self.outbox.release(delivery.batch, reports)
         finally:
             self._intake.answer(requests, delivery.outcomes)

@@ -81,11 +81,17 @@ class Outbox:
     def launch_due(self, now: float) -> bool:
         launched = False
         while self._waiting and self._waiting[0][0] <= now:
-            job = heapq.heappop(self._waiting)[2]
-            self.running[job.seq] = job
-            self._executor(job.effect.LANE, partial(self._run, job))
+            self.launch(heapq.heappop(self._waiting)[2])
             launched = True
         return launched
+
+    def launch(self, job: Job) -> None:
+        self.running[job.seq] = job
+        self._executor(job.effect.LANE, partial(self._run, job))
+
+    def turn_back(self, job: Job, error: Exception) -> None:
+        """Fail an effect without running it."""
+        self._report(Report(job, error=error))
 
     def settle(self, batch: Batch, report: Report) -> None:
         """Clear the outbox entry and queue its result, in one transaction."""

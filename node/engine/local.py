@@ -10,10 +10,11 @@ from arknode.actors.policy import Policy
 from arknode.actors.runtime.threads import Workers
 from arknode.engine import outside as network
 from arknode.engine import wiring
+from arknode.engine.mirroring import Mirroring, MirrorSettings
 from arknode.engine.threaded import ThreadedLink
 from arknode.engine.wiring import Extensions
 from arknode.home import config, setup
-from arknode.home.layout import open_store
+from arknode.home.layout import Directory, open_store
 from arknode.messages.errors import ArknodeError, Refused
 from arknode.protocol.network import Network
 from arknode.storage.lock import DirectoryLock
@@ -30,6 +31,8 @@ class LocalLink(ThreadedLink):
         automatic: bool | None,
         policy: Policy | None,
         extensions: Extensions | None,
+        mirror: Directory | None = None,
+        mirror_wait: bool | None = None,
     ) -> None:
         with contextlib.ExitStack() as stack:
             store = open_store(directory)
@@ -45,6 +48,11 @@ class LocalLink(ThreadedLink):
             settings, seed = config.load(directory), setup.read_seed(directory, passphrase)
             policy = settings.policy if policy is None else config.checked(policy)
             policy = policy if automatic is None else replace(policy, automatic=automatic)
+            copy = MirrorSettings.of(
+                directory,
+                settings.mirror if mirror is None else mirror,
+                settings.mirror_wait and mirror != "" if mirror_wait is None else mirror_wait,
+            )
             store.migrate()
             with store.read() as view:
                 identity = IDENTITY.get(view)
@@ -56,7 +64,11 @@ class LocalLink(ThreadedLink):
                 store, outside, setup.unlock(seed, store, outside), policy
             )
             self._follow_devnet_clock()
-            self._run(wiring.assemble(self.env, outside, workers, extensions), policy, stack)
+            mirroring = Mirroring(directory, store, copy, self.flows, workers) if copy else None
+            if mirroring:
+                stack.callback(mirroring.finish)
+            dispatcher = wiring.assemble(self.env, outside, workers, extensions, follower=mirroring)
+            self._run(dispatcher, policy, stack)
 
     def now(self, view: View | None = None) -> float:
         return self.env.clock()

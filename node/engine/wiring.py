@@ -17,6 +17,7 @@ from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.dispatcher import Dispatcher
+from arknode.actors.runtime.follower import Follower
 from arknode.actors.runtime.outbox import Executor, Handler
 from arknode.engine import guests
 from arknode.engine.outside import Outside
@@ -71,6 +72,7 @@ def assemble(
     executor: Executor,
     extensions: Extensions | None = None,
     batch_size: int = 256,
+    follower: Follower | None = None,
 ) -> Dispatcher:
     extensions = extensions or Extensions()
     flows = extensions.all_flows()
@@ -81,4 +83,6 @@ def assemble(
     exiter = next(actor for actor in actors if isinstance(actor, Exiter))
     exiter.resolvers.add(resolver for flow in flows for resolver in flow.exit_resolvers)
     exiter.resolvers.add(extensions.exit_resolvers)
-    return Dispatcher(env.store, actors, handlers, executor, env.clock, outside.rng, batch_size)
+    return Dispatcher(
+        env.store, actors, handlers, executor, env.clock, outside.rng, batch_size, follower=follower
+    )

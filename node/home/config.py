@@ -43,6 +43,8 @@ class Config:
     bitcoind_password: str = field(default="", repr=False)
     policy: Policy = field(default_factory=Policy)
     fallback_esplora_urls: tuple[str, ...] = field(default=(), repr=False)
+    mirror: str = ""
+    mirror_wait: bool = False
 
     def check(self) -> None:
         fallbacks = [(_FALLBACKS, url) for url in self.fallback_esplora_urls]
@@ -52,6 +54,8 @@ class Config:
         ):  # These could not be read back from the file.
             if _UNUSABLE.search(text) or len(json.dumps(text, ensure_ascii=False)) > _MAX_TEXT:
                 raise _invalid(f"{key} is too long, or holds a control or undecodable character")
+        if self.mirror and not os.path.isabs(os.path.expanduser(self.mirror)):
+            raise _invalid(f"mirror must be an absolute path, not {self.mirror!r}")
         if not self.operator_url:
             raise _invalid(f"operator_url is not set in {FILE}")
         if bool(self.esplora_url) == bool(self.bitcoind_url):
@@ -70,6 +74,8 @@ class Config:
 
     def as_toml(self) -> str:
         lines = [f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in self._texts()]
+        if self.mirror_wait:
+            lines.append("mirror_wait = true")
         if urls := self.fallback_esplora_urls:
             items = (f"    {json.dumps(url, ensure_ascii=False)}," for url in urls)
             lines += [f"{_FALLBACKS} = [", *items, "]"]

@@ -1,0 +1,101 @@
+"""The journal of what the mirror has yet to hear of, and how the mirror stands."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import replace
+
+from arknode.messages.mirror import MIRROR_BEHIND, Changes, MirrorState
+from arknode.messages.runtime import Problem
+from arknode.storage.meta import META
+from arknode.storage.txn import Counters, Table, Txn, View, ordinal
+from arknode.storage.wallet import IDENTITY
+
+MIRROR = Table("mirror", MirrorState)
+JOURNAL = Table("mirror_journal", Changes)  # By version.
+RUNS = Counters("mirror_run")  # The last version of each earlier run that this store comes from.
+
+UNMIRRORED = (MIRROR.prefix, JOURNAL.prefix)
+MAX_JOURNAL = 20_000
+"""A mirror that is further behind than this many commits is written afresh."""
+LATE_SECONDS = 10
+"""A mirror that is further behind than this counts as hung."""
+
+
+def begin_run(txn: Txn, path: str, waits: bool, run: str, now: float) -> MirrorState:
+    """The state for this start, which `save` stores."""
+    old, boot, format = MIRROR.get(txn), META.get(txn, "boot"), META.get(txn, "format")
+    if old is None:
+        return MirrorState(path, waits, run, boot=boot, format=format, behind_since=now)
+    RUNS.put(txn, old.run, old.version)
+    state = replace(old, path=path, waits=waits, run=run, boot=boot, format=format, problem=None)
+    if path != old.path:
+        state = replace(state, held=0, behind_since=now, size=0, same_disk=False)
+    if (old.boot + 1, old.format) != (boot, format):
+        # A start with no mirror, or a migration, has changed rows that no journal names.
+        state = replace(state, journal_after=old.version + 1)
+    return state
+
+
+def save(txn: Txn, state: MirrorState, keys: Collection[bytes], now: float) -> MirrorState:
+    """Close a commit that changed those keys."""
+    if keys:
+        since = state.behind_since or now
+        state = replace(state, version=state.version + 1, at=now, behind_since=since)
+        JOURNAL.put(txn, ordinal(state.version), Changes(tuple(sorted(keys))))
+    after = max(state.journal_after, state.held, state.version - MAX_JOURNAL)
+    if after != state.journal_after or after == state.version:
+        while (oldest := JOURNAL.first_key(txn)) and oldest <= ordinal(after):
+            JOURNAL.delete(txn, oldest)
+    state = replace(state, journal_after=after)
+    MIRROR.put(txn, "", state)
+    return state
+
+
+def changed_since(view: View, version: int) -> list[bytes] | None:
+    """None if the journal does not reach back that far."""
+    if version < MIRROR.need(view).journal_after:
+        return None
+    entries = JOURNAL.items(view, start=ordinal(version + 1))
+    return sorted({key for _, changes in entries for key in changes.keys})
+
+
+def has_made(view: View, run: str, version: int) -> bool:
+    """Whether that commit is in this store's own past."""
+    state = MIRROR.need(view)
+    return version <= (state.version if run == state.run else RUNS.get(view, run))
+
+
+def wallet_id(view: View) -> bytes:
+    identity = IDENTITY.need(view)
+    return hashlib.sha256(f"mirror {identity.network} {identity.xpubs[0]}".encode()).digest()[:16]
+
+
+def is_on(view: View, state: MirrorState) -> bool:
+    """Whether the node's latest start had this mirror."""
+    return state.boot == META.get(view, "boot")
+
+
+def lag(state: MirrorState, now: float) -> float:
+    return abs(now - state.behind_since) if state.behind_since else 0.0
+
+
+def trouble(state: MirrorState, now: float) -> Problem | None:
+    if state.problem or lag(state, now) < LATE_SECONDS:
+        return state.problem
+    return Problem(
+        MIRROR_BEHIND,
+        f"the mirror at {state.path} has not taken the latest changes: check that its disk "
+        "answers, and that a node runs",
+    )
+
+
+def mirror_problem(view: View, now: float) -> Problem | None:
+    state = MIRROR.get(view)
+    return trouble(state, now) if state and is_on(view, state) else None
+
+
+def payments_wait(view: View) -> bool:
+    state = MIRROR.get(view)
+    return bool(state and state.waits and is_on(view, state))
