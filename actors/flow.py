@@ -78,6 +78,8 @@ class Flow:
     """False while `sync` should wait for it."""
     checks: tuple[Callable[[View], Iterable[Finding]], ...] = ()
     """For the audit."""
+    fee_reserve: Callable[[View, Policy], int] = lambda view, policy: 0
+    """On-chain sats that it may need for fees, which a spend leaves unless told to take them."""
 
 
 class Flows:

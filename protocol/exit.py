@@ -22,7 +22,7 @@ INCREMENTAL_RATE = 1
 
 @dataclass(frozen=True, slots=True)
 class Paid:
-    """All that matters of somebody else's fee child."""
+    """All that matters of somebody else's transaction."""
 
     fee: int
     vsize: int
@@ -83,14 +83,9 @@ def fee_child(
     Those of the child it `replaces` may be among them.
     """
     parent_vsize = _final_vsize(parent)
-    old_fee, old_vsize = (replaces.fee, replaces.vsize) if replaces else (0, 1)
 
     def fee_for(vsize: int) -> int:
-        fee = fee_at(rate, parent_vsize + vsize)
-        if replaces is None:
-            return fee
-        # A replacement must beat the old child in total, and in rate too if it has grown.
-        return max(fee, old_fee + INCREMENTAL_RATE * vsize, old_fee * vsize // old_vsize + 1)
+        return max(fee_at(rate, parent_vsize + vsize), outbidding(replaces, vsize))
 
     child = fund(Draft((_anchor(parent),), (), None, TRUC_VERSION), coins, change_script, fee_for)
     if child.vsize > MAX_CHILD_VSIZE:
@@ -100,6 +95,13 @@ def fee_child(
             "too_large",
         )
     return child
+
+
+def outbidding(old: Draft | Paid | None, vsize: int) -> int:
+    """The least fee that replaces `old`: more in total, and in rate too if the size has grown."""
+    if old is None:
+        return 0
+    return max(old.fee + INCREMENTAL_RATE * vsize, old.fee * vsize // old.vsize + 1)
 
 
 def sweep(coins: Sequence[Coin], script: bytes, rate: float) -> Draft:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from arknode.actors.books import ledger, utxos
 from arknode.actors.books.holdings import receipt_id
+from arknode.actors.flow import Flows
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
@@ -163,6 +164,8 @@ def _departed(turn: Turn, utxo: Utxo, departure: Departure) -> None:
         return  # Its holder accounts for it.
     if by and not spend and awaits_commitment(turn.txn, by.txid):
         return  # The round let it go at its timelock, and still books it if that confirms.
+    if by and not spend and any(flow.will_book(turn.txn, by.txid) for flow in Flows.of(turn)):
+        return
     if departure.spender:
         _spent_elsewhere(turn, utxo, departure.spender, spend)
     elif utxo.arrival:  # Our own change is left to the operation that made it.
@@ -208,6 +211,8 @@ def _go_on(turn: Turn, action: Action, policy: Policy) -> None:
     if action.kind is Kind.DEPOSIT:
         # One that is no longer held has been spent, by a transaction that is in a block.
         utxo = coins.UTXOS.get(turn.txn, action.outputs[0])
+        spent = coins.ENDED_UTXOS.get(turn.txn, action.outputs[0])
+        utxo = utxo or (spent if spent and spent.block else None)  # A child adds no depth.
         if reason := wait_reason(turn.txn, utxo, policy) if utxo else "":
             ledger.park(turn, action.id, reason)
         else:
