@@ -8,7 +8,7 @@ from arknode.messages.errors import StoreError
 from arknode.storage.meta import META
 from arknode.storage.txn import Txn, View
 
-FORMAT = 2
+FORMAT = 3
 
 Migration = Callable[[Txn], None]
 
@@ -20,7 +20,7 @@ def _from_format_1(txn: Txn) -> None:
     merge_coin_tables(txn)
 
 
-MIGRATIONS: Mapping[int, Migration] = {1: _from_format_1}
+MIGRATIONS: Mapping[int, Migration] = {1: _from_format_1, 2: Txn.add_checksums}
 """Each entry turns a store of that format into the next."""
 
 

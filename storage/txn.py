@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
+from zlib import crc32
 
 import lmdb
 
 from arknode.messages.codec import Record, encode, recall
 from arknode.messages.errors import InvalidInput
+from arknode.storage.checksum import SOUND, TRAILER, Damaged, seal
+from arknode.storage.integrity import Integrity
 
 V = TypeVar("V", bound=Record)
 
@@ -20,13 +23,19 @@ _PAGE = 64
 
 
 class View:
-    """A consistent snapshot."""
+    """A consistent snapshot. Values go in and come out plain: checksums stay in here."""
 
-    __slots__ = ("_txn", "get")
+    __slots__ = ("_clear", "_integrity", "_sealed", "_txn")
 
-    def __init__(self, txn: Any) -> None:
-        self._txn = txn
-        self.get = txn.get
+    def __init__(self, txn: Any, integrity: Integrity, sealed: bool) -> None:
+        self._txn, self._integrity, self._sealed = txn, integrity, sealed
+        self._clear = None if integrity.is_all_clear else integrity.clear
+
+    def get(self, key: bytes) -> bytes | None:
+        if self._clear:
+            self._clear(key)
+        stored = self._txn.get(key)
+        return None if stored is None else self._plain(key, stored)
 
     def scan(
         self, prefix: bytes, start: bytes = b"", reverse: bool = False
@@ -46,17 +55,19 @@ class View:
             size = _PAGE
 
     def first_key(self, prefix: bytes) -> bytes | None:
-        cursor = self._txn.cursor()
-        key: bytes = cursor.key() if cursor.set_range(prefix) else b""
-        cursor.close()
-        return key if key.startswith(prefix) else None
+        page = self._page(prefix, prefix, False, 1)
+        return page[0][0] if page else None
 
     def count(self, prefix: bytes) -> int:
-        total = 0
+        total, clear = 0, self._clear
+        if clear:
+            clear(prefix)
         with self._txn.cursor() as cursor:
             for key in cursor.iternext(values=False) if cursor.set_range(prefix) else ():
                 if not key.startswith(prefix):
                     break
+                if clear:
+                    clear(key)
                 total += 1
         return total
 
@@ -64,14 +75,30 @@ class View:
         self, prefix: bytes, position: bytes, reverse: bool, size: int
     ) -> list[tuple[bytes, bytes]]:
         page: list[tuple[bytes, bytes]] = []
+        if clear := self._clear:
+            clear(position)
         with self._txn.cursor() as cursor:
             found = cursor.set_range(position)
             if reverse:
                 found = cursor.prev() if found else cursor.last()
-            while found and len(page) < size and cursor.key().startswith(prefix):
-                page.append(cursor.item())
+            while found and (key := cursor.key()).startswith(prefix):
+                page.append((key, self._plain(key, cursor.value())))
+                if len(page) == size:
+                    break
+                if clear:
+                    clear(key)
                 found = cursor.prev() if reverse else cursor.next()
         return page
+
+    def _plain(self, key: bytes, stored: bytes) -> bytes:
+        if not self._sealed:
+            return stored
+        if crc32(stored, crc32(key)) == SOUND:
+            return stored[:-TRAILER]
+        try:
+            return self._integrity.unseal(key, stored)
+        except Damaged as error:
+            raise self._integrity.found(error) from None
 
 
 class Txn(View):
@@ -79,8 +106,8 @@ class Txn(View):
 
     __slots__ = ("ruin", "undo")
 
-    def __init__(self, txn: Any) -> None:
-        super().__init__(txn)
+    def __init__(self, txn: Any, integrity: Integrity, sealed: bool) -> None:
+        super().__init__(txn, integrity, sealed)
         self.undo: list[tuple[bytes, bytes | None]] = []
         self.ruin: Exception | None = None
         """The error that spoilt this transaction, kept in case a handler swallows it."""
@@ -88,20 +115,25 @@ class Txn(View):
     def put(self, key: bytes, value: bytes) -> None:
         if len(key) > MAX_KEY:  # LMDB's own complaint would fail every turn in the batch.
             raise InvalidInput(f"a name or key is too long to store: {key[:40]!r}...")
+        if self._clear:
+            self._clear(key)
         try:
-            self.undo.append((key, self._txn.replace(key, value)))
+            old = self._txn.replace(key, seal(key, value) if self._sealed else value)
         except TxnError as error:
             self.ruin = self.ruin or error
             raise
+        self.undo.append((key, None if old is None else self._plain(key, old)))
 
     def delete(self, key: bytes) -> bool:
+        if self._clear:
+            self._clear(key)
         try:
             old = self._txn.pop(key)
         except TxnError as error:
             self.ruin = self.ruin or error
             raise
         if old is not None:
-            self.undo.append((key, old))
+            self.undo.append((key, self._plain(key, old)))
         return old is not None
 
     def rollback(self, mark: int) -> None:
@@ -111,7 +143,15 @@ class Txn(View):
             if old is None:
                 self._txn.delete(key)
             else:
-                self._txn.put(key, old)
+                self._txn.put(key, seal(key, old) if self._sealed else old)
+
+    def add_checksums(self) -> None:
+        """To every row of a store that has none. No value changes, so there is nothing to undo."""
+        if not self._sealed:
+            self._integrity.check_all()
+            for key, value in self.scan(b""):
+                self._txn.put(key, seal(key, value))
+            self._sealed = True
 
 
 def ordinal(number: float) -> str:

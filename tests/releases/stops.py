@@ -18,6 +18,7 @@ import lmdb
 import msgpack
 
 from arknode.sim.world import World
+from arknode.storage.checksum import FORMAT_KEY, UNSEALED_FORMATS, seal
 from tests.releases.flows import FLOWS, Host
 
 FOLDER = Path(__file__).parent
@@ -120,7 +121,8 @@ def unpack(stops, directory):
                 lmdb.open(str(path), lib_version=0, sync=False) as env,
                 env.begin(write=True) as txn,
             ):
-                txn.cursor().putmulti(rows)
+                is_old = changed[FORMAT_KEY] in UNSEALED_FORMATS
+                txn.cursor().putmulti(rows if is_old else [(k, seal(k, v)) for k, v in rows])
         elif path.suffix == ".sqlite":
             with contextlib.closing(sqlite3.connect(path)) as db:
                 db.executescript("PRAGMA synchronous = OFF;" + "".join(line for _, line in rows))

@@ -63,7 +63,7 @@ def test_store_is_never_created_over_another(store):
 
 def test_creation_that_crashed_can_be_done_again(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(META, "put", lambda *arguments: 1 / 0)
+        patch.setattr("arknode.storage.store.seal", lambda *arguments: 1 / 0)
         Store.create(tmp_path)
     assert refusal(tmp_path) == "store_missing"
     Store.create(tmp_path).close()
@@ -94,13 +94,10 @@ def end_early(path):
     assert (path / DATA_FILE).stat().st_size < claimed
 
 
-def test_a_sound_store_that_ends_before_its_last_free_page_opens(tmp_path, monkeypatch):
+def test_a_sound_store_that_ends_before_its_last_free_page_opens(tmp_path):
     end_early(tmp_path)
     with contextlib.closing(Store.open(tmp_path)) as store:
-        assert count_rows(store) == 20
-    for host in ("", "/bin/true"):
-        monkeypatch.setattr(sys, "executable", host)
-        assert refusal(tmp_path) == "store_error"
+        assert (count_rows(store), store.verify()) == (20, [])
 
 
 def test_foreign_files_are_refused(tmp_path):
@@ -189,8 +186,10 @@ def test_growing_inside_ones_own_read_is_an_error_and_not_a_hang(store):
 
 @pytest.mark.rule("FF24")
 def test_reader_follows_a_map_grown_by_another_process(store):
-    code = "import lmdb, sys\nwith lmdb.open(sys.argv[1], 1 << 24, lib_version=0) as env:\n"
-    code += " with env.begin(write=True) as txn: txn.put(b'row/big', b'x' * 500_000)"
+    code = "import lmdb, sys\nfrom arknode.storage.checksum import seal\n"
+    code += "with lmdb.open(sys.argv[1], 1 << 24, lib_version=0) as env:\n"
+    code += " with env.begin(write=True) as txn:\n"
+    code += "  txn.put(b'row/big', seal(b'row/big', b'x' * 500_000))"
     subprocess.run([sys.executable, "-c", code, store.path], check=True)
     assert count_rows(store) == 1
 
