@@ -56,6 +56,16 @@ class Policy:
     indexer_poll_seconds: float = 60
     fallback_fee_rate: float = 0
     """sat/vB, for when no chain source has an estimate. With zero, what needs a rate waits."""
+    settle_confirmations: int = 1
+    """Of a batch, before the receipts in it are settled. On chain they wait until final."""
+    settle_above: int = 0
+    """Refresh a receipt of more than this many sats at once. Zero is never."""
+    settle_when_free: bool = False
+    """Such a refresh waits until the operator asks no fee for it."""
+    auto_board: bool = False
+    """Board each deposit once it has confirmed."""
+    noted_gap: int = 0
+    """The `--gap` that is written beside the words, so that `health` need not ask for it."""
 
     @property
     def window(self) -> int:

@@ -29,6 +29,8 @@ class Receiving(Record):
     checking: bool = False
     terms_at: int = 0
     """When the wallet was last told to read the operator's terms."""
+    extending: bool = False
+    """New scripts are on their way to the stream, so later ones wait and go together."""
 
 
 @record("receiver.incoming")
@@ -42,6 +44,8 @@ class Incoming(Record):
     problem: Problem | None = None
     past: bool = False
     """A restore found it, so it is no news to the host."""
+    paid_at: int = 0
+    """The indexer's time for it, within what we knew when we first heard of it."""
 
     @property
     def is_stuck(self) -> bool:
@@ -84,9 +88,16 @@ class Subscribe(IndexerEffect):
 
 @record("receiver.extend")
 class Extend(IndexerEffect):
-    """Sends `Hints` for whatever was paid before the stream took these in."""
+    """Answered with `Extended`."""
 
     scripts: tuple[bytes, ...]
+    lists: bool = True
+    """Also send `Hints` for whatever was paid before the stream took these in."""
+
+
+@record("receiver.extended")
+class Extended(Record):
+    listed: bool
 
 
 @record("receiver.stream_news")

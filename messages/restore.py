@@ -12,6 +12,8 @@ from arknode.protocol.delay import Delay
 
 RESTORER = "restorer"
 DEFAULT_GAP = 50
+ARK_GAP = 1_000
+"""The least for Ark addresses, of which the indexer is asked about many in one request."""
 
 
 class Phase(enum.StrEnum):
@@ -46,6 +48,8 @@ class Restoration(Record):
     """Tickets for the passes over the indexer and the chain that follow the last new script."""
     failures: int = 0
     problem: Problem | None = None
+    ark_index: int = 0
+    """The next key to ask the indexer alone about, once that is past `index`."""
 
 
 @record("restore.survey")
@@ -60,6 +64,7 @@ class Survey(LiveEffect):
     delays: tuple[Delay, ...]
     ahead: tuple[int, ...] = ()
     """For this epoch and each after it, the index at which the scan would end as things stand."""
+    ark_only: bool = False
 
 
 @record("restore.surveyed")

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from arknode.messages.actions import Action, Kind, Payment
 from arknode.messages.codec import Record, record
-from arknode.messages.coins import Purpose
+from arknode.messages.coins import OwnScript, Purpose
 from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.progress import Progress
 from arknode.messages.round import Refusal
@@ -42,6 +42,20 @@ class Board(Request):
         return replace(self, deposits=tuple(sorted(self.deposits)))
 
 
+@record("wallet.board_amount")
+class BoardAmount(Request):
+    """Deposit this much from the on-chain wallet, and board it."""
+
+    KIND = Kind.BOARD
+
+    amount: int
+    fee_rate: float | None = None
+    estimate: float | None = None
+
+    def canonical(self) -> Request:
+        return BoardAmount(self.amount)
+
+
 @record("wallet.refresh")
 class Refresh(Request):
     KIND = Kind.REFRESH
@@ -50,6 +64,8 @@ class Refresh(Request):
     """With none named, those that are due."""
     everything: bool = False
     merge: bool = False
+    urgent: bool = False
+    """Though nobody asked for it, it does not wait for a lower fee."""
 
     def canonical(self) -> Request:
         return replace(self, vtxos=tuple(sorted(self.vtxos)))
@@ -151,6 +167,19 @@ class NewAddress(Record):
     fresh: bool = False
     label: str = ""
     amount: int | None = None
+
+
+@record("wallet.new_addresses")
+class NewAddresses(Record):
+    """A fresh one for each label. Answered with `Issued`."""
+
+    purpose: Purpose
+    labels: tuple[str, ...]
+
+
+@record("wallet.issued")
+class Issued(Record):
+    scripts: tuple[OwnScript, ...]
 
 
 @record("wallet.returned")
