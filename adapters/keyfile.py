@@ -152,6 +152,12 @@ def _checksum(record: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def _was_ours(record: dict[str, Any]) -> bool:
+    """Its checksum fits this version, so the number is damaged and the file is no newer."""
+    fields = {**record, "version": VERSION}
+    return bool(fields.pop("checksum", None) == _checksum(fields))
+
+
 def _load(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
@@ -164,7 +170,7 @@ def _load(path: Path) -> dict[str, Any]:
         record: dict[str, Any] = json.loads(content)
         if record["format"] != FORMAT:
             raise ValueError
-        if record["version"] > VERSION:
+        if record["version"] > VERSION and not _was_ours(record):
             raise KeyFileTooNew(f"the seed file {path} is from a newer arknode: upgrade to read it")
         checksum = record.pop("checksum")
         if checksum != _checksum(record) or record["encryption"] not in (_PLAIN, _ENCRYPTED):

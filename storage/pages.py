@@ -126,7 +126,7 @@ class Snapshot:
         for key, value in self._free_rows():
             _need(len(key) == _NUMBER.size and bool(value), "its list of free pages is broken")
             _need(len(value) % _NUMBER.size == 0, "its list of free pages is broken")
-            count, *pages = memoryview(value).cast("N")
+            count, *pages = memoryview(value).cast("P")
             free += sorted(pages[:count], reverse=True)
             _need(free[len(free) - count :] == pages[:count], "its free pages are out of order")
             last = int.from_bytes(key, "big")

@@ -41,6 +41,7 @@ def give_out(
 ) -> OwnScript:
     """The first script of its purpose, or a fresh one; watched before anybody can pay it.
 
+    It is derived from the keys each time, since money sent to a wrong script is lost.
     Unless an epoch is named, it is under the key that takes our change.
     """
     epoch = change_epoch(turn.txn) if epoch is None else epoch
@@ -49,8 +50,10 @@ def give_out(
         lock = _next_lock(turn.txn, purpose, epoch)
     known = find_own(turn.txn, lock.script)
     if known and not fresh:
-        return known
-    own = replace(known or OwnScript(lock), label=label, amount=amount)
+        if known.lock == lock:
+            return known
+        label, amount = known.label, known.amount  # It was damaged before it had a checksum.
+    own = replace(known or OwnScript(lock), lock=lock, label=label, amount=amount)
     remember(turn.txn, own)
     if purpose is Purpose.VTXO:
         turn.tell(RECEIVER, Resubscribe((lock.script,)))

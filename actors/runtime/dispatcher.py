@@ -115,6 +115,7 @@ class Dispatcher:
         future: Future | None = None,
     ) -> Future:
         """Queue outside mail. The future gives the reply, or just confirms that it is stored."""
+        self.store.need_own_process()
         if self._batch_here():
             raise RuntimeError("an ask inside a turn would deadlock: use turn.ask or turn.call")
         urgent = actor_at(self.actors, to).urgent
@@ -131,6 +132,15 @@ class Dispatcher:
         """Look for commands that other processes have left in the store."""
         with self.store.read() as view:
             self._has_posts = not tables.POSTS.is_empty(view)
+
+    def tend_store(self) -> None:
+        """Damage stops the node's work at once, wherever it lies and whoever found it."""
+        try:
+            self.store.tend()
+        except StoreError as error:
+            if error.code == "store_damaged" and not self.problem:
+                self._back_off(error)
+            raise
 
     def next_deadline(self) -> float | None:
         """When `step` will next have work, if nothing arrives meanwhile."""
@@ -190,6 +200,7 @@ class Dispatcher:
             finally:
                 self._at_work = None
             delivery.close()
+            self.store.mend(txn, batch.now)
             declared = len(RECORDS)  # A host may import more of its records at any time.
             if self._has_guests and declared != self._shapes_published:
                 shapes.publish(txn)

@@ -150,6 +150,7 @@ class DispatcherThread:
 
     def _poll(self) -> None:
         try:
+            self._dispatcher.tend_store()
             self._dispatcher.check_posts()
         except StoreError as error:
             log.debug("cannot look for posted commands: %s", error)

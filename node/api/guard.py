@@ -43,6 +43,8 @@ def guarded(function: F, needs_wallet: bool = False) -> F:
     def call(*args: Any, **named: Any) -> Any:
         if args and getattr(args[0], "_closed", False):
             raise NotRunning("the node is closed")
+        if args and (link := getattr(args[0], "_link", None)):
+            link.store.need_own_process()
         if needs_wallet and args and not args[0]._has_wallet:
             raise Refused(f"{args[0].directory} holds a host's actors and no wallet", "no_wallet")
         _check(function, args, named, scalars=True)

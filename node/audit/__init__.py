@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from arknode.actors.books.findings import Finding, Owned
 from arknode.actors.flow import Flows
 from arknode.api.views import Json, as_json
-from arknode.audit import books, indexes, owners, paths
+from arknode.audit import books, files, indexes, owners, paths
+from arknode.engine.link import Link
 from arknode.engine.wiring import own_flows
 from arknode.messages.codec import CodecError
+from arknode.messages.errors import StoreError
 from arknode.storage.txn import View
 
 __all__ = ["Audit", "Finding", "Owned", "audit"]
@@ -29,6 +31,25 @@ class Audit:
 
     def as_json(self) -> Json:
         return {"ok": self.ok, **as_json(self)}
+
+
+def audit_wallet(link: Link) -> Audit:
+    """Its files, and then what its store says."""
+    damage = list(files.check_seed_and_settings(link.directory))
+    try:
+        damage += files.check_store(link.store)
+        with link.store.read() as view:
+            report = audit(view, flows=link.flows)
+    except StoreError as error:
+        report = of_damaged_store(error)
+    return replace(report, problems=(*damage, *report.problems))
+
+
+def of_damaged_store(error: StoreError) -> Audit:
+    """Any other error is raised again."""
+    if error.code != files.DAMAGED:
+        raise error
+    return Audit((), (), (Finding(error.code, files.STORE_FILE, error.message),))
 
 
 def audit(view: View, verified: set[bytes] | None = None, flows: Flows | None = None) -> Audit:

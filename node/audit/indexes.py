@@ -71,9 +71,13 @@ def check_actions(view: View) -> Iterator[Finding]:
             yield Finding("index_mismatch", f"key {key!r}", "its operation is missing")
 
 
-def check_scripts(view: View) -> Iterable[Finding]:
-    expected = {f"{own.lock.purpose} {key}": "" for key, own in SCRIPTS.items(view)}
-    return compare(view, SCRIPTS_FOR, expected)
+def check_scripts(view: View) -> Iterator[Finding]:
+    expected = {}
+    for key, own in SCRIPTS.items(view):
+        expected[f"{own.lock.purpose} {key}"] = ""
+        if own.lock.script.hex() != key:  # Damage from before the store had checksums.
+            yield Finding("store_damaged", f"script {key}", "its record holds another script")
+    yield from compare(view, SCRIPTS_FOR, expected)
 
 
 def check_ancestors(view: View) -> Iterable[Finding]:

@@ -6,15 +6,21 @@ import typer
 
 from arknode.cli import output, session
 from arknode.cli.options import INSPECT
+from arknode.messages.errors import StoreError
 
 app = typer.Typer()
 
 
 @app.command(rich_help_panel=INSPECT)
 def audit() -> None:
-    """Check that every state has an owner, and that the books and exit paths are whole."""
-    with session.reader() as wallet:
-        report = wallet.audit()
+    """Check that no file is damaged, every state has an owner, and books and exits are whole."""
+    from arknode.audit import of_damaged_store
+
+    try:
+        with session.reader() as wallet:
+            report = wallet.audit()
+    except StoreError as error:
+        report = of_damaged_store(error)
     owners = ((owned.subject, owned.state, owned.owner) for owned in report.owners)
     findings = [*report.unowned, *report.problems]
     output.show(

@@ -94,6 +94,8 @@ class Link:
         deadline = None if timeout is None else time.monotonic() + timeout
         pause = _FIRST_POLL
         while not self.holds(predicate):
+            if damage := self.store.damage():  # No node can make it true.
+                raise damage
             if deadline is not None and time.monotonic() >= deadline:
                 return False
             time.sleep(pause)

@@ -109,6 +109,10 @@ def unlock(seed: Seed, store: Store, outside: Outside) -> SeedSigner:
     signer = SeedSigner(seed, identity.network, outside.randomness)
     if signer.xpub(0) != identity.xpubs[0]:
         raise StoreError(f"the store at {store.path} belongs to another seed", "store_damaged")
+    for epoch, xpub in enumerate(identity.xpubs):  # Every address is derived from one of these.
+        if signer.xpub(epoch) != xpub:
+            message = f"the store at {store.path} has a key for epoch {epoch} that its seed lacks"
+            raise StoreError(f"{message}: put back a backup, or restore", "store_damaged")
     return signer
 
 
