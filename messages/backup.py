@@ -24,3 +24,5 @@ class Copy(Record):
     reconciled_at: int = 0
     terms: Terms | None = None
     """The operator's, when it was taken."""
+    has_every_key: bool = False
+    """It comes from a mirror for which payments waited."""

@@ -35,6 +35,12 @@ def stale_problem(view: View) -> Problem | None:
 
 
 def blind_spots(copy: Copy) -> Problem:
+    if copy.has_every_key:
+        return Problem(
+            "restored",
+            f"this wallet was restored from a mirror from {_when(copy)}. Payments waited for that "
+            "mirror, so it has the idempotency key of each that was made while it was on",
+        )
     return Problem(
         "restored",
         f"this wallet was restored from a backup from {_when(copy)}. It cannot know the "

@@ -53,6 +53,11 @@ def save(txn: Txn, state: MirrorState, keys: Collection[bytes], now: float) -> M
     return state
 
 
+def adopt(txn: Txn, state: MirrorState, at: float) -> None:
+    """Make a store that was built from that mirror its heir, which may go on writing it."""
+    MIRROR.put(txn, "", replace(state, at=at, held=state.version, boot=-1))
+
+
 def changed_since(view: View, version: int) -> list[bytes] | None:
     """None if the journal does not reach back that far."""
     if version < MIRROR.need(view).journal_after:

@@ -10,9 +10,11 @@ from arknode.actors.oor import receiving, sending
 from arknode.actors.oor.machine import MACHINE
 from arknode.actors.oor.receiver import Receiver
 from arknode.actors.oor.transfer import TransferActor
+from arknode.actors.rules.mirroring import Stake, pays
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.receiver import RECEIVER, Receiving
-from arknode.messages.transfer import Session
+from arknode.messages.runtime import Job
+from arknode.messages.transfer import FinalizeTransfer, Session, SubmitTransfer
 from arknode.storage.receiver import INCOMING, INCOMING_DUE, INCOMING_SETTLED
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import View, ordinal
@@ -25,6 +27,15 @@ def _returning(view: View, action: Action) -> int:
 def _knows(view: View, action: Action) -> bool:
     session = STATES.get(view, action.owner)
     return isinstance(session, Session) and session.action == action.id
+
+
+def _stake(view: View, job: Job) -> Stake | None:
+    """One that spends only a contract's leaves claims or refunds, and may have a deadline."""
+    if not isinstance(job.effect, SubmitTransfer | FinalizeTransfer):
+        return None
+    session = STATES.get(view, job.origin)
+    is_payment = isinstance(session, Session) and session.plan.inputs and pays(view, session.action)
+    return Stake.PAYMENT if is_payment else None
 
 
 def _is_quiet(view: View) -> bool:
@@ -47,6 +58,7 @@ FLOW = Flow(
     knows={TransferActor.kind: _knows},
     keeps=lambda view, txid: not INCOMING.is_empty(view, f"{txid}:"),
     returning=_returning,
+    stake=_stake,
     is_quiet=_is_quiet,
     checks=(check_incoming,),
 )

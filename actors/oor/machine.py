@@ -19,6 +19,7 @@ from arknode.messages.actions import Abandon, Resume, Stage
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.disputes import Dispute, DisputeCause
 from arknode.messages.errors import Cause
+from arknode.messages.mirror import MIRROR_BEHIND
 from arknode.messages.operator import Terms
 from arknode.messages.receiver import RECEIVER, Hints
 from arknode.messages.runtime import Answer, EffectFailed, Problem
@@ -267,6 +268,11 @@ def _stranded(session: Session, news: Stranded, facts: Facts) -> Next:
 @on(Running, EffectFailed | AncestryRefused, to=_GONE)
 def _no_answer(session: Session, failure: EffectFailed | AncestryRefused, facts: Facts) -> Next:
     match session.phase, failure:
+        case Submitting(submits=1), EffectFailed(SubmitTransfer(), problem) if (
+            problem.code == MIRROR_BEHIND and not (session.parent or session.promised)
+        ):  # It never left, so it can wait in the wallet with its coins free.
+            returned = Returned(session.action, problem, True)
+            return _to(session, Failed(problem), do.HandBack(), do.Tell(WALLET, returned))
         case Submitting() as phase, EffectFailed(SubmitTransfer(), problem) if problem.retry_after:
             return _retry_later(session, replace(phase, submits=phase.submits - 1), problem, facts)
     assert isinstance(session.phase, Running)

@@ -9,6 +9,7 @@ from arknode.actors.flow import Rank
 from arknode.actors.round.booking import ensure_reserved
 from arknode.actors.rules import weights
 from arknode.actors.rules.listing import carries_assets
+from arknode.actors.rules.mirroring import pays
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import input_of
@@ -19,6 +20,7 @@ from arknode.messages.round import ROUNDS, Accepted, Crashing, Output, Package, 
 from arknode.messages.round_state import Assembling, Round
 from arknode.messages.runtime import ChildFailed, Started
 from arknode.storage.coins import UTXOS, VTXOS
+from arknode.storage.mirror import payments_wait
 from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
@@ -56,6 +58,8 @@ class RoundRegistry(DurableActor):
 def _place(turn: Turn, package: Package) -> Accepted:
     id = (turn.state_as(Rounds) or Rounds()).assembling
     newest = OPEN_ROUNDS.get(turn.txn, id) if id else None
+    if newest and _would_wait_together(turn.txn, newest, package):
+        newest = None
     if not (newest and _can_join(newest, package, TERMS.need(turn.txn))):
         id = turn.fresh_id()
         turn.become(Rounds(id))
@@ -90,6 +94,12 @@ def _validated(view: View, package: Package) -> Package:
     )
     _check_amounts(package)
     return package
+
+
+def _would_wait_together(view: View, round: Round, package: Package) -> bool:
+    """A refresh must not share the intent of a payment that may have to wait for the mirror."""
+    packages = (*round.packages, package)
+    return payments_wait(view) and len({pays(view, each.action) for each in packages}) > 1
 
 
 def _can_join(round: Round, package: Package, terms: Terms) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.wallet import paying, settling
+from arknode.actors.wallet import mirroring, settling
 from arknode.messages.actions import Abandon, Action, Stage, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.errors import InvalidInput, Refused
@@ -36,6 +36,7 @@ def submit(turn: Turn, message: Submit, policy: Policy) -> Action:
         raise InvalidInput(f"an idempotency key has at most {MAX_KEY_BYTES} bytes")
     if known := ledger.bound_to(turn.txn, key, request):
         return known
+    mirroring.check(turn, request)
     blank = Action(turn.fresh_id(), request.KIND, int(turn.now), WALLET, key=key)
     blank = replace(blank, label=message.label, request=request, max_fee=message.max_fee)
     with turn.atomic(keep=not message.dry_run):
@@ -63,7 +64,7 @@ def start(
             case Claim():
                 return settling.claim(turn, action, request, policy)
             case Send():
-                return paying.send(turn, action, request, policy)
+                return mirroring.send(turn, action, request, policy)
         answer = turn.call(request.PLANNER, Begin(action))
         if isinstance(answer, Instead):
             action = replace(action, request=answer.request, note=answer.note)

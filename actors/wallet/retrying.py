@@ -8,12 +8,13 @@ from arknode.actors.books import ledger
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rules.selection import note_refusal
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.wallet import operations, paying
+from arknode.actors.wallet import mirroring, operations, paying
 from arknode.actors.wallet.postponing import CLOCK_DOUBT, Wait, pinned, postpone
 from arknode.messages.actions import Action, Kind, Stage, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.coins import AUTO
 from arknode.messages.errors import Refused
+from arknode.messages.mirror import MIRROR_BEHIND
 from arknode.messages.round import Refusal
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Release, ReserveForfeit
@@ -45,7 +46,7 @@ def take_back(turn: Turn, returned: Returned, policy: Policy) -> None:
     turn.cause, problem = action.id, returned.problem
     if INHERITED.has(turn.txn, action.id):  # Another try could take other coins, and pay twice.
         ledger.fail(turn, action, OUTCOME_UNKNOWN)
-    elif problem is None:
+    elif problem is None or (problem.code == MIRROR_BEHIND and mirroring.can_wait(action.request)):
         _try_again(turn, action, policy)
     elif problem.retry_after:
         postpone(turn, action, Wait.told(turn.now, problem))

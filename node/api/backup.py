@@ -20,6 +20,7 @@ from arknode.storage.backup import COPY, stale_copy
 from arknode.storage.balance import SCAN
 from arknode.storage.files import sync_directory
 from arknode.storage.store import DATA_FILE, Store
+from arknode.storage.txn import Txn
 from arknode.storage.wallet import TERMS
 
 MAX_SPARE = 10_000
@@ -42,8 +43,7 @@ class Backup:
 
 def take(link: Link, path: Path, spare: int) -> Backup:
     """Made under another name, so that what stands at `path` is whole and marked as a copy."""
-    if not 0 <= spare <= MAX_SPARE:
-        raise InvalidInput(f"spare_addresses is a whole number from 0 to {MAX_SPARE}")
+    check_spare(spare)
     if os.path.lexists(path):
         raise Refused(f"{path} exists already, and a backup never overwrites", "file_exists")
     copy = Copy(int(link.now()), spare)
@@ -62,14 +62,25 @@ def take(link: Link, path: Path, spare: int) -> Backup:
         raise StoreError(f"cannot write a backup at {path}: {error.strerror}") from None
 
 
+def check_spare(spare: int) -> None:
+    if not 0 <= spare <= MAX_SPARE:
+        raise InvalidInput(f"spare_addresses is a whole number from 0 to {MAX_SPARE}")
+
+
+def mark_copy(txn: Txn, copy: Copy) -> None:
+    """Have the store catch up at its first start, before it spends."""
+    if earlier := stale_copy(txn):  # One that has not caught up knows no more than it did.
+        copy = replace(copy, has_every_key=copy.has_every_key and earlier.has_every_key)
+    COPY.put(txn, "", replace(copy, terms=earlier.terms if earlier else TERMS.get(txn)))
+    SCAN.put(txn, "")
+
+
 def _copy_store(source: Store, path: Path, copy: Copy) -> int:
     path.mkdir(mode=0o700)
     source.copy_to(path)
     (path / DATA_FILE).chmod(0o600)
     with contextlib.closing(Store.open(path)) as store, store.write() as txn:  # It syncs the file.
-        earlier = stale_copy(txn)  # One that has not caught up knows no more than it did.
-        COPY.put(txn, "", replace(copy, terms=earlier.terms if earlier else TERMS.get(txn)))
-        SCAN.put(txn, "")
+        mark_copy(txn, copy)
         pending = OPEN.count(txn)
     sync_directory(path)
     return pending
