@@ -95,6 +95,24 @@ class Payment:
         return Payment("", self.script, self.amount)
 
 
+@dataclass(frozen=True, slots=True)
+class ChangeOutlook:
+    """What the change of a payment out of round inherits, beside its largest input."""
+
+    expires_at: int
+    depth: int
+    coins: int
+    """How many coins it is cut into."""
+    shortened_by: str
+    """The input that expires first, if that is not the largest."""
+    seconds_lost: int
+    deepened_by: str
+    """The input with the longest exit path, if that is not the largest."""
+    depth_added: int
+    preconfirmed_inputs: tuple[str, ...]
+    """The other inputs that were paid out of round, on whose payers it comes to depend."""
+
+
 RESTORED = "restored from the operator's records"
 
 
@@ -149,6 +167,9 @@ class Action(Record):
     paid_at: int = 0
     """When a receipt was paid, which may be long before we noticed it at `created_at`."""
     finality: Finality = Finality.NONE
+    change_outlook: ChangeOutlook | None = None
+    listed_under: str = ""
+    """The action whose line of history it shares, for as long as their statuses agree."""
 
     @property
     def paid_address(self) -> str:

@@ -20,7 +20,7 @@ from arknode.messages.actions import Kind, Status
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.protocol.network import Network
 from arknode.protocol.text import is_plain
-from arknode.storage.actions import ACTIONS, HISTORY, KEYS, OPEN
+from arknode.storage.actions import ACTIONS, HISTORY, KEYS, OPEN, as_line
 from arknode.storage.balance import Balance, expiry_time, read_balance
 from arknode.storage.coins import UTXOS, VTXOS
 from arknode.storage.txn import ordinal
@@ -108,7 +108,7 @@ class Reader(Inspection):
             rows = HISTORY.items(
                 view, start="" if before is None else ordinal(before), reverse=True
             )
-            actions = (ACTIONS.need(view, id) for _, id in rows)
+            actions = filter(None, (as_line(view, ACTIONS.need(view, id)) for _, id in rows))
             wanted = (
                 action
                 for action in actions

@@ -27,9 +27,10 @@ def owned_by(view: View, owner: str) -> list[Action]:
 def with_parts(view: View, action: Action) -> Action:
     """An action and the parts that its call started, as the one operation that the caller sees."""
     parts = [with_parts(view, ACTIONS.need(view, id)) for id in action.parts]
-    if not parts:
-        return action
-    every = [action, *parts]
+    return _summed(action, [action, *parts]) if parts else action
+
+
+def _summed(action: Action, every: list[Action]) -> Action:
     statuses = {part.status for part in every}
     order = (Status.PENDING, Status.FAILED, Status.CANCELLED, Status.SUCCESSFUL)
     pending = [part for part in every if part.status is Status.PENDING]
@@ -44,6 +45,19 @@ def with_parts(view: View, action: Action) -> Action:
         parked=pending[0].parked if pending and all(part.parked for part in pending) else "",
         problem=next((part.problem for part in every if part.problem), None),
     )
+
+
+def as_line(view: View, action: Action) -> Action | None:
+    """How history shows an action: None if it is part of another's line."""
+    if not action.listed_under:
+        return action
+    head = ACTIONS.need(view, action.listed_under)
+    if action.id != head.id:
+        return None if action.status is head.status else action
+    family = [head]
+    for each in family:
+        family += (ACTIONS.need(view, id) for id in each.parts)
+    return _summed(head, [each for each in family if each.status is head.status])
 
 
 def next_number(txn: Txn, sequence: str, step: int = 1) -> int:

@@ -112,6 +112,19 @@ def largest_coins(view: View) -> Iterator[Coin]:
     return (VTXOS.need(view, key.partition(" ")[2]) for key in BY_SIZE.keys(view))
 
 
+def sizes_from(view: View, least: int) -> Iterator[tuple[int, Outpoint]]:
+    """The spendable coins of at least this amount, smallest first. None of them is loaded."""
+    for key, _ in BY_SIZE.raw(view, start=ordinal(max(0, MAX_MONEY - least + 1)), reverse=True):
+        shortfall, _, outpoint = key.partition(" ")
+        yield MAX_MONEY - int(shortfall, 16), Outpoint(outpoint)
+
+
+def amounts_in(view: View, category: Category) -> Iterator[tuple[int, Outpoint]]:
+    """Soonest expiry first. No coin is loaded."""
+    for key, amount in BY_CATEGORY.items(view, f"{category} "):
+        yield int(amount), Outpoint(key.rpartition(" ")[2])
+
+
 def size_key(coin: Coin) -> str:
     return f"{ordinal(MAX_MONEY - coin.vtxo.amount)} {coin.vtxo.outpoint}"
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
-from arknode.actors.rules import cosigning
+from arknode.actors.rules import cosigning, inheritance
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import Held, find_own, input_of, spend_of
 from arknode.messages.actions import Action, Stage
@@ -29,8 +29,7 @@ from arknode.protocol.offchain import Transfer, build_transfer, checkpoint_delay
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.spend import Spend, verify_leaf_spend
 from arknode.protocol.taproot import TapTree
-from arknode.storage.ancestry import is_within
-from arknode.storage.coins import find_custom
+from arknode.storage.coins import VTXOS, find_custom
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
@@ -74,7 +73,7 @@ def checkpoint_script(view: View, policy: Policy) -> bytes:
 def plan_for(view: View, coins: Sequence[Held], outputs: Sequence[Output], policy: Policy) -> Plan:
     """Refuses a payment that the operator could steal, or that its payee could not verify."""
     script = checkpoint_script(view, policy)
-    if not is_within(view, {coin.outpoint.txid for coin in coins}, MAX_ANCESTORS - len(coins) - 1):
+    if not inheritance.is_verifiable(view, [coin.outpoint for coin in coins]):
         message = f"the payment would have over {MAX_ANCESTORS} ancestors: refresh its coins first"
         raise Refused(message, Cause.ANCESTRY_TOO_LARGE)
     return Plan(tuple(map(input_of, coins)), tuple(outputs), script)
@@ -87,6 +86,8 @@ def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
     signed = isinstance(session.phase, Submitting) and session.phase.submits > 0
     ledger.relay(turn, inputs, ReserveSpend(action.id, signed))
     prepared = isinstance(session.phase, Prepared)
+    change = [output.amount for output in plan.outputs if not output.payment]
+    vtxos = [VTXOS.need(turn.txn, outpoint).vtxo for outpoint in inputs]
     opened = replace(
         action,
         owner=transfer_address(tx.txid),
@@ -95,7 +96,8 @@ def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
         inputs=inputs,
         outputs=tuple(map(tx.outpoint, range(len(plan.outputs)))),
         amount=-sum(output.amount for output in plan.outputs if output.payment),
-        change=sum(output.amount for output in plan.outputs if not output.payment),
+        change=sum(change),
+        change_outlook=inheritance.outlook(vtxos, len(change)) if change else None,
     )
     ledger.retract(turn, opened, Stage.PREPARED if prepared else Stage.LOCKED)
     turn.call(opened.owner, session)

@@ -12,6 +12,7 @@ from arknode.actors.exit.machine import cannot_start
 from arknode.actors.exit.pricing import Priced, Pricing
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import Presigned, Resolvers
+from arknode.actors.rules.worth import is_negligible
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import ExitTrigger, UnilateralExit, Vtxo
@@ -25,6 +26,10 @@ from arknode.storage.exits import JOBS, find_job, is_confirmed
 from arknode.storage.txn import View
 
 _NAMED_PROBLEMS = 5
+_NEGLIGIBLE = Problem(
+    "exit_declined",
+    "coins too small to pay for an exit are left to expire; a refresh can still recover them",
+)
 
 
 def targets_of(view: View, request: Exit) -> list[Target]:
@@ -95,6 +100,10 @@ def begin_automatic(turn: Turn, wanted: ExitWanted, policy: Policy) -> bool:
     outpoint, coin = wanted.outpoint, coins.VTXOS.get(turn.txn, wanted.outpoint)
     known = find_job(turn.txn, outpoint)
     if not (coin and isinstance(coin.state, UnilateralExit)) or (known and not known.retriable):
+        return False
+    if wanted.trigger is ExitTrigger.EXPIRY and is_negligible(turn.txn, coin.vtxo, policy):
+        ledger.warn(turn, _NEGLIGIBLE)  # It names no coin, so a flood gets one warning.
+        ledger.relay(turn, [outpoint], ExitFailed())
         return False
     if wanted.trigger is not ExitTrigger.MANUAL and (bar := _bar(coin.vtxo, policy)):
         ledger.warn(turn, cannot_start(outpoint, wanted.trigger, bar), (outpoint,))

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from itertools import islice
 
 from arknode.actors.books import ledger
+from arknode.actors.rules import inheritance
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Coin, Vtxo
 from arknode.messages.errors import Cause, FundsLocked, InsufficientFunds, InvalidInput, Refused
+from arknode.messages.operator import Terms
 from arknode.messages.vtxo import Amend, ReserveSpend
 from arknode.protocol.ancestry import MAX_ANCESTORS
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import Category, expiry_time, read_balance
-from arknode.storage.coins import VTXOS, coins_in, largest_coins, outpoints_in
+from arknode.storage.coins import VTXOS, coins_in, largest_coins, outpoints_in, sizes_from
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
@@ -23,6 +25,8 @@ Fee = Callable[[Sequence[Vtxo], int], int]
 MAX_PASSES = 100
 SHORTLIST = 256
 """How many of the largest coins are read when the soonest to expire do not pay."""
+_NEAREST = 4
+"""How many of the smallest coins that could pay alone are weighed."""
 REQUEST_REFUSALS = (
     "amount_too_high",
     "amount_too_low",
@@ -58,16 +62,21 @@ def spendable(view: View, now: float, among: Iterable[Coin] | None = None) -> It
     Those come last and largest first, so that they meet as few other coins as possible.
     """
     time, signers = expiry_time(view, now), payable_signers(view, now)
-    least_delay, doubtful = TERMS.need(view).exit_delay.approx_seconds, list[Vtxo]()
+    terms, doubtful = TERMS.need(view), list[Vtxo]()
     for vtxo in (coin.vtxo for coin in among or coins_in(view, Category.SPENDABLE)):
         usable = vtxo.lock.signer in signers and vtxo.depth + 2 <= MAX_ANCESTORS
         if not usable or 0 < vtxo.expires_at <= time:
             continue
-        if vtxo.refusals or (vtxo.lock.delay and vtxo.lock.delay.approx_seconds < least_delay):
+        if _is_doubtful(vtxo, terms):
             doubtful.append(vtxo)
         else:
             yield vtxo
     yield from sorted(doubtful, key=lambda vtxo: (vtxo.refusals, -vtxo.amount))
+
+
+def _is_doubtful(vtxo: Vtxo, terms: Terms) -> bool:
+    delay, least = vtxo.lock.delay, terms.exit_delay.approx_seconds
+    return bool(vtxo.refusals or (delay and delay.approx_seconds < least))
 
 
 def note_refusal(turn: Turn, outpoints: Iterable[Outpoint]) -> None:
@@ -85,9 +94,62 @@ def spendable_amount(view: View, now: float) -> int:
 
 
 def choose(
+    view: View,
+    now: float,
+    amount: int,
+    min_change: int,
+    max_inputs: int,
+    fee: Fee,
+    in_round: bool = False,
+) -> Selection:
+    """The best of a few ways to pay, at a cost that does not grow with the wallet.
+
+    Out of round no coin is taken that the payment can do without, so a small one never passes its
+    expiry or its ancestry to a much larger change. A batch makes change afresh, so there only the
+    fee counts.
+    """
+    terms = TERMS.need(view)
+
+    def pay(coins: Sequence[Vtxo]) -> Selection | None:
+        return cover(coins, amount, min_change, fee)
+
+    def doubt(way: Selection) -> int:
+        return max(_is_doubtful(coin, terms) + coin.refusals for coin in way.coins)
+
+    def harm(way: Selection) -> tuple[bool, int, int, int]:
+        verifiable = inheritance.is_verifiable(view, [coin.outpoint for coin in way.coins])
+        return not verifiable, doubt(way), way.fee, inheritance.wear(view, way.coins, way.change)
+
+    soonest = _soonest(view, now, amount, min_change, max_inputs, fee)
+    nearest = spendable(view, now, _nearest(view, amount + soonest.fee, min_change))
+    singles = [way for coin in nearest if (way := pay([coin]))]
+    if in_round:  # A later coin may be too young for a batch.
+        latest = max(coin.expires_at for coin in soonest.coins)
+        ways = [soonest, *(way for way in singles if way.coins[0].expires_at <= latest)]
+        return min(ways, key=lambda way: (doubt(way), way.fee))
+    ways = [_trimmed(soonest, pay), *singles]
+    if not singles:
+        largest = list(islice(spendable(view, now, largest_coins(view)), max_inputs))
+        ways += islice(filter(None, (pay(largest[: n + 1]) for n in range(len(largest)))), 1)
+    return min(ways, key=harm)
+
+
+def _nearest(view: View, needed: int, min_change: int) -> Iterator[Coin]:
+    """One that fits exactly, and the smallest that leave enough change."""
+    exact = (row for row in islice(sizes_from(view, needed), 1) if row[0] == needed)
+    for _, outpoint in (*exact, *islice(sizes_from(view, needed + min_change), _NEAREST)):
+        yield VTXOS.need(view, outpoint)
+
+
+def _trimmed(way: Selection, pay: Callable[[Sequence[Vtxo]], Selection | None]) -> Selection:
+    for spare in way.coins[:-1]:
+        way = pay([coin for coin in way.coins if coin is not spare]) or way
+    return way
+
+
+def _soonest(
     view: View, now: float, amount: int, min_change: int, max_inputs: int, fee: Fee
 ) -> Selection:
-    """`select` from the wallet, at a cost that does not grow with it."""
     try:
         return select(_shortlist(view, now, max_inputs), amount, min_change, max_inputs, fee)
     except InsufficientFunds:

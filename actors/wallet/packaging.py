@@ -168,7 +168,8 @@ def _register(turn: Turn, action: Action, swaps: Sequence[Swap], slack: int) -> 
     for utxo in utxos:
         reserve(turn.txn, utxo.outpoint, action.id)
     action, is_retry = priced(action, swaps), bool(action.tries or action.problem)
-    alone = is_retry or unverified or any(s.carries_assets or s.was_refused for s in swaps)
+    doubtful = unverified or any(swap.carries_assets or swap.was_refused for swap in swaps)
+    alone = is_retry or doubtful or action.listed_under
     delay = RETRY_SECONDS * max(action.tries, is_retry) if alone else None
     cap = action.fee + slack
     package = Package(

@@ -160,18 +160,18 @@ def _exact(
         Output(payment.amount, payment.script, request.onchain, piece=index, payment=True)
         for index, payment in enumerate(request.payments)
     )
-    amount = _checked_total(composer, paid)
+    amount, in_round = _checked_total(composer, paid), request.route is Route.IN_ROUND
     script = addresses.give_out(turn, Purpose.VTXO).lock.script
 
     def outputs(change: int) -> tuple[Output, ...]:
         return paid + (composer.pieces(Output(change, script, piece=len(paid))) if change else ())
 
     def fee(vtxos: Sequence[Vtxo], change: int) -> int:
-        return composer.fee(vtxos, outputs(change)) if request.route is Route.IN_ROUND else 0
+        return composer.fee(vtxos, outputs(change)) if in_round else 0
 
     least = composer.limits(script, onchain=False)[0]
     if named is None:
-        chosen = selection.choose(turn.txn, turn.now, amount, least, limit, fee)
+        chosen = selection.choose(turn.txn, turn.now, amount, least, limit, fee, in_round)
     elif len(named) > limit:
         raise Refused(f"one payment takes at most {limit} coins", "too_many_inputs")
     elif covered := selection.cover(named, amount, least, fee):

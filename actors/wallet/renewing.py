@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 
 from arknode.actors.books import ledger
 from arknode.actors.books.stranded import is_beyond_refresh
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rules.expiry import deadlines
+from arknode.actors.rules.worth import is_negligible
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import operations
 from arknode.messages.actions import Action, Event, Kind, Status
@@ -23,20 +24,59 @@ from arknode.storage import coins
 from arknode.storage.balance import LIVE_CATEGORIES, Category
 from arknode.storage.wallet import TERMS
 
-GATHERED_AT_ONCE = 1_000
-_SESSION_TIMER = "session"
+GATHERED_AT_ONCE = 2_000
+FEW = 8
+"""Up to this many small coins may share an intent with large ones."""
+_SESSION_TIMER, _FLOOD_TIMER = "session", "flood"
+_FLOOD_PAUSE, _FLOOD_PATIENCE = 60, 12 * BLOCK
 
 
 def refresh_asking(turn: Turn, policy: Policy) -> None:
-    """Refresh together the VTXOs that have asked. Only the fee cap can stand in their way."""
+    """Refresh together the VTXOs that have asked. Only the fee cap can stand in their way.
+
+    A crowd of small coins goes apart and last, so that no large one shares its fate or its fee.
+    """
     asking = tuple(islice(coins.outpoints_in(turn.txn, Category.ASKING), GATHERED_AT_ONCE))
-    if not asking:
-        return
-    if waiting := _refreshable(turn, asking):
-        _refresh_together(turn, waiting, policy)
+    waiting = _refreshable(turn, asking)
+    small = [coin for coin in waiting if coin.vtxo.amount < policy.small_coin]
+    large = [coin for coin in waiting if coin.vtxo.amount >= policy.small_coin]
+    if large and len(small) <= FEW:
+        large, small = waiting, []
+    if large:
+        _refresh_together(turn, large, policy, merging=False)
+    if small and not _outwait_flood(turn, small, policy):
+        others = _negligible_and_free(turn, policy)
+        ledger.relay(turn, others, ReserveForfeit(AUTO), whole=False)
+        small += _refreshable(turn, others)
+        _refresh_together(turn, small, policy, merging=len(small) > FEW)
+        ledger.relay(turn, others, Release(AUTO, refresh_failed=True), whole=False)
     ledger.relay(turn, asking, Release(AUTO, refresh_failed=True), whole=False)
     if len(asking) == GATHERED_AT_ONCE:
         turn.set_timer("gather", 0, Gathered())
+
+
+def _outwait_flood(turn: Turn, small: list[Coin], policy: Policy) -> bool:
+    """Put off coins that no exit would save while more keep coming, to merge them all at once."""
+    vtxos = [coin.vtxo for coin in small]
+    ages = [turn.now - vtxo.created_at for vtxo in vtxos]
+    if not all(is_negligible(turn.txn, vtxo, policy) for vtxo in vtxos):
+        return False
+    if min(ages) < _FLOOD_PAUSE:
+        turn.set_timer(_FLOOD_TIMER, _FLOOD_PAUSE, Gathered())
+    if not turn.has_timer(_FLOOD_TIMER) or max(ages) > _FLOOD_PATIENCE:
+        return False
+    later = Release(AUTO, retry_at=int(turn.now) + BLOCK // 2)
+    ledger.relay(turn, (vtxo.outpoint for vtxo in vtxos), later, whole=False)
+    return True
+
+
+def _negligible_and_free(turn: Turn, policy: Policy) -> list[Outpoint]:
+    """They join a merge though they have not asked, or each would soon make one of its own."""
+    view = turn.txn
+    smallest = takewhile(lambda row: row[0] < policy.small_coin, coins.sizes_from(view, 1))
+    rows = chain(coins.amounts_in(view, Category.RECOVERABLE), smallest)
+    found = (coins.VTXOS.need(view, at).vtxo for _, at in islice(rows, GATHERED_AT_ONCE))
+    return [vtxo.outpoint for vtxo in found if is_negligible(view, vtxo, policy)]
 
 
 def await_session(turn: Turn, policy: Policy) -> None:
@@ -77,20 +117,22 @@ def _refreshable(turn: Turn, outpoints: Iterable[Outpoint]) -> list[Coin]:
     return [coin for coin in found if not is_beyond_refresh(turn.txn, coin)]
 
 
-def _refresh_together(turn: Turn, waiting: list[Coin], policy: Policy) -> None:
+def _refresh_together(turn: Turn, waiting: list[Coin], policy: Policy, merging: bool) -> None:
     asking = tuple(coin.vtxo.outpoint for coin in waiting)
     if new := [coin.vtxo for coin in waiting if not coin.refresh_failures]:
         outpoints = tuple(vtxo.outpoint for vtxo in new)
         amount = sum(vtxo.amount for vtxo in new)
         ledger.emit(turn, Event(0, "expiring", 0, amount=amount, outpoints=outpoints))
-    # Coins that cannot be recovered alone get a ride.
-    expired = _refreshable(turn, islice(coins.outpoints_in(turn.txn, Category.RECOVERABLE), 100))
-    request = Refresh((*asking, *(coin.vtxo.outpoint for coin in expired)))
+    # Coins that cannot be recovered alone get a ride. A crowd of them pays its own way.
+    expired = list(islice(coins.outpoints_in(turn.txn, Category.RECOVERABLE), FEW + 1))
+    riders = _refreshable(turn, expired) if len(expired) <= FEW else []
+    request = Refresh((*asking, *(coin.vtxo.outpoint for coin in riders)))
     action = Action(turn.fresh_id(), Kind.REFRESH, int(turn.now), WALLET, automatic=True)
+    action = replace(action, request=request, listed_under=action.id if merging else "")
     turn.cause = action.id
     try:
         with turn.atomic():
-            action = operations.start(turn, replace(action, request=request), request, policy)
+            action = operations.start(turn, action, request, policy)
             if action.status is Status.FAILED and action.problem:
                 raise action.problem.refusal()
     except Refused as refusal:

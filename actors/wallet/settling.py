@@ -111,7 +111,7 @@ def _renew(
         # A coin that was refused before takes no other down with it.
         refused = [vtxo for vtxo in plain if vtxo.refusals and not request.merge]
         for group in ([vtxo for vtxo in plain if vtxo not in refused], refused):
-            swaps += _merging(composer, group, small, make, skipped)
+            swaps += _merging(composer, group, small, make, skipped, action.automatic)
         return swaps
 
     return _settle(turn, action, vtxos, compose, skipped, policy, apart)
@@ -225,6 +225,9 @@ def _carrying(
         for payer in (payer for payer in payers if payer.outpoint not in waits):
             with contextlib.suppress(Refused, ProtocolError):
                 options.append(carry([*unpaid, payer]))
+        if action.automatic:  # Anybody can send a token, and must not run up our fees with it.
+            cap = policy.fee_cap(sum(vtxo.amount for vtxo in unpaid))
+            options = [swap for swap in options if swap.fee <= cap or swap.coins[-1] in plain]
         swaps += sorted(options, key=lambda swap: (swap.fee, swap.value))[:1]
     taken = {coin.outpoint for swap in swaps for coin in swap.coins}
     skipped |= {outpoint: why for outpoint, why in short.items() if outpoint not in taken}
@@ -299,8 +302,12 @@ def _merging(
     small: int | None,
     make: Make,
     skipped: Skipped,
+    thrifty: bool = False,
 ) -> list[Swap]:
-    """One swap for each coin, but those under `small`, or too small alone, share one."""
+    """One swap for each coin, but those under `small`, or too small alone, share one.
+
+    If `thrifty`, a large coin takes in none that add more to its fee than they hold.
+    """
     large = [vtxo for vtxo in vtxos if small is not None and vtxo.amount >= small]
     swaps = _each(large, make, {})
     alone = {swap.coins[0].outpoint for swap in swaps}
@@ -313,7 +320,8 @@ def _merging(
         if not merged and host:
             left_out = Skipped()
             hosted = _swaps([[*host.coins, *group]], make, left_out)
-            if not left_out:
+            gain = sum(swap.value - swap.fee for swap in hosted) - (host.value - host.fee)
+            if not left_out and (gain >= 0 or not thrifty):
                 swaps.remove(host)
                 merged = hosted
                 for coin in group:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from arknode.messages.actions import Action, Finality, Kind, Payment, Status
+from arknode.messages.actions import Action, ChangeOutlook, Finality, Kind, Payment, Status
 from arknode.messages.coins import Coin, Expired, Live, Lock, Utxo
 from arknode.messages.runtime import Problem
 from arknode.protocol.outpoint import Outpoint
@@ -54,6 +54,8 @@ class Movement:
     """When a receipt was paid; `created_at` is when we noticed it. For the rest they are equal."""
     finality: Finality = Finality.NONE
     """How safe a receipt is to credit."""
+    change_outlook: ChangeOutlook | None = None
+    """The expiry and depth of its change. None without change, or if a batch makes it afresh."""
 
     @classmethod
     def of(cls, action: Action) -> Movement:

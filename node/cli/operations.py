@@ -13,6 +13,7 @@ from arknode.cli.output import sats
 if TYPE_CHECKING:
     from arknode.api.operation import Operation
     from arknode.api.views import Movement
+    from arknode.messages.actions import ChangeOutlook
 
 _STAGES = {
     "queued": "waiting for coins",
@@ -75,6 +76,7 @@ def describe(movement: Movement) -> Iterator[str]:
         "coins": movement.inputs,
         "fee": sats(movement.fee),
         "change": sats(movement.change) if movement.change else "",
+        "change coin": list(_outlook(movement.change_outlook)),
         "balance": sats(movement.amount, signed=True) if movement.amount else "",
         "txid": movement.txid,
         "outputs": movement.outputs,
@@ -83,6 +85,19 @@ def describe(movement: Movement) -> Iterator[str]:
         "note": movement.note,
     }
     yield from (f"  {line}" for line in output.fields(rows))
+
+
+def _outlook(change: ChangeOutlook | None) -> Iterator[str]:
+    if change is None:
+        return
+    pieces = f", in {change.coins} pieces" if change.coins > 1 else ""
+    yield f"expires {output.when(change.expires_at)}, at depth {change.depth}{pieces}"
+    if change.shortened_by:
+        yield f"{change.seconds_lost / 3600:,.1f} h sooner because of {change.shortened_by}"
+    if change.deepened_by:
+        yield f"{change.depth_added} deeper because of {change.deepened_by}"
+    if count := len(change.preconfirmed_inputs):
+        yield f"depends on {count} more preconfirmed coin(s) until it is refreshed"
 
 
 def _failure(movement: Movement) -> tuple[str, str]:

@@ -6,19 +6,17 @@ Each module here is a family of alerts: one function from a `Subject`, listed in
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import islice
 
 from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import Urgency, urgency
-from arknode.api.health import expiry, fees, holds, process, servers, work
-from arknode.api.health.alert import SAMPLE, Alert, Level, Subject
+from arknode.api.health import expiry, fees, holds, process, sample, servers, work
+from arknode.api.health.alert import Alert, Level, Subject
 from arknode.api.views import Json, as_json
 from arknode.engine.link import Link
 from arknode.home import config
 from arknode.messages.errors import ArknodeError
 from arknode.storage.actions import OPEN
-from arknode.storage.balance import LIVE_CATEGORIES, Balance, Category, expiry_time, read_balance
-from arknode.storage.coins import coins_in
+from arknode.storage.balance import Balance, expiry_time, read_balance
 from arknode.storage.runtime import DEAD
 from arknode.storage.wallet import TIP
 
@@ -32,7 +30,6 @@ _FAMILIES = (
     expiry.alerts,
     fees.alerts,
 )
-_LIVE = (*LIVE_CATEGORIES, Category.ASKING, Category.RESERVED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +63,11 @@ def examine(link: Link) -> Health:
     policy, alerts = _policy(link)
     with link.store.read() as view:
         balance, time = read_balance(view, now), expiry_time(view, now)
-        categories = (islice(coins_in(view, category), SAMPLE) for category in _LIVE)
-        coins = [coin.vtxo for category in categories for coin in category]
-        coins = [vtxo for vtxo in coins if urgency(vtxo, time, policy) < Urgency.EXPIRED]
+        coins = [
+            vtxo
+            for vtxo in sample.coins(view, policy)
+            if urgency(vtxo, time, policy) < Urgency.EXPIRED
+        ]
         subject = Subject(link, view, policy, running, now, time, balance, coins)
         alerts += [alert for family in _FAMILIES for alert in family(subject)]
         pending, dead = OPEN.count(view), DEAD.count(view)
