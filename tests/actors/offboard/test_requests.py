@@ -83,7 +83,7 @@ def test_fee_follows_the_rate_and_each_coins_time_left(world):
     alice.grant(100_000)
     world.chain.fee_rate = 2.5
     assert alice.offboard(TO, all=True, dry_run=True).fee == 200 + 585 + 30 + 400
-    operation = alice.send_onchain(TO, 40_001)
+    operation = alice.send_onchain(TO, 40_001, vtxos=[coin.outpoint for coin in alice.vtxos()])
     assert operation.fee == 200 + 585 + 30 + 41
     assert_paid_once(alice, operation, 40_001, left=130_000 - 40_001 - 856)
 

@@ -73,6 +73,8 @@ def test_manual_refresh_renews_the_rest_and_reports_the_failure(alice):
 @pytest.mark.parametrize("in_round", [False, True])
 def test_payment_does_not_fail_twice_for_the_same_neighbour(world, alice, bob, in_round):
     (bad,) = alice.grant(330)
+    if not in_round:  # There a coin is taken only where it is needed.
+        alice.grant(9_670)
     world.advance(600)
     alice.grant(1_000_000)
     refuse(alice, bad)
