@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from arknode.api.health import Health as Health
     from arknode.api.health import Level as Level
     from arknode.api.key_views import KeyInfo as KeyInfo
+    from arknode.api.mirror import Mirror as Mirror
+    from arknode.api.mirror import MirrorCopy as MirrorCopy
+    from arknode.api.mirror import MirrorStatus as MirrorStatus
     from arknode.api.operation import Operation as Operation
     from arknode.api.operator_views import OperatorInfo as OperatorInfo
     from arknode.api.restoring import Scan as Scan
@@ -87,6 +90,7 @@ _HOMES = {
     "api.events": "EventStream",
     "api.exit_views": "ExitInfo ExitStep ExitTx",
     "api.health": "Alert Health Level",
+    "api.mirror": "Mirror MirrorCopy MirrorStatus",
     "api.key_views": "KeyInfo",
     "messages.actions": "Event Kind Payment Status",
     "messages.codec": "Record",

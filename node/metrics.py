@@ -37,9 +37,9 @@ class NodeCollector(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
-            health = self._wallet.health()
+            health, mirror = self._wallet.health(), self._wallet.mirror.status()
         except ArknodeError:
-            health = None
+            health = mirror = None
         yield self._gauge("up", "Whether its node is running.", bool(health and health.running))
         if health is None:
             return
@@ -54,6 +54,12 @@ class NodeCollector(Collector):
         if health.next_expiry is not None:
             left = health.next_expiry - health.at
             yield self._gauge("next_expiry_seconds", "Until the first VTXO expires.", left)
+        if mirror:
+            yield self._gauge(
+                "mirror_up", "Whether its mirror works.", mirror.on and not mirror.problem
+            )
+            yield self._gauge("mirror_lag_seconds", "How far its mirror is behind.", mirror.lag)
+            yield self._gauge("mirror_bytes", "The size of its mirror.", mirror.size)
 
     def _gauge(self, name: str, help: str, value: float) -> GaugeMetricFamily:
         family = GaugeMetricFamily(f"arknode_{name}", help, labels=list(self._labels))

@@ -29,6 +29,7 @@ from arknode.storage.wallet import IDENTITY, deposit_expiry
 if TYPE_CHECKING:
     from arknode.api.backup import Backup
     from arknode.api.health import Health
+    from arknode.api.mirror import Mirror, MirrorCopy
     from arknode.audit import Audit
 
 MAX_NAME_BYTES = 256
@@ -166,3 +167,20 @@ class Reader(Inspection):
         from arknode.api.backup import take
 
         return take(self._link, Path(path).expanduser(), spare_addresses)
+
+    @property
+    def mirror(self) -> Mirror:
+        """The copy that a node keeps current on another disk."""
+        from arknode.api.mirror import Mirror
+
+        return Mirror(self._link)
+
+    @staticmethod
+    def restore_mirror(
+        mirror: Directory, directory: Directory, *, spare_addresses: int = SPARE_ADDRESSES
+    ) -> MirrorCopy:
+        """Make a wallet in a new directory from a mirror. Once opened, it acts as a backup does."""
+        from arknode.api.mirror_restore import restore
+
+        source = Path(mirror).expanduser().absolute()
+        return restore(source, Path(directory).expanduser(), spare_addresses)

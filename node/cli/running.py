@@ -16,6 +16,7 @@ from arknode.messages.errors import AlreadyRunning, StoreError, Timeout, Unreach
 
 if TYPE_CHECKING:
     from arknode.api.events import EventStream
+    from arknode.api.mirror import MirrorStatus
     from arknode.node import Node
 
 app = typer.Typer()
@@ -61,6 +62,13 @@ def run(
             "--metrics-port", metavar="PORT", help="Serve Prometheus metrics on loopback."
         ),
     ] = None,
+    mirror: Annotated[
+        str | None,
+        typer.Option("--mirror", metavar="DIR", help="Keep a current copy there, on another disk."),
+    ] = None,
+    mirror_wait: Annotated[
+        bool, typer.Option("--mirror-wait", help="Let no payment leave before the mirror has it.")
+    ] = False,
 ) -> None:
     """Stay up: receive, refresh in time, and serve the other commands."""
     stopping = threading.Event()
@@ -70,7 +78,7 @@ def run(
             from arknode.metrics import MetricsServer
 
             output.note(f"Metrics: {stack.enter_context(MetricsServer(wallet, metrics_port)).url}")
-        node = _start()
+        node = _start(mirror, mirror_wait)
         stack.callback(session.close, node)
         # Signals are caught only until closing begins, so a second need not wait for a round.
         with session.on_stop(stopping.set):
@@ -78,6 +86,8 @@ def run(
             with contextlib.suppress(Timeout):
                 for problem in node.sync(_FIRST_LOOK_SECONDS).problems:
                     output.warn(problem.message)
+            if status := node.mirror.status():
+                _say_mirror(status)
             events = node.events(cursor, follow=True, timeout=_BEAT_SECONDS)
             for line in _lines_until(stopping, events):
                 _say(line)
@@ -86,7 +96,7 @@ def run(
     output.show({"pending": pending}, f"Stopped; {pending or 'nothing'} pending.")
 
 
-def _start() -> Node:
+def _start(mirror: str | None, mirror_wait: bool) -> Node:
     from arknode.node import Node
 
     directory = invocation.directory()
@@ -94,7 +104,19 @@ def _start() -> Node:
         if session.is_running():
             message = f"a node is already running in {directory}, and other commands will use it"
             raise AlreadyRunning(message)
-        return Node.open(directory, passphrase=secret.passphrase())
+        return Node.open(
+            directory,
+            passphrase=secret.passphrase(),
+            mirror=mirror,
+            mirror_wait=mirror_wait or None,
+        )
+
+
+def _say_mirror(status: MirrorStatus) -> None:
+    if status.problem:
+        output.warn(status.problem.message)
+    elif status.on:
+        _say(f"Mirroring to {status.path}{'; payments wait for it' if status.waits else ''}.")
 
 
 def _lines_until(stopping: threading.Event, events: EventStream) -> Iterator[str]:

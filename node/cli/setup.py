@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from arknode.cli import files, invocation, operations, output, secret, session
+from arknode.cli.mirror import restore_from
 from arknode.cli.options import WALLET
 from arknode.messages.errors import ArknodeError, InvalidInput, OperationFailed, Unreachable
 
@@ -127,8 +128,24 @@ def init(
 
 
 @app.command(rich_help_panel=WALLET)
-def restore(gap: Gap = None, delays: Delays = None) -> None:
-    """Search again for this wallet's coins, as `init --restore` does."""
+def restore(
+    gap: Gap = None,
+    delays: Delays = None,
+    mirror: Annotated[
+        Path | None, _option("DIR", "Make the wallet from this mirror instead.")
+    ] = None,
+    spare_addresses: Annotated[
+        int | None, _option("N", "Addresses that a wallet from a mirror passes over.")
+    ] = None,
+) -> None:
+    """Search again for this wallet's coins, or make a wallet from its mirror."""
+    if mirror and (gap or delays):
+        raise invocation.usage("--gap and --delay do not go with --mirror")
+    if mirror:
+        restore_from(mirror, spare_addresses)
+        return
+    if spare_addresses is not None:
+        raise invocation.usage("--spare-addresses needs --mirror")
     with session.node() as node:
         _restore(node, gap, delays, {"network": node.network})
 

@@ -32,6 +32,7 @@ from arknode.storage.actions import ACTIONS, HISTORY, OPEN
 from arknode.storage.balance import read_balance
 from arknode.storage.exits import JOBS
 from arknode.storage.meta import META
+from arknode.storage.mirror import MIRROR, mirror_problem
 from arknode.storage.receiver import INCOMING
 from arknode.storage.scanner import HALT, halt_problem
 from arknode.storage.txn import View
@@ -102,7 +103,7 @@ class Snapshot:
             held=_listed(funds.held(rows)),
             expiries=funds.expiries(rows, policy),
             exits=dict(Counter(job.phase.value for job in rows.values(JOBS))),
-            troubles=_listed(chain(failing, _troubles(rows, census, queues))),
+            troubles=_listed(chain(failing, _troubles(rows, census, queues, now))),
             setbacks=_listed(funds.setbacks(rows, now)),
             dead_letters=_listed(chain(*queues.dead.values())),
             kinds=kinds,
@@ -174,7 +175,9 @@ def _engine_of(
     return {actor.kind: actor for actor in wiring.own_actors(policy)}, policy, failing
 
 
-def _troubles(rows: Rows, census: Census, queues: Queues) -> Iterator[Trouble]:
+def _troubles(rows: Rows, census: Census, queues: Queues, now: float) -> Iterator[Trouble]:
+    if rows.get(MIRROR) and (problem := mirror_problem(rows.view, now)):
+        yield Trouble("mirror", problem)
     if rows.get(HALT) and (halt := halt_problem(rows.view)):
         yield Trouble(SCANNER, halt)
     for address, effects in queues.effects.items():
