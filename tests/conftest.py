@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from arknode.sim.world import World
@@ -17,3 +19,9 @@ def alice(world):
 @pytest.fixture
 def bob(world):
     return world.wallet("bob")
+
+
+def pytest_collection_finish():
+    """Spare the collector the modules and the test items, which live as long as the run."""
+    gc.collect()
+    gc.freeze()
