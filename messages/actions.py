@@ -170,6 +170,12 @@ class Action(Record):
     change_outlook: ChangeOutlook | None = None
     listed_under: str = ""
     """The action whose line of history it shares, for as long as their statuses agree."""
+    settled_at: int = 0
+    """When a receipt was first settled. A reorg does not take that back, so it is told once."""
+
+    @property
+    def is_receipt(self) -> bool:
+        return self.kind in (Kind.RECEIVE, Kind.DEPOSIT)
 
     @property
     def paid_address(self) -> str:
