@@ -39,7 +39,7 @@ class NodeCollector(Collector):
         try:
             health, mirror = self._wallet.health(), self._wallet.mirror.status()
         except ArknodeError:
-            health = mirror = None
+            health, mirror = None, None
         yield self._gauge("up", "Whether its node is running.", bool(health and health.running))
         if health is None:
             return

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import Urgency, urgency
-from arknode.api.health import expiry, fees, holds, process, sample, servers, work
+from arknode.api.health import expiry, fees, holds, mirror, process, sample, servers, work
 from arknode.api.health.alert import Alert, Level, Subject
 from arknode.api.views import Json, as_json
 from arknode.engine.link import Link
@@ -24,6 +24,7 @@ __all__ = ["Alert", "Health", "Level", "examine"]
 
 _FAMILIES = (
     process.alerts,
+    mirror.alerts,
     servers.alerts,
     holds.alerts,
     work.alerts,
