@@ -66,6 +66,8 @@ class Policy:
     """Board each deposit once it has confirmed."""
     noted_gap: int = 0
     """The `--gap` that is written beside the words, so that `health` need not ask for it."""
+    busy_payments: int = 16
+    """After this many payments in about a day, change is cut into several coins. Zero is never."""
 
     @property
     def window(self) -> int:

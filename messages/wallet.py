@@ -251,6 +251,16 @@ class TrustSigner(Record):
     key: bytes
 
 
+@record("wallet.demand")
+class Demand(Record):
+    """How much the wallet has been paying of late."""
+
+    payments: float
+    """Each counts half as much after a day."""
+    typical: int
+    at: int
+
+
 @record("wallet.state")
 class WalletState(Record):
     terms_check: Progress

@@ -5,6 +5,7 @@ from __future__ import annotations
 from arknode.messages.coins import Identity, OwnScript, Utxo
 from arknode.messages.operator import Terms
 from arknode.messages.scanner import Eventuality, Tip
+from arknode.messages.wallet import Demand
 from arknode.protocol.delay import SECONDS_PER_BLOCK
 from arknode.storage.balance import expiry_time
 from arknode.storage.txn import Counters, Index, Table, Txn, View
@@ -18,6 +19,7 @@ LAST_INDEX = Counters("key_index")  # "epoch purpose" to the highest index given
 CLOSING = Index("closing")  # One row from when a node begins to close until the next start.
 TIP = Table("tip", Tip)
 EVENTUALITIES = Table("eventuality", Eventuality)  # By "txid owner".
+DEMAND = Table("demand", Demand)
 EXPIRY_GAP = Counters("expiry_gap")  # Its "seconds", and when a refusal last "named" it.
 
 GAP_MEMORY = 3600

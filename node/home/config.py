@@ -29,7 +29,13 @@ _MAX_FALLBACKS = 8
 _UNUSABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _ASSIGNMENT = re.compile(r"^(\w+)\s*=\s*")
 _POLICY_DEFAULTS = dataclasses.asdict(Policy())
-_ZERO_MEANS_SOMETHING = ("gather_seconds", "max_fee_base", "max_fee_ppm", "small_coin")
+_ZERO_MEANS_SOMETHING = (
+    "gather_seconds",
+    "max_fee_base",
+    "max_fee_ppm",
+    "small_coin",
+    "busy_payments",
+)
 """Beside the settings whose default is zero."""
 
 
