@@ -147,11 +147,10 @@ class Reader(Inspection):
         return EventStream(self._link, after, follow, timeout)
 
     def audit(self) -> Audit:
-        """Check owners, indexes, books and exit paths, from one snapshot."""
-        from arknode.audit import audit
+        """Check the files for damage; then owners, indexes, books and exit paths."""
+        from arknode.audit import audit_wallet
 
-        with self._link.store.read() as view:
-            return audit(view, flows=self._link.flows)
+        return audit_wallet(self._link)
 
     def health(self) -> Health:
         """What needs attention. It asks no server, so it is cheap enough to poll."""

@@ -6,14 +6,22 @@ import shutil
 from collections.abc import Iterator
 
 from arknode.api.health.alert import Alert, Level, Subject
+from arknode.storage.meta import META
 
 LOW_DISK_BYTES = 128 << 20
+MENDED_SECONDS = 7 * 86_400
 
 
 def alerts(subject: Subject) -> Iterator[Alert]:
     link = subject.link
-    if (inside := link.inside()) and (problem := inside[0].problem):
+    inside, mended_at = link.inside(), META.get(subject.view, "mended_at")
+    if damage := link.store.damage():
+        yield Alert(Level.CRITICAL, damage.code, damage.message)
+    elif inside and (problem := inside[0].problem):
         yield Alert(Level.CRITICAL, "disk_failing", problem.message)
+    if mended_at and subject.now - mended_at < MENDED_SECONDS:
+        text = "a bit flipped in the store and was mended, so this disk or memory may be failing"
+        yield Alert(Level.WARNING, "store_mended", f"{text}: run `arknode backup` to another disk")
     if not subject.running:
         text = "no node is running, so payments go unnoticed and coins are not refreshed"
         yield Alert(Level.CRITICAL if inside else Level.WARNING, "not_running", text)
