@@ -107,6 +107,9 @@ class Operator(Protocol):
 
     def terms(self) -> Terms: ...
 
+    def clock(self) -> float | None:
+        """Its time now, going by the date on its last answer, if that had one. Asks nothing."""
+
     def batch_events(
         self, topics: Sequence[str], listener: Callable[[BatchEvent], None]
     ) -> Stream: ...

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from arknode.adapters.sse import MAX_FRAME, FrameParser
 from arknode.adapters.transport import Reader, Reply, Request, Transport, TransportError
 from arknode.adapters.url import BaseUrl
 from arknode.messages.errors import InvalidInput
+from arknode.storage.steady import steady
 
 __all__ = ["HttpTransport", "Reply", "Request", "Transport", "TransportError"]
 
@@ -134,7 +136,7 @@ class HttpTransport:
         return stream
 
     def now(self) -> float:
-        return time.monotonic()
+        return steady()
 
     def pause(self, seconds: float) -> None:
         self._closed.wait(seconds)
@@ -268,7 +270,16 @@ def _read(response: httpx.Response, limit: int) -> Reply:
         body += chunk
         if len(body) > limit:
             raise TransportError(f"the reply is longer than {limit} bytes")
-    return Reply(response.status_code, bytes(body), _retry_after(response.headers))
+    headers = response.headers
+    return Reply(response.status_code, bytes(body), _retry_after(headers), _date(headers, "date"))
+
+
+def _date(headers: httpx.Headers, name: str) -> float | None:
+    try:
+        date = parsedate_to_datetime(headers.get(name, ""))
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    except (ValueError, TypeError, OverflowError):
+        return None
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:
@@ -276,11 +287,8 @@ def _retry_after(headers: httpx.Headers) -> float | None:
     wait = headers.get("retry-after", "")
     if wait.isdecimal():
         return float(wait)
-    try:
-        left = parsedate_to_datetime(wait) - parsedate_to_datetime(headers.get("date", ""))
-    except (ValueError, TypeError, OverflowError):
-        return None
-    return max(0.0, left.total_seconds())
+    until, now = _date(headers, "retry-after"), _date(headers, "date")
+    return None if until is None or now is None else max(0.0, until - now)
 
 
 def _describe(error: Exception, silence: float) -> str:

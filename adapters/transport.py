@@ -37,6 +37,8 @@ class Reply:
     status: int
     body: bytes = b""
     retry_after: float | None = None
+    date: float | None = field(default=None, compare=False)
+    """The server's time, if it gave it."""
 
 
 @dataclass(frozen=True, slots=True)

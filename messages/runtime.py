@@ -98,6 +98,11 @@ class Started(Record):
     """The process has started. Handled before any mail; all live effects are gone."""
 
 
+@record("runtime.clock_set_back")
+class ClockSetBack(Record):
+    """Stored times may lie in the future. Each timer has kept the wait that it had left."""
+
+
 @record("runtime.answer")
 class Answer(Record):
     """The outcome of a durable ask."""

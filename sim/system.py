@@ -32,9 +32,8 @@ class SystemProcess(SteppedProcess):
 
     def _assemble(self, executor: Executor) -> Dispatcher:
         rng = random.Random(self.world.rng.getrandbits(128))
-        return Dispatcher(
-            self.store, self._actors, self._handlers, executor, self.now, rng, self.batch_size
-        )
+        parts = (self.store, self._actors, self._handlers, executor, self.now, rng)
+        return Dispatcher(*parts, self.batch_size, steady=self.world.clock.now)
 
 
 class SimSystem(System):

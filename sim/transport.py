@@ -204,7 +204,7 @@ class SimTransport:
         )
         if isinstance(answer, wire.Stream):
             return answer
-        return Reply(answer.status, answer.body, answer.retry_after)
+        return Reply(answer.status, answer.body, answer.retry_after, self.now())
 
 
 def _arriving(frame: Frame, verdict: Fault | Reply | Frame | None) -> tuple[Frame, ...]:

@@ -149,5 +149,5 @@ def plug_in(
         to_chain.close()
 
     operator, chain = ArkadeClient(to_operator), _Chain(to_chain)
-    outside = Outside(operator, chain, close, world.clock.now, rng, rng.randbytes)
+    outside = Outside(operator, chain, close, world.clock.now, rng, rng.randbytes, world.clock.now)
     return outside, (to_operator, to_chain)

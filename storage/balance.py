@@ -9,8 +9,11 @@ from arknode.storage.txn import Counters, Index, Txn, View, ordinal
 
 BALANCE = Counters("balance")
 BY_CATEGORY = Index("shelf")  # "category expiry outpoint" to amount, for every VTXO in the balance.
-TIMES = Counters("time")  # The chain's median time, and a development network's offset in ms.
+TIMES = Counters("time")  # The chain's median time, and the node's lead on the host in ms.
 SCAN = Index("scan")  # One row while a restore is unfinished, with why it is stuck if it is.
+
+_BURST_LEAD = 300
+"""Blocks that are mined in a burst push the median time a little ahead of any clock."""
 
 
 class Category(enum.StrEnum):
@@ -70,8 +73,12 @@ def scan_problem(view: View) -> str:
     return "" if reason is None else f"scan incomplete: {reason or 'it has not finished yet'}"
 
 
-def clock_offset(view: View) -> float:
-    return TIMES.get(view, "offset") / 1000
+def node_time(view: View, host: float) -> float:
+    """The host's time as the node last corrected it, unless the host's has been set right since."""
+    median, corrected = TIMES.get(view, "median"), host + TIMES.get(view, "offset") / 1000
+    if median and abs(host - median) < abs(corrected - median) and host >= median:
+        return host
+    return max(corrected, median - _BURST_LEAD)
 
 
 def expiry_time(view: View, now: float) -> int:

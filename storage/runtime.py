@@ -114,7 +114,7 @@ def mark_seen(txn: Txn, id: str, now: float) -> bool:
     if SEEN.has(txn, id):
         return False
     SEEN.put(txn, id, Seen())
-    horizon = ordinal(now - REMEMBER_SECONDS)
+    horizon = ordinal(_without_steps(txn, now) - REMEMBER_SECONDS)
     for key in itertools.islice(SEEN_SINCE.keys(txn), 2):
         if key < horizon:
             SEEN_SINCE.delete(txn, key)
@@ -126,7 +126,16 @@ def mark_seen(txn: Txn, id: str, now: float) -> bool:
 def remember_answer(txn: Txn, id: str, answer: Answer, now: float) -> None:
     """An id ages from its answer, so it cannot be forgotten while its mail is queued."""
     SEEN.put(txn, id, Seen(answer))
-    SEEN_SINCE.put(txn, ordinal(now) + id)
+    SEEN_SINCE.put(txn, ordinal(_without_steps(txn, now)) + id)
+
+
+def note_step(txn: Txn, seconds: float) -> None:
+    """A step of the clock makes no id older or younger."""
+    META.add(txn, "stepped", round(seconds))
+
+
+def _without_steps(view: View, now: float) -> float:
+    return now - META.get(view, "stepped")
 
 
 def answer_to(view: View, id: str) -> Answer | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from arknode.actors.effects.clock import NodeClock
 from arknode.actors.policy import Policy
 from arknode.actors.ports import Chain, Operator, Proof
 from arknode.actors.scripts import Held, spend_of
@@ -63,21 +64,6 @@ class Signer(Protocol):
         """The 33-byte key with which that round signs trees, the same after a restart."""
 
     def tree_signer(self, round: str, branch: Branch) -> TreeSigner: ...
-
-
-class NodeClock:
-    """The system's time, plus the distance to a development network's own."""
-
-    def __init__(self, system: Callable[[], float], offset: float = 0.0) -> None:
-        self._system, self.offset = system, offset
-
-    def __call__(self) -> float:
-        return self._system() + self.offset
-
-    def follow(self, now: float | None) -> None:
-        # Under a second is only the time that the answer took.
-        if now is not None and abs(now - self()) >= 1:
-            self.offset = now - self._system()
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,6 +71,8 @@ class DurableActor(pykka.Actor):
     supervisor: ClassVar[str] = ROOT
     singleton: ClassVar[bool] = False
     """A singleton lives at the address `kind`, and is told `Started` at each start."""
+    minds_clock: ClassVar[bool] = False
+    """Such a singleton is told `ClockSetBack`."""
     urgent: ClassVar[bool] = False
     """Mail and timers of an urgent kind overtake all others, and are never refused."""
     rank: ClassVar[int | None] = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import random
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -14,6 +15,7 @@ import pykka
 
 from arknode.actors.runtime import absent, retry, shapes, timers
 from arknode.actors.runtime.actor import DurableActor, unwrap
+from arknode.actors.runtime.clock_steps import ClockWatch
 from arknode.actors.runtime.delivery import Delivery
 from arknode.actors.runtime.follower import Follower
 from arknode.actors.runtime.intake import Future, Intake, Request, admit_posts
@@ -48,9 +50,10 @@ class Dispatcher:
         rng: random.Random,
         batch_size: int = 256,
         max_mail: int = 100_000,
+        steady: Callable[[], float] | None = None,
         follower: Follower | None = None,
     ) -> None:
-        self.store, self.clock = store, clock
+        self.store, self.clock, self._watch = store, clock, ClockWatch(clock, steady)
         self.actors = {actor.kind: actor for actor in (Root(), *actors)}
         self.outbox = Outbox(handlers, executor, self._arrive)
         self._follower = follower
@@ -148,6 +151,8 @@ class Dispatcher:
             return self._resume_at
         if self._intake.ready or self._mailboxes.ready or self._stale or self._room_for_posts():
             return 0.0
+        if self._watch.is_set_back:
+            return 0.0
         times = [self._next_timer, self._mailboxes.next_retry, self.outbox.next_retry]
         if self._follower:
             times.append(self._follower.next_deadline())
@@ -155,7 +160,9 @@ class Dispatcher:
 
     def step(self) -> bool:
         """Commit one batch of whatever is ready; false if nothing was."""
-        now = self.clock()
+        now = self._watch.read()
+        if self._watch.is_set_back and self._failures:
+            self._resume_at = min(self._resume_at, now + retry.FAILED_COMMIT.delay(self._failures))
         launched = not self._failures and self.outbox.launch_due(now)
         if self._follower:
             launched |= self._follower.poll(now)
@@ -188,6 +195,9 @@ class Dispatcher:
                 self._mailboxes = Mailboxes(self._urgent_kinds)
                 self._mailboxes.load(txn, batch.now)
                 self._has_posts = not tables.POSTS.is_empty(txn)
+            self._watch.account(batch, starting)
+            if self._watch.is_set_back:
+                self._mailboxes.release_due(math.inf)
             delivery = Delivery(batch, self._mailboxes, notes_keys=bool(self._follower))
             self._at_work = (threading.get_ident(), batch)
             try:
@@ -216,7 +226,7 @@ class Dispatcher:
 
     def _open_batch(self, txn: Txn, starting: bool) -> Batch:
         boot = META.add(txn, "boot") if starting else META.get(txn, "boot")
-        batch = Batch(txn, self.clock(), boot, self.actors, self._rng, self.outbox.handlers)
+        batch = Batch(txn, self._watch.read(), boot, self.actors, self._rng, self.outbox.handlers)
         if not starting and boot != self._boot:
             raise NotRunning("another node has taken over this store")
         if not starting and batch.seq > self._seq:
@@ -244,7 +254,10 @@ class Dispatcher:
             if self._follower:
                 self._follower.after_commit(delivery.batch)
             self.outbox.release(delivery.batch, reports)
+            if self._watch.is_set_back:
+                self.outbox.launch_due(math.inf)
         finally:
+            self._watch.settled()
             self._intake.answer(requests, delivery.outcomes)
         self.on_commit()
 

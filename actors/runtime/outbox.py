@@ -139,7 +139,7 @@ def _retried(job: Job, problem: Problem, now: float) -> Job | None:
     kind, attempts = job.effect.RETRY, job.attempts + 1
     if problem.retry_after and kind is not Retry.ONCE:
         due = now + problem.retry_after
-        waits = kind is Retry.FOREVER or due <= job.since + PATIENCE
+        waits = kind is Retry.FOREVER or job.since <= due <= job.since + PATIENCE
         return replace(job, not_before=due, last_problem=problem) if waits else None
     if retry.EFFECTS[kind].gives_up(attempts):
         return None

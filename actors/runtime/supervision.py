@@ -36,7 +36,7 @@ def count_crash(batch: Batch, address: str, error: Exception) -> None:
     except Exception:
         log.exception("%s crashed in on_failure", address)
     health = tables.HEALTH.get(batch.txn, address) or Health()
-    recent = (*(at for at in health.recent if at > batch.now - WINDOW_SECONDS), batch.now)
+    recent = (*(at for at in health.recent if 0 <= batch.now - at < WINDOW_SECONDS), batch.now)
     reason = Problem.of(error).message
     health = replace(health, restarts=health.restarts + 1, recent=recent, last_error=reason)
     if len(recent) >= MAX_RESTARTS and address != ROOT:

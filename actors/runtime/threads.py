@@ -98,8 +98,9 @@ class Workers:
 
 
 class DispatcherThread:
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher = dispatcher
+    def __init__(self, dispatcher: Dispatcher, on_poll: Callable[[], None] = lambda: None) -> None:
+        """`on_poll` is called between steps, so it stops when they do."""
+        self._dispatcher, self._on_poll = dispatcher, on_poll
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="arknode-dispatcher", daemon=True)
@@ -149,6 +150,7 @@ class DispatcherThread:
                     self._wake.get(timeout=min(left, POLL_SECONDS))
 
     def _poll(self) -> None:
+        self._on_poll()
         try:
             self._dispatcher.tend_store()
             self._dispatcher.check_posts()

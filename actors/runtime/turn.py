@@ -47,6 +47,7 @@ class Behaviour(Protocol):
 
     supervisor: ClassVar[str]
     singleton: ClassVar[bool]
+    minds_clock: ClassVar[bool]
     urgent: ClassVar[bool]
     rank: ClassVar[int | None]
 

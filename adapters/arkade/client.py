@@ -39,6 +39,10 @@ class ArkadeClient:
         self._session.digest = terms.digest
         return terms
 
+    def clock(self) -> float | None:
+        lead = self._session.clock_lead
+        return None if lead is None else self._session.transport.now() + lead
+
     def batch_events(self, topics: Sequence[str], listener: Callable[[BatchEvent], None]) -> Stream:
         return BatchFeed(self._session, topics, listener).open()
 

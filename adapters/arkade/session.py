@@ -40,6 +40,8 @@ class Session:
         self.transport = transport
         self.throttle = Throttle(transport, errors.unreachable)
         self.digest = ""
+        self.clock_lead: float | None = None
+        """From the transport's clock to the operator's."""
         self.url_budget = _URL_BUDGET
         """How many characters of list to put in one URL. It shrinks when one is turned down."""
 
@@ -82,6 +84,8 @@ class Session:
         reply = self.throttle.request(request, urgent=request.path in _BATCH_STEPS)
         if reply.status != 200:
             raise errors.from_reply(reply)
+        if reply.date:
+            self.clock_lead = reply.date - self.transport.now()
         try:
             return read(load(reply.body))
         except ProtocolError as error:

@@ -20,10 +20,10 @@ def balance() -> None:
     """Show the balance as stored; `sync` brings it up to date."""
     # Not by a `Reader`, which first defines every kind of record.
     from arknode.home.layout import open_store
-    from arknode.storage.balance import clock_offset, read_balance, scan_problem
+    from arknode.storage.balance import node_time, read_balance, scan_problem
 
     with contextlib.closing(open_store(invocation.directory())) as store, store.read() as view:
-        buckets = read_balance(view, time.time() + clock_offset(view)).as_json()
+        buckets = read_balance(view, node_time(view, time.time())).as_json()
         doubt = scan_problem(view)
     if doubt:
         output.warn(doubt)

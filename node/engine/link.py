@@ -16,8 +16,9 @@ from arknode.home.layout import open_store
 from arknode.messages.codec import Record, encode
 from arknode.messages.errors import NotRunning, Timeout
 from arknode.storage import runtime as tables
-from arknode.storage.balance import clock_offset
+from arknode.storage.balance import node_time
 from arknode.storage.lock import DirectoryLock
+from arknode.storage.pulse import Pulse, read_pulse
 from arknode.storage.store import MapGrown, Store
 from arknode.storage.txn import View
 
@@ -57,12 +58,16 @@ class Link:
     def now(self, view: View | None = None) -> float:
         """The node's time. Pass the view that you hold, if any."""
         if view is not None:
-            return time.time() + clock_offset(view)
+            return node_time(view, time.time())
         with self.store.read() as fresh:
             return self.now(fresh)
 
     def is_running(self) -> bool:
         return DirectoryLock(self.directory).is_held_elsewhere()
+
+    def pulse(self) -> Pulse:
+        """Of a node that is running."""
+        return read_pulse(self.directory)
 
     def inside(self) -> tuple[Dispatcher, Policy] | None:
         """The node itself, where this process runs it."""

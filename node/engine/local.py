@@ -15,9 +15,7 @@ from arknode.engine.threaded import ThreadedLink
 from arknode.engine.wiring import Extensions
 from arknode.home import config, setup
 from arknode.home.layout import Directory, open_store
-from arknode.messages.errors import ArknodeError, Refused
-from arknode.protocol.network import Network
-from arknode.storage.lock import DirectoryLock
+from arknode.messages.errors import Refused
 from arknode.storage.runtime import SYSTEM
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
@@ -42,9 +40,7 @@ class LocalLink(ThreadedLink):
             if not self.holds(SYSTEM.is_empty):
                 message = f"{directory} holds a host's actors and no wallet: use host.System.open"
                 raise Refused(message, "no_wallet")
-            lock = DirectoryLock(directory)
-            lock.acquire()
-            stack.callback(lock.release)
+            self._take(directory, stack)
             settings, seed = config.load(directory), setup.read_seed(directory, passphrase)
             policy = settings.policy if policy is None else config.checked(policy)
             policy = policy if automatic is None else replace(policy, automatic=automatic)
@@ -63,7 +59,6 @@ class LocalLink(ThreadedLink):
             self.env = wiring.environment(
                 store, outside, setup.unlock(seed, store, outside), policy
             )
-            self._follow_devnet_clock()
             mirroring = Mirroring(directory, store, copy, self.flows, workers) if copy else None
             if mirroring:
                 stack.callback(mirroring.finish)
@@ -72,11 +67,3 @@ class LocalLink(ThreadedLink):
 
     def now(self, view: View | None = None) -> float:
         return self.env.clock()
-
-    def _follow_devnet_clock(self) -> None:
-        """A development network may have jumped ahead since this wallet last ran."""
-        with self.store.read() as view:
-            regtest = IDENTITY.need(view).network is Network.REGTEST
-        if regtest:
-            with contextlib.suppress(ArknodeError):
-                self.env.clock.follow(self.env.chain.clock())

@@ -19,6 +19,7 @@ from arknode.adapters.url import BaseUrl
 from arknode.home.config import Config
 from arknode.protocol.block import GENESIS
 from arknode.protocol.network import Network
+from arknode.storage.steady import steady
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,7 @@ class Outside:
     time: Callable[[], float] = time.time
     rng: random.Random = field(default_factory=random.SystemRandom)
     randomness: Callable[[int], bytes] = os.urandom
+    steady: Callable[[], float] = steady
 
 
 def connect(config: Config, network: Network | None = None) -> Outside:

@@ -19,8 +19,8 @@ from arknode.engine.threaded import ThreadedLink
 from arknode.home.layout import SEED, STORE
 from arknode.messages.errors import Refused, StoreError
 from arknode.messages.runtime import ROOT, Effect, SystemMark
-from arknode.storage.lock import DirectoryLock
 from arknode.storage.runtime import SYSTEM
+from arknode.storage.steady import steady
 from arknode.storage.store import DATA_FILE, Store
 from arknode.storage.wallet import IDENTITY
 
@@ -34,15 +34,15 @@ class StandaloneLink(ThreadedLink):
     ) -> None:
         prepare(directory, actors, handlers)
         with contextlib.ExitStack() as stack:
-            lock, rng = DirectoryLock(directory), random.SystemRandom()
-            lock.acquire()
-            stack.callback(lock.release)
+            self._take(directory, stack)
+            rng = random.SystemRandom()
             store = open_marked(directory, time.time, rng)
             stack.callback(store.close)
             super().__init__(directory, store)
             workers = Workers()
             stack.callback(workers.stop)
-            self._run(Dispatcher(store, actors, handlers, workers, time.time, rng), Policy(), stack)
+            dispatcher = Dispatcher(store, actors, handlers, workers, time.time, rng, steady=steady)
+            self._run(dispatcher, Policy(), stack)
 
 
 def prepare(

@@ -5,16 +5,27 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
+from pathlib import Path
 
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.threads import DispatcherThread
 from arknode.engine.link import Link, Predicate
 from arknode.messages.errors import NotRunning
+from arknode.storage.lock import DirectoryLock
+from arknode.storage.pulse import Heart, Pulse
 
 
 class ThreadedLink(Link):
     runs_node = True
+
+    def _take(self, directory: Path, stack: contextlib.ExitStack) -> None:
+        """Become the directory's one node, until the stack is closed."""
+        lock = DirectoryLock(directory)
+        lock.acquire()
+        stack.callback(lock.release)
+        self._heart = Heart(directory)
+        stack.callback(self._heart.stop)
 
     def _run(self, dispatcher: Dispatcher, policy: Policy, stack: contextlib.ExitStack) -> None:
         """Start the dispatcher's thread. What is on the stack is ours to close from then on."""
@@ -23,13 +34,16 @@ class ThreadedLink(Link):
         self._stopped = False
         self.dispatcher, self._policy = dispatcher, policy
         dispatcher.on_commit = self._notify
-        self._thread = DispatcherThread(dispatcher)
+        self._thread = DispatcherThread(dispatcher, self._beat)
         self._thread.start()
         stack.callback(self._thread.stop)
         self._resources = stack.pop_all()
 
     def is_running(self) -> bool:
         return not self._stopped and self._thread.failure is None
+
+    def pulse(self) -> Pulse:
+        return self._heart.pulse()
 
     def inside(self) -> tuple[Dispatcher, Policy]:
         return self.dispatcher, self._policy
@@ -54,6 +68,10 @@ class ThreadedLink(Link):
     def close(self) -> None:
         self._stopped = True
         self._resources.close()
+
+    def _beat(self) -> None:
+        problem = self.dispatcher.problem
+        self._heart.beat(problem.message if problem else "")
 
     def _notify(self) -> None:
         with self._changed:

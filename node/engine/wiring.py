@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -10,7 +11,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import arknode.actors
-from arknode.actors.effects.environment import Environment, NodeClock, Signer
+from arknode.actors.effects.clock import NodeClock
+from arknode.actors.effects.environment import Environment, Signer
 from arknode.actors.exit.actor import Exiter
 from arknode.actors.flow import Flow, Flows
 from arknode.actors.policy import Policy
@@ -21,9 +23,12 @@ from arknode.actors.runtime.follower import Follower
 from arknode.actors.runtime.outbox import Executor, Handler
 from arknode.engine import guests
 from arknode.engine.outside import Outside
+from arknode.messages.errors import ArknodeError
 from arknode.messages.runtime import Effect
-from arknode.storage.balance import clock_offset
+from arknode.protocol.network import Network
+from arknode.storage.balance import node_time
 from arknode.storage.store import Store
+from arknode.storage.wallet import IDENTITY, TIP
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +48,15 @@ class Extensions:
 
 
 def environment(store: Store, outside: Outside, signer: Signer, policy: Policy) -> Environment:
+    """Its clock is set, for which a server is asked only if the host's time is in doubt."""
     with store.read() as view:
-        clock = NodeClock(outside.time, clock_offset(view))
+        host = outside.time()
+        clock = NodeClock(outside.time, outside.steady, node_time(view, host) - host)
+        network, last = IDENTITY.need(view).network, TIP.need(view).header
+    if network is Network.REGTEST:  # It may have jumped ahead since this wallet last ran.
+        with contextlib.suppress(ArknodeError):
+            clock.follow(outside.chain.clock())
+    clock.check(last, outside.chain, outside.operator)
     return Environment(outside.operator, outside.chain, signer, store, clock, policy)
 
 
@@ -83,6 +95,5 @@ def assemble(
     exiter = next(actor for actor in actors if isinstance(actor, Exiter))
     exiter.resolvers.add(resolver for flow in flows for resolver in flow.exit_resolvers)
     exiter.resolvers.add(extensions.exit_resolvers)
-    return Dispatcher(
-        env.store, actors, handlers, executor, env.clock, outside.rng, batch_size, follower=follower
-    )
+    parts = (env.store, actors, handlers, executor, env.clock, outside.rng, batch_size)
+    return Dispatcher(*parts, steady=outside.steady, follower=follower)

@@ -80,6 +80,7 @@ def create(
                 if mnemonic is not None:
                     SCAN.put(txn, "")
                 TIP.put(txn, "", Tip(tip, offset))
+                TIMES.put(txn, "median", tip.median_time)
                 TIMES.put(txn, "offset", round(offset * 1000))
             (directory / settings.FILE).unlink(missing_ok=True)
             files.create_private(directory / settings.FILE, config.as_toml().encode())

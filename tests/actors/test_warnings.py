@@ -19,5 +19,5 @@ def test_old_warnings_are_forgotten_and_recent_ones_are_not_repeated(world, alic
         alice.sync()
         alice.sync()
         assert len(warned(alice, "trouble")) == 20 * (day + 1)
-        alice.process.skew += DAY
+        world.clock.advance(DAY)
     assert stored(alice, WARNED.count) < 60

@@ -38,6 +38,7 @@ class Health:
     alerts: tuple[Alert, ...]
     """The gravest first."""
     running: bool
+    """A node runs, and is not frozen."""
     balance: Balance
     pending: int
     dead_letters: int
@@ -60,7 +61,7 @@ class Health:
 
 
 def examine(link: Link) -> Health:
-    running, now = link.is_running(), link.now()
+    pulse, now = link.pulse() if link.is_running() else None, link.now()
     policy, alerts = _policy(link)
     with link.store.read() as view:
         balance, time = read_balance(view, now), expiry_time(view, now)
@@ -69,13 +70,13 @@ def examine(link: Link) -> Health:
             for vtxo in sample.coins(view, policy)
             if urgency(vtxo, time, policy) < Urgency.EXPIRED
         ]
-        subject = Subject(link, view, policy, running, now, time, balance, coins)
+        subject = Subject(link, view, policy, pulse, now, time, balance, coins)
         alerts += [alert for family in _FAMILIES for alert in family(subject)]
         pending, dead = OPEN.count(view), DEAD.count(view)
         height = TIP.need(view).header.block.height
     alerts.sort(key=lambda alert: -list(Level).index(alert.level))
     first = min((vtxo.expires_at for vtxo in coins if vtxo.expires_at > time), default=None)
-    return Health(tuple(alerts), running, balance, pending, dead, height, first, int(now))
+    return Health(tuple(alerts), subject.running, balance, pending, dead, height, first, int(now))
 
 
 def _policy(link: Link) -> tuple[Policy, list[Alert]]:

@@ -11,6 +11,7 @@ from arknode.messages.coins import Vtxo
 from arknode.storage.balance import (
     Balance,
 )
+from arknode.storage.pulse import Pulse
 from arknode.storage.txn import View
 
 SAMPLE = 100
@@ -39,11 +40,16 @@ class Subject:
     link: Link
     view: View
     policy: Policy
-    running: bool
+    pulse: Pulse | None
+    """None if no node is running."""
     now: float
-    """The host's clock."""
+    """The node's clock."""
     time: int
     """What expiry is judged by."""
     balance: Balance
     coins: list[Vtxo]
     """A sample of those that have not expired."""
+
+    @property
+    def running(self) -> bool:
+        return self.pulse is not None and not self.pulse.is_frozen
