@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from arknode.actors.rules.exit_policy import Presigned as Presigned
     from arknode.actors.rules.exit_policy import Sweepable as Sweepable
     from arknode.actors.runtime.actor import DurableActor as DurableActor
+    from arknode.api.address_views import AddressInfo as AddressInfo
     from arknode.api.awaitables import Awaitables as Awaitables
     from arknode.api.backup import Backup as Backup
     from arknode.api.channel_views import ChannelInfo as ChannelInfo
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from arknode.dump.model import Dump as Dump
     from arknode.dump.model import OperationTrace as OperationTrace
     from arknode.messages.actions import Event as Event
+    from arknode.messages.actions import Finality as Finality
     from arknode.messages.actions import Kind as Kind
     from arknode.messages.actions import Payment as Payment
     from arknode.messages.actions import Status as Status
@@ -92,7 +94,7 @@ _HOMES = {
     "api.health": "Alert Health Level",
     "api.mirror": "Mirror MirrorCopy MirrorStatus",
     "api.key_views": "KeyInfo",
-    "messages.actions": "Event Kind Payment Status",
+    "messages.actions": "Event Finality Kind Payment Status",
     "messages.codec": "Record",
     "messages.errors": (
         "ActorFailed AlreadyRunning ArknodeError FeeTooHigh FundsLocked InsufficientFunds "
@@ -108,6 +110,7 @@ _HOMES = {
     "api.operator_views": "OperatorInfo",
     "protocol.network": "Network",
     "protocol.outpoint": "Outpoint",
+    "api.address_views": "AddressInfo",
     "reader": "Reader",
     "api.restoring": "Scan",
     "storage.balance": "Balance",

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from arknode.actors.books import ledger
+from arknode.actors.books import addresses, ledger
 from arknode.actors.books.findings import Finding
 from arknode.actors.flow import Flow
 from arknode.actors.machine import Diagram, Machine, Step
 from arknode.actors.runtime.actor import DurableActor, Keyed, Unexpected
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import address_of
 from arknode.api import inputs
 from arknode.api.inputs import Amount
 from arknode.api.payees import payment_to
 from arknode.api.views import Movement
 from arknode.messages.actions import Action, OperationEnded, Status
 from arknode.messages.codec import Record, record
-from arknode.messages.coins import OwnScript, Purpose
 from arknode.messages.errors import InvalidInput
+from arknode.messages.receipts import ReceiptChanged
 from arknode.messages.runtime import (
     Answer,
     ChildFailed,
@@ -28,7 +27,7 @@ from arknode.messages.runtime import (
     Retry,
     Started,
 )
-from arknode.messages.wallet import WALLET, NewAddress, Send, Submit
+from arknode.messages.wallet import WALLET, Send, Submit
 from arknode.storage.wallet import IDENTITY
 
 if TYPE_CHECKING:
@@ -48,6 +47,7 @@ __all__ = [
     "Keyed",
     "Machine",
     "OperationEnded",
+    "ReceiptChanged",
     "Record",
     "Retry",
     "Started",
@@ -90,13 +90,23 @@ def pay(
     return Movement.of(action)
 
 
-def receive(turn: Turn, label: str = "", amount: Amount | None = None) -> str:
-    """A fresh address, as from `Node.receive`, that is given out only if this turn commits."""
+def receive(
+    turn: Turn,
+    label: str = "",
+    amount: Amount | None = None,
+    *,
+    boarding: bool = False,
+    onchain: bool = False,
+    notify: bool = False,
+) -> str:
+    """A fresh address, as from `Node.receive`, that is given out only if this turn commits.
+
+    With `notify`, the actor is told `ReceiptChanged` of each payment to it, whenever that changes.
+    """
     _need_wallet(turn)
     asked = None if amount is None else inputs.sats(amount)
-    request = NewAddress(Purpose.VTXO, True, inputs.text(label, "a label"), asked)
-    own = turn.call_for(WALLET, request, OwnScript)
-    return address_of(own.lock, IDENTITY.need(turn.txn).network)
+    purpose = inputs.purpose(boarding, onchain)
+    return addresses.issue(turn, purpose, inputs.text(label, "a label"), asked, notify)
 
 
 def _need_wallet(turn: Turn) -> None:

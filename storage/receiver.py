@@ -6,5 +6,6 @@ from arknode.messages.receiver import Incoming
 from arknode.storage.txn import Index, Table
 
 INCOMING = Table("incoming", Incoming)  # What the indexer says of our coins, until it is verified.
+UNSUBSCRIBED = Index("unsubscribed")  # New scripts that wait to be added to the stream.
 INCOMING_DUE = Index("incoming_due")  # "second outpoint".
 INCOMING_SETTLED = Index("incoming_settled")  # "commitment outpoint", for claims of a forfeit.

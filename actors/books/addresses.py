@@ -2,14 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+from arknode.actors.books import ledger
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import address_of, current_lock, find_own
 from arknode.messages.actions import Payment
 from arknode.messages.coins import Lock, OwnScript, Purpose
+from arknode.messages.errors import Refused
 from arknode.messages.receiver import RECEIVER, Resubscribe
-from arknode.storage.rotation import change_epoch
+from arknode.messages.restore import RESTORER, Restoration
+from arknode.messages.runtime import Problem
+from arknode.storage.addresses import (
+    ALL_IN_ORDER,
+    IN_ORDER,
+    OWNERS,
+    PAST_PAID,
+    WIDEST_GAP,
+    gap_advice,
+    gap_to,
+    needed_gap,
+    place_of,
+)
+from arknode.storage.backup import stale_problem
+from arknode.storage.balance import SCAN, scan_problem
+from arknode.storage.rotation import change_epoch, epoch_count
+from arknode.storage.runtime import STATES
 from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import IDENTITY, LAST_INDEX, SCRIPTS, SCRIPTS_FOR
 
@@ -19,12 +38,67 @@ def add_epoch(txn: Txn, xpub: str) -> None:
     IDENTITY.put(txn, "", replace(identity, xpubs=(*identity.xpubs, xpub)))
 
 
-def remember(txn: Txn, own: OwnScript) -> None:
+def remember(txn: Txn, own: OwnScript, issued: int = 0) -> None:
     lock = own.lock
     SCRIPTS.put(txn, lock.script.hex(), own)
     SCRIPTS_FOR.put(txn, f"{lock.purpose} {lock.script.hex()}")
+    IN_ORDER.put(txn, place_of(lock), issued)
     counter = f"{lock.key.epoch} {lock.purpose}"
     LAST_INDEX.put(txn, counter, max(lock.key.index, LAST_INDEX.get(txn, counter)))
+
+
+def put_in_order(txn: Txn) -> None:
+    """Older releases kept no order of addresses."""
+    if not ALL_IN_ORDER.has(txn, ""):
+        for own in SCRIPTS.values(txn):
+            IN_ORDER.add(txn, place_of(own.lock), 0)
+        ALL_IN_ORDER.put(txn, "")
+
+
+def note_paid(txn: Txn, lock: Lock) -> None:
+    """A restore counts its gap from the last paid address, if it gets as far as that one."""
+    key = lock.key
+    if key.index >= PAST_PAID.get(txn, str(key.epoch)):
+        gap = gap_to(txn, lock.purpose, key.epoch, key.index)
+        WIDEST_GAP.put(txn, "", max(gap, WIDEST_GAP.get(txn, "")))
+        PAST_PAID.put(txn, str(key.epoch), key.index + 1)
+
+
+def is_unscanned(view: View) -> bool:
+    """A wallet made from given words cannot tell a fresh address before it has looked."""
+    scan = STATES.get(view, RESTORER) if SCAN.has(view, "") else None
+    return SCAN.has(view, "") and not (isinstance(scan, Restoration) and scan.keys_known)
+
+
+def issue(
+    turn: Turn, purpose: Purpose, label: str = "", amount: int | None = None, notify: bool = False
+) -> str:
+    """A fresh address for a payer, given out only if this turn commits.
+
+    With `notify`, this actor is told `ReceiptChanged` of every payment to it.
+    """
+    (own,) = issue_all(turn, purpose, [label], amount)
+    address = address_of(own.lock, IDENTITY.need(turn.txn).network)
+    if notify:
+        OWNERS.put(turn.txn, address, turn.address)
+    return address
+
+
+def issue_all(
+    turn: Turn, purpose: Purpose, labels: Iterable[str], amount: int | None = None
+) -> tuple[OwnScript, ...]:
+    """One for each label, under the newest key."""
+    txn = turn.txn
+    if problem := stale_problem(txn):
+        raise problem.error()
+    if is_unscanned(txn):
+        message = f"no address is known to be fresh yet; {scan_problem(txn)}"
+        raise Refused(message, "scan_incomplete")
+    before, newest = needed_gap(txn), epoch_count(txn) - 1
+    issued = tuple(give_out(turn, purpose, True, label, amount, newest) for label in labels)
+    if (gap := needed_gap(txn)) > before:
+        ledger.warn(turn, Problem("restore_gap", gap_advice(gap)), always=True)
+    return issued
 
 
 def _next_lock(view: View, purpose: Purpose, epoch: int) -> Lock:
@@ -54,7 +128,7 @@ def give_out(
             return known
         label, amount = known.label, known.amount  # It was damaged before it had a checksum.
     own = replace(known or OwnScript(lock), lock=lock, label=label, amount=amount)
-    remember(turn.txn, own)
+    remember(turn.txn, own, int(turn.now) if fresh else 0)
     if purpose is Purpose.VTXO:
         turn.tell(RECEIVER, Resubscribe((lock.script,)))
     return own

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from arknode.actors.books import ledger, watches
+from arknode.actors.books import addresses, ledger, watches
 from arknode.actors.books.ancestry import put_provenance
 from arknode.actors.policy import Policy
 from arknode.actors.rules.finality import is_final
 from arknode.actors.rules.listing import as_listed
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import find_own
+from arknode.actors.scripts import address_of, find_own
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import Assets, Lock, Provenance, Vtxo
 from arknode.messages.operator import IndexedVtxo
+from arknode.messages.receipts import Arrived
 from arknode.messages.round import Output
 from arknode.messages.scanner import Eventuality, Fate
 from arknode.messages.vtxo import RECEIPTS, Admit
@@ -24,7 +25,7 @@ from arknode.storage.ancestry import ANCESTORS, COMMITMENTS
 from arknode.storage.coins import VTXOS, find_coin, is_known
 from arknode.storage.expiry import counts_blocks, expiry_of
 from arknode.storage.txn import View
-from arknode.storage.wallet import TERMS, TIP
+from arknode.storage.wallet import IDENTITY, TERMS, TIP
 
 
 def describe(view: View, outpoint: Outpoint, amount: int, lock: Lock, now: int) -> Vtxo:
@@ -56,7 +57,7 @@ def _assets(tx: Tx, vout: int) -> Assets:
 
 
 def take(
-    turn: Turn, outpoint: Outpoint, output: Output, row: IndexedVtxo | None = None
+    turn: Turn, outpoint: Outpoint, output: Output, row: IndexedVtxo | None = None, paid_at: int = 0
 ) -> Vtxo | None:
     """Admit an output if it is ours and new. A payment also gets its entry in history."""
     own = None if output.onchain else find_own(turn.txn, output.script)
@@ -65,6 +66,7 @@ def take(
     vtxo = describe(turn.txn, outpoint, output.amount, own.lock, int(turn.now))
     vtxo = as_listed(vtxo, row) if row else vtxo
     ledger.relay(turn, [outpoint], Admit(vtxo))
+    addresses.note_paid(turn.txn, own.lock)
     for txid in vtxo.commitments if vtxo.unconfirmed else ():
         if COMMITMENTS.need(turn.txn, txid).block is None:  # Its last watch may have ended.
             watch_commitment(turn, txid)
@@ -81,8 +83,10 @@ def take(
             label=own.label,
             parked="its commitment to confirm",
             note="it carries assets, so its sats are kept apart" if vtxo.assets else "",
+            address=address_of(own.lock, IDENTITY.need(turn.txn).network),
+            paid_at=paid_at or int(turn.now),
         )
-        (ledger.record if vtxo.unconfirmed else ledger.finish)(turn, receipt)
+        turn.call(RECEIPTS, Arrived(receipt))
     return vtxo
 
 

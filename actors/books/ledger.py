@@ -14,11 +14,21 @@ from itertools import islice
 
 from arknode.actors.books import utxos
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Action, Event, KeyBinding, Kind, OperationEnded, Stage, Status
+from arknode.messages.actions import (
+    Action,
+    Event,
+    Finality,
+    KeyBinding,
+    Kind,
+    OperationEnded,
+    Stage,
+    Status,
+)
 from arknode.messages.codec import encode
 from arknode.messages.errors import Cause, KeyConflict, NotFound, Refused
+from arknode.messages.receipts import Judge, ReceiptChanged
 from arknode.messages.runtime import Problem
-from arknode.messages.vtxo import MANAGER, Relay, Relayed, Release, VtxoEvent
+from arknode.messages.vtxo import MANAGER, RECEIPTS, Relay, Relayed, Release, VtxoEvent
 from arknode.messages.wallet import WALLET, FundsMoved, Request
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
@@ -35,6 +45,7 @@ from arknode.storage.actions import (
     WATCHERS,
     next_number,
 )
+from arknode.storage.addresses import OWNERS
 from arknode.storage.txn import View, ordinal
 
 log = logging.getLogger("arknode")
@@ -165,6 +176,10 @@ def finish(turn: Turn, action: Action) -> Action:
         return action
     # A host that ships on "received" must hear it once, however often a reorg takes it back.
     event = "reconfirmed" if action.reorged else action.kind.success_event
+    if action.finality is Finality.UNCONFIRMED:
+        action = replace(action, finality=Finality.CONFIRMED)
+    if action.finality and turn.address != RECEIPTS:
+        turn.tell(RECEIPTS, Judge((action.id,)))
     return _end(turn, replace(action, status=Status.SUCCESSFUL, parked="", problem=None), event)
 
 
@@ -174,7 +189,11 @@ def fail(turn: Turn, action: Action, problem: Problem, *, signatures_void: bool 
     if action.stage is Stage.COMMITTED and not signatures_void:
         raise RuntimeError(f"operation {action.id} cannot fail: its signatures are out")
     ended = replace(action, status=Status.FAILED, amount=0, fee=0, parked="", problem=problem)
-    return _end(turn, ended, "failed")
+    if not action.finality or action.request:  # No receipt, or one that is claimed again.
+        return _end(turn, ended, "failed")
+    ended = _end(turn, replace(ended, finality=Finality.LOST), "failed")
+    emit(turn, _event(replace(ended, amount=action.amount), Finality.LOST.value))
+    return ended
 
 
 def cancel(turn: Turn, action: Action) -> Action:
@@ -191,9 +210,27 @@ def reopen(turn: Turn, action: Action, waiting_for: str) -> Action:
     """A reorg has taken a success back."""
     if action.status is not Status.SUCCESSFUL:
         return action
+    action = replace(action, finality=action.finality and Finality.UNCONFIRMED)
     action = _write(turn, replace(action, status=Status.PENDING, parked=waiting_for, reorged=True))
     _announce(turn, action, "reorged")
     return action
+
+
+def annotate(turn: Turn, action: Action) -> None:
+    """Store news of an action that moves no money, and so leaves its dates alone."""
+    ACTIONS.put(turn.txn, action.id, action)
+
+
+def set_finality(turn: Turn, receipt: Action, finality: Finality) -> None:
+    """`settled` is told once. A receipt that had no finality is of the past, which is silent."""
+    is_first = finality is Finality.SETTLED and not receipt.settled_at
+    if finality is receipt.finality and not is_first:
+        return
+    settled_at = int(turn.now) if is_first else receipt.settled_at
+    annotate(turn, judged := replace(receipt, finality=finality, settled_at=settled_at))
+    if receipt.finality and (is_first or finality in (Finality.EXPIRED, Finality.LOST)):
+        emit(turn, _event(judged, finality.value))
+    _tell_owner(turn, judged)
 
 
 def relay(
@@ -308,10 +345,20 @@ def _end(turn: Turn, action: Action, event: str) -> Action:
 
 
 def _announce(turn: Turn, action: Action, kind: str) -> None:
+    emit(turn, _event(action, kind))
+    _tell_owner(turn, action)
+
+
+def _tell_owner(turn: Turn, receipt: Action) -> None:
+    if receipt.address and (owner := OWNERS.get(turn.txn, receipt.address)):
+        turn.tell(owner, ReceiptChanged.of(receipt))
+
+
+def _event(action: Action, kind: str) -> Event:
     problem = action.problem or Problem("", "")
     event = Event(0, kind, 0, action.id, action.amount, action.label, action.key, action.outputs)
     event = replace(event, address=action.paid_address, paid_at=action.paid_at or action.created_at)
-    emit(turn, replace(event, code=problem.code, message=problem.message, finality=action.finality))
+    return replace(event, code=problem.code, message=problem.message, finality=action.finality)
 
 
 def _fingerprint(request: Request) -> bytes:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from arknode.actors.books import ledger
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import find_own
-from arknode.messages.actions import Action, Kind, Status
+from arknode.actors.scripts import address_of, find_own
+from arknode.messages.actions import Action, Finality, Kind, Status
 from arknode.messages.errors import Cause, Refused
-from arknode.messages.operator import IndexedVtxo
+from arknode.messages.receiver import Incoming
 from arknode.messages.rotation import StartAction
 from arknode.messages.runtime import Problem
 from arknode.messages.wallet import WALLET, Claim
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS
 from arknode.storage.txn import View
+from arknode.storage.wallet import IDENTITY
 
 _HONEST = (Cause.ANCESTRY_TOO_LARGE, Cause.UNPUBLISHABLE)
 """What an operator that keeps its own rules can produce. Any other failure is a lie."""
@@ -30,8 +31,9 @@ def coin_of(view: View, id: str) -> Outpoint:
     return request.vtxo.outpoint
 
 
-def start(turn: Turn, vtxo: IndexedVtxo, why: Problem) -> bool:
+def start(turn: Turn, incoming: Incoming, why: Problem) -> bool:
     """Whether a round will take it. Each try is the same entry of history."""
+    vtxo = incoming.vtxo
     own = find_own(turn.txn, vtxo.script)
     if why.code not in _HONEST or own is None or vtxo.spent or vtxo.unrolled:
         return False
@@ -44,6 +46,9 @@ def start(turn: Turn, vtxo: IndexedVtxo, why: Problem) -> bool:
         automatic=True,
         request=Claim(vtxo),
         note=f"claimed in a round, as {why.message}",
+        address=address_of(own.lock, IDENTITY.need(turn.txn).network),
+        paid_at=incoming.paid_at,
+        finality=Finality.UNCONFIRMED,
     )
     try:
         with turn.atomic():

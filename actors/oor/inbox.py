@@ -24,6 +24,7 @@ from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Amend
 from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.errors import ProtocolError, VerificationError
+from arknode.storage.addresses import issued_at
 from arknode.storage.ancestry import ANCESTORS, SPENT_BEFORE_RESTORE
 from arknode.storage.balance import SCAN
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
@@ -56,7 +57,8 @@ def _is_relisted(view: View, vtxo: IndexedVtxo) -> bool:
     return listing.is_outdated(VTXOS.need(view, vtxo.outpoint).vtxo, vtxo, TERMS.need(view))
 
 
-def note(turn: Turn, vtxos: Iterable[IndexedVtxo]) -> None:
+def note(turn: Turn, vtxos: Iterable[IndexedVtxo], cursor: int) -> None:
+    """Every change before the `cursor` has been noted already."""
     txn, now = turn.txn, int(turn.now)
     # What a scan finds from before this store was made is history, and no news to the host.
     history_ends = IDENTITY.need(txn).created_at if SCAN.has(txn, "") else -1
@@ -81,7 +83,19 @@ def note(turn: Turn, vtxos: Iterable[IndexedVtxo]) -> None:
                 _put(txn, Incoming(vtxo, now))
         elif known is None or known.vtxo != vtxo:
             past = bool(known and known.past) or vtxo.created_at <= history_ends
-            _put(txn, Incoming(vtxo, max(0, min(vtxo.created_at, now)), past=past))
+            paid_at = (known and known.paid_at) or _paid_at(txn, vtxo, cursor, now)
+            due = max(0, min(vtxo.created_at, now))
+            _put(txn, Incoming(vtxo, due, past=past, paid_at=paid_at))
+
+
+def _paid_at(view: View, vtxo: IndexedVtxo, cursor: int, now: int) -> int:
+    """The operator's word, but not before the address was out or last seen unpaid, nor to come."""
+    own = find_own(view, vtxo.script)
+    earliest = IDENTITY.need(view).created_at
+    issued = issued_at(view, own.lock) if own else 0
+    if issued:  # One that a scan has found may have been paid before we watched it.
+        earliest = max(issued, cursor)
+    return min(max(vtxo.created_at, earliest), now) if vtxo.created_at > 0 else now
 
 
 def retry_all(turn: Turn) -> None:
@@ -175,7 +189,7 @@ def _put_off(turn: Turn, incoming: Incoming, problem: Problem, policy: Policy) -
     coin = VTXOS.get(turn.txn, outpoint)
     if coin is None:
         reason = f"a payment of {incoming.vtxo.amount} sat is not credited: {problem.message}"
-        if policy.automatic and claims.start(turn, incoming.vtxo, problem):
+        if policy.automatic and claims.start(turn, incoming, problem):
             reason += "; it will be once a round has swapped it for a new coin"
             _put(turn.txn, replace(incoming, due=None))
     else:

@@ -2,6 +2,7 @@
 
 Each transaction gets one movement, of what it gave us less what it took, so change is no income.
 Its coins may be booked in any order, and history adds up to the balance after each of them.
+But what it paid to a fresh address is a receipt of its own, so that it can be booked by address.
 """
 
 from __future__ import annotations
@@ -11,11 +12,14 @@ from dataclasses import replace
 from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import RESTORED, Action, Event, Kind, Stage, Status
+from arknode.actors.scripts import address_of, find_own
+from arknode.messages.actions import RESTORED, Action, Event, Finality, Kind, Stage, Status
 from arknode.messages.operator import IndexedVtxo
+from arknode.messages.receipts import Judge
+from arknode.messages.vtxo import RECEIPTS
 from arknode.storage.actions import ACTIONS, HISTORY, SEQUENCES
 from arknode.storage.txn import View, ordinal
-from arknode.storage.wallet import TERMS
+from arknode.storage.wallet import IDENTITY, TERMS
 
 
 def has_spent(view: View, txid: str) -> bool:
@@ -25,7 +29,12 @@ def has_spent(view: View, txid: str) -> bool:
 
 
 def credit(turn: Turn, vtxo: IndexedVtxo, txid: str, past: bool, policy: Policy) -> None:
-    movement = _open(turn, txid, past)
+    movement, own = _open(turn, txid, past), find_own(turn.txn, vtxo.script)
+    if past and own and own.lock.key.index and not movement.inputs:
+        movement = replace(_open(turn, vtxo.outpoint, past), txid=txid, label=own.label)
+    if past and own and not movement.inputs:
+        movement = replace(movement, address=address_of(own.lock, IDENTITY.need(turn.txn).network))
+        turn.tell(RECEIPTS, Judge((movement.id,)))
     if movement.restored and not movement.outputs:
         # Only an output tells when it happened, and so where in history it belongs.
         dated = replace(movement, created_at=min(vtxo.created_at, int(turn.now)))
@@ -42,6 +51,7 @@ def debit(turn: Turn, vtxo: IndexedVtxo, txid: str, past: bool, policy: Policy) 
         movement = replace(movement, created_at=min(since, int(turn.now)))
     inputs, amount = (*movement.inputs, vtxo.outpoint), movement.amount - vtxo.amount
     movement = replace(movement, inputs=inputs, amount=amount, change=_gave(movement))
+    movement = replace(movement, address="", finality=Finality.NONE, settled_at=0)  # No receipt.
     _save(turn, movement, txid != vtxo.ark_txid, policy)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from arknode.actors.books import ledger
 from arknode.actors.books.passes import PassActor
 from arknode.actors.flow import Rank
@@ -20,6 +22,7 @@ from arknode.messages.receiver import (
     CheckDue,
     Checked,
     Extend,
+    Extended,
     Hints,
     ListChanges,
     Listed,
@@ -34,8 +37,9 @@ from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import Poll
 from arknode.messages.wallet import WALLET, CheckTerms
 from arknode.storage.balance import SCAN
+from arknode.storage.receiver import UNSUBSCRIBED
 from arknode.storage.runtime import STATES
-from arknode.storage.txn import View
+from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import TIP
 
 RECONNECT = backoff(0.5, 60)
@@ -44,6 +48,9 @@ CURSOR_MARGIN = 3 * 3600
 FULL_PASS_SECONDS = 24 * 3600
 TERMS_SECONDS = 3600
 """Coins must leave a retiring signer before its cutoff, which may come at short notice."""
+SCRIPTS_AT_ONCE = 5_000
+LISTED_AT_ONCE = 200
+"""More new scripts than this are left to a pass, so that those behind them need not wait."""
 
 
 class Receiver(PassActor[Receiving]):
@@ -85,20 +92,29 @@ class Receiver(PassActor[Receiving]):
         self.update(turn, wants_full=False)
 
     def _hear(self, turn: Turn, state: Receiving, message: Record) -> None:
+        if isinstance(message, EffectFailed) and isinstance(message.effect, Extend):
+            self.update(turn, extending=False)  # A new subscription takes in all that wait.
         match message:
             case Started():
                 full = state.wants_full or state.progress.busy
                 self.update(turn, checking=False, listening=False, reconnects=0, wants_full=full)
+                self.update(turn, extending=False)
                 if self._listens or state.progress.busy:
                     self.restart_pass(turn)
                 self._subscribe(turn)
             case Resubscribe(scripts) if scripts:
-                if self._listens:
-                    turn.effect(Extend(scripts))
+                for script in scripts if self._listens else ():
+                    UNSUBSCRIBED.put(turn.txn, script.hex())
+                self._extend(turn)
+            case Extended(listed):
+                self.update(turn, extending=False)
+                self._extend(turn)
+                if not listed:
+                    self.want_pass(turn)
             case Resubscribe():
                 self._subscribe(turn)
             case StreamNews(_, ScriptActivity(vtxos)) | Hints(vtxos):
-                inbox.note(turn, vtxos)
+                inbox.note(turn, vtxos, state.cursor)
             case StreamNews(state.subscription, StreamOpened()):
                 self.update(turn, listening=True)
                 self.want_pass(turn)  # Whatever came before the stream opened is found by asking.
@@ -142,7 +158,14 @@ class Receiver(PassActor[Receiving]):
     def _listens(self) -> bool:
         return self._policy.automatic
 
+    def _extend(self, turn: Turn) -> None:
+        """One call at a time, so that a burst of addresses leaves the other workers free."""
+        if not self.state(turn).extending and (scripts := _take_new(turn.txn, SCRIPTS_AT_ONCE)):
+            turn.effect(Extend(scripts, len(scripts) <= LISTED_AT_ONCE))
+            self.update(turn, extending=True)
+
     def _subscribe(self, turn: Turn) -> None:
+        _take_new(turn.txn, None)
         if self._listens:
             number = self.state(turn).subscription + 1
             turn.cancel_timer("resubscribe")
@@ -153,6 +176,13 @@ class Receiver(PassActor[Receiving]):
         if self.end_pass(turn, problem):
             # A stream can be open and deaf, so silence is never trusted for long.
             turn.set_timer("poll", self._policy.indexer_poll_seconds, Poll())
+
+
+def _take_new(txn: Txn, limit: int | None) -> tuple[bytes, ...]:
+    keys = list(islice(UNSUBSCRIBED.keys(txn), limit))
+    for key in keys:
+        UNSUBSCRIBED.delete(txn, key)
+    return tuple(map(bytes.fromhex, keys))
 
 
 def _told_to_wait(news: Record) -> float:

@@ -19,6 +19,7 @@ from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import (
     Check,
     Extend,
+    Extended,
     Hints,
     ListChanges,
     Listed,
@@ -71,12 +72,14 @@ class _Calls:
                 self._scripts(), lambda event: emit(StreamNews(effect.subscription, event))
             )
 
-    def extend(self, effect: Extend, emit: Emit) -> None:
+    def extend(self, effect: Extend, emit: Emit) -> Extended:
         with self._lock:
             stream = self._stream  # One that opens later reads the scripts from the store.
         if stream:
             stream.add(effect.scripts)
-        _hint(self._env.operator.vtxos_on(effect.scripts, 0, self._is_news), emit)
+        if effect.lists:
+            _hint(self._env.operator.vtxos_on(effect.scripts, 0, self._is_news), emit)
+        return Extended(effect.lists)
 
     def list_changes(self, effect: ListChanges, emit: Emit) -> Listed:
         """A rate limit may allow fewer requests than one pass takes, so a pass is resumed."""

@@ -12,7 +12,7 @@ from arknode.actors.flow import Flows
 from arknode.actors.oor import movements
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import find_own
+from arknode.actors.scripts import address_of, find_own
 from arknode.messages.actions import Action, Kind, Payment, Status
 from arknode.messages.coins import AUTO, Coin, ExitTrigger, Provenance
 from arknode.messages.disputes import NO_DISPUTE, Dispute, DisputeCause
@@ -25,12 +25,14 @@ from arknode.messages.vtxo import Amend, Release, SpentElsewhere
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS, CLAIMS
+from arknode.storage.addresses import OWNERS
 from arknode.storage.ancestry import ANCESTORS, SPENT_BEFORE_RESTORE, ark_spender
 from arknode.storage.coins import VTXOS, is_known
 from arknode.storage.exits import find_job
 from arknode.storage.receiver import INCOMING, INCOMING_SETTLED
 from arknode.storage.transfers import ENDED_TRANSFERS
 from arknode.storage.txn import View
+from arknode.storage.wallet import IDENTITY
 
 
 def is_in_hand(view: View, vtxo: IndexedVtxo) -> bool:
@@ -86,7 +88,8 @@ def _admit(turn: Turn, vtxo: IndexedVtxo, past: bool, policy: Policy) -> None:
     is_payment = not past and not _is_change(turn.txn, vtxo)
     turn.cause = holdings.receipt_id(vtxo.outpoint) if is_payment else ""
     output = Output(vtxo.amount, vtxo.script, payment=is_payment)
-    taken = holdings.take(turn, vtxo.outpoint, output, vtxo)
+    claim = INCOMING.get(turn.txn, vtxo.outpoint)
+    taken = holdings.take(turn, vtxo.outpoint, output, vtxo, claim.paid_at if claim else 0)
     if taken and not is_payment:
         verified = replace(vtxo, preconfirmed=taken.preconfirmed)
         movements.credit(turn, verified, _made_by(verified), past, policy)
@@ -97,6 +100,8 @@ def _is_change(view: View, vtxo: IndexedVtxo) -> bool:
     """It comes back from a spend of ours, and not to an address that a payer was given."""
     own = find_own(view, vtxo.script)
     if own is None or own.label or own.amount:
+        return False
+    if OWNERS.has(view, address_of(own.lock, IDENTITY.need(view).network)):
         return False
     if ANCESTORS.need(view, vtxo.outpoint.txid).ancestor.role is Role.TREE:
         for key in INCOMING_SETTLED.keys(view, f"{_made_by(vtxo)} "):

@@ -1,18 +1,26 @@
-"""Receipts: holds the coins under a commitment while it is in no block, and books their arrival."""
+"""Receipts: books each arrival once its commitments are in blocks, and follows it until settled."""
 
 from __future__ import annotations
 
-from arknode.actors.books import ledger
+from collections.abc import Iterable
+from dataclasses import replace
+
+from arknode.actors.books import addresses, ledger
 from arknode.actors.books.ancestry import place_commitment
 from arknode.actors.books.holdings import awaits_commitment, receipt_id
-from arknode.actors.flow import Rank
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.flow import PolicyActor, Rank
+from arknode.actors.receipts import backfill, following
+from arknode.actors.receipts.judging import judge
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Action, Resume
+from arknode.messages.actions import Action, Finality, Resume, Status
 from arknode.messages.codec import Record
+from arknode.messages.coins import Purpose
+from arknode.messages.receipts import SETTLER, Arrived, Backfill, Carrier, Judge, Settle
 from arknode.messages.runtime import Problem, Started
 from arknode.messages.scanner import Fate, TxNews
 from arknode.messages.vtxo import MANAGER, RECEIPTS, Amend, Fatal
+from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import ACTIONS, owned_by
 from arknode.storage.ancestry import COMMITMENTS
@@ -22,21 +30,61 @@ OWNERS = (RECEIPTS, MANAGER)
 """Release 0.1.0 filed its receipts, and their watches, under the manager."""
 
 
-class Receipts(DurableActor):
+class Receipts(PolicyActor):
     kind = RECEIPTS
     rank = Rank.KEEPER
     singleton = True
 
     def receive(self, turn: Turn, message: Record) -> None:
         match message:
+            case Arrived(receipt):
+                if awaits_commitment(turn.txn, receipt):
+                    ledger.record(turn, replace(receipt, finality=Finality.UNCONFIRMED))
+                else:
+                    self._finish(turn, receipt)
+            case Judge(receipts, carriers, due):
+                turn.cause = ""
+                waited = following.due(turn.txn, turn.now) if due else ()
+                self._follow(turn, receipts, (*carriers, *waited))
             case TxNews():
                 _commitment_moved(turn, message)
+                # Found from the receipts, as an operation that held a coin may have spent it.
+                for receipt in _pending(turn.txn):
+                    if not awaits_commitment(turn.txn, receipt):
+                        self._finish(turn, receipt)
                 if message.fate is Fate.DEAD:
                     _void(turn, message)
-            case Started() | Resume():
+                    self._follow(turn, (), following.void(turn.txn, message.txid))
+                turn.tell(RECEIPTS, Judge(due=True))  # After a round has had the same news.
+            case Started() | Backfill():
+                self._follow(turn, backfill.step(turn), ())
+            case Resume():
                 pass  # They wait for the scanner, which forgets nothing.
             case _:
                 raise Unexpected(message)
+
+    def _finish(self, turn: Turn, receipt: Action) -> None:
+        """Judged first, so that its `received` event says how final it is."""
+        judged = judge(turn.txn, receipt.outputs[0], Carrier(), turn.now, self._policy)
+        finality = judged.finality if judged else Finality.SETTLED
+        ledger.finish(turn, replace(receipt, finality=finality))
+        self._follow(turn, [receipt.id], ())
+
+    def _follow(self, turn: Turn, ids: Iterable[str], carriers: Iterable[Outpoint]) -> None:
+        found = (ledger.get(turn.txn, id) for id in ids)
+        receipts = [each for each in found if each.is_receipt and each.status is Status.SUCCESSFUL]
+        started = [following.start(turn.txn, receipt) for receipt in receipts]
+        following.follow(turn, (*started, *carriers), self._policy)
+        for receipt, at in zip(receipts, started, strict=True):
+            if lock := backfill.lock_of(turn.txn, at):
+                addresses.note_paid(turn.txn, lock)
+                if receipt.finality and self._is_wanted_in_batch(receipt, lock.purpose):
+                    turn.tell(SETTLER, Settle(at, receipt.amount))
+
+    def _is_wanted_in_batch(self, receipt: Action, purpose: Purpose) -> bool:
+        if purpose is Purpose.VTXO:
+            return 0 < self._policy.settle_above < receipt.amount
+        return purpose is Purpose.BOARDING and self._policy.auto_board
 
 
 def _pending(view: View) -> list[Action]:
@@ -59,10 +107,6 @@ def _commitment_moved(turn: Turn, news: TxNews) -> None:
         ledger.relay(turn, [vtxo.outpoint], Amend(unconfirmed=unconfirmed))
         if unconfirmed and (receipt := ACTIONS.get(txn, receipt_id(vtxo.outpoint))):
             ledger.reopen(turn, receipt, "its commitment to confirm")
-    # Found from the receipts, since an operation that already held a coin may have spent it.
-    for receipt in _pending(txn):
-        if not awaits_commitment(txn, receipt):
-            ledger.finish(turn, receipt)
     ledger.funds_moved(turn)
 
 

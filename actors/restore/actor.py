@@ -18,6 +18,7 @@ from arknode.messages.coins import OwnScript, Purpose
 from arknode.messages.progress import Ticket
 from arknode.messages.receiver import RECEIVER, CatchUp, CheckDue, Resubscribe
 from arknode.messages.restore import (
+    ARK_GAP,
     RESTORER,
     Phase,
     Restoration,
@@ -143,6 +144,10 @@ def _next_survey(view: View, state: Restoration) -> Survey | None:
     epochs = len(IDENTITY.need(view).xpubs)
     if state.epoch >= epochs + EPOCHS_PROBED:
         return None
+    if state.index >= _horizon(state, epochs):
+        start = max(state.index, state.ark_index)
+        end = min(start + ARK_GAP, _horizon(state, epochs, ARK_GAP))
+        return Survey(state.epoch, start, end, state.scope.delays, ark_only=True)
     end = min(state.index + KEYS_AT_ONCE, _horizon(state, epochs))
     later = (
         replace(state, epoch=n, last_used=-1)
@@ -152,8 +157,9 @@ def _next_survey(view: View, state: Restoration) -> Survey | None:
     return Survey(state.epoch, state.index, end, state.scope.delays, ahead)
 
 
-def _horizon(state: Restoration, epochs: int) -> int:
-    return state.last_used + 1 + state.scope.gap if state.epoch < epochs + EPOCHS_SCANNED else 1
+def _horizon(state: Restoration, epochs: int, least: int = 0) -> int:
+    gap = max(state.scope.gap, least)
+    return state.last_used + 1 + gap if state.epoch < epochs + EPOCHS_SCANNED else 1
 
 
 def _take_in(txn: Txn, state: Restoration, found: Surveyed) -> Restoration:
@@ -169,24 +175,29 @@ def _take_in(txn: Txn, state: Restoration, found: Surveyed) -> Restoration:
     _remember(txn, state, found)
     state = replace(
         state,
-        index=survey.end,
+        index=state.index if survey.ark_only else survey.end,
+        ark_index=max(state.ark_index, survey.end),
         last_used=last_used,
-        checked=state.checked + survey.end - survey.start,
-        used=state.used + len(found.used),
+        checked=state.checked + max(0, survey.end - max(survey.start, state.ark_index)),
+        # What the indexer alone has shown is found again, when the rest are asked that far.
+        used=state.used + (0 if survey.ark_only else len(found.used)),
     )
-    if state.index < _horizon(state, len(IDENTITY.need(txn).xpubs)):
+    epochs = len(IDENTITY.need(txn).xpubs)
+    if state.index < _horizon(state, epochs) or state.ark_index < _horizon(state, epochs, ARK_GAP):
         return state
-    return replace(state, epoch=state.epoch + 1, index=0, last_used=-1)
+    return replace(state, epoch=state.epoch + 1, index=0, ark_index=0, last_used=-1)
 
 
 def _remember(txn: Txn, state: Restoration, found: Surveyed) -> None:
     """An unpaid address below a paid one was handed out too, and may yet be paid."""
+    gap = max(state.scope.gap, ARK_GAP if found.survey.ark_only else 0)
     for purpose in Purpose:
         given = (lock for lock in found.used if lock.key.branch == RECEIVE)
         top = max((lock.key.index for lock in given if lock.purpose is purpose), default=0)
-        below = range(max(0, found.survey.start - state.scope.gap), top)
+        below = range(max(0, found.survey.start - gap), top)
         copies.watch(txn, purpose, state.epoch, below)
-    for lock in found.used:
+    for lock in sorted(found.used, key=lambda lock: lock.key.index):
+        addresses.note_paid(txn, lock)
         if scripts.find_own(txn, lock.script) is None:
             addresses.remember(txn, OwnScript(lock))
     owe(txn, (lock.script for lock in found.used if lock.purpose is not Purpose.VTXO))

@@ -61,9 +61,12 @@ class Surveyor:
             return list(dict.fromkeys(_locks(keys, terms, since, sorted(signers), part, tracks)))
 
         # One script can be both a VTXO's and a deposit's, if the two delays were ever the same.
-        offchain, onchain = locks_of(effect, _OFFCHAIN), locks_of(effect, _ONCHAIN)
+        offchain = locks_of(effect, _OFFCHAIN)
         listed = {vtxo.script for vtxo in env.operator.vtxos_on([lock.script for lock in offchain])}
-        in_bulk = env.chain.asks_in_bulk()
+        used = [lock for lock in offchain if lock.script in listed]
+        if effect.ark_only:
+            return self._found(effect, identity, used)
+        onchain, in_bulk = locks_of(effect, _ONCHAIN), env.chain.asks_in_bulk()
         if in_bulk and not self._scanned.issuperset(lock.script for lock in onchain):
             parts = (locks_of(part, _ONCHAIN + _FOREIGN_CHANGE) for part in _ahead(effect))
             self._scan([lock.script for locks in parts for lock in locks])
@@ -75,11 +78,12 @@ class Surveyor:
         # Change needs an earlier receipt, but a source with no history forgets one that is spent.
         if in_bulk or effect.start or any(lock.purpose is Purpose.ONCHAIN for lock in paid):
             paid += self._paid(locks_of(effect, _FOREIGN_CHANGE))
-        used = (*(lock for lock in offchain if lock.script in listed), *paid)
+        return self._found(effect, identity, used + paid)
+
+    def _found(self, effect: Survey, identity: Identity, used: list[Lock]) -> Surveyed:
         self._survey = None
-        return Surveyed(
-            effect, self._with_epoch(identity, effect.epoch).xpubs if used else (), used
-        )
+        xpubs = self._with_epoch(identity, effect.epoch).xpubs if used else ()
+        return Surveyed(effect, xpubs, tuple(used))
 
     def _with_epoch(self, identity: Identity, epoch: int) -> Identity:
         later = map(self._env.signer.xpub, range(len(identity.xpubs), epoch + 1))

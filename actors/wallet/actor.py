@@ -9,8 +9,17 @@ from arknode.actors.books.passes import PassActor
 from arknode.actors.flow import Rank
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
-from arknode.actors.wallet import deposits, operations, packaging, paying, renewing, retrying, terms
-from arknode.messages.actions import Action, Kind, Resume
+from arknode.actors.wallet import (
+    deposits,
+    funding,
+    operations,
+    packaging,
+    paying,
+    renewing,
+    retrying,
+    terms,
+)
+from arknode.messages.actions import Action, Kind, OperationEnded, Resume
 from arknode.messages.codec import Record
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.messages.operator import Terms
@@ -29,7 +38,9 @@ from arknode.messages.wallet import (
     FetchTerms,
     FundsMoved,
     Gathered,
+    Issued,
     NewAddress,
+    NewAddresses,
     QueueStalled,
     Request,
     Returned,
@@ -77,11 +88,14 @@ class Wallet(PassActor[WalletState]):
                 return operations.commit(turn, id)
             case Cancel(id):
                 return operations.cancel(turn, id)
-            case NewAddress(purpose, fresh, label, amount):
-                if fresh and (problem := stale_problem(turn.txn)):
-                    raise problem.error()
-                newest = epoch_count(turn.txn) - 1
-                return addresses.give_out(turn, purpose, fresh, label, amount, newest)
+            case NewAddress(purpose, True, label, amount):
+                return addresses.issue_all(turn, purpose, [label], amount)[0]
+            case NewAddress(purpose):
+                return addresses.give_out(turn, purpose, epoch=epoch_count(turn.txn) - 1)
+            case NewAddresses(purpose, labels):
+                return Issued(addresses.issue_all(turn, purpose, labels))
+            case OperationEnded():
+                funding.go_on(turn, message)
             case Returned(terms=offered):
                 if offered and (problem := _consider(turn, offered)):
                     message = replace(message, problem=problem, retry=False)
@@ -148,6 +162,7 @@ class Wallet(PassActor[WalletState]):
     def _resume(self, turn: Turn) -> None:
         CLOSING.delete(turn.txn, "")
         terms.adopt(turn, TERMS.need(turn.txn))
+        addresses.put_in_order(turn.txn)
         self.restart_pass(turn)
         _resume_owners(turn, Resume())
         turn.cancel_timer(paying.QUEUE_TIMER)  # Time spent stopped is not time spent waiting.

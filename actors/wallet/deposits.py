@@ -10,8 +10,8 @@ from arknode.actors.books.holdings import receipt_id
 from arknode.actors.flow import Flows
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.scripts import find_own
-from arknode.messages.actions import Action, Kind, Stage, Status
+from arknode.actors.scripts import address_of, find_own
+from arknode.messages.actions import Action, Finality, Kind, Stage, Status
 from arknode.messages.chain import Block, Sighting, Unspent
 from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.errors import Cause
@@ -23,12 +23,13 @@ from arknode.messages.wallet import WALLET, Board, Returned
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import ACTIONS, CLAIMS, owned_by
+from arknode.storage.addresses import issued_at
 from arknode.storage.balance import expiry_time
 from arknode.storage.exits import FEE_COINS
 from arknode.storage.rotation import cutoff_of, epoch
 from arknode.storage.rounds import awaits_commitment
 from arknode.storage.txn import View
-from arknode.storage.wallet import TERMS, deposit_expiry, tip_height
+from arknode.storage.wallet import IDENTITY, TERMS, deposit_expiry, tip_height
 
 _CONFIRMATION = "the deposit to confirm"
 
@@ -101,9 +102,14 @@ def _obstacle(turn: Turn, utxo: Utxo) -> Problem | None:
     if 0 < (cutoff_of(terms, utxo.lock.signer) or 0) <= turn.now:
         message = f"{name} is under a key that the operator has retired"
         return Problem(Cause.SIGNER_RETIRED, f"{message}: sweep it back after its timelock")
-    if utxo.amount < terms.min_utxo:
+    return beyond_limits(turn.txn, utxo.amount, name)
+
+
+def beyond_limits(view: View, amount: int, name: str) -> Problem | None:
+    terms = TERMS.need(view)
+    if amount < terms.min_utxo:
         return Problem(Cause.AMOUNT_TOO_LOW, f"{name} is under the minimum of {terms.min_utxo} sat")
-    if terms.max_utxo is not None and utxo.amount > terms.max_utxo:
+    if terms.max_utxo is not None and amount > terms.max_utxo:
         return Problem(Cause.AMOUNT_TOO_HIGH, f"{name} is over the maximum of {terms.max_utxo} sat")
     return None
 
@@ -128,17 +134,24 @@ def _arrived(turn: Turn, output: Unspent) -> None:
     own, outpoint = find_own(turn.txn, output.script), output.outpoint
     if own is None:
         return
-    id = receipt_id(outpoint)
+    id, now = receipt_id(outpoint), int(turn.now)
+    # A miner's clock may be hours off.
+    paid_at = (
+        min(max(output.block.time, issued_at(turn.txn, own.lock)), now) if output.block else now
+    )
     arrival = ACTIONS.get(turn.txn, id) or Action(
         id,
         Kind.DEPOSIT,
-        int(turn.now),
+        now,
         WALLET,
         stage=Stage.SUBMITTED,
         outputs=(outpoint,),
         txid=outpoint.txid,
         label=own.label,
+        address=address_of(own.lock, IDENTITY.need(turn.txn).network),
+        paid_at=paid_at,
     )
+    arrival = replace(arrival, finality=Finality.UNCONFIRMED)
     ledger.revive(turn, replace(arrival, amount=output.amount, problem=None, parked=_CONFIRMATION))
     utxos.add(turn.txn, Utxo(outpoint, output.amount, own.lock, output.block, arrival=id))
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.wallet import mirroring, settling
+from arknode.actors.wallet import funding, mirroring, settling
 from arknode.messages.actions import Abandon, Action, Stage, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.errors import InvalidInput, Refused
@@ -15,6 +15,7 @@ from arknode.messages.wallet import (
     WALLET,
     Begin,
     Board,
+    BoardAmount,
     Claim,
     Commit,
     Instead,
@@ -57,6 +58,8 @@ def start(
         match request:
             case Board():
                 return settling.board(turn, action, request, policy, apart)
+            case BoardAmount():
+                return funding.begin(turn, action, request, policy)
             case Refresh():
                 return settling.refresh(turn, action, request, policy, apart)
             case Leave():

@@ -56,6 +56,7 @@ def waits_of(
     terms, now = TERMS.need(turn.txn), int(turn.now)
     gap, waits = expiry_gap(turn.txn, now), {}
     thrifty = action.automatic and action.kind is not Kind.RECEIVE and terms.fees.reads("now")
+    thrifty = thrifty and not (isinstance(action.request, Refresh) and action.request.urgent)
     for vtxo in vtxos:
         priced = fee_input(vtxo)
         if gap and priced.kind == "vtxo" and (ripe := priced.expires_at - gap) > now:

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 from typing import TypeVar
 
+from arknode.actors.books.addresses import is_unscanned
 from arknode.actors.books.passes import progress_of
 from arknode.actors.scripts import address_of
 from arknode.api import inputs, payees
+from arknode.api.address_views import AddressInfo
 from arknode.api.inputs import Amount
 from arknode.api.operation import Operation
 from arknode.messages.actions import Action, Payment, Resume
 from arknode.messages.codec import Record
-from arknode.messages.coins import OwnScript, Purpose
-from arknode.messages.errors import ArknodeError, InvalidInput, Refused, Timeout, Unreachable
+from arknode.messages.coins import OwnScript
+from arknode.messages.errors import ArknodeError, InvalidInput, Timeout, Unreachable
 from arknode.messages.fraud import FRAUD, Patrol
 from arknode.messages.progress import Ticket
 from arknode.messages.receiver import RECEIVER, CatchUp
-from arknode.messages.restore import RESTORER, Restoration, Review
+from arknode.messages.restore import RESTORER, Review
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import (
@@ -29,7 +31,9 @@ from arknode.messages.wallet import (
     Cancel,
     CheckTerms,
     Closing,
+    Issued,
     NewAddress,
+    NewAddresses,
     Request,
     Submit,
     TrustSigner,
@@ -53,6 +57,8 @@ CLOSE_SECONDS = 10
 BATCH_SECONDS = 300
 """How long it waits for a batch, which would fail for everybody and earn us a ban."""
 _UNVERIFIED_SHOWN = 20
+_ADDRESSES_PER_TURN = 200
+"""Few enough that a payment does not wait for them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,12 +75,34 @@ class Core(Reader):
         """False for a handle on a node that another process runs."""
         return self._link.runs_node
 
-    def address(self, *, boarding: bool = False, onchain: bool = False, new: bool = False) -> str:
-        """The Ark address; or the one for deposits to board, or that of the on-chain wallet."""
-        if boarding and onchain:
-            raise InvalidInput("an address is for boarding or on-chain, not both")
-        purpose = Purpose.BOARDING if boarding else Purpose.ONCHAIN if onchain else Purpose.VTXO
-        return self._address(NewAddress(purpose, new))
+    def address(
+        self, *, boarding: bool = False, onchain: bool = False, new: bool = False, label: str = ""
+    ) -> str:
+        """The Ark address; or the one for deposits to board, or that of the on-chain wallet.
+
+        One with a `label` is always fresh.
+        """
+        purpose, label = inputs.purpose(boarding, onchain), inputs.text(label, "a label")
+        return self._address(NewAddress(purpose, new or bool(label), label))
+
+    def new_addresses(
+        self, labels: Iterable[str] | int, *, boarding: bool = False, onchain: bool = False
+    ) -> list[AddressInfo]:
+        """A fresh address for each label, in their order; or that many with no label."""
+        purpose, issued = inputs.purpose(boarding, onchain), list[OwnScript]()
+        if type(labels) is int:
+            labels = repeat("", labels)
+        if isinstance(labels, str | int):
+            raise InvalidInput("give a list of labels, or a number of addresses")
+        checked = [inputs.text(each, "a label") for each in inputs.listed(labels, "the list")]
+        if not checked:
+            raise InvalidInput("ask for at least one address")
+        self._need_keys_scanned()
+        for start in range(0, len(checked), _ADDRESSES_PER_TURN):
+            request = NewAddresses(purpose, tuple(checked[start : start + _ADDRESSES_PER_TURN]))
+            issued += self._ask(WALLET, request, Issued).scripts
+        with self._link.store.read() as view:
+            return [AddressInfo.of(view, own) for own in issued]
 
     def cancel(self, operation: Operation | str) -> Operation:
         """Free the coins of an operation that no other party has heard of yet."""
@@ -170,13 +198,9 @@ class Core(Reader):
                 raise problem.error()
 
         def is_settled(view: View) -> bool:
-            return not _unscanned(view) or bool(SCAN.get(view, ""))
+            return not is_unscanned(view) or bool(SCAN.get(view, ""))
 
         self._link.wait(is_settled, None)
-        with self._link.store.read() as view:
-            if _unscanned(view):
-                message = f"no address is known to be fresh yet; {scan_problem(view)}"
-                raise Refused(message, "scan_incomplete")
 
     def _onchain_payee(self, address: str) -> Payment:
         with self._link.store.read() as view:
@@ -221,11 +245,6 @@ def _standing_problems(view: View) -> Iterator[Problem]:
         yield Problem("scan_incomplete", incomplete)
     if halt := halt_problem(view):
         yield halt
-
-
-def _unscanned(view: View) -> bool:
-    scan = tables.STATES.get(view, RESTORER)
-    return SCAN.has(view, "") and not (isinstance(scan, Restoration) and scan.keys_known)
 
 
 def _all_parked(view: View) -> bool:

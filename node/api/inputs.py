@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
+from arknode.messages.coins import Purpose
 from arknode.messages.errors import InvalidInput
 from arknode.protocol.amounts import parse_amount
 from arknode.protocol.errors import ProtocolError
@@ -68,6 +69,12 @@ def leaves(given: Iterable[bytes]) -> tuple[bytes, ...]:
     if not scripts or not all(isinstance(leaf, bytes) for leaf in scripts):
         raise InvalidInput("a custom tree is a list of leaf scripts, each as bytes")
     return scripts
+
+
+def purpose(boarding: bool, onchain: bool) -> Purpose:
+    if boarding and onchain:
+        raise InvalidInput("an address is for boarding or on-chain, not both")
+    return Purpose.BOARDING if boarding else Purpose.ONCHAIN if onchain else Purpose.VTXO
 
 
 def key(value: str | None) -> str:

@@ -13,7 +13,6 @@ from arknode.api.operation import Operation
 from arknode.home import files
 from arknode.home.layout import Directory
 from arknode.messages.actions import Payment
-from arknode.messages.coins import Purpose
 from arknode.messages.errors import InvalidInput, Refused
 from arknode.messages.wallet import Commit, NewAddress, Route, Send
 from arknode.protocol.recipients import MAX_FILE_SIZE, parse_recipients
@@ -26,10 +25,18 @@ _OUTPUT_WEIGHT = 4 * (8 + 1 + 34)
 
 
 class Payments(Core):
-    def receive(self, label: str = "", amount: Amount | None = None) -> str:
+    def receive(
+        self,
+        label: str = "",
+        amount: Amount | None = None,
+        *,
+        boarding: bool = False,
+        onchain: bool = False,
+    ) -> str:
         """A fresh address. Events and history carry the label of each payment to it."""
         asked = None if amount is None else inputs.sats(amount)
-        return self._address(NewAddress(Purpose.VTXO, True, inputs.text(label, "a label"), asked))
+        purpose = inputs.purpose(boarding, onchain)
+        return self._address(NewAddress(purpose, True, inputs.text(label, "a label"), asked))
 
     def send(
         self,

@@ -118,7 +118,7 @@ class VtxoInfo:
             str(vtxo.dispute),
             dict(vtxo.assets),
             *_address_and_label(view, vtxo.lock),
-            _times(view, vtxo.outpoint, vtxo.created_at)[0],
+            _times(view, vtxo.outpoint, min(vtxo.listed_birth or now, vtxo.created_at))[0],
         )
 
     def as_json(self) -> Json:

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 PAGE = 50
-_CSV_COLUMNS = ("id", "time", "kind", "status", "amount", "fee", "txid", "key", "label", "address")
+_CSV_COLUMNS = (
+    *("id", "time", "kind", "status", "amount", "fee", "txid", "key", "label", "address"),
+    *("paid_at", "finality"),
+)
 
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Show at most this many.")]
 
@@ -130,9 +133,10 @@ def _write_csv(movements: list[Movement]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(_CSV_COLUMNS)
     for m in movements:
-        payees = " ".join(paid.address for paid in m.payments)
+        payees = " ".join(paid.address for paid in m.payments) or m.address
         texts = map(_as_text, (m.txid, m.key, m.label, payees))
-        writer.writerow([m.id, when(m.created_at), m.kind, m.status, m.amount, m.fee, *texts])
+        first = (m.id, when(m.created_at), m.kind, m.status, m.amount, m.fee)
+        writer.writerow([*first, *texts, when(m.paid_at), m.finality])
 
 
 def _as_text(cell: str) -> str:

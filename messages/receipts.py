@@ -1,0 +1,75 @@
+"""Following each receipt until it is settled or lost."""
+
+from __future__ import annotations
+
+from arknode.messages.actions import Action, Finality, Status
+from arknode.messages.codec import Record, record
+from arknode.protocol.outpoint import Outpoint
+
+SETTLER = "settler"
+
+
+@record("receipts.changed")
+class ReceiptChanged(Record):
+    """Tells the actor that owns an address how a payment to it stands, each time that changes."""
+
+    id: str
+    address: str
+    amount: int
+    paid_at: int
+    status: Status
+    """It counts while `successful`. A reorg makes it `pending` again."""
+    finality: Finality
+    outpoints: tuple[Outpoint, ...]
+
+    @classmethod
+    def of(cls, it: Action) -> ReceiptChanged:
+        return cls(it.id, it.address, it.amount, it.paid_at, it.status, it.finality, it.outputs)
+
+
+@record("receipts.carrier")
+class Carrier(Record):
+    """A coin whose fate decides a receipt's: the one that was paid, or change made from it."""
+
+    finality: Finality = Finality.PRECONFIRMED
+    receipt: str = ""
+    """The movement that brought it, unless it is change."""
+    spent_by: str = ""
+    """From here on it stands as the weakest of our outputs of that transaction."""
+    due: int | None = None
+    """The first block from this time on has it judged again."""
+    height: int = 0
+    """For a deposit that was spent before its block was known, a height that it is not above."""
+    void: bool = False
+    """A commitment under it can never confirm."""
+
+
+@record("receipts.arrived")
+class Arrived(Record):
+    """Book the receipt of a VTXO that has just been admitted."""
+
+    receipt: Action
+
+
+@record("receipts.judge")
+class Judge(Record):
+    """Look again at these receipts and carriers, and with `due` at those that waited."""
+
+    receipts: tuple[str, ...] = ()
+    carriers: tuple[Outpoint, ...] = ()
+    due: bool = False
+
+
+@record("receipts.backfill")
+class Backfill(Record):
+    """Go on through the receipts that an older release stored."""
+
+
+@record("settler.settle")
+class Settle(Record):
+    """Take this VTXO or deposit into a batch, as soon as that can be done."""
+
+    outpoint: Outpoint
+    amount: int
+    """Of the receipt, which sets the most that is paid for it."""
+    tries: int = 0
