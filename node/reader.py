@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from arknode.api.address_views import AddressInfo, list_addresses
 from arknode.api.events import EventStream
 from arknode.api.exit_views import ExitInfo, ExitTx, export, list_exits
 from arknode.api.inspection import Inspection
@@ -21,6 +22,7 @@ from arknode.messages.errors import InvalidInput, NotFound
 from arknode.protocol.network import Network
 from arknode.protocol.text import is_plain
 from arknode.storage.actions import ACTIONS, HISTORY, KEYS, OPEN, as_line
+from arknode.storage.addresses import needed_gap
 from arknode.storage.balance import Balance, expiry_time, read_balance
 from arknode.storage.coins import UTXOS, VTXOS
 from arknode.storage.txn import ordinal
@@ -68,6 +70,26 @@ class Reader(Inspection):
                 OnchainInfo.of(view, utxo, deposit_expiry(view, utxo, now), expiry_time(view, now))
                 for utxo in UTXOS.values(view)
             ]
+
+    def addresses(
+        self,
+        *,
+        kind: str | None = None,
+        label: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> list[AddressInfo]:
+        """Those given out: `ark`, `boarding`, then `onchain`, each oldest first.
+
+        For the next page, pass the last one's `cursor` as `after`.
+        """
+        with self._link.store.read() as view:
+            return list_addresses(view, kind, label, limit, after)
+
+    def restore_gap(self) -> int | None:
+        """The `gap` to write beside the words; None while a default restore finds everything."""
+        with self._link.store.read() as view:
+            return needed_gap(view) or None
 
     def operator_terms(self) -> OperatorInfo:
         """The operator's limits, delays and fees, as last read. `sync` reads them again."""

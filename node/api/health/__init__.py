@@ -9,7 +9,17 @@ from dataclasses import dataclass
 
 from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import Urgency, urgency
-from arknode.api.health import expiry, fees, holds, mirror, process, sample, servers, work
+from arknode.api.health import (
+    addresses,
+    expiry,
+    fees,
+    holds,
+    mirror,
+    process,
+    sample,
+    servers,
+    work,
+)
 from arknode.api.health.alert import Alert, Level, Subject
 from arknode.api.views import Json, as_json
 from arknode.engine.link import Link
@@ -27,6 +37,7 @@ _FAMILIES = (
     mirror.alerts,
     servers.alerts,
     holds.alerts,
+    addresses.alerts,
     work.alerts,
     expiry.alerts,
     fees.alerts,

@@ -196,7 +196,8 @@ def test_coin_says_whether_it_is_unconfirmed_preconfirmed_or_settled(world, alic
         alice.send(bob.address(), 1_000)
     world.chain.mine(1)
     alice.sync()
-    assert ([coin.finality for coin in alice.vtxos()], kinds(alice)) == (["settled"], ["received"])
+    assert [coin.finality for coin in alice.vtxos()] == ["settled"]
+    assert kinds(alice) == ["received", "settled"]
     alice.send(bob.address(), 1_000).result()
     bob.sync()
     assert [coin.finality for coin in bob.vtxos()] == ["preconfirmed"]
@@ -306,7 +307,7 @@ def test_twin_spends_are_debited_and_their_change_is_no_income(world, alice, bob
         -2_000,
         -1_000,
     ]
-    assert kinds(alice) == ["received", *["spent_elsewhere"] * 3]
+    assert kinds(alice) == ["received", "settled", *["spent_elsewhere"] * 3]
     assert_at_rest(alice)
 
 
@@ -319,7 +320,8 @@ def test_payment_that_a_twin_spent_before_we_heard_of_it_is_still_announced(worl
     twin.send(bob.address(), all=True).result()
     alice.process.start()
     alice.sync()
-    assert (kinds(alice), alice.balance().total) == (["received", "spent_elsewhere"], 0)
+    assert kinds(alice) == ["received", "spent_elsewhere", "settled"]
+    assert alice.balance().total == 0
 
 
 def test_claimed_spend_without_our_signature_holds_the_coin_until_taken_back(world, alice, bob):
