@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +22,8 @@ log = logging.getLogger("arknode.chain")
 
 REST_SECONDS = 300
 """How long a source that has failed is asked last."""
+STILL_SECONDS = 1800
+"""A source whose tip stands for this long may be frozen, so the others are asked for theirs."""
 MAX_SINGLY = 25
 """A question about more scripts was meant for a source that takes them in bulk."""
 
@@ -37,12 +40,16 @@ class FailoverChain:
         self._sources, self._now, self._genesis = dict(sources), now, genesis
         self._resting: dict[str, float] = {}
         self._on_network: set[str] = set()
-        self._height = 0
+        self._height, self._compare_at = 0, 0.0
         self._level: frozenset[str] = frozenset()
         """Those that are known to have reached the last tip that we gave out."""
 
     def tip(self) -> Header:
         name, tip = self._first(self._admit)
+        if tip.block.height != self._height:
+            self._compare_at = self._now() + STILL_SECONDS
+        elif self._now() >= self._compare_at:
+            name, tip = self._highest(name, tip)
         if tip.block.height != self._height:
             self._height, self._level = tip.block.height, frozenset([name])
         return tip
@@ -104,6 +111,15 @@ class FailoverChain:
 
     def clock(self) -> float | None:
         return self._first(lambda name: self._sources[name].clock())[1]
+
+    def _highest(self, name: str, tip: Header) -> tuple[str, Header]:
+        self._compare_at = self._now() + STILL_SECONDS
+        for other in self._in_order():
+            with contextlib.suppress(Unreachable):
+                if other != name and (theirs := self._admit(other)).block.height > tip.block.height:
+                    self._rest(name, relay.unreachable(f"it stands at block {tip.block.height}"))
+                    return other, theirs
+        return name, tip
 
     def _ask(self, question: Callable[[Chain], T], bulk_only: bool = False) -> T:
         def put(name: str) -> T:

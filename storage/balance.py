@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from arknode.storage.txn import Counters, Index, Txn, View, ordinal
@@ -86,16 +87,19 @@ def expiry_time(view: View, now: float) -> int:
     return max(int(now), TIMES.get(view, "median"))
 
 
+def lapsed_in(view: View, category: Category, time: int) -> Iterator[tuple[int, str]]:
+    """The amount and outpoint of each coin that has expired by then."""
+    within = f"{category} "
+    for key, amount in BY_CATEGORY.items(view, within, start=ordinal(1)):
+        if key >= within + ordinal(time + 1):
+            return
+        yield int(amount), key.rpartition(" ")[2]
+
+
 def read_balance(view: View, now: float) -> Balance:
     """A coin that has expired counts as recoverable even before its actor has heard."""
     stored = Balance(*(BALANCE.get(view, bucket) for bucket in Balance._fields))
-    within = f"{Category.SPENDABLE} "
-    limit = within + ordinal(expiry_time(view, now) + 1)
-    lapsed = 0
-    for key, amount in BY_CATEGORY.items(view, within, start=ordinal(1)):
-        if key >= limit:
-            break
-        lapsed += int(amount)
+    lapsed = sum(sats for sats, _ in lapsed_in(view, Category.SPENDABLE, expiry_time(view, now)))
     balance = stored._replace(
         spendable=stored.spendable - lapsed, recoverable=stored.recoverable + lapsed
     )

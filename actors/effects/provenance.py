@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from arknode.actors.effects.environment import Environment
 from arknode.actors.ports import IndexerPrivate
+from arknode.actors.rules.true_time import batch_start
 from arknode.actors.scripts import find_own
 from arknode.messages.coins import Commitment, Provenance
 from arknode.messages.errors import ArknodeError, Cause
@@ -102,9 +103,7 @@ class Tracer:
             message = f"commitment {txid} is neither in a block nor in the mempool"
             raise VerificationError(message, "commitment_unknown")
         block = sighting.block
-        return Commitment(
-            tx.serialize(witness=False), min(now, block.time if block else now), block
-        )
+        return Commitment(tx.serialize(witness=False), batch_start(now, block), block)
 
     def _verify(self, vtxo: IndexedVtxo, listed: list[str], token: str) -> Provenance:
         txid, fetched = vtxo.outpoint.txid, self._fetch(vtxo, listed, token)

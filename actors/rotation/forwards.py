@@ -110,7 +110,7 @@ def _under_old_keys(turn: Turn, policy: Policy) -> Iterator[Vtxo | Utxo]:
 def _is_ready(turn: Turn, coin: Vtxo | Utxo, rate: float | None) -> bool:
     txn = turn.txn
     forward = FORWARDS.get(txn, coin.outpoint)
-    if forward and (forward.action or turn.now < forward.retry_at):
+    if forward and (forward.action or 0 < forward.retry_at - turn.now <= _SLOWEST_RETRY):
         return False
     if isinstance(coin, Vtxo):  # An expired one asks for its own refresh.
         return isinstance(coins.VTXOS.need(txn, coin.outpoint).state, Live) and not coin.unconfirmed

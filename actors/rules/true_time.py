@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from arknode.messages.chain import Header
+from arknode.messages.chain import Block, Header
 from arknode.messages.runtime import Problem
 from arknode.messages.timing import Timing
 
@@ -14,6 +14,8 @@ TOLERANCE = 300
 STALE_TIP = 3 * HOUR
 """At ten minutes a block, one gap in 65 million is longer."""
 _RECENT_TIP = 2 * HOUR
+_BLOCK_TIME_SLACK = 6 * HOUR
+"""More than a block's own time is ever ahead of the median time that its timelocks start from."""
 _LONGEST_PAUSE = 31 * DAY
 """After a longer one every coin has expired, so to wait for the chain's word costs nothing."""
 
@@ -65,6 +67,16 @@ def true_time(seen: Readings, may_go_back: bool = True) -> float:
     if may_go_back and operator is None and seen.just_mined:
         return max(tip.block.time, tip.median_time)
     return own
+
+
+def batch_start(seen_at: int, block: Block | None) -> int:
+    """When a batch began to age. Once it is in a block, no clock can put that after the block.
+
+    Nor long before: a commitment that was held back for a week would seem to pay expired coins.
+    """
+    if block is None:
+        return seen_at
+    return max(block.time - _BLOCK_TIME_SLACK, min(seen_at, block.time))
 
 
 def clock_problem(timing: Timing) -> Problem | None:

@@ -111,7 +111,8 @@ def give_up_queue(turn: Turn, policy: Policy) -> None:
     for _, id in QUEUE.items(turn.txn):
         action = ledger.get(turn.txn, id)
         patience = POSTPONED_PATIENCE if action.not_before else policy.change_wait_seconds
-        if turn.now >= max(action.created_at, action.not_before) + patience:
+        overdue = turn.now >= max(action.created_at, action.not_before) + patience
+        if overdue or turn.now < action.created_at - patience:  # Or the clock was set back.
             message = f"the change that it needs did not come within {patience:g} s"
             ledger.fail(turn, action, Problem("funds_locked", message))
     serve_queue(turn, policy)

@@ -10,17 +10,33 @@ from arknode.messages.runtime import Problem
 from arknode.storage.txn import Txn
 from arknode.storage.wallet import SIGNERS, TERMS
 
+ANOTHER_OPERATOR = Problem(
+    "wrong_operator",
+    "the server at operator_url is another operator, and cannot serve this wallet's coins: put "
+    "the old URL back in arknode.toml and restart. To use this one, make a wallet in a new "
+    "directory; if the old one is gone, `arknode exit --all` saves the coins",
+)
+
+
+def is_another_operator(known: Terms, offered: Terms) -> bool:
+    """One that only changes its signer keeps its own wallet, and with it the forfeit key."""
+    return known.signer not in offered.signers and known.forfeit_key != offered.forfeit_key
+
 
 def objection(known: Terms, offered: Terms) -> Problem | None:
     """The first key seen is pinned. Only its own retirement, or the user, can replace it."""
     if offered.network is not known.network:
         message = f"the operator now says {offered.network}, and this wallet is on {known.network}"
-        return Problem("wrong_network", message)
+        remedy = "put the old operator_url back in arknode.toml and restart"
+        return Problem("wrong_network", f"{message}: {remedy}")
+    if is_another_operator(known, offered):
+        return ANOTHER_OPERATOR
     if known.signer not in offered.signers:
         return Problem(
             "operator_key_changed",
             f"the operator's key changed to {offered.signer.hex()} without retiring the old one; "
-            "if you know that to be genuine, confirm it with `arknode trust KEY`",
+            "if you know that to be genuine, confirm it with "
+            f"`arknode trust {offered.signer.hex()}`",
         )
     return None
 

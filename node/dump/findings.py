@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from arknode.dump.model import Dump, Finding, OperationInfo, Severity
 from arknode.dump.wording import counted, sats, short, span, when
 from arknode.messages.actions import Stage
-from arknode.messages.coins import Live
+from arknode.messages.coins import Live, UnilateralExit
 from arknode.messages.runtime import Problem
 
 TROUBLE, WAITING, NOTE = Severity.TROUBLE, Severity.WAITING, Severity.NOTE
@@ -109,6 +109,10 @@ def _coins(dump: Dump) -> Iterator[Finding]:
         else:
             text = f"{name} cannot be spent until its commitment confirms."
             yield Finding(WAITING, "unconfirmed", coin.outpoint, text)
+    at_risk = (e for e in dump.expiries if e.state != UnilateralExit.__name__)
+    if lapsed := sum(entry.count for entry in at_risk if 0 < entry.expires_at <= dump.at):
+        text = f"The operator can take {counted(lapsed, 'expired coin')}. See `arknode health`."
+        yield Finding(TROUBLE, "expired", "", text)
     live = [e for e in dump.expiries if e.state == Live.__name__ and e.expires_at > dump.at]
     if due := [entry for entry in live if entry.refresh_at <= dump.at]:
         critical = any(entry.critical_at <= dump.at for entry in due)

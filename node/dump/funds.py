@@ -12,6 +12,7 @@ from arknode.actors.rules.expiry import Deadlines, deadlines
 from arknode.dump.model import Claim, Expiry, Held, OperationInfo, Setback
 from arknode.dump.records import Rows
 from arknode.messages.actions import Action
+from arknode.messages.coins import Expired, Live
 from arknode.messages.runtime import Problem
 from arknode.storage.actions import ACTIONS, EVENTS, OPEN
 from arknode.storage.balance import BY_CATEGORY, Category
@@ -69,7 +70,7 @@ def setbacks(rows: Rows, now: float) -> Iterator[Setback]:
             yield Setback(event.at, event.operation, Problem(event.code, event.message))
 
 
-def expiries(rows: Rows, policy: Policy) -> tuple[Expiry, ...]:
+def expiries(rows: Rows, policy: Policy, time: int) -> tuple[Expiry, ...]:
     categories = [
         (key.split()[1:] for key in BY_CATEGORY.keys(rows.view, f"{category} "))
         for category in Category
@@ -79,7 +80,8 @@ def expiries(rows: Rows, policy: Policy) -> tuple[Expiry, ...]:
     for _, outpoint in islice(heapq.merge(*categories), CHARTED):
         coin = rows.get(VTXOS, outpoint)
         if coin and (times := deadlines(coin.vtxo, policy)):
-            group = type(coin.state).__name__, times
+            lapsed = isinstance(coin.state, Live) and times.expires_at <= time
+            group = (Expired if lapsed else type(coin.state)).__name__, times
             counts[group] += 1
             amounts[group] += coin.vtxo.amount
     return tuple(

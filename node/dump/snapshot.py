@@ -29,7 +29,7 @@ from arknode.messages.scanner import SCANNER
 from arknode.messages.wallet import WalletState
 from arknode.storage import runtime as tables
 from arknode.storage.actions import ACTIONS, HISTORY, OPEN
-from arknode.storage.balance import read_balance
+from arknode.storage.balance import expiry_time, read_balance
 from arknode.storage.exits import JOBS
 from arknode.storage.meta import META
 from arknode.storage.mirror import MIRROR, mirror_problem
@@ -101,7 +101,7 @@ class Snapshot:
             operations=_listed(operations),
             incoming=_listed(funds.claims(rows)),
             held=_listed(funds.held(rows)),
-            expiries=funds.expiries(rows, policy),
+            expiries=funds.expiries(rows, policy, expiry_time(view, now)),
             exits=dict(Counter(job.phase.value for job in rows.values(JOBS))),
             troubles=_listed(chain(failing, _troubles(rows, census, queues, now))),
             setbacks=_listed(funds.setbacks(rows, now)),

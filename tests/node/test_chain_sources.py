@@ -43,7 +43,7 @@ def test_init_warns_of_what_it_can_do_without(new_user, without):
     for lack in ("raw blocks", "package relay", "fee estimates"):
         assert f"warning: the chain source does not offer {lack}" in result.err
     user.json("sync")
-    assert "no_fee_rate" in [alert["code"] for alert in user.json("health")["alerts"]]
+    assert "no_fee_rate" in [alert["code"] for alert in user("--json", "health").json["alerts"]]
 
 
 def test_exit_takes_a_fee_rate_when_there_is_no_estimate(carol, without):

@@ -3,8 +3,9 @@ from unittest import mock
 
 import pytest
 
-from arknode import OperationFailed, Policy, Reader, StoreError
+from arknode import Node, OperationFailed, Policy, Reader, StoreError
 from arknode.api import health
+from arknode.api.health import process
 from arknode.storage.balance import BY_CATEGORY, Category
 from arknode.storage.coins import VTXOS
 from arknode.storage.txn import ordinal
@@ -48,7 +49,7 @@ def test_expiry_is_a_warning_then_critical(world):
     for left, level in ((2 * DAY, None), (DAY / 2, "warning"), (3600, "critical"), (-60, None)):
         world.advance(expiry - left - world.now)
         assert alerts(node).get("near_expiry") == level
-    assert alerts(node) == {"recoverable": "warning"}
+    assert alerts(node) == {"expired": "critical", "recoverable": "warning"}
 
 
 def test_dead_letters_a_failing_disk_and_an_unfinished_restore_are_told(world, alice):
@@ -82,8 +83,14 @@ def test_it_reads_no_more_coins_however_many_there_are(alice):
 
 
 def test_the_command_fails_only_for_what_is_critical(carol):
-    assert [alert["code"] for alert in carol.json("health")["alerts"]] == ["not_running"]
-    assert carol("health", "--strict").status == 1
+    stopped = carol("--json", "health")
+    assert (stopped.status, stopped.json["ok"], stopped.json["running"]) == (1, False, False)
+    assert [alert["code"] for alert in stopped.json["alerts"]] == ["not_running"]
+    with Node.open(carol.directory) as node:
+        assert carol.json("health")["alerts"] == []
+        node.sync()
+        with mock.patch.object(process, "LOW_DISK_BYTES", 1 << 60):
+            assert (carol("health").status, carol("health", "--strict").status) == (0, 1)
     (carol.directory / "arknode.toml").write_text("typo = 1")
     result = carol("health")
     assert result.status == 1 and result.out.startswith("critical: ") and "typo" in result.out

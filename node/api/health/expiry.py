@@ -4,21 +4,75 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from arknode.actors.exit.schedule import unpublished
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.rules.worth import is_negligible
+from arknode.api.health import sample
 from arknode.api.health.alert import Alert, Level, Subject
+from arknode.api.health.servers import operator_problems
+from arknode.messages.actions import Stage
+from arknode.messages.coins import Coin, UnilateralExit
+from arknode.storage.actions import ACTIONS
+from arknode.storage.coins import VTXOS
+from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS
 
 
 def alerts(subject: Subject) -> Iterator[Alert]:
-    coins, balance, now, policy = subject.coins, subject.balance, subject.time, subject.policy
-    due = [v for v in coins if urgency(v, now, policy) > Urgency.FINE]
-    if due:
-        worthy = (vtxo for vtxo in due if not is_negligible(subject.view, vtxo, policy))
-        critical = any(urgency(vtxo, now, policy) is Urgency.CRITICAL for vtxo in worthy)
-        hours = (min(vtxo.expires_at for vtxo in due) - now) / 3600
-        text = f"coins are due for a refresh, and the first expires in {hours:.1f} h"
-        level = Level.CRITICAL if critical else Level.WARNING
-        yield Alert(level, "near_expiry", f"{text}: run `arknode refresh`")
-    if balance.recoverable:
-        text = f"{balance.recoverable} sat are expired, swept or below dust"
+    yield from _expired(subject)
+    yield from _due(subject)
+    if sats := subject.balance.recoverable:
+        text = f"{sats} sat are expired, swept or below dust"
+        least = TERMS.need(subject.view).dust
+        if sats + subject.balance.spendable < least:
+            text += f", and a batch makes no coin under {least} sat. Once more have come"
         yield Alert(Level.WARNING, "recoverable", f"{text}: `arknode refresh` recovers them")
+
+
+def _expired(subject: Subject) -> Iterator[Alert]:
+    view, policy = subject.view, subject.policy
+    coins = [
+        coin
+        for coin in sample.lapsed(view, policy, subject.time)
+        if not (is_negligible(view, coin.vtxo, policy) or _is_on_chain(view, coin))
+    ]
+    if coins:
+        sats, largest = sum(c.vtxo.amount for c in coins), max(coins, key=lambda c: c.vtxo.amount)
+        text = f"coins of {sats} sat are past their expiry, so the operator can take them"
+        remedy = _remedy(view, largest, "only it can give them back, so keep the node running")
+        yield Alert(Level.CRITICAL, "expired", f"{text}: {remedy}")
+
+
+def _due(subject: Subject) -> Iterator[Alert]:
+    view, now, policy = subject.view, subject.time, subject.policy
+    due = [vtxo for vtxo in subject.coins if urgency(vtxo, now, policy) > Urgency.FINE]
+    if not due:
+        return
+    worthy = [vtxo for vtxo in due if not is_negligible(view, vtxo, policy)]
+    critical = any(urgency(vtxo, now, policy) is Urgency.CRITICAL for vtxo in worthy)
+    first = min(worthy or due, key=lambda vtxo: vtxo.expires_at)
+    hours = (first.expires_at - now) / 3600
+    text = f"coins are due for a refresh, and the first expires in {hours:.1f} h"
+    way_out = f"`arknode exit {first.outpoint}` saves it without the operator"
+    remedy = _remedy(view, VTXOS.need(view, first.outpoint), way_out)
+    yield Alert(Level.CRITICAL if critical else Level.WARNING, "near_expiry", f"{text}: {remedy}")
+
+
+def _remedy(view: View, coin: Coin, way_out: str) -> str:
+    """A refresh takes only a coin that is free, and only an operator that serves us gives one."""
+    if isinstance(coin.state, UnilateralExit):
+        return "its exit is not on chain yet, and `arknode exits` says what that waits for"
+    if problem := next(iter(operator_problems(view)), None):
+        return f"the operator does not serve this wallet ({problem.code}); {way_out}"
+    if holder := ACTIONS.get(view, coin.holder) if coin.holder else None:
+        held = f"{holder.kind} {holder.id} holds it"
+        if holder.stage is Stage.PREPARED:
+            return f"{held}; run `arknode cancel {holder.id}`, then `arknode refresh`"
+        return f"{held} (see `arknode trace {holder.id}`); {way_out}"
+    return "run `arknode refresh`"
+
+
+def _is_on_chain(view: View, coin: Coin) -> bool:
+    """Its batch's expiry is nothing to a coin whose whole path is in blocks."""
+    exiting = isinstance(coin.state, UnilateralExit)
+    return exiting and not unpublished(view, coin.vtxo.outpoint.txid)

@@ -6,18 +6,22 @@ from collections.abc import Iterator
 
 from arknode.actors.books.passes import progress_of
 from arknode.actors.policy import Policy
+from arknode.actors.wallet.terms import objection
 from arknode.api.health.alert import Alert, Level, Subject
 from arknode.messages.exit import EXIT, Exiting
 from arknode.messages.fraud import FRAUD
 from arknode.messages.receiver import RECEIVER, Receiving
+from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER
-from arknode.messages.wallet import WALLET
+from arknode.messages.wallet import WALLET, WalletState
 from arknode.storage.exits import JOBS
 from arknode.storage.fraud import is_watching
 from arknode.storage.runtime import STATES
 from arknode.storage.scanner import FEE_TOPIC, OWED, UNLEARNT, unlearnt_problems
 from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS
 
+_OBJECTIONS = ("operator_key_changed", "wrong_operator", "wrong_network")
 _LOST_STREAMS = 2
 """One reconnection is routine."""
 
@@ -27,19 +31,34 @@ def alerts(subject: Subject) -> Iterator[Alert]:
     yield from _unlearnt(subject.view, subject.policy)
 
 
-def _servers(view: View) -> Iterator[Alert]:
+def operator_problems(view: View) -> list[Problem]:
     """As each reader last found them. No request is made."""
     listing, terms = progress_of(view, RECEIVER), progress_of(view, WALLET).problem
     if terms and terms.is_outage and listing.finished:
         terms = None  # The terms are fetched rarely, so the listing has the later word.
-    found = {p.code: p.message for p in (terms, listing.problem) if p}
+    wallet = STATES.get(view, WALLET)
+    if isinstance(wallet, WalletState) and wallet.offered:
+        terms = objection(TERMS.need(view), wallet.offered)
+    elif terms and terms.code in _OBJECTIONS:
+        terms = None  # The user has answered it since.
+    found = {problem.code: problem for problem in (terms, listing.problem) if problem}
     stream = STATES.get(view, RECEIVER)
     if isinstance(stream, Receiving) and not stream.listening and stream.reconnects > _LOST_STREAMS:
-        found.setdefault("operator_unreachable", "the operator's event stream keeps failing")
-    if problem := progress_of(view, SCANNER).problem:
-        found[problem.code] = problem.message
-    for code, message in found.items():
-        yield Alert(Level.CRITICAL, code, message)
+        lost = Problem("operator_unreachable", "the operator's event stream keeps failing")
+        found.setdefault(lost.code, lost)
+    return list(found.values())
+
+
+def _servers(view: View) -> Iterator[Alert]:
+    for problem in operator_problems(view):
+        yield _failing(problem, "operator_url")
+    if lost := progress_of(view, SCANNER).problem:
+        yield _failing(lost, "the chain source")
+
+
+def _failing(problem: Problem, setting: str) -> Alert:
+    remedy = f". The node keeps trying; if this lasts, check {setting} in arknode.toml"
+    return Alert(Level.CRITICAL, problem.code, problem.message + remedy * problem.is_outage)
 
 
 def _unlearnt(view: View, policy: Policy) -> Iterator[Alert]:
