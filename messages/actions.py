@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from arknode.messages.codec import Record, record
+from arknode.messages.plain import AsJson
 from arknode.messages.runtime import Problem
 from arknode.protocol.outpoint import Outpoint
 
@@ -40,6 +41,17 @@ class Finality(enum.StrEnum):
     LOST = "lost"
 
 
+class PayRoute(enum.StrEnum):
+    """How `pay` chose to move the money."""
+
+    NONE = ""  # Another call made it.
+    OUT_OF_ROUND = "out_of_round"
+    ROUND = "round"
+    OFFBOARD = "offboard"
+    ONCHAIN = "onchain"  # From the on-chain wallet.
+    MIXED = "mixed"  # A list whose rows take more than one.
+
+
 class Kind(enum.StrEnum):
     DEPOSIT = "deposit"
     BOARD = "board"
@@ -58,6 +70,7 @@ class Kind(enum.StrEnum):
     RETURN = "return"
     FORWARD = "forward"
     CHANNEL = "channel"
+    PAY_LIST = "pay_list"
 
     @property
     def success_event(self) -> str:
@@ -80,11 +93,12 @@ _SUCCESS_EVENTS = {
     Kind.PAYOUT: "paid_out",
     Kind.RETURN: "returned",
     Kind.FORWARD: "forwarded",
+    Kind.PAY_LIST: "paid_list",
 }
 
 
 @dataclass(frozen=True, slots=True)
-class Payment:
+class Payment(AsJson):
     address: str
     script: bytes
     amount: int
@@ -172,6 +186,18 @@ class Action(Record):
     """The action whose line of history it shares, for as long as their statuses agree."""
     settled_at: int = 0
     """When a receipt was first settled. A reorg does not take that back, so it is told once."""
+    route: PayRoute = PayRoute.NONE
+    part_of: str = ""
+    """The list some of whose rows it pays."""
+    rows: tuple[int, ...] = ()
+    """Their numbers, one for each of its payments."""
+
+    @property
+    def state(self) -> str:
+        """In one word: `preview` if it is not stored, its stage while pending, then its status."""
+        if self.status is not Status.PENDING:
+            return self.status.value
+        return self.stage.value if self.id else "preview"
 
     @property
     def is_receipt(self) -> bool:
@@ -196,7 +222,7 @@ class KeyBinding(Record):
 
 
 @record("event")
-class Event(Record):
+class Event(Record, AsJson):
     """One entry of the stream that host programs read. Resume after its `cursor`."""
 
     cursor: int

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from arknode.messages.codec import Record, record, register
 from arknode.messages.errors import ArknodeError, RateLimited, Refused, Unreachable, error_for
+from arknode.messages.plain import AsJson
 
 ROOT = "root"
 MAX_PROBLEM = 4000
@@ -63,7 +64,7 @@ def _storable(text: str) -> str:
 
 
 @record("problem")
-class Problem(Record):
+class Problem(Record, AsJson):
     """An error as a value."""
 
     code: str

@@ -132,6 +132,8 @@ class Submit(Record):
     max_fee: int | None = None
     dry_run: bool = False
     label: str = ""
+    under: Action | None = None
+    """The blank action to carry it out under, from an actor that keeps its key and its cap."""
 
 
 @record("wallet.begin")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from arknode.messages.actions import Action, Event, KeyBinding, Status
+from arknode.messages.actions import Action, Event, KeyBinding, Kind, Status
 from arknode.storage.txn import Counters, Index, Table, Txn, View
 
 ACTIONS = Table("action", Action)
@@ -26,8 +27,25 @@ def owned_by(view: View, owner: str) -> list[Action]:
 
 def with_parts(view: View, action: Action) -> Action:
     """An action and the parts that its call started, as the one operation that the caller sees."""
-    parts = [with_parts(view, ACTIONS.need(view, id)) for id in action.parts]
-    return _summed(action, [action, *parts]) if parts else action
+    return joined(action, parts_of(view, action))
+
+
+def parts_of(view: View, action: Action) -> list[Action]:
+    return [with_parts(view, ACTIONS.need(view, id)) for id in action.parts]
+
+
+def joined(action: Action, parts: Sequence[Action]) -> Action:
+    if not parts:
+        return action
+    if action.kind is not Kind.PAY_LIST:
+        return _summed(action, [action, *parts])
+    # A list is paid if its rows are, even by a part that had been given up.
+    paid = action.status is not Status.PENDING and all(p.status is Status.SUCCESSFUL for p in parts)
+    whole = _summed(action, [*parts] if paid else [action, *parts])
+    # The parts that only stand in line are not what it waits for.
+    open = (part for part in parts if part.status is Status.PENDING)
+    waits = [part.parked for part in open if part.owner != action.owner or part.problem]
+    return replace(whole, parked=waits[0] if waits and all(waits) else "")
 
 
 def _summed(action: Action, every: list[Action]) -> Action:

@@ -32,7 +32,7 @@ from arknode.messages.vtxo import MANAGER, RECEIPTS, Relay, Relayed, Release, Vt
 from arknode.messages.wallet import WALLET, FundsMoved, Request
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage import coins, reaper
+from arknode.storage import coins, journal, reaper
 from arknode.storage.actions import (
     ACTIONS,
     CLAIMS,
@@ -94,6 +94,7 @@ def record_found(turn: Turn, action: Action, moved: bool = False) -> Action:
     If `moved`, its time has changed, so it goes to the end of history.
     """
     if moved:
+        journal.note(turn.txn, ACTIONS.get(turn.txn, action.id), None, turn.now)
         HISTORY.delete(turn.txn, ordinal(action.seq))
         ACTIONS.delete(turn.txn, action.id)
     return _write(turn, replace(action, seq=0) if moved else action)
@@ -101,11 +102,14 @@ def record_found(turn: Turn, action: Action, moved: bool = False) -> Action:
 
 def _write(turn: Turn, action: Action) -> Action:
     txn = turn.txn
-    seq = action.seq or (old.seq if (old := ACTIONS.get(txn, action.id)) else 0)
+    # What is open has booked nothing, so most writes need not read it.
+    old = None if action.seq and OPEN.has(txn, action.id) else ACTIONS.get(txn, action.id)
+    seq = action.seq or (old.seq if old else 0)
     if not seq:
         seq = next_number(txn, "action")
         HISTORY.put(txn, ordinal(seq), action.id)
     action = replace(action, seq=seq, updated_at=int(turn.now))
+    journal.note(txn, old, action, turn.now)
     ACTIONS.put(txn, action.id, action)
     pending = action.status is Status.PENDING
     waits = f", waits for {action.parked}" if action.parked else ""

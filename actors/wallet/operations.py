@@ -40,6 +40,7 @@ def submit(turn: Turn, message: Submit, policy: Policy) -> Action:
     mirroring.check(turn, request)
     blank = Action(turn.fresh_id(), request.KIND, int(turn.now), WALLET, key=key)
     blank = replace(blank, label=message.label, request=request, max_fee=message.max_fee)
+    blank = replace(message.under, kind=request.KIND, request=request) if message.under else blank
     with turn.atomic(keep=not message.dry_run):
         turn.cause = "" if message.dry_run else blank.id
         action = start(turn, blank, request, policy)

@@ -21,6 +21,7 @@ from arknode.messages.codec import Record
 from arknode.messages.coins import OwnScript
 from arknode.messages.errors import ArknodeError, InvalidInput, Timeout, Unreachable
 from arknode.messages.fraud import FRAUD, Patrol
+from arknode.messages.plain import AsJson
 from arknode.messages.progress import Ticket
 from arknode.messages.receiver import RECEIVER, CatchUp
 from arknode.messages.restore import RESTORER, Review
@@ -62,7 +63,7 @@ _ADDRESSES_PER_TURN = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Synced:
+class Synced(AsJson):
     pending: int
     """Operations that wait for something slow."""
     problems: tuple[Problem, ...]

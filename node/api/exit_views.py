@@ -9,6 +9,7 @@ from arknode.api import inputs
 from arknode.api.views import Json, as_json
 from arknode.messages.errors import NotFound
 from arknode.messages.exit import ExitJob, Step
+from arknode.messages.plain import AsJson
 from arknode.messages.runtime import Problem
 from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.outpoint import Outpoint
@@ -23,7 +24,7 @@ SWEEP = "sweep"
 
 
 @dataclass(frozen=True, slots=True)
-class ExitStep:
+class ExitStep(AsJson):
     txid: str
     role: str
     """`tree`, `checkpoint`, `ark` or `sweep`."""

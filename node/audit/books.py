@@ -9,6 +9,7 @@ from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.coins import Forfeited
 from arknode.messages.exit import EXIT
 from arknode.protocol.outpoint import Outpoint
+from arknode.storage import journal
 from arknode.storage.actions import ACTIONS
 from arknode.storage.balance import BALANCE, BUCKETS
 from arknode.storage.coins import ENDED_UTXOS, ENDED_VTXOS, UTXOS, VTXOS
@@ -30,6 +31,11 @@ def check_history(view: View) -> Iterator[Finding]:
     if booked != held:
         message = f"history sums to {booked} sat, and the balance to {held}"
         yield Finding("history_mismatch", "history", message)
+    total, entries = journal.read(view)
+    done = sum(action.amount for action in actions if action.status is Status.SUCCESSFUL)
+    if not total == done == (entered := sum(entry.amount for entry in entries)):
+        message = f"the journal sums to {entered} sat, its total is {total}, and history's {done}"
+        yield Finding("journal_mismatch", "journal", message)
 
 
 def _forfeited(view: View, outpoint: Outpoint, by: Action) -> bool:

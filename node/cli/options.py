@@ -32,6 +32,16 @@ Amount = Annotated[
     str | None,
     typer.Argument(metavar="AMOUNT", help="Such as 21000 or '0.001 BTC'; a URI may hold it."),
 ]
+Since = Annotated[
+    str | None,
+    typer.Option("--since", metavar="DATE", help="From this month, day or moment, in UTC."),
+]
+Until = Annotated[
+    str | None,
+    typer.Option(
+        "--until", metavar="DATE", help="To this moment, or the end of this day or month."
+    ),
+]
 
 
 def need_coins(vtxos: list[str] | None, all: bool) -> None:

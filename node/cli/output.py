@@ -27,6 +27,16 @@ def show(data: Mapping[str, object], *parts: str | Iterable[str]) -> None:
     sys.stdout.flush()
 
 
+def file(text: str) -> None:
+    """A result that another program reads: in UTF-8, whatever the terminal's encoding."""
+    sys.stdout.flush()
+    if buffer := getattr(sys.stdout, "buffer", None):
+        buffer.write(text.encode())
+    else:
+        sys.stdout.write(text)
+    sys.stdout.flush()
+
+
 def note(line: str) -> None:
     """A remark that is no part of the result."""
     _write(sys.stderr, line)

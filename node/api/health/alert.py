@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from arknode.actors.policy import Policy
 from arknode.engine.link import Link
 from arknode.messages.coins import Vtxo
+from arknode.messages.plain import AsJson
 from arknode.storage.balance import (
     Balance,
 )
@@ -26,7 +27,7 @@ class Level(enum.StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Alert:
+class Alert(AsJson):
     level: Level
     code: str
     message: str
