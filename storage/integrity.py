@@ -93,6 +93,9 @@ class Integrity:
 
         return self._on_newest(check, anew=True)
 
+    def check_free_pages(self) -> None:
+        self._on_newest(Snapshot.check_free_pages)
+
     def check_all(self) -> None:
         """Every page and row, afresh. If they are sound, so is the store, whatever was noted."""
         self.check_heads()

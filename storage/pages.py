@@ -9,8 +9,8 @@ from __future__ import annotations
 import struct
 import sys
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
-from operator import lt
+from collections.abc import Callable, Iterator, Sequence
+from operator import gt, lt, neg
 from typing import NamedTuple
 
 from arknode.storage.checksum import Damaged
@@ -31,6 +31,7 @@ _BRANCH, _LEAF, _OVERFLOW, _META_PAGE = 1, 2, 4, 8
 _MAGIC, _VERSION, _INTEGER_KEYS, _NO_SUBDIRECTORY, _BIG_VALUE = 0xBEEFC0DE, 1, 8, 0x4000, 1
 _PAGE_SIZES = [1 << power for power in range(12, 16)]
 _UNWRITTEN_PAGES = 1 << 24
+_BAD_FREE_LIST = "its list of free pages is broken"
 
 
 class Tree(NamedTuple):
@@ -81,6 +82,31 @@ def _meta(data: bytes, number: int, offset: int) -> Meta:
     return meta
 
 
+class FreePages:
+    """Long lists are searched where they lie, so that a commit is quick to take up."""
+
+    def __init__(self) -> None:
+        self.lists: list[Sequence[int]] = []
+        self._few: set[int] = set()
+        self._long: list[Sequence[int]] = []
+
+    def add(self, descending: Sequence[int]) -> None:
+        self.lists.append(descending)
+        if len(descending) > 64:
+            self._long.append(descending)
+        else:
+            self._few.update(descending)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.lists))
+
+    def __contains__(self, page: int) -> bool:
+        return page in self._few or any(
+            pages[0] >= page >= pages[-1] and pages[bisect_left(pages, -page, key=neg)] == page
+            for pages in self._long
+        )
+
+
 class Snapshot:
     """The pages of one commit. Each method raises `Damaged`, or has checked all that it read."""
 
@@ -90,14 +116,14 @@ class Snapshot:
         self._branches: dict[tuple[int, bytes, bytes], tuple[list[bytes], list[int]]] = {}
         self._leaves: set[tuple[int, bytes, bytes]] = set()
         self._used: set[int] = set()
-        self._free: set[int] = set()
+        self._free = FreePages()
         self._read_free_list()
 
     def check_length(self, file_size: int) -> None:
         """A sound file may end early, if its last pages were taken and freed in one commit."""
         missing = range(file_size // self._size, self.meta.pages)
         _need(file_size % self._size == 0 or not missing, "it is truncated")
-        _need(self._free.issuperset(missing), "it is truncated")
+        _need(all(page in self._free for page in missing), "it is truncated")
 
     def check_leaf(self, key: bytes, below: bool = False) -> tuple[bytes, bytes]:
         """Check the leaf for this key, or for those just below it. Gives the range of its keys."""
@@ -108,10 +134,23 @@ class Snapshot:
             self._leaves.add(place)
         return place[1:]
 
+    def check_free_pages(self) -> None:
+        """A writer takes them at their word."""
+        lists = self._free.lists
+        free = set().union(*lists)
+        _need(
+            all(all(map(gt, pages, pages[1:])) for pages in lists)
+            and len(free) == len(self._free)
+            and free.isdisjoint(self._used)
+            and (not free or 2 <= min(free) <= max(free) < self.meta.pages),
+            _BAD_FREE_LIST,
+        )
+
     def check_all(self) -> None:
         key = b""
         while key != END:
             key = self.check_leaf(key)[1]
+        self.check_free_pages()
         counted = 2 + len(self._used) + len(self._free)
         _need(counted == self.meta.pages, "some pages are lost, or are used twice")
 
@@ -122,27 +161,19 @@ class Snapshot:
         has changed, which would make LMDB fall back to the commit before.
         """
         meta, last = self.meta, min(self.meta.commit, 1)
-        free: list[int] = []
         for key, value in self._free_rows():
-            _need(len(key) == _NUMBER.size and bool(value), "its list of free pages is broken")
-            _need(len(value) % _NUMBER.size == 0, "its list of free pages is broken")
-            count, *pages = memoryview(value).cast("P")
-            free += sorted(pages[:count], reverse=True)
-            _need(free[len(free) - count :] == pages[:count], "its free pages are out of order")
+            _need(len(key) == _NUMBER.size <= len(value), _BAD_FREE_LIST)
+            _need(len(value) % _NUMBER.size == 0, _BAD_FREE_LIST)
+            numbers = memoryview(value).cast("P")
+            _need(numbers[0] < len(numbers), _BAD_FREE_LIST)
+            self._free.add(numbers[1 : numbers[0] + 1])
             last = int.from_bytes(key, "big")
         _need(last == meta.commit, f"the head of commit {last} says {meta.commit}")
-        self._free = set(free)
-        _need(
-            2 + meta.main.pages + meta.free.pages + len(free) == meta.pages
-            and len(self._free) == len(free)
-            and self._free.isdisjoint(self._used)
-            and 2 <= min(free, default=2) <= max(free, default=2) < max(3, meta.pages),
-            "its list of free pages does not add up",
-        )
+        _need(2 + meta.main.pages + meta.free.pages + len(self._free) == meta.pages, _BAD_FREE_LIST)
 
     def _free_rows(self) -> Iterator[Row]:
         tree, key = self.meta.free, b""
-        _need(bool(tree.depth) == (tree.root < self.meta.pages), "its list of free pages is lost")
+        _need(bool(tree.depth) == (tree.root < self.meta.pages), _BAD_FREE_LIST)
         while tree.depth and key != END:
             page, low, key = self._descend(tree, key)
             yield from self._rows(tree, page, low, key)
@@ -201,7 +232,7 @@ class Snapshot:
         count = _OVERFLOW_HEADER.unpack_from(self._page(number, _OVERFLOW))[3]
         pages = range(number, number + count)
         fits = _HEADER.size + size <= count * self._size and pages.stop <= self.meta.pages
-        _need(fits and self._free.isdisjoint(pages), f"page {number} is broken")
+        _need(fits and pages[-1] not in self._free, f"page {number} is broken")
         self._used.update(pages)
         value = self._read(number * self._size + _HEADER.size, size)
         _need(len(value) == size, "it is truncated")

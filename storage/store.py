@@ -219,10 +219,14 @@ class Store:
         self.need_own_process()
         if damage := self.damage():
             raise damage
-        if not self._has_written and self._handles and self._integrity.size <= CHECKED_WHOLE:
-            self.verify()
-            self._scrub_at = time.monotonic() + SCRUB_PAUSE
-        self._has_written = True
+        if not self._has_written:
+            with self.read():
+                if self._integrity.size > CHECKED_WHOLE:
+                    self._integrity.check_free_pages()
+                else:
+                    self._integrity.check_all()
+                    self._scrub_at = time.monotonic() + SCRUB_PAUSE
+            self._has_written = True
 
     def _need_sound(self) -> None:
         if self._integrity.damage:

@@ -34,8 +34,12 @@ class View:
     def get(self, key: bytes) -> bytes | None:
         if self._clear:
             self._clear(key)
-        stored = self._txn.get(key)
-        return None if stored is None else self._plain(key, stored)
+        stored: bytes | None = self._txn.get(key)
+        if stored is None:
+            return None
+        if self._sealed and crc32(stored, crc32(key)) == SOUND:  # `_plain`, less a call.
+            return stored[:-TRAILER]
+        return self._plain(key, stored)
 
     def scan(
         self, prefix: bytes, start: bytes = b"", reverse: bool = False

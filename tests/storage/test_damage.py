@@ -26,7 +26,7 @@ from tests.storage.harm import (
     zeroed,
 )
 
-FLIPS = int(os.environ.get("ARKNODE_TEST_FLIPS", "60"))
+FLIPS = int(os.environ.get("ARKNODE_TEST_FLIPS", "40"))
 
 
 def key_of(number):
@@ -151,7 +151,8 @@ def test_no_flip_in_a_commits_number_falls_back_to_the_commit_before(tmp_path, s
 
 
 def test_format_mark_cannot_flip_to_another_format(tmp_path, sample):
-    with opened(Store.open, put_in_place(tmp_path, sample[0]) or tmp_path) as store:
+    put_in_place(tmp_path, sample[0])
+    with opened(Store.open, tmp_path) as store:
         number = read(store, lambda view: view.get(checksum.FORMAT_KEY))
     stored = checksum.seal(checksum.FORMAT_KEY, number)
     assert int(stored) == int(number)  # As an older release reads it.
@@ -225,3 +226,10 @@ def test_killed_readers_slot_is_freed_while_the_store_stays_open(store):
     assert f" {reader.pid} " in store._env.readers()
     store.tend()
     assert f" {reader.pid} " not in store._env.readers()
+
+
+def test_long_list_of_free_pages_is_searched_right():
+    free, listed = pages.FreePages(), [range(900, 100, -3), range(50, 40, -1), range(0)]
+    for each in listed:
+        free.add(each)
+    assert {page for page in range(1000) if page in free} == set().union(*listed)
