@@ -313,7 +313,7 @@ def warn(
     """Tell the host of trouble that belongs to no operation; the same trouble only now and then."""
     topic = f"{problem.code} {outpoints[0] if outpoints else ''}"
     last = WARNED.get(turn.txn, topic)
-    if always or not last or turn.now >= last + WARNING_INTERVAL:
+    if always or not last or not 0 <= turn.now - last < WARNING_INTERVAL:
         _forget_old_warnings(turn, topic)
         WARNED.put(turn.txn, topic, int(turn.now))
         log.warning("%s", problem.message)
@@ -325,7 +325,7 @@ def _forget_old_warnings(turn: Turn, topic: str) -> None:
     """Each new row clears a few of its neighbours, so that the table does not grow with history."""
     for before in (False, True):
         for key, at in islice(WARNED.raw(turn.txn, start=topic, reverse=before), 2):
-            if turn.now >= int(at) + WARNING_INTERVAL:
+            if not 0 <= turn.now - int(at) < WARNING_INTERVAL:
                 WARNED.delete(turn.txn, key)
 
 

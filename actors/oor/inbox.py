@@ -36,6 +36,7 @@ from arknode.storage.wallet import IDENTITY, TERMS
 BATCH = 128
 ATTEMPTS = backoff(0.5, 3600, attempts=20)
 CLAIM_AGAIN_SECONDS = 3600
+_LONGEST_WAIT = 2 * CLAIM_AGAIN_SECONDS
 
 
 def is_news(view: View, vtxo: IndexedVtxo) -> bool:
@@ -110,7 +111,8 @@ def take_due(turn: Turn) -> Check | None:
     due: list[Incoming] = []
     for key in INCOMING_DUE.keys(turn.txn):
         at, outpoint = key.split(" ")
-        if len(due) == BATCH or int(at, 16) > turn.now:
+        # A longer wait is one that began before the clock was set back.
+        if len(due) == BATCH or 0 < int(at, 16) - turn.now <= _LONGEST_WAIT:
             if not due:
                 turn.set_timer("check", int(at, 16) - turn.now, CheckDue())
             break

@@ -87,7 +87,7 @@ class Receiver(PassActor[Receiving]):
             self.update(turn, terms_at=int(turn.now))
         tip = TIP.get(turn.txn)  # Our own clock may be ahead, and the cursor must never be.
         started_at = min(int(turn.now), tip.header.block.time) if tip else 0
-        full = state.wants_full or turn.now >= state.full_at + FULL_PASS_SECONDS
+        full = state.wants_full or not 0 <= turn.now - state.full_at < FULL_PASS_SECONDS
         turn.effect(ListChanges(0 if full else max(0, state.cursor), started_at))
         self.update(turn, wants_full=False)
 

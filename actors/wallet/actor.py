@@ -203,6 +203,8 @@ def _trust(turn: Turn, key: bytes) -> None:
     known, offered = TERMS.need(turn.txn), Wallet.state(turn).offered
     if key == known.signer:
         return
+    if offered and terms.is_another_operator(known, offered):
+        raise terms.ANOTHER_OPERATOR.error()
     if offered is None or offered.signer != key or offered.network is not known.network:
         raise InvalidInput(f"the operator has not announced {key.hex()} as its new key")
     terms.adopt(turn, offered)

@@ -4,7 +4,7 @@ import pytest
 
 from arknode.actors.ports import ChainRejected, NoFeeEstimate
 from arknode.adapters.esplora import EsploraChain
-from arknode.adapters.failover import REST_SECONDS, FailoverChain
+from arknode.adapters.failover import REST_SECONDS, STILL_SECONDS, FailoverChain
 from arknode.adapters.transport import Reply
 from arknode.devnet.esplora import Esplora
 from arknode.messages.errors import RateLimited, Unreachable
@@ -95,3 +95,13 @@ def test_a_refusal_counts_only_if_no_other_source_may_have_relayed_it(pair):
         pair.source.broadcast([free])
     with pytest.raises(ChainRejected):
         pair.source.broadcast([free])
+
+
+def test_a_source_whose_tip_stands_still_gives_way_to_one_that_moves(pair):
+    old = pair.source.tip()
+    pair.first.intercept = losing("/tip/hash", Reply(200, pair.chain.tip.hash.encode()))
+    pair.chain.mine()
+    assert pair.source.tip() == old and pair.second.requests == {}
+    for wait in (STILL_SECONDS, REST_SECONDS + 1):
+        pair.chain.clock.advance(wait)
+        assert pair.source.tip().block.hash == pair.chain.tip.hash

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from arknode import FundsLocked, InvalidInput, OperationFailed, Policy
+from arknode import ArknodeError, FundsLocked, InvalidInput, OperationFailed, Policy
 from arknode.protocol.address import ArkAddress
 from tests.books import assert_at_rest
 from tests.probes import warnings
@@ -71,3 +71,15 @@ def test_coin_with_a_delay_that_is_now_too_short_is_spent_last(world):
     alice.sync()
     (newer,) = alice.grant(5_000)
     assert alice.send(alice.address(), 1_000).result().inputs == (newer,)
+
+
+def test_another_operator_is_named_as_that_and_cannot_be_trusted(world, alice):
+    alice.grant(10_000)
+    operator, known = alice.process.env.operator, signer(alice)
+    other = replace(operator.terms(), signer=world.operator.keys.connector[1:], forfeit_key=known)
+    operator.terms = lambda: other
+    (problem,) = alice.sync().problems
+    assert problem.code == "wrong_operator" and "trust" not in problem.message
+    with pytest.raises(ArknodeError) as refusal:
+        alice.trust_operator_key(other.signer.hex())
+    assert (refusal.value.code, signer(alice)) == ("wrong_operator", known)
