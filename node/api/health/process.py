@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 
 from arknode.api.health.alert import Alert, Level, Subject
+from arknode.storage.meta import META
 
 LOW_DISK_BYTES = 128 << 20
 _IDLE = "payments go unnoticed and coins are not refreshed"
@@ -18,9 +19,16 @@ def alerts(subject: Subject) -> Iterator[Alert]:
     trouble = pulse.trouble if pulse else ""
     if inside:
         trouble = inside[0].problem.message if inside[0].problem else ""
-    if trouble:
+    if damage := link.store.damage():
+        yield Alert(Level.CRITICAL, damage.code, damage.message)
+    elif trouble:
         text = f"{trouble}. Make room on the disk or mend it, and the node goes on by itself"
         yield Alert(Level.CRITICAL, "disk_failing", text)
+    mended_at = META.get(subject.view, "mended_at")
+    if mended_at and subject.now - mended_at < MENDED_SECONDS:
+        text = "a bit flipped in the store and was mended, so this disk or memory may be failing"
+        remedy = "run `arknode backup` to another disk. This warning ends after a week"
+        yield Alert(Level.WARNING, "store_mended", f"{text}: {remedy}")
     if pulse is None:
         why = inside[0].closed_because if inside else ""
         text = f"{why or 'no node is running'}, so {_IDLE}: start one with `arknode run`"
