@@ -166,7 +166,7 @@ class _Start:
         named, txn = self._named(), self.turn.txn
         try:
             if not named:
-                return selection.choose(txn, self.turn.now, amount, least, limit, fee)
+                return selection.choose(txn, self.turn.now, amount, least, limit, fee, self.policy)
             if covered := selection.cover(named, amount, least, fee):
                 return covered
             raise selection.shortfall(named, amount, least, fee)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from arknode.actors.policy import Policy
+from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.messages.actions import ChangeOutlook
 from arknode.messages.coins import Vtxo
 from arknode.protocol.ancestry import MAX_ANCESTORS
@@ -22,6 +25,13 @@ _UNSETTLED_PAYER = DAY
 def is_verifiable(view: View, inputs: Sequence[Outpoint]) -> bool:
     """Whether a payee would take a payment with the ancestry of all these."""
     return is_within(view, {each.txid for each in inputs}, MAX_ANCESTORS - len(inputs) - 1)
+
+
+def is_due(coins: Sequence[Vtxo], at: int, policy: Policy) -> bool:
+    """Whether their change would have asked for a refresh by then."""
+    soonest = min(coins, key=lambda coin: coin.expires_at)
+    change = replace(soonest, depth=max(coin.depth for coin in coins) + HOP, preconfirmed=True)
+    return urgency(change, at, policy) is not Urgency.FINE
 
 
 def wear(view: View, coins: Sequence[Vtxo], change: int) -> int:

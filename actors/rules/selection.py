@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from arknode.actors.books import ledger
+from arknode.actors.policy import Policy
 from arknode.actors.rules import inheritance
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Coin, Vtxo
@@ -27,6 +28,8 @@ SHORTLIST = 256
 """How many of the largest coins are read when the soonest to expire do not pay."""
 _NEAREST = 4
 """How many of the smallest coins that could pay alone are weighed."""
+_AGEING = 86_400
+"""Change is a new coin, and an operator may charge more to refresh one younger than this."""
 REQUEST_REFUSALS = (
     "amount_too_high",
     "amount_too_low",
@@ -46,6 +49,10 @@ class Selection:
     coins: tuple[Vtxo, ...]
     fee: int
     change: int
+
+    @property
+    def expires_at(self) -> int:
+        return min(coin.expires_at for coin in self.coins)
 
 
 def payable_signers(view: View, now: float) -> list[bytes]:
@@ -100,6 +107,7 @@ def choose(
     min_change: int,
     max_inputs: int,
     fee: Fee,
+    policy: Policy,
     in_round: bool = False,
 ) -> Selection:
     """The best of a few ways to pay, at a cost that does not grow with the wallet.
@@ -108,17 +116,13 @@ def choose(
     expiry or its ancestry to a much larger change. A batch makes change afresh, so there only the
     fee counts.
     """
-    terms = TERMS.need(view)
+    terms, time = TERMS.need(view), expiry_time(view, now)
 
     def pay(coins: Sequence[Vtxo]) -> Selection | None:
         return cover(coins, amount, min_change, fee)
 
     def doubt(way: Selection) -> int:
         return max(_is_doubtful(coin, terms) + coin.refusals for coin in way.coins)
-
-    def harm(way: Selection) -> tuple[bool, int, int, int]:
-        verifiable = inheritance.is_verifiable(view, [coin.outpoint for coin in way.coins])
-        return not verifiable, doubt(way), way.fee, inheritance.wear(view, way.coins, way.change)
 
     soonest = _soonest(view, now, amount, min_change, max_inputs, fee)
     nearest = spendable(view, now, _nearest(view, amount + soonest.fee, min_change))
@@ -131,6 +135,16 @@ def choose(
     if not singles:
         largest = list(islice(spendable(view, now, largest_coins(view)), max_inputs))
         ways += islice(filter(None, (pay(largest[: n + 1]) for n in range(len(largest)))), 1)
+    # All of a batch count alike, or a large coin would pay only to spare a deeper, smaller one.
+    due = (way for way in ways if inheritance.is_due(way.coins, time + _AGEING, policy))
+    ending = max((way.expires_at for way in due), default=-1)
+
+    def harm(way: Selection) -> tuple[int, ...]:
+        verifiable = inheritance.is_verifiable(view, [coin.outpoint for coin in way.coins])
+        soon_refreshed = way.change if way.change > amount and way.expires_at <= ending else 0
+        wear = inheritance.wear(view, way.coins, way.change)
+        return not verifiable, doubt(way), soon_refreshed, way.fee, wear
+
     return min(ways, key=harm)
 
 

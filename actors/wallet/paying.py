@@ -12,6 +12,7 @@ from arknode.actors.flow import Flows
 from arknode.actors.policy import Policy
 from arknode.actors.rules import selection, weights
 from arknode.actors.runtime.turn import Turn
+from arknode.actors.wallet import liquidity
 from arknode.actors.wallet.compose import Composer, Swap
 from arknode.actors.wallet.packaging import check_cap, composer_for, priced, register
 from arknode.actors.wallet.postponing import postpone, waits_of
@@ -115,7 +116,7 @@ def _start(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
     if request.everything:
         compose = partial(_everything, turn, request=request, named=named, limit=limit)
     else:
-        compose = partial(_exact, turn, request=request, named=named, limit=limit)
+        compose = partial(_exact, turn, request=request, named=named, limit=limit, policy=policy)
     swap = compose(composer)
     vtxos = [coin for coin in swap.coins if isinstance(coin, Vtxo)]
     waits = waits_of(turn, action, vtxos, policy) if in_round else {}
@@ -130,6 +131,7 @@ def _start(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
     if wait:
         check_cap(action, swap.fee, [swap], policy)
         return postpone(turn, priced(action, [swap]), wait)
+    liquidity.note_payment(turn, sum(out.amount for out in swap.outputs if out.payment))
     if in_round:
         return register(turn, action, [swap], {}, policy)
     phase = Prepared() if request.route is Route.PREPARED else Submitting()
@@ -154,7 +156,12 @@ def _everything(
 
 
 def _exact(
-    turn: Turn, composer: Composer, request: Send, named: list[Vtxo] | None, limit: int
+    turn: Turn,
+    composer: Composer,
+    request: Send,
+    named: list[Vtxo] | None,
+    limit: int,
+    policy: Policy,
 ) -> Swap:
     paid = tuple(
         Output(payment.amount, payment.script, request.onchain, piece=index, payment=True)
@@ -163,21 +170,30 @@ def _exact(
     amount, in_round = _checked_total(composer, paid), request.route is Route.IN_ROUND
     script = addresses.give_out(turn, Purpose.VTXO).lock.script
 
-    def outputs(change: int) -> tuple[Output, ...]:
-        return paid + (composer.pieces(Output(change, script, piece=len(paid))) if change else ())
+    def outputs(*change: int) -> tuple[Output, ...]:
+        made = paid
+        for sats in filter(None, change):
+            made += composer.pieces(Output(sats, script, piece=len(made)))
+        return made
 
     def fee(vtxos: Sequence[Vtxo], change: int) -> int:
         return composer.fee(vtxos, outputs(change)) if in_round else 0
 
     least = composer.limits(script, onchain=False)[0]
     if named is None:
-        chosen = selection.choose(turn.txn, turn.now, amount, least, limit, fee, in_round)
+        chosen = selection.choose(turn.txn, turn.now, amount, least, limit, fee, policy, in_round)
     elif len(named) > limit:
         raise Refused(f"one payment takes at most {limit} coins", "too_many_inputs")
     elif covered := selection.cover(named, amount, least, fee):
         chosen = covered
     else:
         raise selection.shortfall(named, amount, least, fee)
+    if named is None and request.route is not Route.PREPARED:
+        spent = {coin.outpoint for coin in chosen.coins}
+        cut = outputs(*liquidity.cut_change(turn, chosen.change, spent, policy))
+        is_free = not in_round or composer.fee(chosen.coins, cut) == chosen.fee
+        if is_free and weights.fits(len(spent), cut, composer.terms.max_weight):
+            return Swap(chosen.coins, cut)
     return Swap(chosen.coins, outputs(chosen.change))
 
 

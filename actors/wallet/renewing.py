@@ -12,7 +12,7 @@ from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rules.expiry import deadlines
 from arknode.actors.rules.worth import is_negligible
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.wallet import operations
+from arknode.actors.wallet import liquidity, operations
 from arknode.messages.actions import Action, Event, Kind, Status
 from arknode.messages.coins import AUTO, Coin
 from arknode.messages.errors import Refused
@@ -32,12 +32,15 @@ _FLOOD_PAUSE, _FLOOD_PATIENCE = 60, 12 * BLOCK
 
 
 def refresh_asking(turn: Turn, policy: Policy) -> None:
-    """Refresh together the VTXOs that have asked. Only the fee cap can stand in their way.
+    """Refresh together the VTXOs that have asked. Only the fee cap can stop them.
 
     A crowd of small coins goes apart and last, so that no large one shares its fate or its fee.
     """
     asking = tuple(islice(coins.outpoints_in(turn.txn, Category.ASKING), GATHERED_AT_ONCE))
     waiting = _refreshable(turn, asking)
+    if kept := set(liquidity.kept_back(turn, waiting, policy)):
+        ledger.relay(turn, sorted(kept), Release(AUTO, retry_at=int(turn.now) + BLOCK), whole=False)
+        waiting = [coin for coin in waiting if coin.vtxo.outpoint not in kept]
     small = [coin for coin in waiting if coin.vtxo.amount < policy.small_coin]
     large = [coin for coin in waiting if coin.vtxo.amount >= policy.small_coin]
     if large and len(small) <= FEW:
