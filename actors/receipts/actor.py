@@ -83,7 +83,8 @@ class Receipts(PolicyActor):
 
     def _is_wanted_in_batch(self, receipt: Action, purpose: Purpose) -> bool:
         if purpose is Purpose.VTXO:
-            return 0 < self._policy.settle_above < receipt.amount
+            is_large = 0 < self._policy.settle_above < receipt.amount
+            return is_large and receipt.finality is Finality.PRECONFIRMED
         return purpose is Purpose.BOARDING and self._policy.auto_board
 
 

@@ -142,10 +142,10 @@ def test_scan_goes_on_from_where_each_kill_left_it(world, alice, bob):
 
 
 def test_gap_ends_the_scan_and_a_wider_one_finds_more(world, alice):
-    world.operator.grant([TxOut(1_000, script_at(alice, index)) for index in (49, 100)])
+    world.operator.grant([TxOut(1_000, script_at(alice, index)) for index in (999, 2_000)])
     again = restored(world, alice)
     assert again.balance().total == 1_000
-    again.restore(gap=51)
+    again.restore(gap=1_001)
     assert (again.balance().total, kinds(again)) == (2_000, [])
 
 
