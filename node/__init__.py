@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from arknode.api.address_views import AddressInfo as AddressInfo
     from arknode.api.awaitables import Awaitables as Awaitables
     from arknode.api.backup import Backup as Backup
+    from arknode.api.books import Books as Books
+    from arknode.api.books import Statement as Statement
+    from arknode.api.books import StatementLine as StatementLine
     from arknode.api.channel_views import ChannelInfo as ChannelInfo
     from arknode.api.channel_views import ChannelState as ChannelState
     from arknode.api.core import Synced as Synced
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
     from arknode.api.operation import Operation as Operation
     from arknode.api.operator_views import OperatorInfo as OperatorInfo
     from arknode.api.restoring import Scan as Scan
+    from arknode.api.rows import Row as Row
     from arknode.api.views import Movement as Movement
     from arknode.api.views import OnchainInfo as OnchainInfo
     from arknode.api.views import RecoveryInfo as RecoveryInfo
@@ -48,6 +52,7 @@ if TYPE_CHECKING:
     from arknode.messages.actions import Finality as Finality
     from arknode.messages.actions import Kind as Kind
     from arknode.messages.actions import Payment as Payment
+    from arknode.messages.actions import PayRoute as PayRoute
     from arknode.messages.actions import Status as Status
     from arknode.messages.codec import Record as Record
     from arknode.messages.errors import ActorFailed as ActorFailed
@@ -86,6 +91,8 @@ _HOMES = {
     "audit": "Audit",
     "api.awaitables": "Awaitables",
     "api.backup": "Backup",
+    "api.books": "Books Statement StatementLine",
+    "api.rows": "Row",
     "api.channel_views": "ChannelInfo ChannelState",
     "api.core": "Synced",
     "dump.model": "DeadLetterInfo Dump OperationTrace",
@@ -94,7 +101,7 @@ _HOMES = {
     "api.health": "Alert Health Level",
     "api.mirror": "Mirror MirrorCopy MirrorStatus",
     "api.key_views": "KeyInfo",
-    "messages.actions": "Event Finality Kind Payment Status",
+    "messages.actions": "Event Finality Kind Payment PayRoute Status",
     "messages.codec": "Record",
     "messages.errors": (
         "ActorFailed AlreadyRunning ArknodeError FeeTooHigh FundsLocked InsufficientFunds "

@@ -24,6 +24,7 @@ from arknode.api.packages import Packages
 from arknode.api.payments import Payments
 from arknode.api.restoring import Restoring
 from arknode.api.rotation import Rotation
+from arknode.api.routing import Routing
 from arknode.api.settling import Settling
 from arknode.engine import guests, outside, shutdown
 from arknode.engine.local import LocalLink
@@ -40,6 +41,7 @@ class Node(
     Channels,
     Settling,
     Payments,
+    Routing,
     Exits,
     Offboarding,
     Onchain,

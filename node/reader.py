@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from arknode.api import periods
 from arknode.api.address_views import AddressInfo, list_addresses
+from arknode.api.books import Books
 from arknode.api.events import EventStream
 from arknode.api.exit_views import ExitInfo, ExitTx, export, list_exits
 from arknode.api.inspection import Inspection
 from arknode.api.key_views import KeyInfo, read_keys
 from arknode.api.operation import Operation
 from arknode.api.operator_views import OperatorInfo, read_operator
+from arknode.api.periods import When
 from arknode.api.views import Movement, OnchainInfo, VtxoInfo
 from arknode.engine.link import Link
 from arknode.home.layout import SPARE_ADDRESSES, Directory
@@ -50,6 +53,15 @@ class Reader(Inspection):
     def network(self) -> Network:
         with self._link.store.read() as view:
             return IDENTITY.need(view).network
+
+    @property
+    def books(self) -> Books:
+        """Statements, and the balance at any date."""
+        return Books(self._link)
+
+    def now(self) -> int:
+        """The node's time in Unix seconds: the system's, or a development network's own."""
+        return int(self._link.now())
 
     def balance(self) -> Balance:
         now = self._link.now()
@@ -120,8 +132,14 @@ class Reader(Inspection):
         kind: Kind | str | None = None,
         status: Status | str | None = None,
         label: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
     ) -> list[Movement]:
-        """Newest first. For the next page, pass the last movement's `cursor` as `before`."""
+        """Newest first. For the next page, pass the last movement's `cursor` as `before`.
+
+        `since` and `until` go by `created_at`. `label` also finds the rows of a list.
+        """
+        start, end = periods.period(since, until)
         for name, value, choices in (("kind", kind, Kind), ("status", status, Status)):
             if value is not None and value not in list(choices):
                 raise InvalidInput(f"{value!r} is no {name}; use one of: {', '.join(choices)}")
@@ -134,10 +152,14 @@ class Reader(Inspection):
             actions = filter(None, (as_line(view, ACTIONS.need(view, id)) for _, id in rows))
             wanted = (
                 action
-                for action in actions
+                # Those before it are older still, give or take a clock that was set back.
+                for action in takewhile(lambda a: a.updated_at >= start - periods.DAY, actions)
                 if kind in (None, action.kind)
                 and status in (None, action.status)
-                and label in (None, action.label)
+                and label
+                in (None, action.label, *(row.label for row in action.payments if action.rows))
+                and start <= action.created_at
+                and (end is None or action.created_at < end)
             )
             return [Movement.of(action) for action in islice(wanted, limit)]
 

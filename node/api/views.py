@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from arknode.messages.actions import Action, ChangeOutlook, Finality, Kind, Payment, Status
+from arknode.api.rows import Row, rows_of
+from arknode.messages.actions import (
+    Action,
+    ChangeOutlook,
+    Finality,
+    Kind,
+    Payment,
+    PayRoute,
+    Status,
+)
 from arknode.messages.coins import Coin, Expired, Live, Lock, Utxo
+from arknode.messages.plain import AsJson
+from arknode.messages.plain import Json as Json
+from arknode.messages.plain import as_json as as_json
+from arknode.messages.plain import plain as plain
 from arknode.messages.runtime import Problem
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,17 +67,27 @@ class Movement:
     """How safe a receipt is to credit."""
     change_outlook: ChangeOutlook | None = None
     """The expiry and depth of its change. None without change, or if a batch makes it afresh."""
+    state: str = ""
+    """`preview` for a dry run, its `stage` while it is pending, and then its `status`."""
+    route: PayRoute = PayRoute.NONE
+    part_of: str = ""
+    """The list some of whose rows it pays."""
+    rows: tuple[Row, ...] = ()
+    """Those rows; or for the operation of a whole list, all of them."""
 
     @classmethod
-    def of(cls, action: Action) -> Movement:
+    def of(cls, action: Action, parts: Sequence[Action] = ()) -> Movement:
         own = {"waiting_for": action.parked, "cursor": action.seq, "skipped": dict(action.skipped)}
         own |= {"address": action.paid_address, "paid_at": action.paid_at or action.created_at}
+        own |= {"rows": rows_of([action, *parts]) if action.route else ()}
         names = (field.name for field in dataclasses.fields(cls) if field.name not in own)
         return cls(**{name: getattr(action, name) for name in names}, **own)  # type: ignore[arg-type]
 
     @property
     def outcome(self) -> str:
-        """`complete` if it took every coin asked, `partial` if some, `failed` if none."""
+        """`complete` if it took every coin or row asked, `partial` if some, `failed` if none."""
+        if unpaid := sum(row.status in (Status.FAILED, Status.CANCELLED) for row in self.rows):
+            return "failed" if unpaid == len(self.rows) else "partial"
         if self.status is Status.FAILED:
             return "failed"
         return "partial" if self.skipped else "complete"
@@ -176,29 +197,8 @@ def _times(view: View, outpoint: Outpoint, otherwise: int) -> tuple[int, int]:
     return receipt.paid_at or receipt.created_at, receipt.created_at
 
 
-def as_json(value: Any) -> Json:
-    """A dataclass as plain JSON values, with bytes in hex."""
-    return {
-        field.name: plain(getattr(value, field.name))
-        for field in dataclasses.fields(value)
-        if field.init
-    }
-
-
-def plain(value: Any) -> Any:
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, bytes):
-        return value.hex()
-    if isinstance(value, dict):
-        return {plain(key): plain(item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [plain(item) for item in value]
-    return as_json(value) if dataclasses.is_dataclass(value) else value
-
-
 @dataclass(frozen=True, slots=True)
-class RecoveryInfo:
+class RecoveryInfo(AsJson):
     outpoint: str
     amount: int
     leaves: tuple[bytes, ...]

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import csv
-import re
+import io
 import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +15,7 @@ import typer
 
 from arknode.cli import invocation, operations, output, session
 from arknode.cli.exits import steps_of
-from arknode.cli.options import INSPECT
+from arknode.cli.options import INSPECT, Since, Until
 from arknode.cli.output import sats, when
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ app = typer.Typer()
 PAGE = 50
 _CSV_COLUMNS = (
     *("id", "time", "kind", "status", "amount", "fee", "txid", "key", "label", "address"),
-    *("paid_at", "finality"),
+    *("paid_at", "finality", "route", "part_of", "row"),
 )
 
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Show at most this many.")]
@@ -40,6 +42,8 @@ def history(
     kind: Annotated[str | None, typer.Option(metavar="WORD", help="Such as send.")] = None,
     status: Annotated[str | None, typer.Option(metavar="WORD", help="Such as pending.")] = None,
     label: Annotated[str | None, typer.Option(metavar="TEXT", help="Exactly this label.")] = None,
+    since: Since = None,
+    until: Until = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="For a spreadsheet.")] = False,
 ) -> None:
     """List movements of money, newest first."""
@@ -54,11 +58,13 @@ def history(
             kind=kind and kind.lower().replace("-", "_"),
             status=status and status.lower(),
             label=label,
+            since=since,
+            until=until,
         )
     page = found[:limit]
     cursor = page[-1].cursor if len(found) > len(page) else None
     if as_csv:
-        _write_csv(page)
+        _write_csv(_lines(page, label))
         return
     rows = (
         (
@@ -70,7 +76,7 @@ def history(
             sats(m.fee),
             m.label,
         )
-        for m in page
+        for m in _lines(page, label)
     )
     columns = ("id", "time", "kind", "status", "amount", "fee", "label")
     output.show(
@@ -129,19 +135,30 @@ def event_line(event: Event) -> str:
     return "  ".join([f"{event.cursor:>4}", when(event.at), *filter(None, parts)])
 
 
-def _write_csv(movements: list[Movement]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+def _lines(movements: list[Movement], label: str | None) -> Iterator[Movement]:
+    """A part of a list shows as its rows, each with its own amount, and then its fee."""
+    for m in movements:
+        if not m.rows:
+            yield m
+            continue
+        whole = label in (None, m.label)
+        for row in (row for row in m.rows if whole or row.label == label):
+            own = replace(m, amount=-row.amount, fee=0, payments=(), rows=(row,))
+            yield replace(own, label=row.label or m.label, address=row.address)
+        if whole and m.fee:
+            yield replace(m, amount=-m.fee, payments=(), rows=(), address="")
+
+
+def _write_csv(movements: Iterable[Movement]) -> None:
+    from arknode.api.exports import as_cell
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
     writer.writerow(_CSV_COLUMNS)
     for m in movements:
         payees = " ".join(paid.address for paid in m.payments) or m.address
-        texts = map(_as_text, (m.txid, m.key, m.label, payees))
+        texts = map(as_cell, (m.txid, m.key, m.label, payees))
         first = (m.id, when(m.created_at), m.kind, m.status, m.amount, m.fee)
-        writer.writerow([*first, *texts, when(m.paid_at), m.finality])
-
-
-def _as_text(cell: str) -> str:
-    """A payer's URI can choose the label, and a spreadsheet would run one that is a formula.
-
-    Some spreadsheets split on semicolons whatever the file uses, which starts a new cell.
-    """
-    return re.sub(r"(^|;)(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])", r"\1'", output.inert(cell))
+        row = m.rows[0].row if m.rows else ""
+        writer.writerow([*first, *texts, when(m.paid_at), m.finality, m.route, m.part_of, row])
+    output.file(text.getvalue())

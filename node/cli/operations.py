@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import typer
 
-from arknode.cli import output
+from arknode.cli import invocation, output
 from arknode.cli.output import sats
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def report(
     previewed = not movement.id and not _is_idle(movement)
     data = {**movement.as_json(), "dry_run": previewed, **(extra or {})}
     if movement.status == "failed" or (movement.status == "cancelled" and not cancelling):
+        if movement.kind == "pay_list" and not invocation.wants_json():
+            output.show(data, describe(movement))  # Some of its rows may have been paid.
         output.failure(*_failure(movement), data)
         raise typer.Exit(1)
     output.show(data, describe(movement), lines)
@@ -65,10 +68,14 @@ def describe(movement: Movement) -> Iterator[str]:
         return
     yield _headline(movement)
     problem = movement.problem
+    if movement.kind == "pay_list":
+        yield from (f"  {line}" for line in output.fields(_summary(movement)))
+        return
     rows = {
         "id": movement.id,
         "key": movement.key,
         "label": movement.label,
+        "route": movement.route.replace("_", " "),
         "pays": [
             f"{sats(paid.amount)} to {paid.address}" if paid.amount else paid.address
             for paid in movement.payments
@@ -85,6 +92,23 @@ def describe(movement: Movement) -> Iterator[str]:
         "note": movement.note,
     }
     yield from (f"  {line}" for line in output.fields(rows))
+
+
+def _summary(movement: Movement) -> dict[str, object]:
+    counts = Counter(f"{row.state}, {row.route.replace('_', ' ')}" for row in movement.rows)
+    unpaid = [row for row in movement.rows if row.status in ("failed", "cancelled")]
+    return {
+        "id": movement.id,
+        "key": movement.key,
+        "label": movement.label,
+        "rows": [f"{count:,} {what}" for what, count in counts.items()],
+        "not paid": [
+            f"row {row.row}: {row.problem.message if row.problem else row.status}" for row in unpaid
+        ],
+        "fee": sats(movement.fee),
+        "balance": sats(movement.amount, signed=True),
+        "problem": movement.problem.message if movement.problem else "",
+    }
 
 
 def _outlook(change: ChangeOutlook | None) -> Iterator[str]:

@@ -18,6 +18,31 @@ app = typer.Typer()
 
 
 @app.command(rich_help_panel=MONEY)
+def pay(
+    to: Annotated[
+        str, typer.Argument(metavar="DEST", help="An Ark or on-chain address, or a bitcoin: URI.")
+    ] = "",
+    amount: Amount = None,
+    file: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Pay every row: address, amount, label.")
+    ] = None,
+    label: Label = None,
+    key: Key = None,
+    max_fee: MaxFee = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Pay any destination, or everyone in a file, by the best route."""
+    from arknode.api import inputs
+
+    if bool(to) == bool(file):
+        raise invocation.usage("say whom to pay: either DEST and AMOUNT, or --file CSV")
+    sats = None if amount is None else inputs.sats(amount.strip())
+    with session.online(key) as node:
+        paid = node.pay(file or to, sats, key=key, label=label, max_fee=max_fee, dry_run=dry_run)
+        operations.report(paid)
+
+
+@app.command(rich_help_panel=MONEY)
 def send(
     to: Annotated[str, typer.Argument(metavar="TO", help="An Ark address or BIP21 URI.")] = "",
     amount: Amount = None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from typing import Annotated
 
 import typer
 
@@ -14,8 +15,18 @@ app = typer.Typer()
 
 
 @app.command(rich_help_panel=WALLET)
-def balance() -> None:
+def balance(
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="The booked total then, or at the end of that day."),
+    ] = None,
+) -> None:
     """Show the balance as stored; `sync` brings it up to date."""
+    if at is not None:
+        with session.reader() as wallet:
+            total = wallet.books.balance_at(at)
+        output.show({"at": at, "total": total}, f"total  {output.sats(total)}")
+        return
     # Not by a `Reader`, which first defines every kind of record.
     from arknode.home.layout import open_store
     from arknode.storage.balance import node_time, read_balance, scan_problem
