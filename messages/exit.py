@@ -10,6 +10,7 @@ from arknode.messages.actions import Kind, Payment
 from arknode.messages.chain import Block, Header, Sighting
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import ExitTrigger, KeyRef, Lock, Utxo
+from arknode.messages.onchain import Hasten
 from arknode.messages.progress import Progress
 from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.messages.wallet import Request
@@ -19,6 +20,8 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.rejections import Rejection
 
 EXIT = "exit"
+CONFIRM_WITHIN = 2
+"""Blocks. Each step waits for the one before, so a slow one costs the whole path."""
 STANDARD = "standard"
 """The policy kind of the wallet's own VTXOs."""
 
@@ -294,6 +297,15 @@ class ExitJob(Record):
         return isinstance(self.state, Failed) and self.state.retriable
 
 
+@dataclass(frozen=True, slots=True)
+class Shortage:
+    """Exits have lacked confirmed fee coins from that height on, and last asked for this."""
+
+    since: int
+    height: int
+    wanted: Hasten
+
+
 @record("exit.state")
 class Exiting(Record):
     progress: Progress
@@ -307,6 +319,32 @@ class Exiting(Record):
     idle_passes: int = 0
     unlearnt: Problem | None = None
     """Why the last survey left something as it stood before."""
+    guess: float = 0.0
+    """What urgent work pays while there is no estimate."""
+    shortage: Shortage | None = None
+
+
+@record("exit.reserve")
+class Reserve(Record):
+    """The fee coins that an exit of every coin needed at that rate."""
+
+    sats: int
+    rate: float
+    events: int
+    """How many there had been, which tells whether the coins may have changed."""
+    good_until: int
+
+
+@record("exit.measure_reserve")
+class MeasureReserve(LiveEffect):
+    """Answered with a `Reserve`. It only reads the store, and must not delay the chain's lane."""
+
+    LANE = Lane.INDEXER
+
+
+@record("exit.reserve_stale")
+class ReserveStale(Record):
+    pass
 
 
 @record("exit.recheck")

@@ -17,6 +17,9 @@ from arknode.protocol.outpoint import Outpoint
 ONCHAIN = "onchain"
 FOREIGN = KeyRef(-1, 0, 0)
 """Marks a coin under an imported key, which only the transaction stored with it can spend."""
+AWAITS_PSBT = "the signed PSBT"
+BUMP_FAILED = "bump_failed"
+"""The problem of an operation whose replacement came to nothing, and that goes on as before."""
 
 
 class Broadcast(enum.StrEnum):
@@ -40,6 +43,10 @@ class Order:
     broadcast: Broadcast = Broadcast.NOW
     external: bool = False
     """Stage a PSBT, and wait for somebody else to sign it."""
+    use_reserve: bool = False
+    """It may take the sats that are kept for the fees of an exit."""
+    lifts: str = ""
+    """It pays nobody, and only adds a fee to this unconfirmed parent."""
 
 
 @record("onchain.transact")
@@ -80,6 +87,7 @@ class SpendOnchain(Request):
             coins=tuple(sorted(order.coins)),
             rest=order.rest and Payment("", order.rest.script, 0),
             fee_rate=None,
+            use_reserve=False,
         )
         return type(self)(bare)
 
@@ -116,6 +124,16 @@ class Phase(enum.StrEnum):
     DROPPED = "dropped"  # Given up, but watched, as somebody may hold a signed copy.
 
 
+@dataclass(frozen=True, slots=True)
+class Version:
+    """Another transaction for the same order, which may yet be the one to confirm."""
+
+    txid: str
+    coins: tuple[Utxo, ...]
+    raw: bytes
+    own: tuple[Utxo, ...]
+
+
 @record("onchain.spending")
 class Spend(Record):
     """An on-chain transaction of ours, from its order until it is final."""
@@ -136,6 +154,25 @@ class Spend(Record):
     """Why the chain source would not take it at the last try."""
     batched: tuple[str, ...] = ()
     notify: str = ""
+    versions: tuple[Version, ...] = ()
+    """Those that are not on the books. The last one was, before this one."""
+
+    @property
+    def txids(self) -> list[str]:
+        return [txid for txid in (self.txid, *(each.txid for each in self.versions)) if txid]
+
+    def version(self, txid: str) -> Version | None:
+        return next((each for each in self.versions if each.txid == txid), None)
+
+
+@record("onchain.hasten")
+class Hasten(Record):
+    """From an exit, which can pay only with confirmed coins: get that many more sats confirmed."""
+
+    missing: int
+    rate: float
+    budget: int
+    """The most that this may cost."""
 
 
 @record("onchain.signed_psbt")

@@ -151,6 +151,8 @@ class Looked(Record):
     """For each topic that it asked about, why an answer is missing, if one is."""
     problem: Problem | None = None
     """The source answered for no script at all."""
+    exit_rate: float | None = None
+    """The estimate for the nearer target that exits pay."""
 
 
 @record("scanner.tip")

@@ -140,10 +140,14 @@ def is_operator_sweep(spender: Tx, outpoint: Outpoint, lifetime: Delay | None) -
     return leaf is not None and leaf.is_exit and leaf.delay == lifetime
 
 
+def anchor_of(tx: Tx) -> Outpoint:
+    return tx.outpoint(tx.outputs.index(ANCHOR))
+
+
 def _anchor(parent: Tx) -> Coin:
     if parent.version != TRUC_VERSION or ANCHOR not in parent.outputs:
         raise ProtocolError(f"{parent.txid} is not a version 3 parent with an anchor", "no_anchor")
-    return Coin(parent.outpoint(parent.outputs.index(ANCHOR)), ANCHOR)
+    return Coin(anchor_of(parent), ANCHOR)
 
 
 def _final_vsize(tx: Tx) -> int:

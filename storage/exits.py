@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from arknode.messages.coins import Purpose, Utxo
-from arknode.messages.exit import Completed, ExitJob, Step
+from arknode.messages.exit import Completed, ExitJob, Reserve, Step
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.coins import UTXOS
 from arknode.storage.txn import Index, Table, View
@@ -13,6 +13,8 @@ ENDED_JOBS = Table("exit_job_ended", ExitJob)  # The last one of each outpoint.
 STEPS = Table("exit_step", Step)  # By txid, while a reorg could still change it.
 FINAL_STEPS = Table("exit_step_final", Step)
 FEE_COINS = Index("exit_fee_coin")  # A reserved coin, to the step that it pays for.
+EXIT_RATE = Index("exit_rate")  # sat/vB as exits pay it, when the scanner last had an estimate.
+RESERVE = Table("exit_reserve", Reserve)  # Of a wallet too large to price when asked.
 
 
 def find_job(view: View, outpoint: Outpoint) -> ExitJob | None:

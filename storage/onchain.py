@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from arknode.messages.coins import Utxo
+from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.onchain import Phase, Spend
+from arknode.storage.exits import fee_coins
 from arknode.storage.txn import Index, Table, Txn, View
 from arknode.storage.wallet import TIP
 
 SPENDS = Table("spend", Spend)  # By action id.
-SPEND_OF = Index("spend_of")  # A txid, to its action.
+SPEND_OF = Index("spend_of")  # The txid of each version, to its action.
 IN_PHASE = Index("spend_phase")  # "phase action".
 
 
@@ -16,25 +17,47 @@ def put_spend(txn: Txn, spend: Spend) -> None:
     remove_spend(txn, spend.action)
     SPENDS.put(txn, spend.action, spend)
     IN_PHASE.put(txn, f"{spend.phase} {spend.action}")
-    if spend.txid:
-        SPEND_OF.put(txn, spend.txid, spend.action)
+    for txid in spend.txids:
+        SPEND_OF.put(txn, txid, spend.action)
 
 
 def remove_spend(txn: Txn, action: str) -> None:
     if old := SPENDS.get(txn, action):
         SPENDS.delete(txn, action)
         IN_PHASE.delete(txn, f"{old.phase} {action}")
-        if old.txid:
-            SPEND_OF.delete(txn, old.txid)
+        for txid in old.txids:
+            SPEND_OF.delete(txn, txid)
 
 
-def spend_with(view: View, txid: str) -> Spend | None:
+def spend_with_version(view: View, txid: str) -> Spend | None:
     action = SPEND_OF.get(view, txid)
     return SPENDS.need(view, action) if action else None
 
 
+def spend_with(view: View, txid: str) -> Spend | None:
+    """Only if that is the version on the books."""
+    spend = spend_with_version(view, txid)
+    return spend if spend and spend.txid == txid else None
+
+
 def spends_in(view: View, phase: Phase) -> list[Spend]:
     return [SPENDS.need(view, key.partition(" ")[2]) for key in IN_PHASE.keys(view, f"{phase} ")]
+
+
+def awaited_coins(view: View) -> list[Utxo]:
+    """On-chain coins that only a block is missing for, with no step left to the user."""
+    unsent = {spend.txid for spend in spends_in(view, Phase.INTERNAL) if not spend.versions}
+    coins = [u for u in fee_coins(view) if not u.block and u.outpoint.txid not in unsent]
+    for phase in (Phase.SIGNING, Phase.STAGED, Phase.QUEUED, Phase.TRIED, Phase.ACCEPTED):
+        for spend in spends_in(view, phase):
+            if not spend.promoted and (phase is not Phase.STAGED or spend.versions):
+                coins += (utxo for utxo in spend.own if utxo.lock.purpose is Purpose.ONCHAIN)
+    return coins
+
+
+def fee_funds(view: View) -> list[Utxo]:
+    """All that exits can count on: confirmed coins, and those that a bump can get confirmed."""
+    return [utxo for utxo in fee_coins(view) if utxo.block] + awaited_coins(view)
 
 
 def is_mature(view: View, utxo: Utxo) -> bool:

@@ -12,8 +12,8 @@ from dataclasses import replace
 from arknode.actors.books import ledger, watches
 from arknode.actors.books.passes import PassActor
 from arknode.actors.effects.chain_reading import no_fee_rate
-from arknode.actors.exit import starting, steps
-from arknode.actors.exit.driving import A_FEE_RATE, Drive
+from arknode.actors.exit import bumping, rates, reserve, starting, steps
+from arknode.actors.exit.driving import Drive
 from arknode.actors.exit.events import Looked
 from arknode.actors.exit.jobs import advance, end_overtaken, has_published
 from arknode.actors.flow import Rank
@@ -23,6 +23,7 @@ from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Action, Resume, Stage, Status
+from arknode.messages.bump import BumpExit
 from arknode.messages.codec import Record
 from arknode.messages.errors import FeeTooHigh
 from arknode.messages.exit import (
@@ -33,9 +34,12 @@ from arknode.messages.exit import (
     Doubt,
     Exit,
     Exiting,
+    MeasureReserve,
     Publishing,
     Recheck,
     Refusal,
+    Reserve,
+    ReserveStale,
     Sent,
     Sign,
     Signed,
@@ -49,7 +53,7 @@ from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import SCANNER, LookNow, TxNews
 from arknode.messages.vtxo import ExitWanted
 from arknode.messages.wallet import Begin
-from arknode.storage.exits import JOBS, STEPS, has_work
+from arknode.storage.exits import JOBS, RESERVE, STEPS, has_work
 from arknode.storage.rotation import FEE_RATE
 
 _FIRST_POLL = 0.25
@@ -91,6 +95,18 @@ class Exiter(PassActor[Exiting]):
                 _unpark(turn)
                 self.want_pass(turn)
                 return ledger.get(turn.txn, action.id)
+            case Begin(Action(request=BumpExit() as bump) as blank):
+                rate = self._rate_for(turn, bump)
+                action = bumping.by_hand(turn, blank, bump, rate, self.resolvers)
+                _unpark(turn)
+                self.want_pass(turn)
+                return ledger.get(turn.txn, action.id)
+            case ReserveStale():
+                reserve.ask_for_measure(turn)
+            case Reserve():
+                RESERVE.put(turn.txn, "", message)
+            case EffectFailed(MeasureReserve()):
+                pass  # The next block asks again.
             case ExitWanted():
                 if starting.begin_automatic(turn, message, self._policy):
                     self.want_pass(turn)
@@ -129,7 +145,7 @@ class Exiter(PassActor[Exiting]):
                 raise Unexpected(message)
         return None
 
-    def _rate_for(self, turn: Turn, request: Exit) -> float:
+    def _rate_for(self, turn: Turn, request: Exit | BumpExit) -> float:
         """An exit that an actor asks for has had no survey, so the scanner's rate may stand in."""
         if request.fee_rate and request.fee_rate > (most := self._policy.max_fee_rate):
             raise FeeTooHigh(f"{request.fee_rate:g} sat/vB is over max_fee_rate, which is {most:g}")
@@ -154,21 +170,27 @@ class Exiter(PassActor[Exiting]):
         jobs = [job for outpoint in surveyed.spenders if (job := JOBS.get(txn, outpoint))]
         unvetted = []
         for job in jobs:
-            if not (job.vetted or rate or job.fee_rate):  # It cannot be priced, so it waits.
-                _park(turn, job.action, A_FEE_RATE, Problem.of(no_fee_rate()))
-                continue
             seen, _ = advance(turn, job, Looked(surveyed.spenders[job.outpoint]), self.resolvers)
             if not seen.vetted:
                 unvetted.append(seen)
         for given in dict.fromkeys(job.fee_rate for job in unvetted):
             alike = [job for job in unvetted if job.fee_rate == given]
-            starting.vet(turn, alike, given or rate, self.resolvers)
+            starting.vet(turn, alike, given or rate or rates.FLOOR, self.resolvers)
+        if rate or JOBS.is_empty(txn):
+            self.update(turn, guess=0.0)
+        else:
+            self.update(
+                turn, guess=rates.guess(txn, self.state(turn).guess, surveyed.tip.block.height)
+            )
 
     def _drive(self, turn: Turn) -> None:
         state = self.state(turn)
         assert state.tip, "a pass begins with a survey"
-        drive = Drive(turn, state.tip, state.fee_rate, self._policy, self.resolvers)
+        drive = Drive(turn, state.tip, state, self._policy, self.resolvers)
         drive.run()
+        self.update(turn, shortage=drive.shortage)
+        if state.guess and state.shortage and not drive.shortage:  # Miners have taken that rate.
+            self.update(turn, guess=max(state.guess, state.shortage.wanted.rate))
         fresh = {key: each for key, each in drive.packages.items() if each[0] not in state.sent}
         if drive.unsigned:
             turn.effect(Sign(tuple(drive.unsigned)))

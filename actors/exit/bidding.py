@@ -8,7 +8,6 @@ from arknode.actors.books import ledger
 from arknode.actors.books.addresses import give_out
 from arknode.actors.effects.chain_reading import no_fee_rate
 from arknode.actors.exit import fees
-from arknode.actors.exit.effects import anchor_of
 from arknode.actors.exit.schedule import Due
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
@@ -16,17 +15,17 @@ from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.errors import Cause, FeeTooHigh, Refused
 from arknode.messages.exit import Child, Spend, Standing, Step
 from arknode.protocol.errors import ProtocolError
-from arknode.protocol.exit import Paid, fee_child
+from arknode.protocol.exit import Paid, anchor_of, fee_child
 from arknode.protocol.onchain import Coin, Draft
 from arknode.protocol.tx import TxOut
 from arknode.storage.actions import OPEN
-from arknode.storage.exits import FEE_COINS, STEPS, fee_coins
+from arknode.storage.exits import FEE_COINS, STEPS
+from arknode.storage.onchain import fee_funds
 
 PATIENCE = 3
 """Blocks after which an urgent package that pays the estimate is taken to pay too little."""
 ESCALATION = 1.5
 MAX_GUESS = 8
-"""The code of a refusal that the next block mends: other steps have the coins."""
 
 
 def bid(turn: Turn, due: Due, rate: float, height: int, policy: Policy) -> Child | None:
@@ -85,7 +84,7 @@ def _make_child(
     turn: Turn, due: Due, step: Step, rate: float, height: int, out: Draft | Paid | None
 ) -> Child:
     txn, txid = turn.txn, due.tx.txid
-    every = fee_coins(txn)
+    every = fee_funds(txn)
     usable = {utxo.outpoint: utxo for utxo in every if fees.is_usable(txn, utxo.outpoint, txid)}
     own = [utxo for utxo in usable.values() if FEE_COINS.has(txn, utxo.outpoint)]
     change = give_out(turn, Purpose.ONCHAIN).lock

@@ -7,7 +7,7 @@ from dataclasses import replace
 from arknode.actors.books import ledger, watches
 from arknode.actors.books.addresses import give_out
 from arknode.actors.effects.chain_reading import no_fee_rate
-from arknode.actors.exit import bidding, fees, steps
+from arknode.actors.exit import bidding, bumping, fees, steps
 from arknode.actors.exit import events as e
 from arknode.actors.exit.jobs import advance, end_overtaken, has_published, own_outputs
 from arknode.actors.exit.schedule import NEVER, Due, due_for, seconds_until, unpublished
@@ -15,9 +15,9 @@ from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import Presigned, Resolution, Resolvers, Sweepable, delay_of
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.chain import Header
-from arknode.messages.coins import Purpose
+from arknode.messages.coins import ExitTrigger, Purpose
 from arknode.messages.errors import Cause, Refused
-from arknode.messages.exit import ExitJob, Pending, Spend, Standing
+from arknode.messages.exit import Exiting, ExitJob, Pending, Spend, Standing
 from arknode.messages.runtime import Problem
 from arknode.protocol.ancestry import Ancestor
 from arknode.protocol.exit import INCREMENTAL_RATE, MAX_SWEEP_RATE, sweep
@@ -25,10 +25,9 @@ from arknode.protocol.rejections import Rejection
 from arknode.protocol.tx import ANCHOR, TRUC_VERSION, Tx
 from arknode.storage import coins
 from arknode.storage.coins import find_custom
-from arknode.storage.exits import JOBS, STEPS, find_step
+from arknode.storage.exits import FEE_COINS, JOBS, STEPS, find_step
 
-A_FEE_RATE = "a fee rate"
-_AWAITED: dict[str, str] = {Cause.FEE_TOO_HIGH: "fees to fall", Cause.NO_FEE_RATE: A_FEE_RATE}
+_AWAITED: dict[str, str] = {Cause.FEE_TOO_HIGH: "fees to fall", Cause.NO_FEE_RATE: "a fee rate"}
 _REFUSED = {
     Rejection.PINNED: (
         "the chain source to mine or drop {}: a reorg put it back in the mempool with descendants, "
@@ -42,12 +41,13 @@ class Drive:
     """Changes the store, and gathers what is to be signed, sent and told to callers."""
 
     def __init__(
-        self, turn: Turn, tip: Header, rate: float, policy: Policy, resolvers: Resolvers
+        self, turn: Turn, tip: Header, state: Exiting, policy: Policy, resolvers: Resolvers
     ) -> None:
         self._turn, self._tip, self._policy, self._resolvers = turn, tip, policy, resolvers
-        self._rate = min(rate, policy.max_fee_rate)
+        self._rate, self._guess = min(state.fee_rate, policy.max_fee_rate), state.guess
+        self.shortage = state.shortage
         self._due: dict[str, Due] = {}
-        self._needed: set[str] = set()
+        self._needed: dict[str, Tx] = {}
         self.unsigned: list[Spend] = []
         self.packages: dict[str, tuple[str, tuple[bytes, ...], list[ExitJob]]] = {}
         """For each step or final spend: the txid of its last transaction, all of them, its jobs."""
@@ -65,8 +65,19 @@ class Drive:
         fees.hold_only(turn, self._due)
         for due in sorted(self._due.values(), key=lambda due: due.seconds_left):
             self._pay(due)
-        steps.forget_unwanted(turn, self._needed.union(self._due))
+        self._hasten_fee_coins()
+        steps.forget_unwanted(turn, set(self._needed))
         fees.close_leftovers(turn)
+
+    def _hasten_fee_coins(self) -> None:
+        turn, due = self._turn, list(self._due.values())
+        rate = max((self._rate_for(each.jobs, each.urgent) for each in due), default=0.0)
+        wanted = bumping.shortage(turn.txn, self._needed.values(), due, rate) if rate else None
+        patience = bumping.patience(any(each.urgent for each in due), self._rate)
+        height = self._tip.block.height
+        last, self.shortage = self.shortage, None
+        if wanted:
+            self.shortage = bumping.hasten(turn, wanted, last, height, patience, self._policy)
 
     def _advance(self, job: ExitJob) -> None:
         path = unpublished(self._turn.txn, job.outpoint.txid)
@@ -116,7 +127,7 @@ class Drive:
 
     def _publish(self, job: ExitJob, path: dict[str, Ancestor]) -> None:
         turn = self._turn
-        self._needed.update(path)
+        self._needed |= {txid: ancestor.tx for txid, ancestor in path.items()}
         now = max(int(turn.now), self._tip.median_time)
         every = due_for(turn.txn, job, path, self._tip, now, self._policy)
         if every:
@@ -127,6 +138,7 @@ class Drive:
             self._want(due)
 
     def _want(self, due: Due) -> None:
+        self._needed[due.tx.txid] = due.tx
         known = self._due.setdefault(due.tx.txid, due)
         if known is not due:
             known.jobs += due.jobs
@@ -135,7 +147,9 @@ class Drive:
     def _rate_for(self, jobs: list[ExitJob], urgent: bool = False) -> float:
         """Zero if there is none. A caller's rate gives way where it could lose the coin."""
         rate = max(job.fee_rate or self._rate for job in jobs)
-        return min(max(rate, self._rate) if urgent else rate, self._policy.max_fee_rate)
+        return min(
+            max(rate, self._rate or self._guess) if urgent else rate, self._policy.max_fee_rate
+        )
 
     def _pay(self, due: Due) -> None:
         txid = due.tx.txid
@@ -147,6 +161,9 @@ class Drive:
                 reason = _AWAITED.get(refusal.code, "a fee coin")
                 for job in due.jobs:
                     self._wait(job, reason, Problem.of(refusal))
+            elif FEE_COINS.is_empty(self._turn.txn):
+                for job in due.jobs:
+                    self._wait(job, "a fee coin to confirm")
             return
         if child is None:
             return
@@ -169,7 +186,8 @@ class Drive:
 
     def _sweep(self, job: ExitJob, resolution: Sweepable) -> Spend:
         """The stored sweep; or a dearer one beside it, if fees have left it behind."""
-        turn, rate = self._turn, min(self._rate_for([job]), MAX_SWEEP_RATE)
+        unattended = self._guess if job.trigger is not ExitTrigger.MANUAL else 0.0
+        turn, rate = self._turn, min(self._rate_for([job]) or unattended, MAX_SWEEP_RATE)
         last = job.sweeps[-1] if job.sweeps else None
         if last and rate <= (paid := last.draft.fee / last.draft.vsize):
             return last

@@ -7,16 +7,21 @@ from functools import partial
 
 from arknode.actors.effects.chain_reading import Questions, fee_rate
 from arknode.actors.effects.environment import Environment
+from arknode.actors.effects.mempool import paid_by
 from arknode.actors.effects.rivals import first_spender
+from arknode.actors.exit import reserve
 from arknode.actors.ports import Chain, ChainRejected
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.chain import Block, Sighting
 from arknode.messages.errors import Unreachable
 from arknode.messages.exit import (
+    CONFIRM_WITHIN,
     EXIT,
     Broadcast,
     Exiting,
+    MeasureReserve,
     Refusal,
+    Reserve,
     Sent,
     Sign,
     Signed,
@@ -28,16 +33,12 @@ from arknode.messages.exit import (
 )
 from arknode.messages.runtime import Effect, Problem
 from arknode.protocol.ancestry import Ancestor
-from arknode.protocol.exit import Paid
-from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.exit import Paid, anchor_of
 from arknode.protocol.rejections import Rejection
-from arknode.protocol.tx import ANCHOR, Tx, total
+from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import ANCESTORS, exit_path
 from arknode.storage.exits import FINAL_STEPS, JOBS, STEPS
 from arknode.storage.runtime import STATES
-
-CONFIRM_WITHIN = 2
-"""Blocks. Each step waits for the one before, so a slow one costs the whole path."""
 
 
 def handlers(env: Environment) -> dict[type[Effect], Handler]:
@@ -45,7 +46,13 @@ def handlers(env: Environment) -> dict[type[Effect], Handler]:
         Survey: partial(_survey, env),
         Sign: partial(_sign, env),
         Broadcast: partial(_broadcast, env),
+        MeasureReserve: partial(_measure, env),
     }
+
+
+def _measure(env: Environment, effect: MeasureReserve, _: Emit) -> Reserve:
+    with env.store.read() as view:
+        return reserve.measure(view)
 
 
 def _survey(env: Environment, survey: Survey, emit: Emit) -> Surveyed:
@@ -102,10 +109,6 @@ def _place(chain: Chain, step: Step, ancestor: Ancestor) -> Standing:
     return standing if standing.sighting else _with_rival(chain, standing, ancestor)
 
 
-def anchor_of(tx: Tx) -> Outpoint:
-    return tx.outpoint(tx.outputs.index(ANCHOR))
-
-
 def _stand(chain: Chain, step: Step) -> Standing:
     old = step.standing
     new = Standing(old.txid, old.anchor, chain.sighting(old.txid))
@@ -145,15 +148,7 @@ def _median_before(chain: Chain, block: Block) -> int:
 def _paid_by(chain: Chain, child: Sighting) -> Paid | None:
     """Anybody can spend an anchor, and a child that pays too little must be outbid."""
     tx = chain.transaction(child.txid)
-    if tx is None:
-        return None
-    spent = 0
-    for txin in tx.inputs:
-        source = chain.transaction(txin.outpoint.txid)
-        if source is None:
-            return None
-        spent += source.output(txin.outpoint.vout).amount
-    return Paid(spent - total(tx.outputs), tx.vsize)
+    return paid_by(chain, tx) if tx else None
 
 
 def _with_rival(chain: Chain, standing: Standing, ancestor: Ancestor) -> Standing:

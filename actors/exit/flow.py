@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from arknode.actors.books.findings import Finding
-from arknode.actors.exit import effects
+from arknode.actors.exit import effects, reserve
 from arknode.actors.exit.actor import Exiter
 from arknode.actors.exit.machine import MACHINE
 from arknode.actors.exit.standard import StandardResolver
@@ -14,7 +14,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind
 from arknode.messages.chain import Header
 from arknode.messages.coins import UnilateralExit
-from arknode.messages.exit import EXIT, Recheck
+from arknode.messages.exit import EXIT, Recheck, ReserveStale
 from arknode.messages.vtxo import ExitWanted, ForfeitUndone, VtxoEvent
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins, exits
@@ -24,6 +24,8 @@ from arknode.storage.txn import View
 def _on_block(turn: Turn, header: Header) -> None:
     if exits.has_work(turn.txn):
         turn.tell(EXIT, Recheck())
+    if reserve.is_stale(turn.txn):
+        turn.tell(EXIT, ReserveStale())
 
 
 def _on_coin(turn: Turn, outpoint: Outpoint, event: VtxoEvent) -> None:
@@ -61,5 +63,6 @@ FLOW = Flow(
     on_coin=_on_coin,
     knows={EXIT: _knows},
     keeps=_keeps,
+    fee_reserve=reserve.kept,
     checks=(check_fee_coins,),
 )

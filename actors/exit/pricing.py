@@ -20,7 +20,8 @@ from arknode.protocol.exit import estimate_exit, publishing_fee
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import ANCHOR, Tx
 from arknode.storage import coins
-from arknode.storage.exits import JOBS, STEPS, fee_coins
+from arknode.storage.exits import JOBS, STEPS
+from arknode.storage.onchain import fee_funds
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
 
@@ -43,7 +44,7 @@ class Pricing:
         self._view, self._rate, self._resolvers = view, rate, resolvers
         self._fee_lock = current_lock(view, Purpose.ONCHAIN)
         self._script = script or self._fee_lock.script
-        self._funds = [utxo.amount for utxo in fee_coins(view)]
+        self._funds = [utxo.amount for utxo in fee_funds(view)]
         under_way = {
             txid: ancestor
             for job in JOBS.values(view)
@@ -75,9 +76,14 @@ class Pricing:
             self._promised += priced.publish_fee
             self._blocks = max(self._blocks, blocks)
 
+    @property
+    def fee_coins_needed(self) -> int:
+        """By these coins and the jobs under way together."""
+        return self._needed(0, False) if self._promised else 0
+
     def quote(self) -> ExitQuote:
         own = sum(each.publish_fee for each in self.priced)
-        needed = self._needed(0, False) if own else 0
+        needed = self.fee_coins_needed if own else 0
         # A fee coin pays for one transaction a block.
         blocks = max(self._blocks, -(-len(self._covered) // max(1, len(self._funds))))
         delays = [delay_of(each.resolution, each.target).approx_seconds for each in self.priced]

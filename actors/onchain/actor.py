@@ -6,16 +6,18 @@ from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.flow import PolicyActor, Rank
-from arknode.actors.onchain import books, importing, planning, sending, starting
+from arknode.actors.onchain import books, bumping, importing, planning, sending, starting, versions
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Action, Resume, Stage
+from arknode.messages.bump import Bump, Weigh, Weighed
 from arknode.messages.codec import Record
 from arknode.messages.errors import Cause, NotFound, Refused
 from arknode.messages.onchain import (
     ONCHAIN,
     EstimateFee,
     FeeEstimated,
+    Hasten,
     ImportCoins,
     LoopDue,
     MoveImported,
@@ -39,7 +41,7 @@ from arknode.messages.wallet import Begin, Commit
 from arknode.protocol.external import take_signatures
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx
-from arknode.storage.onchain import SPENDS, spend_with, spends_in
+from arknode.storage.onchain import SPENDS, spend_with_version, spends_in
 
 
 class Onchain(PolicyActor):
@@ -63,6 +65,12 @@ class Onchain(PolicyActor):
                 return starting.begin(turn, action, request, self._policy)
             case Begin(Action(request=ImportCoins() as request) as action):
                 return importing.store(turn, action, request, self._policy)
+            case Begin(Action(request=Bump() as request) as action):
+                return bumping.by_hand(turn, action, request, self._policy)
+            case Hasten():
+                bumping.weigh_fee_coins(turn, message)
+            case Weighed(families, Hasten() as wanted):
+                bumping.for_exit(turn, families, wanted)
             case Transact():
                 return starting.transact(turn, message, self._policy)
             case SignedPsbt(data):
@@ -97,17 +105,18 @@ class Onchain(PolicyActor):
                 for waiting in spends_in(turn.txn, Phase.PRICING):
                     books.reject(turn, waiting, problem)
             case Signed(id, raw):
-                if spend := _unsigned(turn, id):
+                if spend := _unsigned(turn, id, Tx.parse(raw).txid):
                     sending.signed(turn, spend, raw)
             case Staged(id, psbt):
-                if spend := _unsigned(turn, id):
+                if spend := _unsigned(turn, id, Psbt.parse(psbt).txid):
                     books.advance(turn, spend, Stage.PREPARED)
                     books.wait(turn, replace(spend, phase=Phase.STAGED, psbt=psbt))
             case EffectFailed(Sign(failed), problem):
-                if spend := _unsigned(turn, failed.action):
+                spend = _unsigned(turn, failed.action, failed.txid)
+                if spend and not sending.fall_back(turn, spend, problem):
                     books.reject(turn, spend, problem)
             case Verdict(txid):
-                if spend := _concerning(turn, txid):
+                if (spend := _concerning(turn, txid)) and spend.txid == txid:
                     sending.judge(turn, spend, message)
             case EffectFailed(SendAll(txs), problem):
                 for raw in txs:
@@ -119,8 +128,8 @@ class Onchain(PolicyActor):
                 sending.proved(turn, message)
             case Started():
                 pass  # If there is work, the wallet says to resume it.
-            case EffectFailed(Prove()):
-                pass  # The loop comes round again, and the scanner warns of a source that is down.
+            case EffectFailed(Prove() | Weigh()):
+                pass  # It is asked again, and the scanner warns of a source that is down.
             case _:
                 raise Unexpected(message)
 
@@ -135,22 +144,22 @@ class Onchain(PolicyActor):
 
 
 def _concerning(turn: Turn, txid: str) -> Spend | None:
-    spend = spend_with(turn.txn, txid)
+    spend = spend_with_version(turn.txn, txid)
     turn.cause = spend.action if spend else ""
     return spend
 
 
-def _unsigned(turn: Turn, id: str) -> Spend | None:
-    """None if it was cancelled or reaped while the signer worked: that signature is thrown away."""
+def _unsigned(turn: Turn, id: str, txid: str) -> Spend | None:
+    """None if it ended or changed while the signer worked: that signature is thrown away."""
     spend = SPENDS.get(turn.txn, id)
-    return spend if spend and spend.phase is Phase.SIGNING else None
+    return spend if spend and (spend.phase, spend.txid) == (Phase.SIGNING, txid) else None
 
 
 def _take_psbt(turn: Turn, psbt: Psbt) -> Action:
     spend = _concerning(turn, psbt.txid)
     if spend is None or not spend.order.external:
         raise NotFound(f"no operation waits for a PSBT of transaction {psbt.txid}; was it changed?")
-    if spend.phase in (Phase.DROPPED, Phase.SIGNING):
+    if spend.phase in (Phase.DROPPED, Phase.SIGNING) or spend.txid != psbt.txid:
         raise Refused(f"operation {spend.action} is not waiting for its PSBT", "too_late")
     tx = take_signatures([*map(planning.coin_of, spend.coins)], Tx.parse(spend.raw), psbt)
     if spend.phase in (Phase.STAGED, Phase.INTERNAL) and not Tx.parse(spend.raw).has_witness:
@@ -164,6 +173,12 @@ def _reject(turn: Turn, action: Action) -> Action:
         spend = SPENDS.get(turn.txn, action.parts[0])
     if spend is None:
         raise Refused(f"operation {action.id} has no open on-chain transaction", "too_late")
+    unsent = spend.phase in (Phase.SIGNING, Phase.STAGED)
+    if unsent and sending.fall_back(turn, spend, Problem("rejected", "it was given up")):
+        ledger.park(turn, spend.action, ledger.get(turn.txn, spend.action).parked)
+        return ledger.get(turn.txn, action.id)
+    if spend.phase is not Phase.DROPPED and (seen := versions.last_seen(turn.txn, spend)):
+        raise Refused(f"its other transaction, {seen[0].txid}, has been accepted", "too_late")
     if spend.phase is Phase.TRIED and not spend.refusal:
         raise Refused(f"the chain source has not refused transaction {spend.txid}", "too_late")
     if spend.phase is not Phase.DROPPED:

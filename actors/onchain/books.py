@@ -11,7 +11,7 @@ from arknode.messages.actions import Action, Stage
 from arknode.messages.chain import Block
 from arknode.messages.coins import Utxo
 from arknode.messages.errors import Refused
-from arknode.messages.onchain import FOREIGN, ONCHAIN, Phase, Spend, Transacted
+from arknode.messages.onchain import AWAITS_PSBT, FOREIGN, ONCHAIN, Phase, Spend, Transacted
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import WALLET, Returned
@@ -19,7 +19,7 @@ from arknode.storage.onchain import SPENDS, put_spend, remove_spend
 from arknode.storage.txn import View
 
 WAITS_FOR = {
-    Phase.STAGED: "the signed PSBT",
+    Phase.STAGED: AWAITS_PSBT,
     Phase.QUEUED: "its turn to be broadcast",
     Phase.TRIED: "the chain source to take the transaction",
     Phase.INTERNAL: "somebody else to broadcast the transaction",
@@ -47,7 +47,12 @@ def wait(turn: Turn, spend: Spend, problem: Problem | None = None) -> None:
 
 
 def promote(turn: Turn, spend: Spend, block: Block | None = None) -> Spend:
-    """Swap its inputs for its outputs, once; and note the block that those are in now."""
+    """Swap its inputs for its outputs, once; and note the block that those are in now.
+
+    A fee child waits for its block: its parent may be a stranger's, who can still replace it.
+    """
+    if spend.order.lifts and not (block or spend.promoted):
+        return spend
     if not spend.promoted:
         for utxo in spend.coins:
             utxos.spend(turn.txn, utxo.outpoint)
@@ -68,15 +73,16 @@ def confirm(turn: Turn, spend: Spend, block: Block | None) -> None:
 
 
 def close(turn: Turn, spend: Spend, problem: Problem | None = None) -> None:
-    ledger.unclaim(turn, (utxo.outpoint for utxo in spend.own))
+    for own in (spend.own, *(version.own for version in spend.versions)):
+        ledger.unclaim(turn, (utxo.outpoint for utxo in own))
     if spend.notify:
         turn.tell(spend.notify, Transacted(spend.action, problem))
 
 
 def forget(turn: Turn, spend: Spend) -> None:
     remove_spend(turn.txn, spend.action)
-    if spend.txid:
-        watches.forget(turn.txn, spend.txid, ONCHAIN)
+    for txid in spend.txids:
+        watches.forget(turn.txn, txid, ONCHAIN)
 
 
 def reject(turn: Turn, spend: Spend, problem: Problem, *, dead: bool = False) -> None:
@@ -117,10 +123,10 @@ def _children_first(view: View, root: Spend) -> list[Spend]:
 def _undo(turn: Turn, spend: Spend, problem: Problem, dead: bool) -> None:
     txn = turn.txn
     for utxo in spend.own if spend.promoted else ():
-        _withdraw(turn, utxo)
+        withdraw(turn, utxo)
     for utxo in spend.coins:
         if utxo.lock.key == FOREIGN:  # Nothing else of ours can spend it.
-            _withdraw(turn, utxo)
+            withdraw(turn, utxo)
         elif spend.promoted:
             utxos.revive(txn, utxo.outpoint)
     for action in actions(txn, spend):
@@ -132,10 +138,11 @@ def _undo(turn: Turn, spend: Spend, problem: Problem, dead: bool) -> None:
     if dead or spend.phase in (Phase.PRICING, Phase.SIGNING):
         forget(turn, spend)
     else:
-        put_spend(txn, Spend(spend.action, spend.order, Phase.DROPPED, txid=spend.txid))
+        dropped = Spend(spend.action, spend.order, Phase.DROPPED, txid=spend.txid)
+        put_spend(txn, replace(dropped, versions=spend.versions))
 
 
-def _withdraw(turn: Turn, utxo: Utxo) -> None:
+def withdraw(turn: Turn, utxo: Utxo) -> None:
     held = utxos.drop(turn.txn, utxo.outpoint)
     if held and held.holder and ledger.get(turn.txn, held.holder).owner == WALLET:
         turn.tell(WALLET, Returned(held.holder, None, retry=True))  # It was waiting to board.

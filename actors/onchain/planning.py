@@ -12,7 +12,7 @@ from arknode.messages.actions import Action
 from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.errors import Cause, FeeTooHigh, FundsLocked, InsufficientFunds, InvalidInput
 from arknode.messages.exit import Phase as ExitPhase
-from arknode.messages.onchain import Broadcast, Order, Phase
+from arknode.messages.onchain import Broadcast, Order, Phase, Spend
 from arknode.messages.runtime import Problem
 from arknode.protocol import onchain
 from arknode.protocol.exit import exit_coin
@@ -65,7 +65,10 @@ def obstacle(view: View, utxo: Utxo, order: Order, holder: str = "") -> Problem 
     unsent = maker and maker.phase is Phase.INTERNAL and order.broadcast is Broadcast.NEVER
     if not (unsent or (maker and maker.phase is Phase.ACCEPTED)):
         return Problem("funds_locked", f"{name} is waiting to confirm")
-    if len(_unconfirmed_ancestors(view, [utxo])) >= MAX_UNCONFIRMED_CHAIN:
+    ancestors = _unconfirmed_ancestors(view, [utxo])
+    if any(spend.versions or spend.order.lifts for spend in ancestors):
+        return Problem("funds_locked", f"{name} comes of a fee bump, so it must confirm first")
+    if len(ancestors) >= MAX_UNCONFIRMED_CHAIN:
         return Problem("funds_locked", f"{name} ends as long a chain as nodes relay unconfirmed")
     return None
 
@@ -149,11 +152,11 @@ def _input_vsize(utxo: Utxo) -> int:
     return Draft((coin, coin), ()).vsize - Draft((coin,), ()).vsize
 
 
-def _unconfirmed_ancestors(view: View, utxos: Sequence[Utxo]) -> set[str]:
-    found, waiting = set[str](), list(utxos)
+def _unconfirmed_ancestors(view: View, utxos: Sequence[Utxo]) -> list[Spend]:
+    found, waiting = dict[str, Spend](), list(utxos)
     while waiting:
         maker = spend_with(view, waiting.pop().outpoint.txid)
         if maker and maker.phase is not Phase.PROVEN and maker.txid not in found:
-            found.add(maker.txid)
+            found[maker.txid] = maker
             waiting += maker.coins
-    return found
+    return list(found.values())

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from arknode.actors.books import ledger
-from arknode.actors.onchain import books
+from arknode.actors.onchain import books, versions
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Stage
 from arknode.messages.onchain import (
+    BUMP_FAILED,
     Broadcast,
     LoopDue,
     Phase,
@@ -18,10 +19,11 @@ from arknode.messages.onchain import (
     SendAll,
     Spend,
     Verdict,
+    Version,
 )
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, Fate, LookNow, TxNews
-from arknode.storage.onchain import IN_PHASE, spend_with, spends_in
+from arknode.storage.onchain import IN_PHASE, SPENDS, spend_with, spends_in
 
 LOOPS = {
     Phase.QUEUED: ("submission", 5),
@@ -79,10 +81,30 @@ def judge(turn: Turn, spend: Spend, verdict: Verdict) -> None:
     if problem is None:
         _accepted(turn, spend)
         turn.tell(SCANNER, LookNow(eager=True))
-    elif verdict.refused and spend.tries == 1 and not spend.promoted:
+    elif verdict.refused and fall_back(turn, spend, problem):
+        pass
+    elif verdict.refused and spend.order.lifts:  # It pays nobody, and its coins are wanted.
+        books.reject(turn, spend, problem, dead=True)
+    elif verdict.refused and spend.tries == 1 and not (spend.promoted or spend.versions):
         books.reject(turn, spend, problem)
     else:  # An earlier copy may be out there, and could still confirm.
         books.wait(turn, replace(spend, refusal=problem if verdict.refused else None), problem)
+
+
+def fall_back(turn: Turn, spend: Spend, why: Problem) -> bool:
+    """Whether another version took its place: one that is out, or the one before it."""
+    seen = versions.last_seen(turn.txn, spend)
+    is_new = spend.versions and spend.tries <= 1 and not spend.promoted
+    version = seen[0] if seen else spend.versions[-1] if is_new else None
+    if version is None or not versions.can_restore(turn.txn, spend, version):
+        return False
+    restored = versions.restore(turn, spend, version)
+    if seen:
+        hear(turn, restored, seen[1])
+    if (restored := SPENDS.need(turn.txn, spend.action)).phase is not Phase.PROVEN:
+        message = f"{spend.txid} did not replace {version.txid}: {why.message}"
+        books.wait(turn, restored, Problem(BUMP_FAILED, message))
+    return True
 
 
 def proved(turn: Turn, found: Proved) -> None:
@@ -97,6 +119,11 @@ def proved(turn: Turn, found: Proved) -> None:
 def hear(turn: Turn, spend: Spend, news: TxNews) -> None:
     if spend.phase is Phase.DROPPED:
         _hear_of_dropped(turn, spend, news)
+    elif version := spend.version(news.txid):
+        _hear_of_other(turn, spend, version, news)
+    elif news.fate is Fate.DEAD and (heir := _heir(spend, news.rival)):
+        spend = versions.restore(turn, spend, heir)
+        versions.forget(turn, spend, spend.versions[-1])
     elif news.fate is Fate.DEAD:
         message = f"transaction {news.rival} has spent one of its coins for good"
         books.reject(turn, spend, Problem("double_spent", message), dead=True)
@@ -109,6 +136,20 @@ def hear(turn: Turn, spend: Spend, news: TxNews) -> None:
             books.forget(turn, spend)
     elif spend.phase in (Phase.ACCEPTED, Phase.PROVEN):
         _evicted(turn, spend, news.rival)
+
+
+def _hear_of_other(turn: Turn, spend: Spend, version: Version, news: TxNews) -> None:
+    """In the mempool it changes nothing: the present one is sent until it is taken or refused."""
+    if news.fate is Fate.DEAD:
+        versions.forget(turn, spend, version)
+    elif news.fate is Fate.FINAL or (news.block and versions.can_restore(turn.txn, spend, version)):
+        hear(turn, versions.restore(turn, spend, version), news)
+
+
+def _heir(spend: Spend, rival: str) -> Version | None:
+    """The rival, if it is ours. Else one that can outlive it, by spending fewer coins."""
+    leaner = [each for each in spend.versions if len(each.coins) < len(spend.coins)]
+    return spend.version(rival) or min(leaner, key=lambda each: len(each.coins), default=None)
 
 
 def _accepted(turn: Turn, spend: Spend) -> None:
@@ -127,10 +168,12 @@ def _evicted(turn: Turn, spend: Spend, rival: str) -> None:
 def _hear_of_dropped(turn: Turn, spend: Spend, news: TxNews) -> None:
     """Its coins were freed, so the wallet books them like any that were spent elsewhere."""
     if news.block:
-        note = f"transaction {spend.txid} confirmed after it was given up: do not pay again"
+        note = f"transaction {news.txid} confirmed after it was given up: do not pay again"
         ledger.record(turn, replace(ledger.get(turn.txn, spend.action), note=note))
         outpoints = ledger.get(turn.txn, spend.action).outputs[:1]
         ledger.warn(turn, Problem("confirmed_after_all", note), outpoints)
+    if news.fate is Fate.DEAD and news.rival in spend.txids:
+        return  # That version has news of its own.
     if news.fate in (Fate.FINAL, Fate.DEAD):
         books.forget(turn, spend)
     for other in spends_in(turn.txn, Phase.DROPPED) if news.fate is Fate.DEAD else ():

@@ -9,7 +9,7 @@ from arknode.actors import scripts
 from arknode.actors.books import addresses, ledger, watches
 from arknode.actors.books.utxos import hand_over
 from arknode.actors.effects.chain_reading import no_fee_rate
-from arknode.actors.onchain import books, planning
+from arknode.actors.onchain import books, planning, reserve
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage, Status
@@ -18,6 +18,7 @@ from arknode.messages.errors import Refused
 from arknode.messages.onchain import (
     ONCHAIN,
     EstimateFee,
+    Order,
     Phase,
     Sign,
     Spend,
@@ -28,7 +29,7 @@ from arknode.messages.onchain import (
 from arknode.messages.scanner import Eventuality
 from arknode.protocol.tx import Tx, total
 from arknode.storage.actions import ACTIONS
-from arknode.storage.onchain import put_spend, spend_with
+from arknode.storage.onchain import put_spend, spend_with_version
 
 
 def begin(turn: Turn, action: Action, request: SpendOnchain, policy: Policy) -> Action:
@@ -73,19 +74,25 @@ def build(turn: Turn, action: Action, spend: Spend, rate: float, policy: Policy)
     draft, utxos = planning.draft(turn, order, action.id, rate)
     if action.automatic and any(utxo.lock.purpose is Purpose.ONCHAIN for utxo in utxos):
         planning.spare_exits(turn.txn, utxos)
-    tx = draft.tx
-    rest = (replace(order.rest, amount=total(tx.outputs)),) if order.rest else ()
-    payments = rest or order.payments
-    planning.check_fee(action, order, draft.fee, sum(paid.amount for paid in payments), policy)
-    change = 0 if draft.change is None else tx.outputs[draft.change].amount
-    spend = fix(turn, replace(action, payments=payments, change=change), spend, tx, utxos)
-    turn.effect(Sign(spend))
+    if action.kind is not Kind.RETURN:  # That coin is its sender's, and goes back whole.
+        draft, note = reserve.spare(turn, order, draft, rate, policy)
+        action = replace(action, note=note or action.note)
+    action = with_payments(action, order, draft.tx)
+    paid = sum(each.amount for each in action.payments)
+    planning.check_fee(action, order, draft.fee, paid, policy)
+    turn.effect(Sign(fix(turn, action, spend, draft.tx, utxos)))
     return ledger.get(turn.txn, action.id)
+
+
+def with_payments(action: Action, order: Order, tx: Tx) -> Action:
+    payments = (replace(order.rest, amount=tx.outputs[0].amount),) if order.rest else order.payments
+    return replace(action, payments=payments, change=total(tx.outputs[len(payments) :]))
 
 
 def fix(turn: Turn, action: Action, spend: Spend, tx: Tx, utxos: Sequence[Utxo]) -> Spend:
     """From here on the txid is known, so the scanner watches for it and for its rivals."""
-    if twin := spend_with(turn.txn, tx.txid):  # The same transaction, given up earlier.
+    twin = spend_with_version(turn.txn, tx.txid)
+    if twin and twin.action != spend.action:  # The same transaction, given up earlier.
         books.forget(turn, twin)
     own = tuple(
         Utxo(tx.outpoint(vout), output.amount, found.lock, None)

@@ -34,6 +34,7 @@ from arknode.messages.wallet import WALLET
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import TIMES
 from arknode.storage.coins import UTXOS
+from arknode.storage.exits import EXIT_RATE
 from arknode.storage.rotation import FEE_RATE, has_work
 from arknode.storage.scanner import CURSORS, FEE_TOPIC, TRANSACTIONS_TOPIC, UNLEARNT
 from arknode.storage.wallet import EVENTUALITIES, TIP
@@ -145,6 +146,8 @@ def _take_in(turn: Turn, looked: Looked) -> None:
         FEE_RATE.put(txn, "", str(looked.fee_rate))
     elif not looked.fee_rate and FEE_TOPIC in looked.unlearnt:
         FEE_RATE.delete(txn, "")
+    if looked.exit_rate and EXIT_RATE.get(txn, "") != str(looked.exit_rate):
+        EXIT_RATE.put(txn, "", str(looked.exit_rate))
     if has_work(txn):
         turn.tell(FORWARDER, Schedule())
     blocks.take_in(turn, looked)

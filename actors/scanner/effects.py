@@ -12,10 +12,12 @@ from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scanner import outputs
 from arknode.messages.chain import Block, Header, Sighting
 from arknode.messages.errors import Unreachable
+from arknode.messages.exit import CONFIRM_WITHIN
 from arknode.messages.runtime import Effect
 from arknode.messages.scanner import Depth, Eventuality, Finding, Look, Looked
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
+from arknode.storage.coins import COINS
 from arknode.storage.scanner import CURSORS, FEE_TOPIC, HALT, TRANSACTIONS_TOPIC, UNLEARNT
 from arknode.storage.wallet import IDENTITY, TIP
 
@@ -31,6 +33,7 @@ def _look(env: Environment, look: Look, _: Emit) -> Looked:
     chain = env.chain
     with env.store.read() as view:
         network, last_tip = IDENTITY.need(view).network, TIP.need(view).header
+        has_coins = not COINS.is_empty(view)
         in_doubt = HALT.has(view, "") or UNLEARNT.has(view, TRANSACTIONS_TOPIC)
         answered = -1 if in_doubt else CURSORS.need(view).filings_seen
     if network is Network.REGTEST:
@@ -48,6 +51,8 @@ def _look(env: Environment, look: Look, _: Emit) -> Looked:
         if look.wants_rate or is_new:
             rate, problem = fee_rate(env, FEE_TARGET)
             looked = replace(looked, fee_rate=rate, unlearnt=looked.unlearnt | {FEE_TOPIC: problem})
+            sooner = fee_rate(env, CONFIRM_WITHIN)[0] if has_coins and not problem else None
+            looked = replace(looked, exit_rate=sooner or rate)
         return outputs.Reader(env, look, looked, is_new).read()
     raise Unreachable(
         "the chain source keeps changing its mind about the best chain", "chain_unreachable"

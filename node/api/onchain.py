@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from arknode.actors.books import ledger
+from arknode.actors.onchain import bumping
 from arknode.api import inputs, payees
 from arknode.api.errands import Errands
 from arknode.api.inputs import Amount
 from arknode.api.operation import Operation
-from arknode.messages.actions import Action
+from arknode.messages.actions import Action, Kind
+from arknode.messages.bump import Bump, BumpExit, Weigh, Weighed
 from arknode.messages.coins import OwnScript, Purpose
 from arknode.messages.errors import InvalidInput, Refused, Unreachable
+from arknode.messages.exit import EXIT, Appraise, Exit, Target
 from arknode.messages.onchain import (
+    BUMP_FAILED,
     FOREIGN,
     ONCHAIN,
     Broadcast,
@@ -54,13 +59,17 @@ class Onchain(Errands):
         label: str | None = None,
         max_fee: Amount | None = None,
         dry_run: bool = False,
+        use_reserve: bool = False,
     ) -> Operation:
-        """Pay from the on-chain wallet. It succeeds at the transaction's first confirmation."""
+        """Pay from the on-chain wallet. It succeeds at the transaction's first confirmation.
+
+        Without `use_reserve` it leaves what an exit of every VTXO would need for its fees.
+        """
         payee = self._onchain_payee(address)
         if all and (payee.amount or amount is not None):
             raise InvalidInput("give an amount, here or in the URI, or all", "invalid_amount")
         payment = payee if all else payees.with_amount(payee, amount)
-        order = _order(coins, fee_rate, broadcast, external_signer)
+        order = _order(coins, fee_rate, broadcast, external_signer, use_reserve)
         order = replace(order, rest=payment) if all else replace(order, payments=(payment,))
         return self._submit(
             SpendOnchain(order, self._estimate(order)), key, max_fee, dry_run, label
@@ -78,15 +87,47 @@ class Onchain(Errands):
         label: str | None = None,
         max_fee: Amount | None = None,
         dry_run: bool = False,
+        use_reserve: bool = False,
     ) -> Operation:
         """Take the deposits that are past their timelock into the on-chain wallet.
 
-        With an address, pay them there together with the whole on-chain wallet.
+        With an address, pay them there together with the on-chain wallet. The fee reserve of
+        exits stays, unless `use_reserve`.
         """
-        order = _order(coins, fee_rate, broadcast, external_signer)
+        order = _order(coins, fee_rate, broadcast, external_signer, use_reserve)
         if address is not None:
             order = replace(order, rest=self._whole_payout(address, "spend-onchain"))
         return self._submit(Sweep(order, self._estimate(order)), key, max_fee, dry_run, label)
+
+    def bump(
+        self,
+        operation: Operation | str,
+        *,
+        fee_rate: float | None = None,
+        max_fee: Amount | None = None,
+        dry_run: bool = False,
+    ) -> Operation:
+        """Raise the fee of an operation's unconfirmed transaction, by a replacement or a child.
+
+        Gives the operation that pays: this one, a later one that spends its change, or a new
+        child. Without `fee_rate`, it pays the estimate, and at least 1 sat/vB more than before.
+        """
+        id, rate = self._id(operation), checked_fee_rate(fee_rate)
+        self.operation(id).wait()  # A send that is under way may yet be accepted.
+        self._need_fresh(SCANNER, LookNow())
+        with self._link.store.read() as view:
+            action = ledger.get(view, id)
+            txid = "" if action.kind is Kind.EXIT else bumping.subject(view, action)
+        if txid:
+            estimate = None if rate else self._query(EstimateFee(), FeeEstimated).rate
+            (family,) = self._query(Weigh((txid,)), Weighed).families
+            bumped = self._submit(Bump(id, family, rate, estimate), None, max_fee, dry_run)
+        else:
+            self._need_fresh(EXIT, Appraise(Exit(tuple(map(Target, action.inputs)))))
+            bumped = self._submit(BumpExit(id, rate), None, max_fee, dry_run)
+        if (problem := bumped.wait().problem) and problem.code == BUMP_FAILED:
+            raise problem.error()
+        return bumped
 
     def psbt(self, operation: Operation | str) -> str:
         """The PSBT, in base64, that an operation with an external signer waits to have signed."""
@@ -167,12 +208,16 @@ class Onchain(Errands):
 
 
 def _order(
-    coins: Iterable[str] | None, fee_rate: float | None, broadcast: str, external: bool
+    coins: Iterable[str] | None,
+    fee_rate: float | None,
+    broadcast: str,
+    external: bool,
+    use_reserve: bool,
 ) -> Order:
     if broadcast not in list(Broadcast):
         raise InvalidInput(f"broadcast is one of {', '.join(Broadcast)}, not {broadcast!r}")
-    named = inputs.outpoints(coins)
-    return Order((), named, None, checked_fee_rate(fee_rate), Broadcast(broadcast), bool(external))
+    named, rate = inputs.outpoints(coins), checked_fee_rate(fee_rate)
+    return Order((), named, None, rate, Broadcast(broadcast), bool(external), bool(use_reserve))
 
 
 def checked_fee_rate(rate: float | None) -> float | None:

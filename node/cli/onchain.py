@@ -47,6 +47,9 @@ Broadcast = Annotated[
 External = Annotated[
     bool, typer.Option("--psbt", help="Print a PSBT for another signer; then use `submit-psbt`.")
 ]
+UseReserve = Annotated[
+    bool, typer.Option("--use-reserve", help="Also spend what is kept for the fees of an exit.")
+]
 
 
 @app.command(rich_help_panel=MONEY)
@@ -62,6 +65,7 @@ def spend_onchain(
     key: Key = None,
     max_fee: MaxFee = None,
     dry_run: DryRun = False,
+    use_reserve: UseReserve = False,
 ) -> None:
     """Pay from the on-chain wallet. It needs no operator."""
     with session.node() as node:
@@ -77,6 +81,7 @@ def spend_onchain(
             label=label,
             max_fee=max_fee,
             dry_run=dry_run,
+            use_reserve=use_reserve,
         )
         _report(node, operation)
 
@@ -94,6 +99,7 @@ def sweep(
     key: Key = None,
     max_fee: MaxFee = None,
     dry_run: DryRun = False,
+    use_reserve: UseReserve = False,
 ) -> None:
     """Take back the deposits that are past their timelock."""
     with session.node() as node:
@@ -107,8 +113,18 @@ def sweep(
             label=label,
             max_fee=max_fee,
             dry_run=dry_run,
+            use_reserve=use_reserve,
         )
         _report(node, operation)
+
+
+@app.command(rich_help_panel=MONEY)
+def bump(
+    id: OperationId, fee_rate: FeeRate = None, max_fee: MaxFee = None, dry_run: DryRun = False
+) -> None:
+    """Raise the fee of an on-chain transaction that waits for a block."""
+    with session.node() as node:
+        _report(node, node.bump(id, fee_rate=fee_rate, max_fee=max_fee, dry_run=dry_run))
 
 
 @app.command(rich_help_panel=MONEY)
@@ -152,9 +168,11 @@ def import_key(fee_rate: FeeRate = None, label: Label = None, max_fee: MaxFee = 
 
 def _report(node: Node, operation: Operation) -> None:
     """With whatever the user has to carry elsewhere."""
+    from arknode.messages.onchain import AWAITS_PSBT
+
     movement = operations.wait(operation)
     waiting = movement.status == "pending" and movement.id
-    if waiting and movement.stage == "prepared":
+    if waiting and movement.waiting_for == AWAITS_PSBT:
         text = node.psbt(operation)
         operations.report(operation, {"psbt": text}, "Sign this, then use `submit-psbt`:", text)
     elif waiting and movement.raw_tx:

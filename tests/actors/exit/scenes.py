@@ -1,11 +1,15 @@
 """Scenes and checks that the tests of exits and of the fraud watch share."""
 
+from dataclasses import replace
+
 from arknode.actors.scripts import current_lock, spend_of, tree_of
 from arknode.messages.coins import Purpose
 from arknode.protocol import schnorr
+from arknode.protocol.address import onchain_script
 from arknode.protocol.exit import exit_coin, fee_child, sweep
+from arknode.protocol.network import Network
 from arknode.protocol.offchain import build_transfer
-from arknode.protocol.onchain import Coin, key_path_script
+from arknode.protocol.onchain import Coin, key_path_script, send_all, send_from
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.script import subdust_script
 from arknode.protocol.tx import Tx, TxOut
@@ -110,6 +114,15 @@ def strangers_coin(world):
     outpoint = world.chain.fund(key_path_script(key), FEE_COIN)
     world.chain.mine()
     return Coin.by_key(outpoint, FEE_COIN, key)
+
+
+def strangers_payment(world, address, version=2):
+    """It waits at 1 sat/vB. Gives the transaction by which its sender could take it back."""
+    coin, secret = strangers_coin(world), schnorr.tweak_secret(STRANGER)
+    paid = TxOut(20_000, onchain_script(address, Network.REGTEST))
+    draft = send_from([coin], [paid], coin.output.script, 1)
+    world.chain.broadcast(signed(replace(draft, version=version), secret))
+    return signed(send_all([coin], coin.output.script, 100), secret)
 
 
 def push(world, tx, coin, rate):

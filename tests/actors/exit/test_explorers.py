@@ -113,15 +113,14 @@ def test_a_configured_rate_lets_an_automatic_exit_save_a_coin(world, alice):
     assert bob.history(kind="exit")[0].status == "successful"
 
 
-def test_with_no_rate_at_all_an_automatic_exit_says_so_and_takes_one(world, alice, bob):
+def test_with_no_rate_at_all_an_automatic_exit_starts_from_the_last_one_known(world, alice, bob):
     state, _ = cheat(world, alice, bob)
     bob.deposit(FEE_COIN, onchain=True)
     without_estimates(bob)
     publish(world, state)
     world.run(60)
     (info,) = bob.exits()
-    assert (info.waiting_for, info.problem.code) == ("a fee rate", "no_fee_rate")
-    bob.exit(all=True, fee_rate=2)
+    assert info.problem is None
     finish(world, bob)
     assert bob.history(kind="exit")[0].status == "successful"
 
