@@ -33,6 +33,7 @@ class MirrorState(Record):
     problem: Problem | None = None
     size: int = 0
     same_disk: bool = False
+    started_at: float = 0.0
 
 
 @record("mirror.changes")

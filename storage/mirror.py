@@ -26,12 +26,13 @@ LATE_SECONDS = 10
 def begin_run(txn: Txn, path: str, waits: bool, run: str, now: float) -> MirrorState:
     """The state for this start, which `save` stores."""
     old, boot, format = MIRROR.get(txn), META.get(txn, "boot"), META.get(txn, "format")
+    state = MirrorState(path, waits, run, boot=boot, format=format, started_at=now)
     if old is None:
-        return MirrorState(path, waits, run, boot=boot, format=format, behind_since=now)
+        return state
     RUNS.put(txn, old.run, old.version)
-    state = replace(old, path=path, waits=waits, run=run, boot=boot, format=format, problem=None)
-    if path != old.path:
-        state = replace(state, held=0, behind_since=now, size=0, same_disk=False)
+    state = replace(state, version=old.version, journal_after=old.journal_after)
+    if path == old.path:
+        state = replace(state, held=old.held, behind_since=old.behind_since, size=old.size)
     if (old.boot + 1, old.format) != (boot, format):
         # A start with no mirror, or a migration, has changed rows that no journal names.
         state = replace(state, journal_after=old.version + 1)
@@ -40,6 +41,8 @@ def begin_run(txn: Txn, path: str, waits: bool, run: str, now: float) -> MirrorS
 
 def save(txn: Txn, state: MirrorState, keys: Collection[bytes], now: float) -> MirrorState:
     """Close a commit that changed those keys."""
+    if (stored := MIRROR.get(txn)) and stored.version > state.version:
+        state = replace(state, version=stored.version)  # A commit that seemed to fail did not.
     if keys:
         since = state.behind_since or now
         state = replace(state, version=state.version + 1, at=now, behind_since=since)
@@ -83,11 +86,22 @@ def is_on(view: View, state: MirrorState) -> bool:
 
 
 def lag(state: MirrorState, now: float) -> float:
-    return abs(now - state.behind_since) if state.behind_since else 0.0
+    return max(0.0, now - state.behind_since) if state.behind_since else 0.0
+
+
+def late_at(state: MirrorState, patience: float) -> float:
+    """When it will have kept a commit waiting for that long. Time spent stopped does not count."""
+    return max(state.behind_since, state.started_at) + patience
+
+
+def is_late(state: MirrorState, now: float, patience: float) -> bool:
+    due = late_at(state, patience)
+    is_set_back = now < due - 2 * patience
+    return bool(state.behind_since) and (now >= due or is_set_back)
 
 
 def trouble(state: MirrorState, now: float) -> Problem | None:
-    if state.problem or lag(state, now) < LATE_SECONDS:
+    if state.problem or not is_late(state, now, LATE_SECONDS):
         return state.problem
     return Problem(
         MIRROR_BEHIND,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,7 +16,6 @@ from arknode.messages.errors import AlreadyRunning, StoreError, Timeout, Unreach
 
 if TYPE_CHECKING:
     from arknode.api.events import EventStream
-    from arknode.api.mirror import MirrorStatus
     from arknode.node import Node
 
 app = typer.Typer()
@@ -86,10 +85,8 @@ def run(
             with contextlib.suppress(Timeout):
                 for problem in node.sync(_FIRST_LOOK_SECONDS).problems:
                     output.warn(problem.message)
-            if status := node.mirror.status():
-                _say_mirror(status)
             events = node.events(cursor, follow=True, timeout=_BEAT_SECONDS)
-            for line in _lines_until(stopping, events):
+            for line in _lines_until(stopping, events, _mirror_watch(node)):
                 _say(line)
         stack.close()
         pending = len(wallet.pending())
@@ -112,18 +109,28 @@ def _start(mirror: str | None, mirror_wait: bool) -> Node:
         )
 
 
-def _say_mirror(status: MirrorStatus) -> None:
-    if status.problem:
-        output.warn(status.problem.message)
-    elif status.on:
-        _say(f"Mirroring to {status.path}{'; payments wait for it' if status.waits else ''}.")
+def _mirror_watch(node: Node) -> Callable[[], None]:
+    """Gives what says how the mirror stands, whenever that has changed."""
+    said = ""
+
+    def look() -> None:
+        nonlocal said
+        if (status := node.mirror.status()) and status.on:
+            well = f"Mirroring to {status.path}{'; payments wait for it' if status.waits else ''}."
+            if (text := status.problem.message if status.problem else well) != said:
+                (output.warn if status.problem else _say)(said := text)
+
+    return look
 
 
-def _lines_until(stopping: threading.Event, events: EventStream) -> Iterator[str]:
+def _lines_until(
+    stopping: threading.Event, events: EventStream, each_beat: Callable[[], None]
+) -> Iterator[str]:
     """A full disk does not end the node, which goes on by itself once there is room."""
     last = ""
     while not stopping.is_set():
         try:
+            each_beat()
             event, last = next(events, None), ""
         except StoreError as error:
             if error.message != last:

@@ -47,6 +47,8 @@ def node(*, catch_up: bool = False, automatic: bool = False) -> Iterator[Node]:
         if catch_up:
             _catch_up(opened, CATCH_UP_SECONDS)
         yield opened
+        if (mirror := opened.mirror.status()) and mirror.problem:
+            output.warn(mirror.problem.message)
 
 
 @contextlib.contextmanager

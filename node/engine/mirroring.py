@@ -113,7 +113,7 @@ class Mirroring:
         for each in held:
             if each.version <= self._known.held and not self._known.problem:
                 self._outbox.launch(each.job)
-            elif not self._known.problem and mirror.lag(self._known, now) < _patience(each):
+            elif not (self._known.problem or mirror.is_late(self._known, now, _patience(each))):
                 self._held.append(each)
             elif each.stake is Stake.FORFEIT:
                 self._outbox.launch(each.job)
@@ -124,7 +124,7 @@ class Mirroring:
     def next_deadline(self) -> float | None:
         if self._results:
             return 0.0
-        times = [self._known.behind_since + _patience(each) for each in self._held]
+        times = [mirror.late_at(self._known, _patience(each)) for each in self._held]
         if self._wants_pass():
             times.append(self._retry_at)
         if self._known != self._stored:
@@ -140,7 +140,8 @@ class Mirroring:
             self._keep_writing(self._now)
         if self._known != self._stored:
             with contextlib.suppress(ArknodeError), self.writer.store.write() as txn:
-                mirror.save(txn, self._known, (), self._now)
+                if mirror.is_on(txn, self._known):  # Or another node has taken the store over.
+                    mirror.save(txn, self._known, (), self._now)
 
     def _wants_pass(self) -> bool:
         state = self._known

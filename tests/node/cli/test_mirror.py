@@ -24,6 +24,10 @@ def test_commands_keep_it_current_and_a_wallet_comes_back_from_it(carol, dave, n
     with Node.of(carol.directory) as reader:
         assert rows_in(place / "mirror.log") == rows_of(reader)
 
+    place.rename(tmp_path / "away")
+    assert "mount its disk" in carol("sync").err
+    (tmp_path / "away").rename(place)
+
     shutil.rmtree(carol.directory)
     again = new_user("again")
     assert again.error("restore", "--mirror", place, "--gap", 5, status=2)
@@ -44,7 +48,7 @@ def test_run_says_what_is_wrong_and_takes_up_a_reset(carol, tmp_path):
         place.parent.mkdir()
         assert carol.json("mirror", "reset") == {"set_aside": None}
         until(lambda: "mirror_same_disk" in codes())
-        assert "Running" in node.stdout.readline()
+        assert any(line.startswith("Mirroring to") for line in node.stdout)
         node.send_signal(signal.SIGTERM)
         assert finished(node).status == 0
     assert carol.json("mirror", "verify", place)["waited"]
