@@ -71,10 +71,12 @@ def _unlearnt(view: View, policy: Policy) -> Iterator[Alert]:
     if isinstance(exiting, Exiting) and exiting.unlearnt and not JOBS.is_empty(view):
         problems.append(exiting.unlearnt)
     if problems:
-        yield Alert(Level.WARNING, "chain_incomplete", "; ".join(p.message for p in problems))
+        text = "; ".join(problem.message for problem in problems)
+        remedy = "The node asks again; if this lasts, name another chain source in arknode.toml"
+        yield Alert(Level.WARNING, "chain_incomplete", f"{text}. {remedy}")
     elif not OWED.is_empty(view):
         text = "some on-chain addresses are yet to be asked about, so a deposit may not show"
-        yield Alert(Level.NOTICE, "chain_catching_up", text)
+        yield Alert(Level.NOTICE, "chain_catching_up", f"{text}: keep the node running")
     if (problem := UNLEARNT.get(view, FEE_TOPIC)) and policy.fallback_fee_rate:
         yield Alert(Level.NOTICE, "no_fee_rate", problem.message)
     elif problem:
