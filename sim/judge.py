@@ -20,7 +20,7 @@ def judge_settled(run: Run) -> None:
     """With nothing pending, every book must be exact."""
     for order in run.orders:
         _check_paid_once(run, order)
-        if not order.forgotten:
+        if not (order.forgotten or order.by_row):
             _check_outcome(run, order)
     for user in run.users:
         _check_holdings(run, user)

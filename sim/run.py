@@ -84,6 +84,8 @@ class Order:
     onchain: bool
     restores: int
     """The user's count when it was placed, since a restore forgets every key."""
+    by_row: bool = False
+    """Its payments succeed or fail apart, so its plays judge its outcome."""
 
     @property
     def forgotten(self) -> bool:

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from arknode.sim import ark_plays, chain_plays, channel_plays, keeping_plays
+from arknode.sim import ark_plays, chain_plays, channel_plays, keeping_plays, pay_plays
 from arknode.sim.plays import Plays
 
-OWN_PLAYS = (ark_plays.PLAYS, chain_plays.PLAYS, channel_plays.PLAYS, keeping_plays.PLAYS)
+OWN_PLAYS = (
+    ark_plays.PLAYS,
+    chain_plays.PLAYS,
+    channel_plays.PLAYS,
+    keeping_plays.PLAYS,
+    pay_plays.PLAYS,
+)
 
 
 def merged(tables: Iterable[Plays]) -> Plays:
