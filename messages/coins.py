@@ -136,6 +136,7 @@ class Forfeiting(Record):
     round: str
     forfeits: tuple[str, ...]
     """The txid of each forfeit that may have been signed."""
+    since: int = 0
 
 
 @record("vtxo.spending")
@@ -182,6 +183,7 @@ class Failed(Record):
 
 
 State = Live | PendingForfeit | Forfeiting | Spending | UnilateralExit | Expired
+Hold = PendingForfeit | Forfeiting | Spending
 Terminal = Forfeited | Spent | Failed
 
 
@@ -194,18 +196,22 @@ class Coin(Record):
     refresh_failures: int = 0
     refresh_failed_at: int = 0
     exit_barred: bool = False
-    """An automatic exit could not start, so expiry asks for refreshes alone."""
+    """An automatic exit could not start, so expiry asks for refreshes alone until one could."""
     refresh_after: int = 0
     """When to ask again, if its last refresh was put off to a known time."""
     unserved_since: int = 0
     """It has asked for a refresh in vain ever since."""
     reminded_left: int | None = None
     """Outside the balance: the seconds that it had left when it last told of its expiry."""
+    critical_since: int = 0
+    """A running node has known ever since that it, or a coin that it is change of, is critical."""
+    back_at: int = 0
+    """When the node came back from an absence, and found it critical and held."""
 
     @property
     def holder(self) -> str:
         state = self.state.earlier if isinstance(self.state, UnilateralExit) else self.state
-        return state.holder if isinstance(state, PendingForfeit | Forfeiting | Spending) else ""
+        return state.holder if isinstance(state, Hold) else ""
 
 
 @record("wallet.utxo")

@@ -32,6 +32,7 @@ class Cause(enum.StrEnum):
     SIGNER_RETIRED = "signer_retired"
     SWEPT = "swept"
     TOO_HEAVY = "too_heavy"
+    UNECONOMIC_EXIT = "uneconomic_exit"
     UNPUBLISHABLE = "unpublishable"
 
 

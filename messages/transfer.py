@@ -115,6 +115,8 @@ class Finalizing(Record):
     signed: Signed
     retries: int = 0
     problem: Problem | None = None
+    on_chain: bool = False
+    """One of its checkpoints has been seen in a block."""
 
 
 @record("transfer.phase.completed")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from arknode.messages.codec import Record, record
-from arknode.messages.coins import Assets, ExitTrigger, Vtxo
+from arknode.messages.coins import Assets, ExitTrigger, Hold, Vtxo
 from arknode.messages.disputes import Dispute
 from arknode.messages.runtime import Problem
 from arknode.protocol.delay import Delay
@@ -63,7 +63,7 @@ class ReserveSpend(VtxoEvent):
 
 @record("vtxo.engage")
 class Engage(VtxoEvent):
-    """The operator is now at work on the coin, so expiry must not start an exit under it."""
+    """The operator is now at work on the coin."""
 
     holder: str
     engaged: bool = True
@@ -170,6 +170,14 @@ class RefreshWanted(Record):
 class ExitWanted(Record):
     outpoint: Outpoint
     trigger: ExitTrigger
+
+
+@record("vtxo.recall")
+class Recall(Record):
+    """A coin near its expiry wants itself back from a holder that has signed nothing."""
+
+    outpoint: Outpoint
+    hold: Hold
 
 
 @record("vtxo.expiry_near")

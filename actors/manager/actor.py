@@ -16,6 +16,7 @@ from arknode.messages.codec import Record
 from arknode.messages.coins import AUTO, Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.exit import EXIT
+from arknode.messages.reaper import REAPER
 from arknode.messages.recovery import RECOVERY
 from arknode.messages.runtime import ChildFailed, Problem, Started
 from arknode.messages.scanner import Tip, TxNews
@@ -28,6 +29,7 @@ from arknode.messages.vtxo import (
     ExpiryNear,
     Forfeit,
     Nudge,
+    Recall,
     Recount,
     Redate,
     RefreshWanted,
@@ -44,7 +46,7 @@ from arknode.storage import coins
 from arknode.storage.actions import OPEN
 from arknode.storage.balance import Category
 from arknode.storage.expiry import expiry_of
-from arknode.storage.runtime import DUE, readable_timer
+from arknode.storage.runtime import DUE, TIMERS, readable_timer
 from arknode.storage.wallet import TERMS
 
 WAKES_PER_BLOCK = 1_000
@@ -63,6 +65,8 @@ class Manager(PolicyActor):
                 turn.tell(WALLET, message)
             case ExitWanted():
                 turn.tell(EXIT, message)
+            case Recall():
+                turn.tell(REAPER, message)
             case ExpiryNear():
                 turn.tell(RECOVERY, message)
             case Tip(header):
@@ -142,6 +146,9 @@ class Manager(PolicyActor):
         if self._policy.automatic:
             for key in coins.OVERDUE.keys(turn.txn):
                 turn.tell(vtxo_address(Outpoint(key)), Tick(due=1))
+            for held in map(vtxo_address, coins.outpoints_in(turn.txn, Category.RESERVED)):
+                if not TIMERS.has(turn.txn, f"{held} {WAKE}"):  # 0.1.0 set none once it had signed.
+                    turn.tell(held, Tick(due=1))
         else:
             events += [
                 (asking, Release(AUTO)) for asking in coins.outpoints_in(turn.txn, Category.ASKING)

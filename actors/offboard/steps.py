@@ -109,7 +109,7 @@ def no_new_attempt(state: Checkpoint, problem: Problem) -> Next:
     if state.remembered:
         signed = f"forfeits are out for {state.remembered[-1]}, so the coins stay locked"
         problem = with_advice(problem, f"{signed}; {EXIT_ADVICE}")
-        return park(state, problem, do.Warn(problem))  # Expiry will start no exit.
+        return park(state, problem, do.Warn(problem))
     if not state.attempts:
         return fail(state, problem)
     dispute = Dispute(DisputeCause.OFFBOARD_LOST)  # Ours to exit, but never offered in a payment.

@@ -30,6 +30,10 @@ class Facts:
     exiting: bool = False
     tiny: bool = False
     """No input is worth an exit."""
+    overdue: bool = False
+    """It has held a coin for too long, and that coin is about to exit."""
+    deserted: bool = False
+    """Expiry has started the exit of an input."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +105,23 @@ class Fail:
 
 
 @dataclass(frozen=True, slots=True)
+class WatchChain:
+    """Hear if its Ark transaction confirms, and with `checkpoints` if one of those does."""
+
+    checkpoints: bool
+
+
+@dataclass(frozen=True, slots=True)
+class WarnUnpublished:
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class PublishPayment:
+    """Have the exit bring the checkpoints and the Ark transaction on chain, unless it is at it."""
+
+
+@dataclass(frozen=True, slots=True)
 class HandBack:
     """The operation is the wallet's again."""
 
@@ -123,6 +144,9 @@ Command = (
     | Park
     | Settle
     | Fail
+    | WatchChain
+    | WarnUnpublished
+    | PublishPayment
     | HandBack
     | HandOver
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from arknode.actors.books.findings import Finding, compare
 from arknode.actors.flow import Flow
-from arknode.actors.oor import receiving, sending
+from arknode.actors.oor import publishing, receiving, sending
 from arknode.actors.oor.machine import MACHINE
 from arknode.actors.oor.receiver import Receiver
 from arknode.actors.oor.transfer import TransferActor
@@ -52,10 +52,12 @@ def check_incoming(view: View) -> Iterator[Finding]:
 
 
 FLOW = Flow(
-    actors=lambda policy: [Receiver(policy), TransferActor()],
+    actors=lambda policy: [Receiver(policy), TransferActor(policy)],
     handlers=lambda env: sending.handlers(env) | receiving.handlers(env),
     diagram=MACHINE.diagram,
     knows={TransferActor.kind: _knows},
+    exit_resolvers=(publishing.PaymentResolver(),),
+    needed=publishing.being_published,
     keeps=lambda view, txid: not INCOMING.is_empty(view, f"{txid}:"),
     returning=_returning,
     stake=_stake,

@@ -11,18 +11,21 @@ from dataclasses import replace
 
 from arknode.actors.machine import Machine, Step
 from arknode.actors.oor import commands as do
+from arknode.actors.oor import steps
 from arknode.actors.oor.commands import AncestryRefused, Command, Facts, Opened
+from arknode.actors.oor.steps import Next
 from arknode.actors.ports import ArkCode
 from arknode.actors.rules import cosigning
 from arknode.actors.runtime.retry import backoff
 from arknode.messages.actions import Abandon, Resume, Stage
 from arknode.messages.backup import OUTCOME_UNKNOWN
-from arknode.messages.disputes import Dispute, DisputeCause
+from arknode.messages.disputes import DisputeCause
 from arknode.messages.errors import Cause
 from arknode.messages.mirror import MIRROR_BEHIND
 from arknode.messages.operator import Terms
 from arknode.messages.receiver import RECEIVER, Hints
 from arknode.messages.runtime import Answer, EffectFailed, Problem
+from arknode.messages.scanner import TxNews
 from arknode.messages.transfer import (
     Accepted,
     AskOutcome,
@@ -41,7 +44,6 @@ from arknode.messages.transfer import (
     Outcome,
     Outspent,
     PeerSigned,
-    Phase,
     Prepared,
     Published,
     RetryNow,
@@ -52,12 +54,10 @@ from arknode.messages.transfer import (
     Submitting,
     SubmitTransfer,
     TransferCosigned,
-    TransferEnded,
 )
-from arknode.messages.vtxo import Amend, Engage, ReserveForfeit
+from arknode.messages.vtxo import Engage
 from arknode.messages.wallet import WALLET, Commit, Returned
 from arknode.protocol.errors import VerificationError
-from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 from arknode.protocol.witness import verify_witnesses
 
@@ -78,7 +78,6 @@ _WAITS_FOR = {
     Finalizing: "the operator to finalize",
 }
 
-Next = Step[Session, Command]
 Running = Submitting | Accepted
 """Each has an effect in flight, or else its retry timer set."""
 
@@ -111,7 +110,7 @@ def _prepare(session: Session, _: Opened, facts: Facts) -> Next:
 @on(Prepared, Abandon, to={Failed: "aborted"})
 def _abort(session: Session, _: Abandon, facts: Facts) -> Next:
     problem = Problem(Cause.CANCELLED, "aborted")
-    return _to(session, Failed(problem), *_tell_end(session, facts, problem))
+    return steps.move(session, Failed(problem), *steps.tell_end(session, facts, problem))
 
 
 @on(Prepared, Commit, to={Submitting: "committed"})
@@ -119,15 +118,15 @@ def _abort(session: Session, _: Abandon, facts: Facts) -> Next:
 def _start(session: Session, _: Commit | Opened, facts: Facts) -> Next:
     phase = session.phase if isinstance(session.phase, Submitting) else Submitting()
     step = _try_again(session, phase, facts) if phase.submits else _submit(session, phase, facts)
-    engage = do.TellCoins(_inputs(session), Engage(session.action))
-    return _after(step, engage, do.Advance(Stage.SUBMITTED))
+    engage = do.TellCoins(steps.inputs(session), Engage(session.action))
+    return steps.after(step, engage, do.Advance(Stage.SUBMITTED))
 
 
 @on(Accepted, Opened)
 def _join(session: Session, _: Opened, facts: Facts) -> Next:
     assert isinstance(session.phase, Accepted)
     step = _enter(session, session.phase, facts, ask_first=True)
-    return _after(step, do.TellCoins(_inputs(session), Engage(session.action)))
+    return steps.after(step, do.TellCoins(steps.inputs(session), Engage(session.action)))
 
 
 @on(Submitting, Declined, to={CheckingTerms: "new terms", Failed: "refused"})
@@ -138,23 +137,23 @@ def _declined(session: Session, declined: Declined, facts: Facts) -> Next:
         weight = 1 if declined.number in _VAGUE else 2
         refusals = 0 if declined.number in _REPEAT else phase.refusals + weight
         step = _retry_later(session, replace(phase, refusals=refusals), problem, facts)
-        return _after(step, do.Tell(WALLET, declined.terms)) if declined.terms else step
+        return steps.after(step, do.Tell(WALLET, declined.terms)) if declined.terms else step
     if declined.terms:
         return _terms_changed(session, CheckingTerms(declined.terms, phase.retries, problem))
-    inputs, step = _inputs(session), _fail(session, problem, facts)
+    inputs, step = steps.inputs(session), steps.fail(session, problem, facts)
     alone = len(inputs) == 1 and not session.plan.leaves
     blamed = tuple(outpoint for outpoint in inputs if outpoint == declined.coin or alone)
     if declined.number == ArkCode.VTXO_RECOVERABLE:
-        return _after(step, _dispute(blamed, DisputeCause.CALLED_EXPIRED))
-    return step if declined.of_request else _after(step, do.NoteRefusal(blamed or inputs))
+        return steps.after(step, steps.dispute(blamed, DisputeCause.CALLED_EXPIRED))
+    return step if declined.of_request else steps.after(step, do.NoteRefusal(blamed or inputs))
 
 
 def _terms_changed(session: Session, phase: CheckingTerms) -> Next:
     """The operator has not looked at the payment yet. Only a plain one may be built afresh."""
     if session.parent or session.promised:
-        return _to(session, phase, do.Ask(WALLET, phase.offered))
+        return steps.move(session, phase, do.Ask(WALLET, phase.offered))
     returned = Returned(session.action, phase.problem, True, phase.offered)
-    return _to(session, Failed(phase.problem), do.HandBack(), do.Tell(WALLET, returned))
+    return steps.move(session, Failed(phase.problem), do.HandBack(), do.Tell(WALLET, returned))
 
 
 @on(CheckingTerms, Answer, to={Submitting: "it fits them", Failed: "it does not fit them"})
@@ -164,7 +163,7 @@ def _terms_checked(session: Session, _: Answer, facts: Facts) -> Next:
     if _fits(session, phase.offered, facts) and phase.retries < QUIET_RETRIES:
         return _submit(session, Submitting(retries=phase.retries + 1), facts)
     message = "the operator's terms have changed since the payment was built"
-    return _fail(session, Problem(phase.problem.code, message), facts)
+    return steps.fail(session, Problem(phase.problem.code, message), facts)
 
 
 def _fits(session: Session, offered: Terms, facts: Facts) -> bool:
@@ -177,14 +176,19 @@ def _not_taken(session: Session, news: NotTaken, facts: Facts) -> Next:
     assert isinstance(phase, Submitting)
     if news.spent:
         problem = Problem("vtxo_already_spent", f"{news.spent[0].outpoint} was spent elsewhere")
-        ours = tuple(vtxo for vtxo in news.spent if vtxo.outpoint in _inputs(session))
+        ours = tuple(vtxo for vtxo in news.spent if vtxo.outpoint in steps.inputs(session))
         # Unless they are held back, the next payment picks them.
-        held_back = _dispute(tuple(vtxo.outpoint for vtxo in ours), DisputeCause.CALLED_SPENT)
-        return _after(_fail(session, problem, facts), do.Tell(RECEIVER, Hints(ours)), held_back)
+        held_back = steps.dispute(tuple(vtxo.outpoint for vtxo in ours), DisputeCause.CALLED_SPENT)
+        return steps.after(
+            steps.fail(session, problem, facts), do.Tell(RECEIVER, Hints(ours)), held_back
+        )
     if facts.inherited:
-        return _fail(session, OUTCOME_UNKNOWN, facts)
+        return steps.fail(session, OUTCOME_UNKNOWN, facts)
     if phase.refusals >= REFUSALS_TO_FAIL and phase.problem:
-        return _fail(session, phase.problem, facts)
+        return steps.fail(session, phase.problem, facts)
+    if facts.overdue and phase.retries >= QUIET_RETRIES:  # A refresh may yet spare an exit.
+        problem = Problem("coin_expiring", "the operator did not take it, and a coin is expiring")
+        return _retry_later(session, replace(phase, refusals=phase.refusals + 2), problem, facts)
     return _submit(session, phase, facts)
 
 
@@ -192,7 +196,7 @@ def _not_taken(session: Session, news: NotTaken, facts: Facts) -> Next:
 def _cosigned(session: Session, cosigned: Cosigned, facts: Facts) -> Next:
     step = _enter(session, AwaitingPeer(cosigned), facts)
     news = TransferCosigned(facts.txid, cosigned)
-    return _after(step, *(do.Tell(to, news) for to in _listeners(session, facts)))
+    return steps.after(step, *(do.Tell(to, news) for to in steps.listeners(session, facts)))
 
 
 @on(AwaitingPeer, PeerSigned, to={Countersigning: "all others signed", Finalizing: "all signed"})
@@ -203,7 +207,7 @@ def _peer_signed(session: Session, peer: PeerSigned, facts: Facts) -> Next:
     gathered = cosigning.attach_to_checkpoints(before, peer.key, peer.checkpoints)
     after = cosigning.phase_of(session.plan, gathered)
     if isinstance(after, AwaitingPeer):
-        return _to(session, replace(phase, cosigned=after.cosigned))
+        return steps.move(session, replace(phase, cosigned=after.cosigned))
     return _enter(session, after, facts)
 
 
@@ -216,7 +220,7 @@ def _signed(session: Session, signed: Signed, facts: Facts) -> Next:
 
 @on(Finalizing, Finalized, to={Completed: "finalized"})
 def _finalized(session: Session, _: Finalized, facts: Facts) -> Next:
-    return _complete(session, facts)
+    return steps.complete(session, facts)
 
 
 @on(AwaitingPeer, Outcome, to={Completed: "a peer finalized it", **_GONE})
@@ -224,7 +228,7 @@ def _outcome(session: Session, outcome: Outcome, facts: Facts) -> Next:
     assert isinstance(session.phase, AwaitingPeer)
     if outcome.provenance is None:
         return _retry_later(session, session.phase, None, facts)
-    return _after(_complete(session, facts), do.StoreProvenance(outcome.provenance))
+    return steps.after(steps.complete(session, facts), do.StoreProvenance(outcome.provenance))
 
 
 @on(Accepted, Published, to={Completed: "on chain"})
@@ -239,29 +243,47 @@ def _published(session: Session, news: Published, facts: Facts) -> Next:
         )
     for tx, checkpoint in zip(seen, ours.checkpoints, strict=True):
         verify_witnesses(tx, checkpoint.spent, any_sighash=True)
-    return _after(_complete(session, facts), do.StoreTransactions(ours.ark_tx.finalize(), seen))
+    return steps.after(
+        steps.complete(session, facts), do.StoreTransactions(ours.ark_tx.finalize(), seen)
+    )
+
+
+@on(Finalizing, TxNews, to={Completed: "on chain"})
+def _mined(session: Session, news: TxNews, facts: Facts) -> Next:
+    assert isinstance(session.phase, Finalizing)
+    if not news.block:
+        return Step(session)
+    if news.txid == facts.txid:
+        return steps.complete(session, facts)
+    phase = replace(session.phase, on_chain=True)
+    return steps.move(session, phase, *steps.guard(session, phase, facts))
+
+
+@on(Finalizing, Answer)
+def _exit_answered(session: Session, answer: Answer, facts: Facts) -> Next:
+    return Step(session, (do.WarnUnpublished(answer.problem.message),) if answer.problem else ())
 
 
 @on(Running | CheckingTerms, Outspent, to=_GONE)
 def _outspent(session: Session, news: Outspent, facts: Facts) -> Next:
     """It can never be published now. The operator may still hold its other inputs as spent."""
-    others = replace(_dispute(facts.held, DisputeCause.PAYMENT_CANNOT_FINISH), whole=False)
-    return _after(_fail(session, news.problem, facts, signatures_void=True), others)
+    others = replace(steps.dispute(facts.held, DisputeCause.PAYMENT_CANNOT_FINISH), whole=False)
+    return steps.after(steps.fail(session, news.problem, facts, signatures_void=True), others)
 
 
 @on(Finalizing, Stranded, to=_GONE)
 def _stranded(session: Session, news: Stranded, facts: Facts) -> Next:
     """The operator could still publish it, so it waits for an exit, if any is worth making."""
     assert isinstance(session.phase, Finalizing)
-    inputs = _inputs(session)
+    inputs = steps.inputs(session)
     if facts.exiting or facts.held != inputs or not (news.on_chain and facts.tiny):
         return _retry_later(session, session.phase, news.problem, facts)
     problem = Problem(Cause.INPUTS_GONE, f"{news.on_chain[0]} is on chain, and too small to sweep")
     off_chain = tuple(at for at in inputs if at not in news.on_chain)
-    return _after(
-        _fail(session, problem, facts, signatures_void=True),
-        _dispute(off_chain, DisputeCause.PAYMENT_CANNOT_FINISH),
-        _dispute(tuple(at for at in inputs if at in news.on_chain), DisputeCause.ON_CHAIN),
+    return steps.after(
+        steps.fail(session, problem, facts, signatures_void=True),
+        steps.dispute(off_chain, DisputeCause.PAYMENT_CANNOT_FINISH),
+        steps.dispute(tuple(at for at in inputs if at in news.on_chain), DisputeCause.ON_CHAIN),
     )
 
 
@@ -272,7 +294,7 @@ def _no_answer(session: Session, failure: EffectFailed | AncestryRefused, facts:
             problem.code == MIRROR_BEHIND and not (session.parent or session.promised)
         ):  # It never left, so it can wait in the wallet with its coins free.
             returned = Returned(session.action, problem, True)
-            return _to(session, Failed(problem), do.HandBack(), do.Tell(WALLET, returned))
+            return steps.move(session, Failed(problem), do.HandBack(), do.Tell(WALLET, returned))
         case Submitting() as phase, EffectFailed(SubmitTransfer(), problem) if problem.retry_after:
             return _retry_later(session, replace(phase, submits=phase.submits - 1), problem, facts)
     assert isinstance(session.phase, Running)
@@ -286,7 +308,7 @@ def _resume(session: Session, event: RetryNow | Resume, facts: Facts) -> Next:
     if isinstance(event, RetryNow):
         return step
     in_flight = not (event.restarted or facts.retry_set)
-    return _after(Step(session) if in_flight else step, do.Park("", session.phase.problem))
+    return steps.after(Step(session) if in_flight else step, do.Park("", session.phase.problem))
 
 
 @on(Countersigning | Finalizing, PeerSigned)
@@ -295,13 +317,13 @@ def _late(session: Session, _: object, facts: Facts) -> Next:
     return Step(session)
 
 
-MACHINE.ignore(Commit | Resume | RetryNow | Answer)
+MACHINE.ignore(Commit | Resume | RetryNow | Answer | TxNews)
 MACHINE.ignore(Declined | NotTaken | Signed | Cosigned | Outcome)
 
 
 def _submit(session: Session, phase: Submitting, facts: Facts) -> Next:
     submit = SubmitTransfer(session.plan, facts.terms.digest)
-    return _to(session, replace(phase, submits=phase.submits + 1), submit)
+    return steps.move(session, replace(phase, submits=phase.submits + 1), submit)
 
 
 def _enter(session: Session, phase: Accepted, facts: Facts, ask_first: bool = False) -> Next:
@@ -311,13 +333,15 @@ def _enter(session: Session, phase: Accepted, facts: Facts, ask_first: bool = Fa
         checkpoints = tuple(checkpoint.finalize() for checkpoint in signed.checkpoints)
         stored.append(do.StoreTransactions(signed.ark_tx.finalize(), checkpoints))
     effect = _effect(session, phase, facts, ask_first)
-    return _to(session, phase, *stored, do.Advance(Stage.COMMITTED), do.SetRetry(None), effect)
+    return steps.move(
+        session, phase, *stored, do.Advance(Stage.COMMITTED), do.SetRetry(None), effect
+    )
 
 
 def _try_again(session: Session, phase: Running, facts: Facts) -> Next:
     """A lost reply is no rejection, so the operator is asked before anything is sent again."""
     effect = _effect(session, phase, facts, ask_first=True)
-    return _to(session, replace(phase, retries=phase.retries + 1), do.SetRetry(None), effect)
+    return steps.move(session, replace(phase, retries=phase.retries + 1), do.SetRetry(None), effect)
 
 
 def _effect(session: Session, phase: Running, facts: Facts, ask_first: bool) -> Command:
@@ -341,42 +365,5 @@ def _retry_later(session: Session, phase: Running, problem: Problem | None, fact
     commands: list[Command] = [do.SetRetry(delay)]
     if phase.retries >= QUIET_RETRIES or isinstance(phase, AwaitingPeer):
         commands.append(do.Park(f"{_WAITS_FOR[type(phase)]} the {session.subject}", problem))
-    return _to(session, replace(phase, problem=problem), *commands)
-
-
-def _complete(session: Session, facts: Facts) -> Next:
-    commands: list[Command] = [do.Settle(finish=not session.parent)]
-    if session.parent:  # Or another operation could take them before the parent has its mail.
-        outputs = tuple(Outpoint.of(facts.txid, vout) for vout in range(len(session.plan.outputs)))
-        reserve = do.TellCoins(outputs, ReserveForfeit(session.action), whole=False)
-        commands += reserve, do.HandOver(session.parent)
-    return _to(session, Completed(), *commands, *_tell_end(session, facts, None))
-
-
-def _fail(session: Session, problem: Problem, facts: Facts, signatures_void: bool = False) -> Next:
-    end = do.HandOver(session.parent) if session.parent else do.Fail(problem, signatures_void)
-    return _to(session, Failed(problem), end, *_tell_end(session, facts, problem))
-
-
-def _tell_end(session: Session, facts: Facts, problem: Problem | None) -> list[Command]:
-    return [do.Tell(to, TransferEnded(facts.txid, problem)) for to in _listeners(session, facts)]
-
-
-def _listeners(session: Session, facts: Facts) -> list[str]:
-    return [address for address in (session.parent, facts.watcher) if address]
-
-
-def _inputs(session: Session) -> tuple[Outpoint, ...]:
-    return tuple(coin.outpoint for coin in session.plan.inputs)
-
-
-def _dispute(outpoints: tuple[Outpoint, ...], cause: DisputeCause) -> do.TellCoins:
-    return do.TellCoins(outpoints, Amend(dispute=Dispute(cause)))
-
-
-def _to(session: Session, phase: Phase, *commands: Command) -> Next:
-    return Step(replace(session, phase=phase), commands)
-
-
-def _after(step: Next, *first: Command) -> Next:
-    return Step(step.state, (*first, *step.commands))
+        commands += steps.guard(session, phase, facts) if isinstance(phase, Finalizing) else ()
+    return steps.move(session, replace(phase, problem=problem), *commands)

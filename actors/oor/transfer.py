@@ -8,12 +8,13 @@ from typing import assert_never
 from arknode.actors.books import holdings, ledger
 from arknode.actors.books.ancestry import put_provenance
 from arknode.actors.books.stranded import is_tiny
-from arknode.actors.flow import Rank
+from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.oor import commands as do
-from arknode.actors.oor import plans
+from arknode.actors.oor import plans, publishing
 from arknode.actors.oor.machine import MACHINE
+from arknode.actors.policy import Policy
+from arknode.actors.rules.expiry import exits_for_expiry, is_wanted_back
 from arknode.actors.rules.selection import note_refusal
-from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.errors import KeyConflict
@@ -22,6 +23,7 @@ from arknode.messages.runtime import Effect, Problem
 from arknode.messages.transfer import (
     Completed,
     Failed,
+    Finalizing,
     Outcome,
     RetryNow,
     Session,
@@ -41,7 +43,7 @@ from arknode.storage.wallet import TERMS
 _RETRY = "retry"
 
 
-class TransferActor(DurableActor):
+class TransferActor(PolicyActor):
     kind = "transfer"
     rank = Rank.TRANSFER
     supervisor = WALLET
@@ -53,60 +55,65 @@ class TransferActor(DurableActor):
     def receive(self, turn: Turn, message: Record) -> None:
         session = turn.state_as(Session)
         if isinstance(message, Session):
-            _open(turn, session, message)
+            _open(turn, session, message, self._policy)
         elif session is None:
             return  # It has ended, and this comes late.
         elif isinstance(message, Signed | Outcome):
             try:
                 with turn.atomic():
-                    _step(turn, session, message)
+                    _step(turn, session, message, self._policy)
             except ProtocolError as error:
-                _step(turn, session, do.AncestryRefused(Problem.of(error)))
+                _step(turn, session, do.AncestryRefused(Problem.of(error)), self._policy)
         else:
             with ledger.refusing():
-                _step(turn, session, message)
+                _step(turn, session, message, self._policy)
 
 
-def _open(turn: Turn, known: Session | None, new: Session) -> None:
+def _open(turn: Turn, known: Session | None, new: Session, policy: Policy) -> None:
     if known and known.action != new.action:
         raise KeyConflict(f"transfer {turn.key} already belongs to operation {known.action}")
     if not known:
         ENDED_TRANSFERS.delete(turn.txn, turn.key)
         ledger.claim(turn, _outputs(turn, new))
-        _step(turn, new, do.Opened())
+        _step(turn, new, do.Opened(), policy)
 
 
-def _step(turn: Turn, session: Session, event: object) -> None:
-    step = MACHINE.advance(session, event, _facts(turn, session))
+def _step(turn: Turn, session: Session, event: object, policy: Policy) -> None:
+    step = MACHINE.advance(session, event, _facts(turn, session, policy))
     for command in step.commands:
-        _carry_out(turn, session, command)
+        _carry_out(turn, session, command, policy)
     if isinstance(step.state.phase, Completed | Failed):
         ledger.unclaim(turn, _outputs(turn, session))
+        if isinstance(session.phase, Finalizing) and session.phase.retries:
+            publishing.unwatch(turn, session.plan)
         turn.retire(step.state)
         ENDED_TRANSFERS.put(turn.txn, turn.key, step.state)
     elif step.state != turn.state:
         turn.become(step.state)
 
 
-def _facts(turn: Turn, session: Session) -> do.Facts:
+def _facts(turn: Turn, session: Session, policy: Policy) -> do.Facts:
     txn, plan = turn.txn, session.plan
     request = ledger.get(txn, session.action).request
     amounts = {coin.outpoint: coin.amount for coin in plan.inputs}
     amounts |= {coin.outpoint: coin.amount for coin in plan.leaves}
+    held = [coin for each in plan.inputs if (coin := VTXOS.get(txn, each.outpoint))]
     return do.Facts(
         turn.key,
         TERMS.need(txn),
         request.watcher(turn.key) if isinstance(request, Watched) else session.watcher,
         inherited=INHERITED.has(txn, session.action),
         retry_set=turn.has_timer(_RETRY),
-        held=tuple(coin.outpoint for coin in plan.inputs if VTXOS.has(txn, coin.outpoint)),
+        held=tuple(coin.vtxo.outpoint for coin in held),
         exited=tuple(at for at in amounts if has_exited(txn, at)),
         exiting=any(JOBS.has(txn, at) for at in amounts),
         tiny=all(is_tiny(txn, amount) for amount in amounts.values()),
+        overdue=any(is_wanted_back(coin, int(turn.now), policy) for coin in held),
+        deserted=any(map(exits_for_expiry, held)),
     )
 
 
-def _carry_out(turn: Turn, session: Session, command: do.Command) -> None:
+def _carry_out(turn: Turn, session: Session, command: do.Command, policy: Policy) -> None:
     txn, id = turn.txn, session.action
     match command:
         case Effect():
@@ -138,6 +145,12 @@ def _carry_out(turn: Turn, session: Session, command: do.Command) -> None:
                 ledger.finish(turn, replace(ledger.get(txn, id), amount=gained))
         case do.Fail(problem, void):
             ledger.fail(turn, ledger.get(txn, id), problem, signatures_void=void)
+        case do.WatchChain(checkpoints):
+            publishing.watch(turn, session.plan, checkpoints)
+        case do.PublishPayment():
+            publishing.publish(turn, session.plan, id, policy)
+        case do.WarnUnpublished(why):
+            publishing.warn_unpublished(turn, why)
         case do.HandBack():
             ledger.hand_back(turn, id)
         case do.HandOver(owner):

@@ -1,4 +1,4 @@
-"""The reaper: ends actions that were left unsigned and unexplained, and frees their coins."""
+"""The reaper: ends unsigned actions that were abandoned, or that hold a coin near its expiry."""
 
 from __future__ import annotations
 
@@ -6,15 +6,21 @@ from dataclasses import replace
 from itertools import islice
 
 from arknode.actors.books import ledger
+from arknode.actors.books.holders import is_unsigned
 from arknode.actors.flow import Rank
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor, Unexpected
-from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Abandon, Stage
+from arknode.actors.runtime.turn import ChildCrashed, Turn
+from arknode.messages.actions import Abandon, Action, Stage
+from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.codec import Record
+from arknode.messages.errors import NotFound
 from arknode.messages.reaper import INTERVAL, REAPER, TIMER, Reap, Scan
 from arknode.messages.runtime import Problem, Started
+from arknode.messages.vtxo import Recall, Tick
 from arknode.messages.wallet import WALLET
+from arknode.storage.backup import INHERITED
+from arknode.storage.coins import VTXOS
 from arknode.storage.reaper import REAPABLE
 
 BATCH = 100
@@ -41,6 +47,8 @@ class Reaper(DurableActor):
                 _rest(turn)
             case Reap(id):
                 self._reap(turn, id)
+            case Recall():
+                _recall(turn, message)
             case _:
                 raise Unexpected(message)
         return None
@@ -56,8 +64,33 @@ class Reaper(DurableActor):
             ledger.cancel(turn, replace(action, problem=problem))
         else:
             ledger.fail(turn, action, problem)
-        if action.owner not in ("", WALLET):
-            turn.call(action.owner, Abandon(id))
+        _tell_owner(turn, action)
+
+
+def _recall(turn: Turn, recall: Recall) -> None:
+    coin = VTXOS.get(turn.txn, recall.outpoint)
+    if not (coin and coin.state == recall.hold and is_unsigned(turn.txn, coin.holder)):
+        return  # It has moved since the coin asked.
+    action = ledger.get(turn.txn, coin.holder)
+    turn.cause = action.id
+    message = f"it had signed nothing, and {recall.outpoint} had to be renewed before its expiry"
+    if action.problem:
+        message += f"; it was held up because {action.problem.message}"
+    inherited = INHERITED.has(turn.txn, action.id)
+    problem = OUTCOME_UNKNOWN if inherited else Problem("coin_expiring", message)
+    ledger.cancel(turn, replace(action, problem=problem))
+    _tell_owner(turn, action)
+    turn.cause = ""
+    # In this turn, or whoever hears of the end could reserve it again before it has asked.
+    ledger.relay(turn, [recall.outpoint], Tick())
+
+
+def _tell_owner(turn: Turn, action: Action) -> None:
+    if action.owner not in ("", WALLET):
+        try:
+            turn.call(action.owner, Abandon(action.id))
+        except (ChildCrashed, NotFound):  # Or a host's actor that this start lacks.
+            turn.tell(action.owner, Abandon(action.id))
 
 
 def _rest(turn: Turn) -> None:

@@ -288,12 +288,12 @@ def _held_deposits(round: Round, facts: Facts) -> list[Utxo]:
 
 
 def _warn_of_expiry(facts: Facts) -> list[Command]:
-    """A coin with a forfeit out never exits unasked, so its owner must hear in time."""
+    """Such a coin is about to exit, or cannot, so its owner must hear in time."""
     outpoints = tuple(
         outpoint
         for outpoint, coin in facts.coins.items()
         if isinstance(coin.state, Forfeiting)
         and urgency(coin.vtxo, facts.expiry_now, facts.policy) is Urgency.CRITICAL
     )
-    message = "coins that wait for a commitment are about to expire: consider an exit"
+    message = "coins that wait for a commitment are about to expire, and need a fee coin to exit"
     return [do.Warn(Problem("stuck_near_expiry", message), outpoints[:100])] if outpoints else []

@@ -131,7 +131,7 @@ def retire(round: Round) -> Step:
 
 
 def engage(round: Round, engaged: bool) -> list[Command]:
-    """Expiry starts no exit under a running batch, and must be free to once it is over."""
+    """Under a running batch, a coin puts its exit off until its last call."""
     return [
         do.TellCoins(outpoints, Engage(package.action, engaged), whole=False)
         for package in round.packages

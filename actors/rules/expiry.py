@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass
 
 from arknode.actors.policy import BLOCK, Policy
-from arknode.messages.coins import Vtxo
+from arknode.messages.coins import Coin, ExitTrigger, Hold, UnilateralExit, Vtxo
 
 
 class Urgency(enum.IntEnum):
@@ -74,3 +74,16 @@ def urgency(vtxo: Vtxo, now: int, policy: Policy) -> Urgency:
 def can_exit_in_time(vtxo: Vtxo, now: int) -> bool:
     """Each transaction of the path needs a block of its own."""
     return now + vtxo.depth * BLOCK < vtxo.expires_at
+
+
+def exits_for_expiry(coin: Coin) -> bool:
+    return isinstance(coin.state, UnilateralExit) and coin.state.trigger is ExitTrigger.EXPIRY
+
+
+def is_wanted_back(coin: Coin, now: int, policy: Policy) -> bool:
+    """It exits from under its holder soon, so one that can still wind up safely should begin."""
+    soon = now + policy.refresh_retry_blocks * BLOCK
+    stuck = isinstance(coin.state, Hold) and now >= coin.state.since + BLOCK
+    return exits_for_expiry(coin) or (
+        stuck and urgency(coin.vtxo, soon, policy) >= Urgency.CRITICAL
+    )

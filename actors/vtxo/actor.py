@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from arknode.actors.books.exits import may_afford_now
+from arknode.actors.books.holders import is_unsigned, spent_for
 from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.policy import BLOCK
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.vtxo.machine import FOR_ANY_COIN, advance, refusal
-from arknode.actors.vtxo.timing import next_wake
+from arknode.actors.vtxo.machine import FOR_ANY_COIN, Facts, advance, refusal
+from arknode.actors.vtxo.timing import as_change_of, next_wake
 from arknode.messages.codec import Record
 from arknode.messages.coins import AUTO, Coin, Expired, Live, Terminal, Vtxo
 from arknode.messages.errors import NotFound
@@ -20,6 +22,7 @@ from arknode.messages.vtxo import (
     WAKE,
     Admit,
     ExitWanted,
+    Recall,
     RefreshWanted,
     Tick,
     VtxoEvent,
@@ -55,11 +58,15 @@ class VtxoActor(PolicyActor):
             OVERDUE.delete(turn.txn, turn.key)
             turn.retire()
             return None
+        facts = Facts()
         if isinstance(message, Tick):
             OVERDUE.delete(turn.txn, turn.key)
+            at = coin.vtxo.outpoint
+            affordable = coin.exit_barred and may_afford_now(turn.txn, at, turn.now, self._policy)
+            facts = Facts(is_unsigned(turn.txn, coin.holder), affordable)
             message = replace(message, late=bool(message.due) and now > message.due + BLOCK)
-        step = advance(coin, message, now, self._policy)
-        acts = isinstance(step.notice, RefreshWanted | ExitWanted)
+        step = advance(coin, message, now, self._policy, facts)
+        acts = isinstance(step.notice, RefreshWanted | Recall | ExitWanted)
         if isinstance(message, Tick) and acts and not self._policy.automatic:
             OVERDUE.put(turn.txn, turn.key)  # The next node that works unprompted wakes it.
             return None
@@ -74,8 +81,11 @@ class VtxoActor(PolicyActor):
             if known.vtxo.lock.in_balance or not vtxo.lock.in_balance:
                 return
             turn.tell(FRAUD, Guard(vtxo.outpoint))  # Its script has turned out to be the wallet's.
-        expired = urgency(vtxo, now, self._policy) is Urgency.EXPIRED
-        self._store(turn, known, Coin(vtxo, Expired() if expired else Live()), now)
+        level = urgency(vtxo, now, self._policy)
+        coin = Coin(vtxo, Expired() if level is Urgency.EXPIRED else Live())
+        if level is Urgency.CRITICAL:
+            coin = as_change_of(coin, spent_for(turn.txn, vtxo))
+        self._store(turn, known, coin, now)
 
     def _store(self, turn: Turn, old: Coin | None, new: Coin, now: int) -> None:
         reindex(turn.txn, old, new)

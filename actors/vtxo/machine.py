@@ -9,10 +9,14 @@ from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.rules.listing import carries_assets
 from arknode.actors.scripts import spend_of
 from arknode.actors.vtxo.timing import (
+    GRACE,
+    can_exit,
+    exit_at,
     give_up_at,
     may_ask,
     must_exit,
-    overstayed,
+    must_recall,
+    noticed,
     redated,
     reminder_at,
     turned_away,
@@ -25,6 +29,7 @@ from arknode.messages.coins import (
     Failed,
     Forfeited,
     Forfeiting,
+    Hold,
     Live,
     PendingForfeit,
     Spending,
@@ -47,6 +52,7 @@ from arknode.messages.vtxo import (
     ForfeitConfirmed,
     ForfeitRequest,
     ForfeitUndone,
+    Recall,
     Redate,
     RefreshWanted,
     Release,
@@ -65,14 +71,28 @@ FOR_ANY_COIN = (Tick, Redate, Amend, SpentElsewhere)
 
 
 @dataclass(frozen=True, slots=True)
+class Facts:
+    """What a coin needs of the books when it wakes."""
+
+    holder_unsigned: bool = False
+    exit_affordable: bool = False
+    """The exit that could not start for want of fee coins may start now."""
+
+
+_NO_FACTS = Facts()
+
+
+@dataclass(frozen=True, slots=True)
 class Step:
     coin: Coin
-    notice: RefreshWanted | ExitWanted | ExpiryNear | None = None
+    notice: RefreshWanted | Recall | ExitWanted | ExpiryNear | None = None
     """For the manager."""
     reply: Forfeit | None = None
 
 
-def advance(coin: Coin, event: VtxoEvent, now: int, policy: Policy) -> Step:
+def advance(
+    coin: Coin, event: VtxoEvent, now: int, policy: Policy, facts: Facts = _NO_FACTS
+) -> Step:
     """Raises `Refused` for an event that the state does not allow."""
 
     def to(state: State | Terminal) -> Step:
@@ -90,7 +110,7 @@ def advance(coin: Coin, event: VtxoEvent, now: int, policy: Policy) -> Step:
         case _, Tick() if not coin.vtxo.lock.in_balance:
             return _remind(coin, now, policy)
         case _, Tick():
-            return _tick(coin, event, now, policy)
+            return _tick(coin, event, now, policy, facts)
         case _, Amend():
             return _amend(coin, event)
         case _, Redate(expires_at):
@@ -122,14 +142,14 @@ def advance(coin: Coin, event: VtxoEvent, now: int, policy: Policy) -> Step:
             return stay
 
         case Live() | Expired(), ForfeitRequest() as request:
-            return _forfeit(coin, request, ())
-        case PendingForfeit(held_by), ForfeitRequest(holder) as request if held_by in (
+            return _forfeit(coin, request, (), now)
+        case PendingForfeit(held_by, since), ForfeitRequest(holder) as request if held_by in (
             holder,
             AUTO,
         ):
-            return _forfeit(coin, request, ())
-        case Forfeiting(_, round, signed), ForfeitRequest() as request if request.round == round:
-            return _forfeit(coin, request, signed)
+            return _forfeit(coin, request, (), since)
+        case Forfeiting(_, round, signed, since), ForfeitRequest() as again if again.round == round:
+            return _forfeit(coin, again, signed, since)
         case Forfeiting() | UnilateralExit() as earlier, ForfeitConfirmed(commitment):
             return to(Forfeited(commitment, earlier))
         case PendingForfeit() as earlier, ForfeitConfirmed(commitment, waived) if expired or waived:
@@ -153,10 +173,6 @@ def advance(coin: Coin, event: VtxoEvent, now: int, policy: Policy) -> Step:
 
         case UnilateralExit(), ForceExit(trigger):
             return Step(coin, ExitWanted(coin.vtxo.outpoint, trigger))
-        case Forfeiting() | PendingForfeit(engaged=True) | Spending(engaged=True), ForceExit(
-            ExitTrigger.EXPIRY
-        ):
-            pass  # The operator may hold a signature that would take the coin once published.
         case Live() | PendingForfeit() | Forfeiting() | Spending(), ForceExit(trigger):
             return _exit(coin, trigger)
         case UnilateralExit(trigger, claim), ExitFailed():
@@ -179,8 +195,12 @@ def refusal(coin: Coin, event: VtxoEvent, expired: bool) -> Refused:
     return Refused(message, "wrong_state")
 
 
-def _tick(coin: Coin, tick: Tick, now: int, policy: Policy) -> Step:
+def _tick(coin: Coin, tick: Tick, now: int, policy: Policy, facts: Facts) -> Step:
     level = urgency(coin.vtxo, now, policy)
+    if level is Urgency.CRITICAL:
+        coin = noticed(coin, now, tick.late)
+    if facts.exit_affordable:
+        coin = replace(coin, exit_barred=False)
     match coin.state:
         case Live() if level is Urgency.EXPIRED:
             return Step(replace(coin, state=Expired()))
@@ -192,13 +212,23 @@ def _tick(coin: Coin, tick: Tick, now: int, policy: Policy) -> Step:
             # A VTXO must survive a wallet that never asks.
             asking = replace(coin, state=PendingForfeit(AUTO, now))
             return Step(asking, RefreshWanted(coin.vtxo.outpoint))
-        case PendingForfeit() | Spending() as claim if level is Urgency.CRITICAL:
-            if not overstayed(coin, claim, now):
-                return Step(coin)
-            if tick.late:  # The node was away, so the holder has not had its chance.
-                return Step(replace(coin, state=replace(claim, since=now)))
-            return _exit(coin, ExitTrigger.EXPIRY)
+        case hold if isinstance(hold, Hold) and level >= Urgency.CRITICAL:
+            return _outrank(coin, hold, now, level, facts)
     return Step(coin)
+
+
+def _outrank(coin: Coin, hold: Hold, now: int, level: Urgency, facts: Facts) -> Step:
+    """The deadline comes before any holder, and a signature that is out does not stop an exit.
+
+    A forfeit counts only with its commitment, and a checkpoint only with its payment. The holder
+    has those paths, and books whichever confirms.
+    """
+    leaves_at = exit_at(coin, hold)
+    is_up = level is Urgency.CRITICAL and now >= leaves_at and can_exit(coin, now)
+    unheeded = is_up and now > max(leaves_at, hold.since) + GRACE
+    if facts.holder_unsigned and not unheeded and (is_up or must_recall(coin, hold, now)):
+        return Step(coin, Recall(coin.vtxo.outpoint, hold))
+    return _exit(coin, ExitTrigger.EXPIRY) if is_up else Step(coin)
 
 
 def _remind(coin: Coin, now: int, policy: Policy) -> Step:
@@ -217,14 +247,15 @@ def _remind(coin: Coin, now: int, policy: Policy) -> Step:
 
 def _exit(coin: Coin, trigger: ExitTrigger) -> Step:
     state = coin.state
-    claimed = isinstance(state, PendingForfeit | Forfeiting | Spending) and state.holder != AUTO
-    exiting = UnilateralExit(trigger, state if claimed else None)  # type: ignore[arg-type]
+    hold = state if isinstance(state, Hold) and state.holder != AUTO else None
+    exiting = UnilateralExit(trigger, hold)
     return Step(replace(coin, state=exiting), ExitWanted(coin.vtxo.outpoint, trigger))
 
 
-def _forfeit(coin: Coin, request: ForfeitRequest, signed: tuple[str, ...]) -> Step:
+def _forfeit(coin: Coin, request: ForfeitRequest, signed: tuple[str, ...], since: int) -> Step:
     psbt = build_forfeit(spend_of(coin.vtxo), request.connector, request.forfeit_script)
-    state = Forfeiting(request.holder, request.round, tuple(dict.fromkeys((*signed, psbt.txid))))
+    forfeits = tuple(dict.fromkeys((*signed, psbt.txid)))
+    state = Forfeiting(request.holder, request.round, forfeits, since)
     return Step(replace(coin, state=state), reply=Forfeit(psbt))
 
 

@@ -1,13 +1,17 @@
-"""When a VTXO asks for a refresh, when it gives up and exits, and when it must next wake."""
+"""A VTXO's deadline: when it asks for a refresh, recalls itself from a holder, exits, and wakes.
+
+No flow keeps a deadline of its own. Whoever holds the coin, these times are what save it.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from arknode.actors.policy import BLOCK, Policy
-from arknode.actors.rules.expiry import Urgency, can_exit_in_time, deadlines, urgency
+from arknode.actors.rules.expiry import Deadlines, Urgency, can_exit_in_time, deadlines, urgency
 from arknode.actors.runtime.retry import backoff
-from arknode.messages.coins import Coin, Expired, Live, PendingForfeit, Spending
+from arknode.messages.coins import Coin, Expired, Forfeiting, Hold, Live, PendingForfeit, Vtxo
 from arknode.messages.vtxo import Release
 
 GRACE = BLOCK
@@ -20,8 +24,12 @@ _RECOVERY = backoff(BLOCK, _SLOWEST_RETRY)
 
 
 def give_up_at(coin: Coin) -> int:
-    """Refreshes get a third of the time that an exit could spare when they began to fail."""
-    vtxo, since = coin.vtxo, coin.unserved_since
+    """When refreshes that keep failing have had their time."""
+    return _patience_ends(coin.vtxo, coin.unserved_since)
+
+
+def _patience_ends(vtxo: Vtxo, since: int) -> int:
+    """Cooperation gets a third of the time that an exit could spare when it began."""
     return since + max(LEAST_PATIENCE, (vtxo.expires_at - vtxo.depth * BLOCK - since) // 3)
 
 
@@ -46,8 +54,10 @@ def redated(coin: Coin, expires_at: int, now: int, policy: Policy) -> Coin:
     """Its waits move with its expiry, so that they too are counted in blocks."""
     vtxo = replace(coin.vtxo, expires_at=max(expires_at, coin.vtxo.created_at), counts_blocks=True)
     shift, state = min(0, vtxo.expires_at - coin.vtxo.expires_at), coin.state
-    if isinstance(state, PendingForfeit | Spending):
+    if isinstance(state, Hold):
         state = replace(state, since=state.since + shift)
+    critical_since, back_at = (at and at + shift for at in (coin.critical_since, coin.back_at))
+    coin = replace(coin, critical_since=critical_since, back_at=back_at)
     if coin.refresh_failed_at:
         after, since = retry_at(coin, now, policy) + shift, coin.unserved_since + shift
         coin = replace(coin, refresh_after=max(1, after), unserved_since=since)
@@ -93,8 +103,48 @@ def must_exit(coin: Coin, now: int, policy: Policy) -> bool:
     return bool(coin.refresh_failures) and hopeless and can_exit(coin, now)
 
 
-def overstayed(coin: Coin, claim: PendingForfeit | Spending, now: int) -> bool:
-    return not claim.engaged and now >= claim.since + GRACE and can_exit(coin, now)
+def noticed(coin: Coin, now: int, late: bool) -> Coin:
+    """A critical coin, on waking. Time that the node spent away is nobody's wasted chance.
+
+    A holder is excused only once, or a node that runs for a moment every hour would never exit.
+    """
+    hold = coin.state if isinstance(coin.state, Hold) else None
+    if late and hold and coin.back_at <= hold.since:
+        return replace(coin, critical_since=now, back_at=now)
+    anew = not coin.critical_since or (late and not hold)
+    return replace(coin, critical_since=now) if anew else coin
+
+
+def as_change_of(coin: Coin, inputs: Iterable[Coin]) -> Coin:
+    """Change expires with its inputs, so one payment after another must not restart the wait."""
+    critical = (each for each in inputs if each.critical_since)
+    first = min(critical, key=lambda each: each.critical_since, default=coin)
+    return replace(
+        coin,
+        refresh_failures=first.refresh_failures,
+        refresh_failed_at=first.refresh_failed_at,
+        unserved_since=first.unserved_since,
+        critical_since=first.critical_since,
+    )
+
+
+def exit_at(coin: Coin, hold: Hold) -> int:
+    """When a critical coin exits from under its holder, whatever that has signed.
+
+    Each holder gets the patience that refreshes get. The last call is for them all together, so
+    it stands however often the coin changes hands, and only a running batch may wait for it.
+    """
+    vtxo = coin.vtxo
+    last_call = _patience_ends(vtxo, _patience_ends(vtxo, coin.critical_since))
+    if isinstance(hold, PendingForfeit) and hold.engaged:
+        return last_call
+    own = _patience_ends(vtxo, max(hold.since, coin.back_at))
+    return max(coin.critical_since + LEAST_PATIENCE, min(own, last_call))
+
+
+def must_recall(coin: Coin, hold: Hold, now: int) -> bool:
+    """Of a holder that has signed nothing. One that took the coin expired costs it nothing."""
+    return hold.since + GRACE <= now and hold.since < coin.vtxo.expires_at and not coin.vtxo.swept
 
 
 def reminder_at(coin: Coin, policy: Policy) -> int | None:
@@ -129,7 +179,18 @@ def next_wake(coin: Coin, now: int, policy: Policy) -> int | None:
             return min(boundary, max(times.refresh_at, retry_at(coin, now, policy)))
         case Expired():
             return retry_at(coin, now, policy) if level is Urgency.EXPIRED else now
-        case PendingForfeit(engaged=False) | Spending(engaged=False) as claim:
-            at = max(times.critical_at, claim.since + GRACE, now)
-            return at if at < times.expires_at and can_exit(coin, at) else None
+        case hold if isinstance(hold, Hold):
+            return _wake_while_held(coin, hold, times, now)
     return None
+
+
+def _wake_while_held(coin: Coin, hold: Hold, times: Deadlines, now: int) -> int | None:
+    """At every block from critical on, since a holder can take back what it had submitted."""
+    if now < times.expires_at and not (coin.critical_since and now >= times.critical_at):
+        return max(times.critical_at, now)
+    next_block = now + BLOCK - (now - hold.since) % BLOCK
+    if now >= times.expires_at:
+        signed = isinstance(hold, Forfeiting) or hold.engaged
+        return next_block if not signed and must_recall(coin, hold, now + GRACE) else None
+    leaves_at = max(now + 1, exit_at(coin, hold))
+    return min(next_block, leaves_at) if can_exit(coin, leaves_at) else next_block

@@ -14,11 +14,13 @@ from arknode.actors.ports import ArkCode
 from arknode.actors.runtime.actor import Unexpected
 from arknode.messages import transfer as t
 from arknode.messages.actions import Abandon, Resume, Stage
+from arknode.messages.chain import Block
 from arknode.messages.codec import decode, encode
 from arknode.messages.coins import KeyRef, Lock, Provenance, Purpose
 from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.round import Input, Output
 from arknode.messages.runtime import Answer, Effect, EffectFailed, Problem
+from arknode.messages.scanner import Fate, TxNews
 from arknode.messages.vtxo import ReserveForfeit
 from arknode.messages.wallet import Commit
 from arknode.protocol import schnorr
@@ -92,6 +94,7 @@ EVENTS = [
     *(COSIGNED, SIGNED, BY_PEER, ON_CHAIN, t.Finalized(), t.Outspent(NO), do.AncestryRefused(NO)),
     *(t.Outcome(None), t.Outcome(Provenance({}, {})), t.Stranded(NO, (OWN_AT,))),
     *(EffectFailed(t.Inquire(PLAN), problem) for problem in (NO, OUTAGE)),
+    *(TxNews(tx.txid, Fate.CONFIRMED, Block(1, "", 0)) for tx in (BUILT, *BUILT.checkpoints)),
 ]
 CALM = do.Facts(BUILT.txid, TERMS, held=(OWN_AT,))
 FACTS = [CALM, replace(CALM, exited=(OWN_AT,)), replace(CALM, tiny=True, inherited=True)]
@@ -107,6 +110,7 @@ Abandon          F    !     !    !     !     !     !  !
 Resume           .    +     .    +     +     +     .  .
 RetryNow         .    +     .    +     +     +     .  .
 Answer           .    .     SF   .     .     .     .  .
+TxNews           .    .     .    .     .     +D    .  .
 Declined         .    +TF   .    .     .     .     .  .
 NotTaken         .    +F    .    .     .     .     .  .
 Cosigned         .    A     .    .     .     .     .  .
@@ -186,7 +190,8 @@ def test_accepted_transfer_fails_only_once_its_signatures_are_void(steps):
 @pytest.mark.rule("G2")
 def test_running_transfer_always_has_an_effect_or_a_timer_to_wake_it(steps):
     for _, event, step in steps:
-        acted = step and step.commands and event != Resume(False)
+        unprompted = event == Resume(False) or isinstance(event, TxNews)  # What was set still is.
+        acted = step and step.commands and not unprompted
         if acted and isinstance(step.state.phase, t.Submitting | t.Accepted):
             last = [each for each in step.commands if isinstance(each, Effect | do.SetRetry)][-1]
             assert isinstance(last, Effect) or last.delay

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from arknode.actors.policy import BLOCK, Policy
-from arknode.actors.vtxo.machine import advance
+from arknode.actors.vtxo.machine import Facts, advance
 from arknode.actors.vtxo.timing import next_wake
 from arknode.messages import coins as s
 from arknode.messages import vtxo as e
@@ -60,7 +60,7 @@ EVENTS = {
 TABLE = """
 event           Live        Pending    Forfeiting Spending  Exit       Expired     Terminal
 due             Pending+ask -          -          -         -          Live        -
-critical        Exit+exit   Exit+exit  -          Exit+exit -          Live        -
+critical        Exit+exit   Exit+exit  Exit+exit  Exit+exit -          Live        -
 expired         Expired     -          -          -         -          Pending+ask -
 reserve_forfeit Pending     -          -          no        no         Pending     no
 rival_forfeit   Pending     no         no         no        no         Pending     no
@@ -98,7 +98,7 @@ def just_failed(now):
 def test_every_state_meets_every_event(state, event, expected):
     usual = EXPIRED if state == "Expired" else FRESH
     now = {"due": DUE, "critical": CRITICAL, "expired": EXPIRED}.get(event, usual)
-    history = just_failed(now) if event == "critical" else {}
+    history = {**just_failed(now), "critical_since": now - BLOCK} if event == "critical" else {}
     try:
         after = step(STATES[state], EVENTS[event], now, **history)
     except Refused:
@@ -130,15 +130,45 @@ def test_repeated_request_gets_the_same_forfeit_and_each_one_is_remembered():
     assert other.coin.state.forfeits == (first.reply.psbt.txid, other.reply.psbt.txid)
 
 
+def wake_until_it_acts(coin, now, unsigned=False):
+    """By its own timer alone. Gives the blocks that it then has left, and what it asks for."""
+    while True:
+        now = next_wake(coin, now, Policy())
+        after = advance(coin, e.Tick(), now, Policy(), Facts(unsigned))
+        if after.notice:
+            return (EXPIRED - now) // BLOCK, after
+        coin = after.coin
+
+
 @pytest.mark.rule("V8", "V13")
 @pytest.mark.parametrize(
-    "state", [FORFEITING, s.PendingForfeit("me", 0, True), s.Spending("me", 0, True)]
+    ("state", "left"),
+    [
+        (FORFEITING, 35),
+        (s.Spending("me", 0, True), 35),
+        (s.PendingForfeit("me", 0, True), 17),  # A running batch gets until the last call.
+        (s.Spending("me", before_expiry(35), True), 24),  # A third of what it could spare.
+    ],
 )
-def test_expiry_starts_no_exit_while_the_operator_is_at_work_on_the_coin(state):
-    assert step(state, e.Tick(), CRITICAL, **just_failed(CRITICAL)).coin.state == state
-    with pytest.raises(FundsLocked):
-        step(state, e.ForceExit(EXPIRY), CRITICAL)
-    assert step(state, e.ForceExit(FRAUD)).coin.state == s.UnilateralExit(FRAUD, state)
+def test_coin_exits_in_time_whatever_its_holder_has_signed(state, left):
+    blocks, after = wake_until_it_acts(s.Coin(vtxo(), state), FRESH)
+    assert (blocks, after.coin.state) == (left, s.UnilateralExit(EXPIRY, state))
+
+
+@pytest.mark.rule("V8", "O2")
+def test_holder_that_has_signed_nothing_is_recalled_and_left_behind_if_that_goes_unheeded():
+    state = STATES["Spending"]
+    blocks, after = wake_until_it_acts(s.Coin(vtxo(), state), FRESH, unsigned=True)
+    assert (blocks, after.notice) == (36, e.Recall(vtxo().outpoint, state))
+    later = advance(after.coin, e.Tick(), before_expiry(34), Policy(), Facts(True))
+    assert later.notice == e.ExitWanted(vtxo().outpoint, EXPIRY)
+
+
+@pytest.mark.rule("V8")
+def test_changing_hands_does_not_put_off_the_last_call():
+    now = before_expiry(17)
+    after = step(s.Spending("new", now, True), e.Tick(), now, critical_since=before_expiry(36))
+    assert after.notice == e.ExitWanted(vtxo().outpoint, EXPIRY)
 
 
 @pytest.mark.rule("V13")
@@ -169,10 +199,11 @@ def test_automatic_exit_that_could_not_start_is_not_tried_again():
 
 
 @pytest.mark.rule("V13")
-def test_holder_gets_its_chance_after_the_node_was_away():
-    after = step(STATES["Pending"], e.Tick(late=True), CRITICAL)
-    assert after.coin.state == s.PendingForfeit("me", CRITICAL)
-    assert next_wake(after.coin, CRITICAL, Policy()) == CRITICAL + BLOCK
+def test_holder_gets_its_chance_after_the_node_was_away_but_only_once():
+    back = step(FORFEITING, e.Tick(late=True), CRITICAL)
+    assert (back.coin.state, back.notice) == (FORFEITING, None)
+    assert wake_until_it_acts(back.coin, CRITICAL)[0] == 14
+    assert advance(back.coin, e.Tick(late=True), before_expiry(12), Policy()).notice
 
 
 @pytest.mark.rule("V4")
