@@ -8,8 +8,11 @@ from arknode.actors.books.findings import Finding, compare
 from arknode.actors.flow import Flow
 from arknode.actors.onchain import effects
 from arknode.actors.onchain.actor import Onchain
+from arknode.actors.rules.mirroring import Stake, pays
 from arknode.messages.actions import Action
-from arknode.messages.onchain import ONCHAIN, Phase
+from arknode.messages.onchain import ONCHAIN, Phase, SendAll
+from arknode.messages.runtime import Job
+from arknode.protocol.tx import Tx
 from arknode.storage import onchain
 from arknode.storage.txn import View
 
@@ -24,6 +27,16 @@ def _will_book(view: View, txid: str) -> bool:
     return spend is not None and spend.phase is not Phase.DROPPED
 
 
+def _stake(view: View, job: Job) -> Stake | None:
+    """Only a payment's first way out counts: an exit may be waiting for a repeat or a bump."""
+    for raw in job.effect.txs if isinstance(job.effect, SendAll) else ():
+        spend = onchain.spend_with(view, Tx.parse(raw).txid)
+        is_new = spend and not (spend.promoted or spend.versions or spend.order.lifts)
+        if spend and is_new and pays(view, spend.action):
+            return Stake.PAYMENT
+    return None
+
+
 def check_spends(view: View) -> Iterator[Finding]:
     spends = list(onchain.SPENDS.values(view))
     yield from compare(view, onchain.IN_PHASE, {f"{s.phase} {s.action}": "" for s in spends})
@@ -35,5 +48,6 @@ FLOW = Flow(
     handlers=effects.handlers,
     knows={ONCHAIN: _knows},
     will_book=_will_book,
+    stake=_stake,
     checks=(check_spends,),
 )

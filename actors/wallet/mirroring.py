@@ -12,6 +12,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import paying
 from arknode.actors.wallet.postponing import timer_of
 from arknode.messages.actions import Action, Stage
+from arknode.messages.bump import Bump
 from arknode.messages.errors import Refused
 from arknode.messages.mirror import MIRROR_BEHIND
 from arknode.messages.wallet import WALLET, Request, Route, Send, WaitOver
@@ -26,7 +27,7 @@ def can_wait(request: object) -> bool:
 
 def check(turn: Turn, request: Request) -> None:
     """Refuse a payment that could only wait with its coins locked."""
-    pays = request.KIND not in PAYS_NOBODY
+    pays = request.KIND not in PAYS_NOBODY and not isinstance(request, Bump)
     if pays and not can_wait(request) and (problem := holds_payments(turn.txn, turn.now)):
         raise Refused(f"{problem.message}. Nothing was changed", problem.code)
 

@@ -37,7 +37,9 @@ def test_failed_mail_and_failed_effects_are_tried_again(rig, seconds, restarts):
 
     working, rig.handlers[Persist] = rig.handlers[Persist], unreachable
     rig.broken.add("letter")
-    rig.ask("toy/a", lambda turn: turn.effect(Persist("effect")) or turn.tell("toy/b", Note("letter")))
+    rig.ask(
+        "toy/a", lambda turn: turn.effect(Persist("effect")) or turn.tell("toy/b", Note("letter"))
+    )
     rig.run_effects()
     rig.settle()
     rig.broken.clear()
