@@ -35,7 +35,8 @@ def begin_run(txn: Txn, path: str, waits: bool, run: str, now: float) -> MirrorS
         state = replace(state, held=old.held, behind_since=old.behind_since, size=old.size)
     if (old.boot + 1, old.format) != (boot, format):
         # A start with no mirror, or a migration, has changed rows that no journal names.
-        state = replace(state, journal_after=old.version + 1)
+        since = old.behind_since or old.at
+        state = replace(state, journal_after=old.version + 1, behind_since=since)
     return state
 
 
@@ -87,6 +88,11 @@ def is_on(view: View, state: MirrorState) -> bool:
 
 def lag(state: MirrorState, now: float) -> float:
     return max(0.0, now - state.behind_since) if state.behind_since else 0.0
+
+
+def has_all_until(view: View, moment: float) -> bool:
+    state = MIRROR.get(view)
+    return bool(state and state.held and not 0 < state.behind_since <= moment)
 
 
 def late_at(state: MirrorState, patience: float) -> float:

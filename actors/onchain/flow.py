@@ -8,7 +8,7 @@ from arknode.actors.books.findings import Finding, compare
 from arknode.actors.flow import Flow
 from arknode.actors.onchain import effects
 from arknode.actors.onchain.actor import Onchain
-from arknode.actors.rules.mirroring import Stake, pays
+from arknode.actors.rules.mirroring import Stake, has_key, pays
 from arknode.messages.actions import Action
 from arknode.messages.onchain import ONCHAIN, Phase, SendAll
 from arknode.messages.runtime import Job
@@ -31,8 +31,9 @@ def _stake(view: View, job: Job) -> Stake | None:
     """Only a payment's first way out counts: an exit may be waiting for a repeat or a bump."""
     for raw in job.effect.txs if isinstance(job.effect, SendAll) else ():
         spend = onchain.spend_with(view, Tx.parse(raw).txid)
-        is_new = spend and not (spend.promoted or spend.versions or spend.order.lifts)
-        if spend and is_new and pays(view, spend.action):
+        if spend is None or spend.promoted or spend.order.lifts or not pays(view, spend.action):
+            continue
+        if not (spend.versions and has_key(view, spend.action)):
             return Stake.PAYMENT
     return None
 

@@ -8,7 +8,7 @@ from arknode.actors.rules.kinds import PAYS_NOBODY
 from arknode.messages.mirror import MIRROR_BEHIND
 from arknode.messages.runtime import Problem
 from arknode.storage.actions import ACTIONS
-from arknode.storage.mirror import mirror_problem, payments_wait
+from arknode.storage.mirror import has_all_until, mirror_problem, payments_wait
 from arknode.storage.txn import View
 
 RETRY_SECONDS = 5
@@ -25,6 +25,11 @@ class Stake(enum.Enum):
 
 def pays(view: View, action: str) -> bool:
     return ACTIONS.need(view, action).kind not in PAYS_NOBODY
+
+
+def has_key(view: View, action: str) -> bool:
+    """Whether the mirror has heard of the operation. Its time is kept in whole seconds."""
+    return has_all_until(view, ACTIONS.need(view, action).created_at + 1)
 
 
 def behind(cause: Problem) -> Problem:
