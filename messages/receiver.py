@@ -31,6 +31,8 @@ class Receiving(Record):
     """When the wallet was last told to read the operator's terms."""
     extending: bool = False
     """New scripts are on their way to the stream, so later ones wait and go together."""
+    brief: bool = False
+    """Nobody waits for the next pass, and the stream should have told of all that it can find."""
 
 
 @record("receiver.incoming")
@@ -112,6 +114,8 @@ class ListChanges(IndexerEffect):
 
     since: int
     started_at: int
+    brief: bool = False
+    """Ask about only the next few scripts, in a round that goes on from one such to the next."""
 
 
 @record("receiver.hints")
@@ -123,6 +127,8 @@ class Hints(Record):
 class Listed(Record):
     since: int
     started_at: int
+    whole: bool = True
+    """Every script has been asked about since `started_at`."""
 
 
 @record("receiver.check")

@@ -99,6 +99,7 @@ def fix(turn: Turn, action: Action, spend: Spend, tx: Tx, utxos: Sequence[Utxo])
         for vout, output in enumerate(tx.outputs)
         if (found := scripts.find_own(turn.txn, output.script))
         and found.lock.purpose is not Purpose.VTXO
+        and not found.label  # That is a customer's, so it is booked as a deposit.
     )
     ledger.claim(turn, (utxo.outpoint for utxo in own))
     spent = sum(utxo.amount for utxo in utxos)

@@ -88,8 +88,9 @@ class Receiver(PassActor[Receiving]):
         tip = TIP.get(turn.txn)  # Our own clock may be ahead, and the cursor must never be.
         started_at = min(int(turn.now), tip.header.block.time) if tip else 0
         full = state.wants_full or not 0 <= turn.now - state.full_at < FULL_PASS_SECONDS
-        turn.effect(ListChanges(0 if full else max(0, state.cursor), started_at))
-        self.update(turn, wants_full=False)
+        brief = state.brief and not state.wants_full
+        turn.effect(ListChanges(0 if full else max(0, state.cursor), started_at, brief))
+        self.update(turn, wants_full=False, brief=False)
 
     def _hear(self, turn: Turn, state: Receiving, message: Record) -> None:
         if isinstance(message, EffectFailed) and isinstance(message.effect, Extend):
@@ -98,7 +99,8 @@ class Receiver(PassActor[Receiving]):
             case Started():
                 full = state.wants_full or state.progress.busy
                 self.update(turn, checking=False, listening=False, reconnects=0, wants_full=full)
-                self.update(turn, extending=False)
+                # A whole pass follows once the stream is open, or at the next poll if it is not.
+                self.update(turn, extending=False, brief=self._listens)
                 if self._listens or state.progress.busy:
                     self.restart_pass(turn)
                 self._subscribe(turn)
@@ -125,6 +127,8 @@ class Receiver(PassActor[Receiving]):
                 reconnects = state.reconnects + (not told)
                 turn.set_timer("resubscribe", told or RECONNECT.delay(reconnects), Resubscribe())
                 self.update(turn, listening=False, reconnects=reconnects)
+            case Listed(whole=False):
+                self._rest(turn, None)
             case Listed(since, started_at):
                 full_at = state.full_at if since else int(turn.now)
                 if full_at >= state.full_at + FULL_PASS_SECONDS:
@@ -146,7 +150,7 @@ class Receiver(PassActor[Receiving]):
                 inbox.claim_ended(turn, message)
             case Poll():
                 if state.listening:  # It has lasted from one poll to the next.
-                    self.update(turn, reconnects=0)
+                    self.update(turn, reconnects=0, brief=not state.progress.busy)
                 if self._listens:
                     self.want_pass(turn)
             case CheckDue() | StreamNews() | EffectFailed(Subscribe() | Extend()):

@@ -60,6 +60,7 @@ class _Calls:
         self._subscription = 0
         self._stream: ScriptStream | None = None
         self._pass: _Pass | None = None
+        self._round: _Pass | None = None
 
     def subscribe(self, effect: Subscribe, emit: Emit) -> None:
         with self._lock:
@@ -83,8 +84,10 @@ class _Calls:
 
     def list_changes(self, effect: ListChanges, emit: Emit) -> Listed:
         """A rate limit may allow fewer requests than one pass takes, so a pass is resumed."""
+        if effect.brief:
+            return self._list_next(effect, emit)
         now, under_way = self._env.clock(), self._pass
-        self._pass = None
+        self._pass = self._round = None
         if not (under_way and under_way.since == effect.since and now < under_way.stale_at):
             under_way = _Pass(effect.since, effect.started_at, self._scripts())
         try:
@@ -97,6 +100,18 @@ class _Calls:
             raise
         _hint(under_way.found, emit)
         return Listed(effect.since, under_way.started_at)
+
+    def _list_next(self, effect: ListChanges, emit: Emit) -> Listed:
+        """Polls of many addresses must not use up the requests that payments need."""
+        if self._round is None or self._round.since != effect.since:
+            self._round = _Pass(effect.since, effect.started_at, self._scripts())
+        left, started_at = self._round.scripts, self._round.started_at
+        step = left[:SCRIPTS_PER_STEP]
+        _hint(self._env.operator.vtxos_on(step, effect.since, self._is_news), emit)
+        del left[:SCRIPTS_PER_STEP]
+        if not left:
+            self._round = None
+        return Listed(effect.since, started_at, whole=not left)
 
     def _is_news(self, vtxo: IndexedVtxo) -> bool:
         with self._env.store.read() as view:

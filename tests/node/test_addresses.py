@@ -3,9 +3,12 @@
 import pytest
 
 from arknode import InvalidInput, Policy, host
+from arknode.actors.oor import receiving
+from arknode.adapters.arkade import parse
 from arknode.adapters.transport import Request
 from arknode.protocol.address import onchain_script
 from arknode.storage.addresses import ALL_IN_ORDER, IN_ORDER
+from tests.books import assert_at_rest
 from tests.scenes import restored
 
 
@@ -115,6 +118,32 @@ def test_burst_of_addresses_is_subscribed_in_a_few_requests(world, alice):
     alice.send(bob.addresses(kind="ark")[-1].address, 1_000).result()
     world.settle()
     assert (bob.balance().total, world.now) == (1_000, started)
+
+
+def test_polls_go_round_the_addresses_and_find_what_the_stream_missed(
+    world, alice, bob, monkeypatch
+):
+    def note(request):
+        if isinstance(request, Request):
+            asked.append(sum(name == "scripts" for name, _ in request.query))
+
+    monkeypatch.setattr(receiving, "SCRIPTS_PER_STEP", 10)
+    monkeypatch.setattr(parse, "script_activity", lambda frame: ())
+    made, asked = bob.new_addresses(29), []
+    alice.grant(50_000)
+    alice.send([(each.address, 1_000) for each in made]).result()
+    bob.process.intercept = note
+    world.run(3 * Policy().indexer_poll_seconds + 1)
+    assert (bob.balance().total, list(filter(None, asked))) == (29_000, [10, 10, 10])
+
+
+def test_our_own_onchain_payment_to_a_labelled_address_is_a_receipt(world, bob):
+    bob.deposit(50_000, onchain=True)
+    bob.spend_onchain(bob.receive("c", boarding=True), 9_000, fee_rate=2).result()
+    world.chain.mine(6)
+    bob.sync()
+    assert [it.kind for it in bob.events() if it.label == "c"] == ["deposited", "settled"]
+    assert_at_rest(bob)
 
 
 def test_default_restore_looks_far_and_a_wallet_names_the_gap_that_goes_further(world, alice, bob):
