@@ -36,6 +36,8 @@ class Integrity:
         """The first that was found. Nothing is written after it."""
         self.flipped: set[bytes] = set()
         """Keys of rows with one flipped bit, which read right and are yet to be written again."""
+        self.long_rows: set[bytes] = set()
+        """Keys that have passed their checksum, and whose values are too long to read for that."""
         self._note = file.with_name(NOTE)
         self._file = file.open("rb", buffering=0)
         self._lock = threading.RLock()

@@ -10,7 +10,7 @@ import lmdb
 
 from arknode.messages.codec import Record, encode, recall
 from arknode.messages.errors import InvalidInput
-from arknode.storage.checksum import SOUND, TRAILER, Damaged, seal
+from arknode.storage.checksum import SOUND, TRAILER, Damaged, name_of, seal
 from arknode.storage.integrity import Integrity
 
 V = TypeVar("V", bound=Record)
@@ -20,6 +20,7 @@ TxnError = lmdb.Error
 
 MAX_KEY = 511
 _PAGE = 64
+_LONG, _MAX_LONG_ROWS = 4096, 1024
 
 
 class View:
@@ -36,6 +37,7 @@ class View:
             self._clear(key)
         stored: bytes | None = self._txn.get(key)
         if stored is None:
+            self._check_absent(key)
             return None
         if self._sealed and crc32(stored, crc32(key)) == SOUND:  # `_plain`, less a call.
             return stored[:-TRAILER]
@@ -67,8 +69,9 @@ class View:
         if clear:
             clear(prefix)
         with self._txn.cursor() as cursor:
-            for key in cursor.iternext(values=False) if cursor.set_range(prefix) else ():
+            for key in cursor.iternext(values=False) if self._seek(cursor, prefix) else ():
                 if not key.startswith(prefix):
+                    self._vouch(cursor)
                     break
                 if clear:
                     clear(key)
@@ -82,10 +85,13 @@ class View:
         if clear := self._clear:
             clear(position)
         with self._txn.cursor() as cursor:
-            found = cursor.set_range(position)
+            found = self._seek(cursor, position)
             if reverse:
                 found = cursor.prev() if found else cursor.last()
-            while found and (key := cursor.key()).startswith(prefix):
+            while found:
+                if not (key := cursor.key()).startswith(prefix):
+                    self._vouch(cursor)
+                    break
                 page.append((key, self._plain(key, cursor.value())))
                 if len(page) == size:
                     break
@@ -93,6 +99,38 @@ class View:
                     clear(key)
                 found = cursor.prev() if reverse else cursor.next()
         return page
+
+    def _check_absent(self, key: bytes) -> None:
+        cursor = self._txn.cursor()
+        if self._seek(cursor, key):
+            self._vouch(cursor)
+        cursor.close()
+
+    def _seek(self, cursor: Any, key: bytes) -> bool:
+        """To the first row from this key on, for the caller to check; the one before is checked.
+
+        A search that a damaged key has misled ends beside that key, or between the wrong rows.
+        """
+        found: bool = cursor.set_range(key)
+        is_right = not found or cursor.key() >= key
+        if cursor.prev() if found else cursor.last():
+            is_right = self._vouch(cursor) < key and is_right
+            cursor.next()
+        elif found:
+            cursor.first()
+        if not is_right:
+            raise self._integrity.found(Damaged(f"the keys near {name_of(key)} are out of order"))
+        return found
+
+    def _vouch(self, cursor: Any) -> bytes:
+        """The key under the cursor, once its checksum holds. A long value is read only once."""
+        key: bytes = cursor.key()
+        long_rows = self._integrity.long_rows
+        if key not in long_rows and len(self._plain(key, cursor.value())) > _LONG:
+            if len(long_rows) > _MAX_LONG_ROWS:
+                long_rows.clear()
+            long_rows.add(key)
+        return key
 
     def _plain(self, key: bytes, stored: bytes) -> bytes:
         if not self._sealed:
@@ -136,7 +174,9 @@ class Txn(View):
         except TxnError as error:
             self.ruin = self.ruin or error
             raise
-        if old is not None:
+        if old is None:
+            self._check_absent(key)
+        else:
             self.undo.append((key, self._plain(key, old)))
         return old is not None
 

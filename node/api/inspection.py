@@ -28,7 +28,11 @@ class Inspection:
         self._link = link
         self._closed = False
         self._closing = threading.RLock()
-        self._has_wallet = link.holds(SYSTEM.is_empty)
+        try:
+            self._has_wallet = link.holds(SYSTEM.is_empty)
+        except BaseException:
+            link.close()
+            raise
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("arknode."):

@@ -212,3 +212,14 @@ def test_forked_child_is_refused_at_once_and_its_exit_harms_nothing(carol):
     command = [sys.executable, "-c", FORKING, carol.directory]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
     assert done.stdout.split() == [*["True"] * 6, "0", "True", "True", "True"], done.stderr
+
+
+def test_wallet_opens_in_the_same_process_once_its_file_is_put_back(wallet):
+    data = (wallet / "store" / DATA_FILE).read_bytes()
+    for page in range(len(data) // PAGE):
+        put_in_place(wallet / "store", zeroed(data, page))
+        with opened(Reader.of, wallet):
+            pass
+        (wallet / "store" / DATA_FILE).write_bytes(data)
+        with Reader.of(wallet) as reader:
+            assert reader._link.store.damage() is None

@@ -178,6 +178,23 @@ def test_row_whose_key_flipped_is_not_taken_for_absent(store, sample):
     assert answer(read, store, lambda view: view.get(key)) == REPORTED
 
 
+def test_key_that_flips_after_its_page_was_checked_changes_no_answer(tmp_path, sample):
+    data, rows = sample
+    rng, file = random.Random(3), tmp_path / DATA_FILE
+    for key in rng.sample(list(rows), 12):
+        put_in_place(tmp_path, data)
+        with contextlib.closing(Store.open(tmp_path)) as store:
+            store.verify()
+            replaced(tmp_path, key, flipped(key, rng.randrange(8 * 8)))
+            assert file.read_bytes() != data
+            store._integrity.found = lambda error: error  # Each read must notice by itself.
+            for other, value in rows.items():
+                allowed = (REPORTED,) if other == key else (value, REPORTED)
+                assert answer(read, store, lambda view, at=other: view.get(at)) in allowed
+            assert answer(read, store, lambda view: view.count(b"row/")) in (len(rows), REPORTED)
+            assert answer(read, store, lambda view: list(view.scan(b"row/"))) == REPORTED
+
+
 def test_opening_and_one_read_touch_few_pages(tmp_path, sample, monkeypatch):
     touched, page = [], pages.Snapshot._page
     monkeypatch.setattr(pages.Snapshot, "_page", lambda *a: touched.append(a[1]) or page(*a))
