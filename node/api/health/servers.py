@@ -80,5 +80,5 @@ def _unlearnt(view: View, policy: Policy) -> Iterator[Alert]:
     if (problem := UNLEARNT.get(view, FEE_TOPIC)) and policy.fallback_fee_rate:
         yield Alert(Level.NOTICE, "no_fee_rate", problem.message)
     elif problem:
-        text = f"{problem.message}. Until then no automatic exit can save a coin"
+        text = f"{problem.message}. Until then payouts wait, and an automatic exit guesses"
         yield Alert(Level.WARNING, "no_fee_rate", text)
