@@ -8,6 +8,7 @@ from dataclasses import replace
 from arknode.actors.books import ledger, utxos, watches
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Stage
+from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.chain import Block
 from arknode.messages.coins import Utxo
 from arknode.messages.errors import Refused
@@ -15,6 +16,7 @@ from arknode.messages.onchain import AWAITS_PSBT, FOREIGN, ONCHAIN, Phase, Spend
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import WALLET, Returned
+from arknode.storage.backup import INHERITED
 from arknode.storage.onchain import SPENDS, put_spend, remove_spend
 from arknode.storage.txn import View
 
@@ -133,7 +135,9 @@ def _undo(turn: Turn, spend: Spend, problem: Problem, dead: bool) -> None:
         action = replace(ledger.reopen(turn, action, ""), raw_tx=b"")
         if action.stage is Stage.PREPARED:  # Its PSBT is out, so its key must not pay again.
             action = replace(action, stage=Stage.SUBMITTED)
-        ledger.fail(turn, action, problem, signatures_void=True)
+        # A backup knows of no later replacement, so what beat this one may have paid as well.
+        why = OUTCOME_UNKNOWN if INHERITED.has(txn, action.id) and spend.tries else problem
+        ledger.fail(turn, action, why, signatures_void=True)
     close(turn, spend, problem)
     if dead or spend.phase in (Phase.PRICING, Phase.SIGNING):
         forget(turn, spend)

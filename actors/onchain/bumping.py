@@ -57,10 +57,8 @@ def subject(view: View, action: Action) -> str:
     if own:
         message = f"a deposit for boarding cannot be spent yet, so only its sender can bump {txid}"
         raise Refused(message, CANNOT)
-    if action.status is Status.SUCCESSFUL:
-        raise Refused(f"{name} has succeeded, and has no fee that we can raise", "too_late")
-    message = f"{name} has no transaction that this wallet made, or that pays its on-chain address"
-    raise Refused(f"{message}: only the sender or a payee can raise that fee", CANNOT)
+    message = f"{name} has no unconfirmed transaction that is ours, or pays our on-chain address"
+    raise Refused(f"{message}: only the sender or a payee can raise a fee", CANNOT)
 
 
 def by_hand(turn: Turn, blank: Action, request: Bump, policy: Policy) -> Action:

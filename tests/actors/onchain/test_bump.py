@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from arknode import FeeTooHigh, FundsLocked, InsufficientFunds, NotRunning, Refused
+from arknode import FeeTooHigh, FundsLocked, InsufficientFunds, NotRunning, Policy, Refused
 from arknode.adapters.transport import Reply
 from arknode.messages.coins import Purpose
 from arknode.protocol.tx import Tx
@@ -24,6 +24,7 @@ from tests.books import (
     outside_address,
     paid_onchain,
 )
+from tests.node.test_backup import restored
 
 
 def stuck(world, node, amount=40_000, payee=PAYEE, **options):
@@ -266,3 +267,61 @@ def test_a_restart_at_any_commit_pays_once(world):
 
     assert crash_at_every_commit(scene, flow, check) > 10
     settle(world, node)
+
+
+def test_a_parent_that_a_full_mempool_dropped_goes_back_with_its_child(world, alice):
+    fund(alice, 100_000)
+    first, second = stuck(world, alice), stuck(world, alice, 10_000, outside_address(2))
+    world.chain.evict(first.txid)
+    full = Reply(400, b'sendrawtransaction RPC error: {"message":"mempool min fee not met"}')
+    alice.process.intercept = lambda seen: (
+        full if getattr(seen, "path", "").endswith("/tx") else None
+    )
+    world.run(70)
+    assert world.chain.mempool() == []
+    alice.bump(first)
+    assert mempool_rate(world) == 5
+    settle(world, alice)
+    assert first.status == second.status == "successful"
+
+
+def test_a_child_does_not_make_a_deposit_count_sooner(world):
+    node = world.wallet("careful", policy=Policy(deposit_confirmations=3))
+    deposit, _ = incoming(world, node)
+    child = node.bump(deposit.id)
+    mine(node)
+    mine(node)
+    assert (child.status, node.operation(deposit.id).status) == ("successful", "pending")
+    mine(node)
+    assert node.operation(deposit.id).status == "successful"
+
+
+def test_a_return_is_replaced_and_an_offboard_takes_a_child_only_if_it_pays_us(world, alice):
+    (deposit,) = fund(alice, 30_000)
+    coins = alice.grant(100_000, 100_000)
+    refund = alice.return_deposit(deposit, PAYEE)
+    theirs = alice.offboard(outside_address(2), vtxos=coins[:1])
+    theirs.wait()
+    alice.sync()
+    with pytest.raises(Refused, match="only the sender or a payee"):
+        alice.bump(theirs)
+    ours = alice.offboard(alice.address(onchain=True), vtxos=coins[1:])
+    ours.wait()
+    assert alice.bump(refund, fee_rate=20).id == refund.id
+    assert raw(alice.bump(ours, fee_rate=20)).inputs[0].outpoint.txid == ours.txid
+    world.chain.fee_rate = 1
+    settle(world, alice)
+    assert paid_onchain(world, PAYEE) == 30_000 - refund.result(0).fee
+
+
+def test_a_backup_from_before_the_bump_does_not_call_the_payment_unpaid(world, alice):
+    fund(alice, 100_000)
+    operation = stuck(world, alice)
+    alice.backup(world.directory / "copy")
+    alice.bump(operation)
+    mine(alice, 7)
+    copy = restored(world, alice)
+    mine(copy, 2)
+    assert copy.operation(operation.id).movement.problem.code == "outcome_unknown"
+    assert paid_onchain(world, PAYEE) == 40_000
+    assert copy.balance().onchain == paid_onchain(world, copy.address(onchain=True))

@@ -25,7 +25,10 @@ def test_key_in_then_out_by_psbt_and_by_sweep(new_user, tmp_path):
     (tmp_path / "signed").write_text(signed_elsewhere(staged["psbt"]))
     assert user.json("submit-psbt", tmp_path / "signed")["txid"] == staged["txid"]
 
+    assert user.error("bump", "nonsense")["code"] == "not_found"
+
     unsent = user.json("sweep", PAYEE, "--psbt")
+    assert user.error("bump", unsent["id"], "--fee-rate", 9)["code"] == "unsigned"
     assert user.json("reject", unsent["id"])["status"] == "failed"
     assert user.json("sweep", PAYEE, "--broadcast", "later")["raw_tx"]
     until(lambda: user.json("sync")["pending"] == 0)
