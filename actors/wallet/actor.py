@@ -15,6 +15,7 @@ from arknode.actors.wallet import (
     operations,
     packaging,
     paying,
+    recovering,
     renewing,
     retrying,
     terms,
@@ -96,6 +97,7 @@ class Wallet(PassActor[WalletState]):
                 return Issued(addresses.issue_all(turn, purpose, labels))
             case OperationEnded():
                 funding.go_on(turn, message)
+                recovering.go_on(turn, message)
             case Returned(terms=offered):
                 if offered and (problem := _consider(turn, offered)):
                     message = replace(message, problem=problem, retry=False)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.wallet import funding, mirroring, settling
+from arknode.actors.wallet import funding, mirroring, recovering, settling
 from arknode.messages.actions import Abandon, Action, Stage, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.errors import InvalidInput, Refused
@@ -64,7 +64,7 @@ def start(
             case Refresh():
                 return settling.refresh(turn, action, request, policy, apart)
             case Leave():
-                return settling.leave(turn, action, request, policy, apart)
+                return recovering.leave(turn, action, request, policy, apart)
             case Claim():
                 return settling.claim(turn, action, request, policy)
             case Send():
