@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from arknode.home.layout import STORE
-from arknode.messages.actions import Status
+from arknode.messages.actions import Finality, Status
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import NotFound
 from arknode.protocol.outpoint import Outpoint
@@ -26,6 +28,7 @@ def judge_settled(run: Run) -> None:
         _check_holdings(run, user)
         _check_fees(run, user)
         _check_scanner(run, user)
+        _check_receipts(user)
     _check_conservation(run)
     for plays in run.plays:
         plays.judge(run)
@@ -87,6 +90,18 @@ def _check_holdings(run: Run, user: User) -> None:
         if published and coin.amount > WORTH_A_SWEEP:
             message = f"{coin.outpoint} ({coin.amount} sat) is on chain, and nothing sweeps it"
             raise Violation("liveness", f"{user.name}: {message}")
+
+
+def _check_receipts(user: User) -> None:
+    """None is settled twice, and one that is not settled waits for a block or a coin of ours."""
+    node = user.node
+    told = Counter(event.operation for event in node.events() if event.kind == "settled")
+    waits = any(coin.finality != "settled" or coin.state != "live" for coin in node.vtxos())
+    for it in node.history(status=Status.SUCCESSFUL):
+        is_open = it.finality in (Finality.UNCONFIRMED, Finality.PRECONFIRMED, Finality.EXPIRED)
+        if told[it.id] > 1 or (is_open and not waits):
+            message = f"receipt {it.id} is {it.finality}, and was settled {told[it.id]} times"
+            raise Violation("receipts", f"{user.name}: {message}")
 
 
 def _check_assets(run: Run, user: User) -> None:
