@@ -79,7 +79,7 @@ def _in_batch(
 ) -> Carrier | None:
     known = COMMITMENTS.get(view, txid)
     if known is None:
-        return None  # An offboard has paid it away.
+        return None  # It was forfeited for an on-chain payment outside any batch.
     if known.block is None:
         return _as(old, unmined)
     unanswered = UNLEARNT.has(view, TRANSACTIONS_TOPIC) and not EVENTUALITIES.is_empty(view, txid)

@@ -124,10 +124,10 @@ def _read_labels(path: Path) -> list[str]:
 
 
 def _advice(wallet: Reader) -> dict[str, int]:
-    for alert in wallet.health().alerts:
+    gap = wallet.restore_gap()
+    for alert in wallet.health().alerts if gap else ():
         if alert.code == "restore_gap":
             output.warn(alert.message)
-    gap = wallet.restore_gap()
     return {"gap": gap} if gap else {}
 
 

@@ -55,7 +55,7 @@ class Till:
         paid = 0 if self.name == "abort" else self.runs
         assert (self.payee.balance().total, kinds(self.payee)) == (
             1_000 * paid,
-            ["received"] * paid,
+            (["received", "settled"] if self.name == "in_round" else ["received"]) * paid,
         )
 
 
@@ -197,7 +197,7 @@ def test_lagging_indexer_never_makes_a_taken_payment_fail(world, alice, bob, los
     alice.sync()
     bob.sync()
     assert (alice.balance().total, bob.balance().total) == (9_000, 1_000)
-    assert kinds(alice) == ["received", "sent"]
+    assert kinds(alice) == ["received", "settled", "sent"]
 
 
 @pytest.mark.rule("O4")

@@ -142,6 +142,25 @@ def test_addresses_stay_put_until_a_new_one_is_asked_for(carol):
     assert len(carol("address", "--qr").out.splitlines()) > 20
 
 
+def test_addresses_are_made_in_bulk_listed_and_named_in_the_csv(carol, tmp_path):
+    (tmp_path / "labels").write_text("ann\r\n\r\nbo b\r\n")
+    made = carol.json("address", "--onchain", "--labels", tmp_path / "labels")["addresses"]
+    assert [(it["kind"], it["label"]) for it in made] == [("onchain", "ann"), ("onchain", "bo b")]
+    first = carol.json("addresses", "--kind", "onchain", "--limit", 2)
+    assert carol.json("addresses", "--after", first["next"]) == {
+        "addresses": made[1:],
+        "next": None,
+    }
+    many = carol("address", "--boarding", "--count", 50)
+    assert len(many.out.splitlines()) == 50 and "--gap 100" in many.err
+
+    carol.devnet("fund", made[0]["address"], 90_000)
+    carol.json("board", 50_000)
+    *_, row = csv.DictReader(io.StringIO(carol("history", "--csv").out))
+    assert (row["address"], row["label"]) == (made[0]["address"], "ann")
+    assert row["paid_at"] <= row["time"] and row["finality"] in ("confirmed", "settled")
+
+
 @pytest.mark.rule("FF5")
 def test_an_address_from_elsewhere_is_refused_before_any_coin_is_reserved(carol):
     carol.fund()
