@@ -103,6 +103,8 @@ class Started(Record):
 class ClockSetBack(Record):
     """Stored times may lie in the future. Each timer has kept the wait that it had left."""
 
+    seconds: float
+
 
 @record("runtime.answer")
 class Answer(Record):

@@ -9,6 +9,7 @@ from arknode.messages.chain import Block, Header, Sighting, Unspent
 from arknode.messages.codec import Record, record
 from arknode.messages.progress import Progress
 from arknode.messages.runtime import Lane, LiveEffect, Problem
+from arknode.messages.timing import Timing
 from arknode.protocol.outpoint import Outpoint
 
 SCANNER = "scanner"
@@ -153,6 +154,7 @@ class Looked(Record):
     """The source answered for no script at all."""
     exit_rate: float | None = None
     """The estimate for the nearer target that exits pay."""
+    timing: Timing | None = None
 
 
 @record("scanner.tip")
@@ -161,7 +163,7 @@ class Tip(Record):
 
     header: Header
     clock_offset: float = 0.0
-    """How far a development network's clock is from the system's."""
+    """How far the node's clock is ahead of the host's."""
 
 
 @record("scanner.outputs")
@@ -180,6 +182,8 @@ class Scanning(Record):
     """Routine looks since one asked about the mempool."""
     rotation: str = ""
     """The script that a routine look last asked about."""
+    timing: Timing | None = None
+    """As the last look of this run found it."""
 
 
 @record("scanner.cursors")

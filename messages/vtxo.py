@@ -156,9 +156,10 @@ class Amend(VtxoEvent):
 
 @record("vtxo.redate")
 class Redate(VtxoEvent):
-    """When a coin that expires at a height would do so, at ten minutes a block from here."""
+    """When a coin expires: if at a height, then at ten minutes a block from here."""
 
     expires_at: int
+    counts_blocks: bool = True
 
 
 @record("vtxo.refresh_wanted")
@@ -208,6 +209,9 @@ class Relayed(Record):
 @record("manager.recount")
 class Recount(Record):
     """No block has come for a while, so coins that expire at a height have longer to live."""
+
+    commitment: str = ""
+    """Or this one's block has shown when its batch began, and its coins are meant."""
 
 
 @record("manager.nudge")

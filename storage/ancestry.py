@@ -31,6 +31,17 @@ def ark_spender(view: View, outpoint: Outpoint) -> str:
     return (checkpoint and SPENDERS.get(view, Outpoint.of(checkpoint, 0))) or ""
 
 
+def descendants(view: View, txid: str) -> list[str]:
+    """The stored transactions below this one, each once."""
+    found, waiting = dict[str, None](), [txid]
+    while waiting:
+        for _, child in SPENDERS.items(view, f"{waiting.pop()}:"):
+            if child not in found and ANCESTORS.has(view, child):
+                found[child] = None
+                waiting.append(child)
+    return list(found)
+
+
 def kept_until(view: View, ancestor: Ancestor) -> int:
     """Until its last batch expires, a new payment to us can descend from it."""
     batches = ((COMMITMENTS.get(view, id), life) for id, life in ancestor.lifetimes.items())

@@ -5,8 +5,10 @@ from __future__ import annotations
 from arknode.protocol.branch import BATCH_OUTPUT
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, SPENDERS
-from arknode.storage.txn import View
+from arknode.storage.txn import Index, View
 from arknode.storage.wallet import time_of_height
+
+DATED_BY_CHAIN = Index("dated_by_chain")  # One row, once no expiry rests on the host's clock.
 
 
 def expiry_of(view: View, txid: str, now: float) -> tuple[int, int]:

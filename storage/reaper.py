@@ -20,3 +20,9 @@ def note(txn: Txn, action: str, reapable: bool, now: float) -> None:
         REAPABLE.delete(txn, action)
         if REAPABLE.is_empty(txn):
             tables.cancel_timer(txn, REAPER, TIMER)
+
+
+def restart_future(txn: Txn, now: float) -> None:
+    """One that changed under a clock since set back has stood still from now."""
+    for action in [id for id, since in REAPABLE.items(txn) if int(since) > now]:
+        REAPABLE.put(txn, action, str(int(now)))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from arknode.actors.books import watches
+from arknode.actors.rules.true_time import batch_start
 from arknode.messages.chain import Block
 from arknode.messages.coins import Provenance, Verified
 from arknode.messages.vtxo import MANAGER, RECEIPTS
@@ -17,6 +18,7 @@ from arknode.storage.ancestry import (
     PRUNABLE,
     SPENDERS,
     ancestor,
+    descendants,
     kept_until,
 )
 from arknode.storage.txn import Txn, ordinal
@@ -63,12 +65,13 @@ def reviewed(txn: Txn, key: str) -> None:
     PRUNABLE.delete(txn, key)
 
 
-def place_commitment(txn: Txn, txid: str, block: Block | None, started_by: int = 0) -> None:
-    """Note the block that it is in now. Its batch began to age no earlier than `started_by`."""
+def place_commitment(txn: Txn, txid: str, block: Block | None) -> bool:
+    """Note the block that it is in now. True if that moves the expiry of the coins under it."""
     known = COMMITMENTS.need(txn, txid)
-    COMMITMENTS.put(
-        txn, txid, replace(known, block=block, started_at=max(known.started_at, started_by))
-    )
+    placed = replace(known, block=block, started_at=batch_start(known.started_at, block))
+    if placed != known:
+        COMMITMENTS.put(txn, txid, placed)
+    return placed.started_at != known.started_at
 
 
 def drop_commitment(txn: Txn, txid: str) -> None:
@@ -76,7 +79,4 @@ def drop_commitment(txn: Txn, txid: str) -> None:
     for watcher in (RECEIPTS, MANAGER):  # The second in a store of release 0.1.0.
         watches.forget(txn, txid, watcher)
     COMMITMENTS.delete(txn, txid)
-    parents = [txid]
-    for parent in parents:
-        parents += (id for _, id in SPENDERS.items(txn, f"{parent}:") if ANCESTORS.has(txn, id))
-    drop_ancestors(txn, parents)
+    drop_ancestors(txn, descendants(txn, txid))

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable
 
 from arknode.actors.ports import Chain, Operator
-from arknode.actors.rules.true_time import HOUR, TOLERANCE, Readings, fits, true_time
+from arknode.actors.rules.true_time import HOUR, Readings, fits, true_time
 from arknode.messages.chain import Block, Header
 from arknode.messages.errors import ArknodeError
 from arknode.messages.timing import Timing
@@ -59,9 +59,8 @@ class NodeClock:
 
     def check(self, last: Header, chain: Chain, operator: Operator) -> None:
         """Before a start: a long absence and a wrong clock look alike, and every timer is due."""
-        if last.median_time - TOLERANCE <= self() <= last.block.time + _UNCHECKED_GAP:
-            return
-        if self._follows_devnet:
+        plausible = not self.offset and self() <= last.block.time + _UNCHECKED_GAP
+        if plausible or self._follows_devnet:
             return
         with contextlib.suppress(ArknodeError):
             if not fits(self._host(), tip := self.read_tip(chain, operator)):

@@ -213,7 +213,7 @@ def _fees_may_have_fallen(turn: Turn, outpoint: Outpoint) -> bool:
     job = ENDED_JOBS.get(turn.txn, outpoint)
     if not (job and job.problem and job.problem.code == Cause.INSUFFICIENT_FUNDS):
         return False
-    return turn.now >= ledger.get(turn.txn, job.action).updated_at + RETRY_SECONDS
+    return not 0 <= turn.now - ledger.get(turn.txn, job.action).updated_at < RETRY_SECONDS
 
 
 def _cut_off(turn: Turn, moved: Moved) -> None:

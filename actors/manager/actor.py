@@ -7,8 +7,10 @@ from itertools import islice
 
 from arknode.actors.books import ledger
 from arknode.actors.flow import Flows, PolicyActor, Rank
+from arknode.actors.manager import dating
 from arknode.actors.policy import BLOCK
 from arknode.actors.rules.expiry import deadlines, is_short_lived
+from arknode.actors.rules.true_time import TOLERANCE
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.messages.actions import Resume
@@ -18,7 +20,7 @@ from arknode.messages.errors import Refused
 from arknode.messages.exit import EXIT
 from arknode.messages.reaper import REAPER
 from arknode.messages.recovery import RECOVERY
-from arknode.messages.runtime import ChildFailed, Problem, Started
+from arknode.messages.runtime import ChildFailed, ClockSetBack, Problem, Started
 from arknode.messages.scanner import Tip, TxNews
 from arknode.messages.vtxo import (
     MANAGER,
@@ -31,7 +33,6 @@ from arknode.messages.vtxo import (
     Nudge,
     Recall,
     Recount,
-    Redate,
     RefreshWanted,
     Relay,
     Relayed,
@@ -45,9 +46,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
 from arknode.storage.balance import Category
-from arknode.storage.expiry import expiry_of
 from arknode.storage.runtime import DUE, TIMERS, readable_timer
-from arknode.storage.wallet import TERMS
 
 WAKES_PER_BLOCK = 1_000
 
@@ -55,7 +54,7 @@ WAKES_PER_BLOCK = 1_000
 class Manager(PolicyActor):
     kind = MANAGER
     rank = Rank.MANAGER
-    singleton = True
+    singleton = minds_clock = True
 
     def receive(self, turn: Turn, message: Record) -> Record | None:
         match message:
@@ -71,7 +70,7 @@ class Manager(PolicyActor):
                 turn.tell(RECOVERY, message)
             case Tip(header):
                 _wake_overdue(turn, header.median_time)
-                self._recount(turn, coins.BY_HEIGHT.keys(turn.txn))
+                self._redate(turn, coins.BY_HEIGHT.keys(turn.txn))
                 for flow in Flows.of(turn):
                     flow.on_block(turn, header)
             case TxNews():
@@ -85,8 +84,15 @@ class Manager(PolicyActor):
                 outpoint = Outpoint(address.partition("/")[2])
                 ledger.warn_of_crashes(turn, address, reason, (outpoint,))
                 turn.set_timer(f"nudge:{outpoint}", BLOCK, Nudge(outpoint))
+            case Recount(commitment) if commitment:
+                self._redate(turn, dating.coins_under(turn.txn, commitment))
             case Recount():
-                self._recount(turn, coins.BY_HEIGHT.keys(turn.txn))
+                self._redate(turn, coins.BY_HEIGHT.keys(turn.txn))
+            case ClockSetBack(seconds):
+                if seconds > TOLERANCE:
+                    self._redate(turn, coins.COINS.keys(turn.txn))
+                    for outpoint in coins.outpoints_in(turn.txn, Category.RECOVERABLE):
+                        turn.tell(vtxo_address(outpoint), Tick())  # It may not have expired.
             case Nudge(outpoint):
                 turn.tell(vtxo_address(outpoint), Tick())
             case _:
@@ -116,14 +122,11 @@ class Manager(PolicyActor):
                 flow.on_coin(turn, outpoint, event)
         return Relayed(tuple(accepted), errors, tuple(forfeits))
 
-    def _recount(self, turn: Turn, keys: Iterable[str]) -> None:
-        """Keep the expiry of these coins in step with the height, however fast blocks come."""
-        events = tuple(
-            (outpoint, Redate(expiry_of(turn.txn, outpoint.txid, turn.now)[0]))
-            for outpoint in map(Outpoint, keys)
-        )
-        if events:
-            self._relay(turn, events, whole=False)
+    def _redate(self, turn: Turn, keys: Iterable[str]) -> None:
+        """Keep the expiry of these coins in step with the chain, however fast blocks come."""
+        events = dating.redatings(turn, keys)
+        self._relay(turn, events, whole=False)
+        if events and not coins.BY_HEIGHT.is_empty(turn.txn):
             turn.set_timer("recount", BLOCK // 2, Recount())
 
     def _flag(self, turn: Turn, vtxo: Vtxo) -> None:
@@ -154,9 +157,7 @@ class Manager(PolicyActor):
                 (asking, Release(AUTO)) for asking in coins.outpoints_in(turn.txn, Category.ASKING)
             ]
         self._relay(turn, tuple(events), whole=False)
-        # Older stores do not say which coins expire at a height, but their operator's unit does.
-        in_seconds = TERMS.need(turn.txn).exit_delay.in_seconds
-        self._recount(turn, (coins.BY_HEIGHT if in_seconds else coins.VTXOS).keys(turn.txn))
+        self._redate(turn, dating.mend_old_store(turn))
 
 
 def _wake_overdue(turn: Turn, median_time: int) -> None:

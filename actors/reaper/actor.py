@@ -21,7 +21,7 @@ from arknode.messages.vtxo import Recall, Tick
 from arknode.messages.wallet import WALLET
 from arknode.storage.backup import INHERITED
 from arknode.storage.coins import VTXOS
-from arknode.storage.reaper import REAPABLE
+from arknode.storage.reaper import REAPABLE, restart_future
 
 BATCH = 100
 
@@ -40,6 +40,7 @@ class Reaper(DurableActor):
             case Started():  # A whole interval, so that owners resume their work first.
                 _rest(turn)
             case Scan():
+                restart_future(turn.txn, turn.now)
                 cutoff = turn.now - self._seconds
                 stale = (id for id, since in REAPABLE.items(turn.txn) if int(since) <= cutoff)
                 for id in islice(stale, BATCH):
@@ -54,8 +55,8 @@ class Reaper(DurableActor):
         return None
 
     def _reap(self, turn: Turn, id: str) -> None:
-        action = ledger.get(turn.txn, id)
-        if not ledger.is_reapable(action) or action.updated_at > turn.now - self._seconds:
+        action, since = ledger.get(turn.txn, id), int(REAPABLE.get(turn.txn, id) or turn.now)
+        if not ledger.is_reapable(action) or since > turn.now - self._seconds:
             return  # It has moved since the scan.
         turn.cause = id
         problem = Problem("abandoned", f"it stood unsigned for {self._seconds:g} s")

@@ -19,7 +19,7 @@ from arknode.messages.coins import Purpose
 from arknode.messages.receipts import SETTLER, Arrived, Backfill, Carrier, Judge, Settle
 from arknode.messages.runtime import Problem, Started
 from arknode.messages.scanner import Fate, TxNews
-from arknode.messages.vtxo import MANAGER, RECEIPTS, Amend, Fatal
+from arknode.messages.vtxo import MANAGER, RECEIPTS, Amend, Fatal, Recount
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import ACTIONS, owned_by
@@ -97,7 +97,8 @@ def _commitment_moved(turn: Turn, news: TxNews) -> None:
     known = COMMITMENTS.get(txn, news.txid)
     if known is None:
         return
-    place_commitment(txn, news.txid, news.block)
+    if place_commitment(txn, news.txid, news.block):
+        turn.tell(MANAGER, Recount(news.txid))
     if news.block is None and known.block is None:
         return
     for key in coins.UNCONFIRMED.keys(txn) if news.block else coins.VTXOS.keys(txn):

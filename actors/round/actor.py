@@ -18,7 +18,7 @@ from arknode.messages.errors import Refused
 from arknode.messages.round import ROUNDS, Alarm, Heard, Package, Standing, Wake
 from arknode.messages.round_state import Assembling, Round
 from arknode.messages.runtime import Effect, Problem
-from arknode.messages.vtxo import RECEIPTS
+from arknode.messages.vtxo import MANAGER, RECEIPTS, Recount
 from arknode.protocol.errors import ProtocolError
 from arknode.storage.actions import CLAIMS, OPEN
 from arknode.storage.ancestry import COMMITMENTS
@@ -120,8 +120,9 @@ class RoundActor(PolicyActor):
                 turn.call(RECEIPTS, news)
             case do.Unwatch(txid):
                 booking.unwatch(turn, txid)
-            case do.PlaceCommitment(txid, block, started_by):
-                place_commitment(turn.txn, txid, block, started_by)
+            case do.PlaceCommitment(txid, block):
+                if place_commitment(turn.txn, txid, block):
+                    turn.tell(MANAGER, Recount(txid))
             case do.Adopt(attempt):
                 booking.adopt(turn, round, attempt)
             case do.Undo(attempt, news):

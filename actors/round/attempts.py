@@ -29,8 +29,6 @@ from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, Fate, LookNow, TxNews
 from arknode.protocol.outpoint import Outpoint
 
-BLOCK_TIME_SLACK = 6 * 3600
-"""More than a block's own time is ever ahead of the median time that its timelocks start from."""
 _SLOWEST = 12
 """Retries after which the backoff has all but reached its cap."""
 
@@ -64,8 +62,7 @@ def on_tx_news(round: Round, news: TxNews, facts: Facts) -> Step:
     if attempt is None:
         return step(round)
     if news.block:
-        # Held back for a week, it would seem to pay expired coins, which we would never exit.
-        placed = do.PlaceCommitment(news.txid, news.block, news.block.time - BLOCK_TIME_SLACK)
+        placed = do.PlaceCommitment(news.txid, news.block)
         return first(do.PassOn(news), placed, then=_mined(round, attempt, news, facts))
     if _adopted(round) != news.txid:
         return first(do.PassOn(news), then=_unmined(round, attempt, news, facts))

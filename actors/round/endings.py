@@ -101,8 +101,9 @@ def wait(
     """With `outlast_batch`, draw no conclusion from unspent inputs while it may still run."""
     phase = round.phase if isinstance(round.phase, Waiting) else Waiting()
     phase = replace(phase, rejection=rejection or _rejection(round))
-    if outlast_batch:
-        phase = replace(phase, batch_ends=facts.now + 2 * facts.terms.longest_session)
+    latest = facts.now + 2 * facts.terms.longest_session
+    if outlast_batch or phase.batch_ends > latest:  # The clock may have been set back.
+        phase = replace(phase, batch_ends=latest)
     return step(
         replace(round, phase=phase),
         *hang_up(round, facts),

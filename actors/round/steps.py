@@ -228,7 +228,6 @@ class Unwatch:
 class PlaceCommitment:
     txid: str
     block: Block
-    started_by: int
 
 
 @dataclass(frozen=True, slots=True)

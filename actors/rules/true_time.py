@@ -57,9 +57,9 @@ def true_time(seen: Readings, may_go_back: bool = True) -> float:
         return own if outvoted else host
     if host >= tip.median_time and (seconded or (agree(host, operator) and not fits(own, tip))):
         return host
-    if fits(own, tip):
-        return own
     witness = operator if operator and fits(operator, tip) else None
+    if fits(own, tip):
+        return max(own, witness or own)
     if own < tip.median_time:
         return witness or max(tip.block.time, tip.median_time)
     if may_go_back and witness and witness <= tip.block.time + _RECENT_TIP:

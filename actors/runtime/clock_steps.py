@@ -49,7 +49,7 @@ class ClockWatch:
             _move_timers(batch, self.step)
             for kind, actor in batch.actors.items():
                 if actor.minds_clock:
-                    batch.post(kind, ClockSetBack(), sender="clock")
+                    batch.post(kind, ClockSetBack(-self.step), sender="clock")
 
     def settled(self) -> None:
         self.step = 0.0

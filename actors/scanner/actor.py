@@ -5,6 +5,7 @@ from __future__ import annotations
 from arknode.actors.books import ledger, watches
 from arknode.actors.books.passes import PassActor
 from arknode.actors.flow import Rank
+from arknode.actors.rules.true_time import clock_problem, tip_problem
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.scanner import blocks, halting, mempool, outputs
@@ -31,13 +32,14 @@ from arknode.messages.scanner import (
 )
 from arknode.messages.vtxo import MANAGER
 from arknode.messages.wallet import WALLET
+from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import TIMES
 from arknode.storage.coins import UTXOS
 from arknode.storage.exits import EXIT_RATE
 from arknode.storage.rotation import FEE_RATE, has_work
 from arknode.storage.scanner import CURSORS, FEE_TOPIC, TRANSACTIONS_TOPIC, UNLEARNT
-from arknode.storage.wallet import EVENTUALITIES, TIP
+from arknode.storage.wallet import EVENTUALITIES, IDENTITY, TIP
 
 EAGER_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 MEMPOOL_POLLS = 8
@@ -72,6 +74,8 @@ class Scanner(PassActor[Scanning]):
             case Looked():
                 turn.cause = ""
                 _take_in(turn, message)
+                self.update(turn, timing=message.timing)
+                _warn_of_time(turn, message)
                 # What a deep reorg has put in doubt is asked about at once.
                 if message.replaced or (message.reading and message.reading.has_more):
                     self.want_pass(turn)
@@ -151,6 +155,16 @@ def _take_in(turn: Turn, looked: Looked) -> None:
     if has_work(txn):
         turn.tell(FORWARDER, Schedule())
     blocks.take_in(turn, looked)
+
+
+def _warn_of_time(turn: Turn, looked: Looked) -> None:
+    if looked.timing is None:
+        return
+    if problem := clock_problem(looked.timing):
+        ledger.warn(turn, problem)
+    stale = tip_problem(looked.timing, looked.tip.block.height)
+    if stale and IDENTITY.need(turn.txn).network is not Network.REGTEST:  # That mines on demand.
+        ledger.warn(turn, stale)
 
 
 def _note_unlearnt(turn: Turn, unlearnt: dict[str, Problem | None]) -> None:

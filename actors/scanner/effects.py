@@ -39,11 +39,12 @@ def _look(env: Environment, look: Look, _: Emit) -> Looked:
     if network is Network.REGTEST:
         env.clock.follow(chain.clock())
     for _try in range(TRIES):
-        tip = chain.tip()  # First, so that no depth is ever overstated.
+        tip = env.clock.read_tip(chain, env.operator)  # First, so that no depth is ever overstated.
         final, replaced, is_new = look.last_final, None, tip != last_tip
         if final is None or is_new:
             final, replaced = _final_block(chain, tip, final, env.policy.final_confirmations)
         looked = Looked(tip, (), (), (), env.clock.offset, look.filings, final, replaced)
+        looked = replace(looked, timing=env.clock.timing(tip, env.operator))
         looked = _with_findings(chain, _unsettled(look, is_new, answered), looked)
         # Before the scripts, which could use up all that the server allows.
         if not _is_one_chain(chain, looked, final):

@@ -113,8 +113,8 @@ def advance(
             return _tick(coin, event, now, policy, facts)
         case _, Amend():
             return _amend(coin, event)
-        case _, Redate(expires_at):
-            return Step(redated(coin, expires_at, now, policy))
+        case _, Redate() as news:
+            return Step(redated(coin, news, now, policy))
         case _, SpentElsewhere(txid):
             return to(Spent(txid))
         case UnilateralExit(), Fatal():

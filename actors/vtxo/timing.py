@@ -12,7 +12,7 @@ from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rules.expiry import Deadlines, Urgency, can_exit_in_time, deadlines, urgency
 from arknode.actors.runtime.retry import backoff
 from arknode.messages.coins import Coin, Expired, Forfeiting, Hold, Live, PendingForfeit, Vtxo
-from arknode.messages.vtxo import Release
+from arknode.messages.vtxo import Redate, Release
 
 GRACE = BLOCK
 """How long a claim inside the critical window has to reach the operator."""
@@ -50,9 +50,17 @@ def turned_away(coin: Coin, release: Release, now: int, policy: Policy) -> Coin:
     )
 
 
-def redated(coin: Coin, expires_at: int, now: int, policy: Policy) -> Coin:
-    """Its waits move with its expiry, so that they too are counted in blocks."""
-    vtxo = replace(coin.vtxo, expires_at=max(expires_at, coin.vtxo.created_at), counts_blocks=True)
+def redated(coin: Coin, news: Redate, now: int, policy: Policy) -> Coin:
+    """The waits of a coin that counts blocks move with its expiry, so that they count them too."""
+    created_at = min(coin.vtxo.created_at, news.expires_at, now)
+    vtxo = replace(
+        coin.vtxo,
+        created_at=created_at,
+        expires_at=news.expires_at,
+        counts_blocks=news.counts_blocks,
+    )
+    if not news.counts_blocks:
+        return _as_of(replace(coin, vtxo=vtxo), now)
     shift, state = min(0, vtxo.expires_at - coin.vtxo.expires_at), coin.state
     if isinstance(state, Hold):
         state = replace(state, since=state.since + shift)
@@ -62,6 +70,20 @@ def redated(coin: Coin, expires_at: int, now: int, policy: Policy) -> Coin:
         after, since = retry_at(coin, now, policy) + shift, coin.unserved_since + shift
         coin = replace(coin, refresh_after=max(1, after), unserved_since=since)
     return replace(coin, vtxo=vtxo, state=state)
+
+
+def _as_of(coin: Coin, now: int) -> Coin:
+    """What a fast clock recorded cannot have happened later than now."""
+    state = coin.state
+    return replace(
+        coin,
+        state=replace(state, since=min(state.since, now)) if isinstance(state, Hold) else state,
+        refresh_failed_at=min(coin.refresh_failed_at, now),
+        refresh_after=coin.refresh_after if coin.refresh_failed_at <= now else 0,
+        unserved_since=min(coin.unserved_since, now),
+        critical_since=coin.critical_since if coin.critical_since <= now else 0,
+        back_at=min(coin.back_at, now),
+    )
 
 
 def retry_at(coin: Coin, now: int, policy: Policy) -> int:

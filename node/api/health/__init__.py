@@ -11,6 +11,7 @@ from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.api.health import (
     addresses,
+    clock,
     expiry,
     fees,
     holds,
@@ -36,6 +37,7 @@ _FAMILIES = (
     process.alerts,
     mirror.alerts,
     servers.alerts,
+    clock.alerts,
     holds.alerts,
     addresses.alerts,
     work.alerts,
