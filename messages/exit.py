@@ -11,6 +11,7 @@ from arknode.messages.chain import Block, Header, Sighting
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import ExitTrigger, KeyRef, Lock, Utxo
 from arknode.messages.onchain import Hasten
+from arknode.messages.plain import AsJson
 from arknode.messages.progress import Progress
 from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.messages.wallet import Request
@@ -68,7 +69,7 @@ class AskQuote(Record):
 
 
 @record("exit.quote")
-class ExitQuote(Record):
+class ExitQuote(Record, AsJson):
     """What an exit would cost at the present fee rate. Shared ancestors count once."""
 
     vtxos: tuple[Outpoint, ...]

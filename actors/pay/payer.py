@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from arknode.actors.books import ledger
 from arknode.actors.flow import Rank
 from arknode.actors.pay import planning, routes
+from arknode.actors.pay.routes import Route
 from arknode.actors.rules.mirroring import holds_payments
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
@@ -20,11 +22,12 @@ from arknode.messages.pay import (
     Pay,
     PayList,
     Planned,
+    Quotes,
     StartPart,
     list_address,
 )
 from arknode.messages.runtime import Problem, Started
-from arknode.messages.wallet import WALLET, Request, Submit
+from arknode.messages.wallet import WALLET, Submit
 from arknode.storage.backup import stale_problem
 from arknode.storage.scanner import halt_problem
 
@@ -63,24 +66,22 @@ def _submit(turn: Turn, submit: Submit, request: Pay) -> Planned:
 
 
 def _pay_one(turn: Turn, blank: Action, request: Pay) -> Planned:
-    ways, refusals = planning.ways_of(request.payees[0]), []
-    for route in routes.paying(ways):
-        try:
-            if asked := route.request(turn.txn, (ways[route.pays],), request.quotes):
-                return Planned(_start(turn, blank, route.name, asked))
-        except Refused as refusal:
-            refusals.append(refusal)
-    raise routes.most_telling(refusals)
+    ways = planning.ways_of(request.payees[0])
+
+    def attempt(route: Route) -> Action | None:
+        return _start(turn, replace(blank, payments=(ways[route.pays],)), request.quotes, route)
+
+    return Planned(routes.first_to_pay(turn, routes.paying(ways), attempt)[1])
 
 
-def _start(turn: Turn, blank: Action, route: PayRoute, request: Request) -> Action:
-    """A refusal leaves nothing behind, so that the next route can be tried."""
-    with turn.atomic():
-        action = turn.call_for(WALLET, Submit(request, under=replace(blank, route=route)), Action)
-        if action.status is Status.FAILED and action.problem:
-            raise action.problem.refusal()
-        if action.part_of and action.stage is Stage.QUEUED:  # The queue's patience is too short.
-            raise FundsLocked("the coins that it needs are pending")
+def _start(turn: Turn, blank: Action, quotes: Quotes | None, route: Route) -> Action | None:
+    if (request := route.request(turn.txn, blank.payments, quotes)) is None:
+        return None
+    action = turn.call_for(WALLET, Submit(request, under=replace(blank, route=route.name)), Action)
+    if action.status is Status.FAILED and action.problem:
+        raise action.problem.refusal()
+    if action.part_of and action.stage is Stage.QUEUED:  # The queue's patience is too short.
+        raise FundsLocked("the coins that it needs are pending")
     return action
 
 
@@ -90,8 +91,9 @@ def _open_list(turn: Turn, blank: Action, request: Pay) -> Planned:
     parts = planning.plan(turn, template, request, blank.max_fee)
     ids, taken = tuple(part.id for part in parts), {part.route for part in parts}
     route = taken.pop() if len(taken) == 1 else PayRoute.MIXED
+    note = next((part.note for part in parts if part.note), "")
     head = replace(blank, kind=Kind.PAY_LIST, owner=owner, parts=ids, route=route)
-    head = ledger.record(turn, replace(head, parked="its rows"))
+    head = ledger.record(turn, replace(head, parked="its rows", note=note))
     parts = [ledger.record(turn, part) for part in parts]
     turn.call(owner, PayList(head.id, ids, request.quotes, blank.max_fee, len(request.payees)))
     return Planned(head, tuple(parts))
@@ -120,18 +122,15 @@ def _start_part(turn: Turn, message: StartPart) -> None:
 def _route_part(turn: Turn, part: Action, message: StartPart) -> None:
     """By the route that it was priced for, or by another if waiting cannot help that one."""
     blank = replace(part, owner=WALLET, amount=0, fee=0, parked="", problem=None)
-    blank, refusals = replace(blank, max_fee=message.max_fee), []
+    attempt = partial(_start, turn, replace(blank, max_fee=message.max_fee), message.quotes)
     offered = routes.paying([planning.place_of(part)])
-    for route in sorted(offered, key=lambda route: route.name is not part.route):
-        try:
-            if request := route.request(turn.txn, part.payments, message.quotes):
-                _start(turn, blank, route.name, request)
-                return
-        except Refused as refusal:
-            if isinstance(refusal, FundsLocked) or planning.is_too_much(part, refusal):
-                raise
-            refusals.append(refusal)
-    raise routes.most_telling(refusals)
+    offered.sort(key=lambda route: route.name is not part.route)
+
+    def is_final(refusal: Refused) -> bool:
+        return isinstance(refusal, FundsLocked) or planning.is_too_much(part, refusal)
+
+    with turn.atomic():
+        routes.first_to_pay(turn, offered, attempt, is_final)
 
 
 def _halve(turn: Turn, part: Action) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from arknode.actors.books import ledger
 from arknode.actors.pay import routes
-from arknode.actors.pay.routes import Place
+from arknode.actors.pay.routes import Place, Route
 from arknode.actors.rules import weights
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Payment, PayRoute
@@ -111,20 +112,20 @@ def _priced(
     turn: Turn, part: Action, quotes: Quotes | None, max_fee: int | None, purses: dict[Place, int]
 ) -> Action:
     """By a dry run on today's coins, and out of what the parts before it leave in each purse."""
-    refusals = []
-    for route in routes.paying([place_of(part)]):
-        try:
-            if request := route.request(turn.txn, part.payments, quotes):
-                fee = turn.call_for(WALLET, Submit(request, "", max_fee, True), Action).fee
-                if (cost := fee - part.amount) > purses[route.spends]:
-                    raise InsufficientFunds("the funds run out")
-                purses[route.spends] -= cost
-                return replace(part, kind=request.KIND, route=route.name, fee=fee, amount=-cost)
-        except Refused as refusal:
-            if is_too_much(part, refusal):
-                raise
-            refusals.append(refusal)
-    raise routes.most_telling(refusals)
+
+    def attempt(route: Route) -> Action | None:
+        if (request := route.request(turn.txn, part.payments, quotes)) is None:
+            return None
+        draft = turn.call_for(WALLET, Submit(request, "", max_fee, dry_run=True), Action)
+        if draft.fee - part.amount > purses[route.spends]:
+            raise InsufficientFunds("the funds run out")
+        return draft
+
+    offered = routes.paying([place_of(part)])
+    route, draft = routes.first_to_pay(turn, offered, attempt, partial(is_too_much, part))
+    purses[route.spends] -= (cost := draft.fee - part.amount)
+    note = draft.problem.message if draft.problem else ""
+    return replace(part, kind=draft.kind, route=route.name, fee=draft.fee, amount=-cost, note=note)
 
 
 def _purses(view: View, now: float) -> dict[Place, int]:

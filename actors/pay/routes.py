@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from arknode.messages.actions import Payment, PayRoute
-from arknode.messages.errors import FundsLocked, InsufficientFunds, Refused
+from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Action, Payment, PayRoute
+from arknode.messages.errors import InsufficientFunds, Refused
 from arknode.messages.offboard import SendOnchain
 from arknode.messages.onchain import Order, SpendOnchain
 from arknode.messages.pay import Quotes
 from arknode.messages.wallet import Request, Send
 from arknode.messages.wallet import Route as SendRoute
-from arknode.storage.exits import JOBS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
@@ -56,11 +56,8 @@ def _round_to_chain(view: View, paid: Payments, quotes: Quotes | None) -> Reques
 
 
 def _onchain_wallet(view: View, paid: Payments, quotes: Quotes | None) -> Request | None:
-    if quotes is None or quotes.fee_rate is None:
-        return None
-    if not JOBS.is_empty(view):  # An exit has deadlines, and pays its fees from these coins.
-        raise FundsLocked("an exit may need the on-chain coins; `spend-onchain` takes them anyway")
-    return SpendOnchain(Order(paid), quotes.fee_rate)
+    rate = quotes.fee_rate if quotes else None
+    return None if rate is None else SpendOnchain(Order(paid), rate)
 
 
 ROUTES = (
@@ -77,8 +74,33 @@ def paying(places: Iterable[Place]) -> list[Route]:
     return [route for route in ROUTES if route.pays in wanted]
 
 
-def most_telling(refusals: Sequence[Refused]) -> Refused:
-    """That some other purse is empty does not say why the best route failed."""
+def first_to_pay(
+    turn: Turn,
+    routes: Iterable[Route],
+    attempt: Callable[[Route], Action | None],
+    is_final: Callable[[Refused], bool] = lambda refusal: False,
+) -> tuple[Route, Action]:
+    """The first route that can pay now, or else the first that the operator puts off until later.
+
+    Nothing stays of the other attempts. If the first one's refusal `is_final`, none is made.
+    """
+    refusals, later = list[Refused](), list[Route]()
+    for route in routes:
+        try:
+            with turn.atomic():
+                if (action := attempt(route)) is None:
+                    continue
+                if action.not_before <= turn.now:
+                    return route, action
+                later.append(route)
+                raise Refused("it would have to wait")
+        except Refused as refusal:
+            if not (refusals or later) and is_final(refusal):
+                raise
+            refusals.append(refusal)
+    if later and (action := attempt(later[0])):
+        return later[0], action
     if not refusals:
-        return Refused("no route reaches this destination", "no_route")
-    return min(refusals, key=lambda refusal: isinstance(refusal, InsufficientFunds))
+        raise Refused("no route reaches this destination", "no_route")
+    # That some purse is empty does not say why the money in another could not be used.
+    raise min(refusals, key=lambda refusal: isinstance(refusal, InsufficientFunds))

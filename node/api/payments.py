@@ -101,6 +101,6 @@ class Payments(Core):
             most = max(1, TERMS.need(view).max_weight // _OUTPUT_WEIGHT)
             if len(rows) > most and not (key and KEYS.has(view, inputs.key(key))):
                 message = f"{len(rows)} recipients are too many at once: split the payment"
-                raise Refused(f"{message} into parts of under {most}", "too_large")
+                raise Refused(f"{message} into parts of under {most}, as `pay` does", "too_large")
             to_payee = partial(payees.payment_to, view, self._link.now(view), everything=everything)
             return tuple(to_payee(*row) for row in rows)

@@ -108,6 +108,7 @@ def _summary(movement: Movement) -> dict[str, object]:
         "fee": sats(movement.fee),
         "balance": sats(movement.amount, signed=True),
         "problem": movement.problem.message if movement.problem else "",
+        "note": "" if movement.problem else movement.note,
     }
 
 

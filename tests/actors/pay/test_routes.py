@@ -75,8 +75,18 @@ def test_a_refusal_names_the_cause_of_the_best_route_and_leaves_nothing(world, a
 
 
 def test_the_coins_that_an_exit_may_need_are_not_chosen(world, alice):
-    coins = alice.grant(5_000)
+    alice.grant(30_000)
     alice.deposit(40_000, onchain=True)
-    alice.exit(coins).wait()
-    with pytest.raises(FundsLocked, match="an exit may need"):
-        alice.pay(SHOP, 21_000)
+    with pytest.raises(FundsLocked, match="kept for the fees of an exit"):
+        alice.pay(SHOP, 39_500)
+
+
+def test_a_route_that_pays_now_goes_before_one_that_the_operator_puts_off(world, alice):
+    world.operator.configure(offboard=False, max_expiry_gap=6 * 86_400)
+    alice.grant(90_000)
+    alice.sync()
+    put_off = alice.pay(SHOP, 1_000)
+    assert (put_off.route, put_off.wait().problem.code) == ("round", "too_young")
+    alice.deposit(40_000, onchain=True)
+    assert alice.pay(SHOP, 21_000).result().route == "onchain"
+    assert alice.pay([(SHOP, 1_000), (SHOP, 2_000)]).result().route == "onchain"
