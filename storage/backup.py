@@ -26,7 +26,8 @@ def is_reconciling(view: View) -> bool:
 def stale_problem(view: View) -> Problem | None:
     if (copy := stale_copy(view)) is None:
         return None
-    why = SCAN.get(view, "") or "`arknode sync` does that"
+    obstacle = SCAN.get(view, "")
+    why = f"{obstacle}; `arknode sync` tries again" if obstacle else "`arknode sync` does that"
     return Problem(
         "reconciling",
         f"this wallet is a backup from {_when(copy)}, and spends nothing until it has caught up "

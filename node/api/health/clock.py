@@ -22,7 +22,6 @@ def alerts(subject: Subject) -> Iterator[Alert]:
     if problem := operator_doubt(state.timing):
         yield Alert(Level.NOTICE, problem.code, problem.message)
     if not state.progress.problem and (problem := tip_problem(state.timing, tip_height(view))):
-        if IDENTITY.need(view).network is Network.REGTEST:
-            yield Alert(Level.WARNING, problem.code, f"{problem.message}. On regtest, mine one")
-        else:
-            yield Alert(Level.CRITICAL, problem.code, problem.message)
+        on_demand = IDENTITY.need(view).network is Network.REGTEST
+        level = Level.WARNING if on_demand else Level.CRITICAL
+        yield Alert(level, problem.code, problem.message + ". On regtest, mine one" * on_demand)

@@ -53,7 +53,7 @@ def _due(subject: Subject) -> Iterator[Alert]:
     first = min(worthy or due, key=lambda vtxo: vtxo.expires_at)
     hours = (first.expires_at - now) / 3600
     text = f"coins are due for a refresh, and the first expires in {hours:.1f} h"
-    way_out = f"`arknode exit {first.outpoint}` saves it without the operator"
+    way_out = f"`arknode exit --vtxo {first.outpoint}` saves it without the operator"
     remedy = _remedy(view, VTXOS.need(view, first.outpoint), way_out)
     yield Alert(Level.CRITICAL if critical else Level.WARNING, "near_expiry", f"{text}: {remedy}")
 
