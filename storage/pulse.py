@@ -29,6 +29,13 @@ class Pulse(NamedTuple):
     def is_frozen(self) -> bool:
         return self.silence > FROZEN_SECONDS
 
+    @property
+    def complaint(self) -> str:
+        return (
+            f"the node in process {self.pid} has done nothing for {self.silence:.0f} s: if it is "
+            "suspended, resume it (`kill -CONT`); else kill it and start it again"
+        )
+
 
 class Heart:
     """For the holder of the directory's lock."""

@@ -101,7 +101,7 @@ def _ancestor_conflicted(job: ExitJob, lost: e.AncestorConflicted, _: None) -> N
         return _outwait(replace(job, state=Publishing()), problem)
     if lost.swept:  # No exit is possible any more, and a round still recovers the value.
         message = f"the operator swept an expired ancestor of {job.outpoint} in {lost.rival}"
-        problem = Problem(Cause.SWEPT, f"{message}; a round can recover it")
+        problem = Problem(Cause.SWEPT, f"{message}; `arknode refresh` recovers it")
         return _give_up(job, problem, *_tell_coin(job, Amend(swept=True)))
     return _fail(job, problem) if lost.published else _give_up(job, problem)
 

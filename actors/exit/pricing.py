@@ -140,7 +140,9 @@ class Pricing:
         step = STEPS.get(self._view, tx.txid)
         if step and (rival := step.standing.rival) and rival.block:
             if step.standing.swept:
-                message = f"the operator swept its batch in {rival.txid}; a round can recover it"
+                message = (
+                    f"the operator swept its batch in {rival.txid}; `arknode refresh` recovers it"
+                )
                 raise Refused(message, Cause.SWEPT)
             raise Refused(f"{rival.txid} has spent an input of its ancestry", "rival_spend")
         if not is_relayable(tx):

@@ -191,7 +191,10 @@ def refusal(coin: Coin, event: VtxoEvent, expired: bool) -> Refused:
     message = f"VTXO {coin.vtxo.outpoint} is {name}{held}, and refuses {type(event).__name__}"
     busy = coin.holder or isinstance(coin.state, UnilateralExit)
     if busy and isinstance(event, CLAIMS):
-        return FundsLocked(message)
+        shown_by = f"`arknode status {coin.holder}`" if coin.holder else "`arknode exits`"
+        return FundsLocked(message if coin.holder == AUTO else f"{message}: see {shown_by}")
+    if name == "Expired":
+        message += ": `arknode refresh` recovers it"
     return Refused(message, "wrong_state")
 
 

@@ -58,10 +58,16 @@ def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
             balance = read_balance(turn.txn, turn.now)
             for held, why in (
                 (balance.pending - _leaving(turn), "is pending"),
-                (balance.spendable - usable + balance.recoverable, "must be refreshed first"),
+                (
+                    balance.spendable - usable + balance.recoverable,
+                    "must be refreshed first, with `arknode refresh`",
+                ),
             ):
                 if held >= missing:
                     raise FundsLocked(f"{refusal.message}; {held} sat {why}") from None
+            if balance.boarding >= missing:
+                advice = f"{balance.boarding} sat of deposits must first join with `arknode board`"
+                raise InsufficientFunds(f"{refusal.message}; {advice}") from None
         raise
 
 

@@ -99,7 +99,7 @@ class Inspection:
     def _snapshot(self, redact: bool) -> Iterator[Snapshot]:
         from arknode.dump.snapshot import Snapshot  # It loads every actor, which takes a while.
 
-        running = self._link.is_running()
+        running = self._link.is_running() and not self._link.pulse().is_frozen
         with self._link.store.read() as view:
             yield Snapshot(self._link, view, running, redact)
 

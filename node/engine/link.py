@@ -18,7 +18,7 @@ from arknode.messages.errors import NotRunning, Timeout
 from arknode.storage import runtime as tables
 from arknode.storage.balance import node_time
 from arknode.storage.lock import DirectoryLock
-from arknode.storage.pulse import Pulse, read_pulse
+from arknode.storage.pulse import FROZEN_SECONDS, Pulse, read_pulse
 from arknode.storage.store import MapGrown, Store
 from arknode.storage.txn import View
 
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from arknode.actors.runtime.dispatcher import Dispatcher
 
 Predicate = Callable[[View], bool]
+_GIVE_UP_SECONDS = 4 * FROZEN_SECONDS
+"""A caller waits for a silent node longer than `health` does, as it may only be starting."""
 _FIRST_POLL, _LAST_POLL = 0.002, 0.05
 
 
@@ -173,3 +175,5 @@ class Link:
     def _need_node(self, note: str) -> None:
         if not self.is_running():
             raise NotRunning(f"no node is running in {self.directory}{note}")
+        if (pulse := self.pulse()).silence > _GIVE_UP_SECONDS:
+            raise NotRunning(f"{pulse.complaint}{note}")

@@ -24,8 +24,8 @@ def codes(wallet):
 def a_minute_later():
     """For whoever reads the pulse."""
     steady, wall = pulse.steady, pulse.time.time
-    later = mock.Mock(time=lambda: wall() + 60)
-    with mock.patch.multiple(pulse, steady=lambda: steady() + 60, time=later):
+    later = mock.Mock(time=lambda: wall() + 61)
+    with mock.patch.multiple(pulse, steady=lambda: steady() + 61, time=later):
         yield
 
 
@@ -74,3 +74,11 @@ def test_a_pulse_is_never_synced_and_outlasts_a_step_of_either_clock(tmp_path, s
     wrong = (lambda: 1e9) if stepped == "steady" else mock.Mock(time=lambda: 0)
     with mock.patch.object(pulse, stepped, wrong):
         assert not pulse.read_pulse(tmp_path).is_frozen
+
+
+def test_a_command_names_a_frozen_node_and_leaves_it_no_request(carol):
+    with Node.open(carol.directory) as node, mock.patch.object(pulse.Heart, "beat"):
+        with a_minute_later():
+            assert "has done nothing for" in carol("address", "--new").line()
+            assert not carol.json("dump")["running"]
+        assert node.dump().totals.commands == 0

@@ -34,9 +34,7 @@ def alerts(subject: Subject) -> Iterator[Alert]:
         text = f"{why or 'no node is running'}, so {_IDLE}: start one with `arknode run`"
         yield Alert(Level.CRITICAL, "not_running", text)
     elif pulse.is_frozen:
-        text = f"the node in process {pulse.pid} has done nothing for {pulse.silence:.0f} s"
-        remedy = "if it is suspended, resume it (`kill -CONT`); else kill it and start it again"
-        yield Alert(Level.CRITICAL, "frozen", f"{text}, so {_IDLE}: {remedy}")
+        yield Alert(Level.CRITICAL, "frozen", f"{_IDLE}, as {pulse.complaint}")
     try:
         if (free := shutil.disk_usage(link.store.path).free) < LOW_DISK_BYTES:
             text = f"only {free >> 20} MiB are free for the store: make room on its disk"
