@@ -23,9 +23,11 @@ def audit() -> None:
         report = of_damaged_store(error)
     owners = ((owned.subject, owned.state, owned.owner) for owned in report.owners)
     findings = [*report.unowned, *report.problems]
+    is_damaged = any(finding.code == "store_damaged" for finding in findings)
+    nothing = "A file is damaged." if is_damaged else "Nothing is unfinished."
     output.show(
         report.as_json(),
-        output.table(("WHAT", "STATE", "OWNER"), owners, empty="Nothing is unfinished."),
+        output.table(("WHAT", "STATE", "OWNER"), owners, empty=nothing),
         "",
         output.table(
             ("FINDING", "WHAT", "WHY"),

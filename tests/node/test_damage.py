@@ -1,5 +1,6 @@
 """A damaged wallet says so, stops spending, and gives no wrong answer."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -223,3 +224,13 @@ def test_wallet_opens_in_the_same_process_once_its_file_is_put_back(wallet):
         (wallet / "store" / DATA_FILE).write_bytes(data)
         with Reader.of(wallet) as reader:
             assert reader._link.store.damage() is None
+
+
+def test_health_reports_damage_that_another_process_found(wallet):
+    with contextlib.closing(Store.open(wallet / "store")) as store, store.write() as txn:
+        for number in range(9):  # Far from all that health reads.
+            txn.put(b"zz/%d" % number, b"row %d" % number + bytes(1900))
+    replaced(wallet / "store", b"row 8", b"ROW 8")
+    assert audited(wallet) == (1, [(REPORTED, "store/data.mdb")])
+    with Reader.of(wallet) as reader:
+        assert REPORTED in [alert.code for alert in reader.health().alerts]

@@ -76,6 +76,7 @@ class Health:
 def examine(link: Link) -> Health:
     pulse, now = link.pulse() if link.is_running() else None, link.now()
     policy, alerts = _policy(link)
+    link.store.damage()  # Learnt within the read, another process's finding would fail it.
     with link.store.read() as view:
         balance, time = read_balance(view, now), expiry_time(view, now)
         coins = [
