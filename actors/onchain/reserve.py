@@ -51,7 +51,7 @@ def spare(turn: Turn, order: Order, draft: Draft, rate: float, policy: Policy) -
         draft = paid_by_payee(draft, lambda vsize: fee_at(rate, vsize))
     except ProtocolError:
         raise refusal from None
-    return draft, f"{kept.amount} sat stay, as {reason}; --use-reserve takes them too"
+    return draft, f"{kept.amount} sat stay for the fees of an exit; --use-reserve takes them too"
 
 
 def _stays(view: View, output: TxOut) -> bool:
