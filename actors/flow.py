@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from arknode.actors.machine import Diagram
     from arknode.actors.rules.exit_policy import ExitResolver
     from arknode.actors.rules.mirroring import Stake
+    from arknode.actors.rules.routes import Route
     from arknode.actors.runtime.outbox import Handler
     from arknode.actors.runtime.turn import Turn
     from arknode.messages.actions import Action
@@ -80,6 +81,8 @@ class Flow:
     """For the audit."""
     fee_reserve: Callable[[View, Policy], int] = lambda view, policy: 0
     """On-chain sats that it may need for fees, which a spend leaves unless told to take them."""
+    routes: tuple[Route, ...] = ()
+    """The ways in which it can carry out a `pay`."""
 
 
 class Flows:

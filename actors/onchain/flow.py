@@ -9,8 +9,10 @@ from arknode.actors.flow import Flow
 from arknode.actors.onchain import effects
 from arknode.actors.onchain.actor import Onchain
 from arknode.actors.rules.mirroring import Stake, has_key, pays
-from arknode.messages.actions import Action
-from arknode.messages.onchain import ONCHAIN, Phase, SendAll
+from arknode.actors.rules.routes import Payments, Place, Route
+from arknode.messages.actions import Action, PayRoute
+from arknode.messages.onchain import ONCHAIN, Order, Phase, SendAll, SpendOnchain
+from arknode.messages.pay import Quotes
 from arknode.messages.runtime import Job
 from arknode.protocol.tx import Tx
 from arknode.storage import onchain
@@ -44,11 +46,17 @@ def check_spends(view: View) -> Iterator[Finding]:
     yield from compare(view, onchain.SPEND_OF, {id: s.action for s in spends for id in s.txids})
 
 
+def _route(view: View, paid: Payments, quotes: Quotes | None) -> SpendOnchain | None:
+    rate = quotes.fee_rate if quotes else None
+    return None if rate is None else SpendOnchain(Order(paid), rate)
+
+
 FLOW = Flow(
     actors=lambda policy: [Onchain(policy)],
     handlers=effects.handlers,
     knows={ONCHAIN: _knows},
     will_book=_will_book,
     stake=_stake,
+    routes=(Route(50, PayRoute.ONCHAIN, Place.CHAIN, Place.CHAIN, _route),),
     checks=(check_spends,),
 )

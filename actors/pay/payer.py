@@ -8,8 +8,8 @@ from functools import partial
 from arknode.actors.books import ledger
 from arknode.actors.flow import Rank
 from arknode.actors.pay import planning, routes
-from arknode.actors.pay.routes import Route
 from arknode.actors.rules.mirroring import holds_payments
+from arknode.actors.rules.routes import Route
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, PayRoute, Stage, Status
@@ -71,7 +71,7 @@ def _pay_one(turn: Turn, blank: Action, request: Pay) -> Planned:
     def attempt(route: Route) -> Action | None:
         return _start(turn, replace(blank, payments=(ways[route.pays],)), request.quotes, route)
 
-    return Planned(routes.first_to_pay(turn, routes.paying(ways), attempt)[1])
+    return Planned(routes.first_to_pay(turn, routes.paying(turn, ways), attempt)[1])
 
 
 def _start(turn: Turn, blank: Action, quotes: Quotes | None, route: Route) -> Action | None:
@@ -123,7 +123,7 @@ def _route_part(turn: Turn, part: Action, message: StartPart) -> None:
     """By the route that it was priced for, or by another if waiting cannot help that one."""
     blank = replace(part, owner=WALLET, amount=0, fee=0, parked="", problem=None)
     attempt = partial(_start, turn, replace(blank, max_fee=message.max_fee), message.quotes)
-    offered = routes.paying([planning.place_of(part)])
+    offered = routes.paying(turn, [planning.place_of(part)])
     offered.sort(key=lambda route: route.name is not part.route)
 
     def is_final(refusal: Refused) -> bool:

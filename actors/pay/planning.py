@@ -8,8 +8,8 @@ from functools import partial
 
 from arknode.actors.books import ledger
 from arknode.actors.pay import routes
-from arknode.actors.pay.routes import Place, Route
 from arknode.actors.rules import weights
+from arknode.actors.rules.routes import Place, Route
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Payment, PayRoute
 from arknode.messages.errors import (
@@ -121,7 +121,7 @@ def _priced(
             raise InsufficientFunds("the funds run out")
         return draft
 
-    offered = routes.paying([place_of(part)])
+    offered = routes.paying(turn, [place_of(part)])
     route, draft = routes.first_to_pay(turn, offered, attempt, partial(is_too_much, part))
     purses[route.spends] -= (cost := draft.fee - part.amount)
     note = draft.problem.message if draft.problem else ""

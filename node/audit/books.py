@@ -33,7 +33,8 @@ def check_history(view: View) -> Iterator[Finding]:
         yield Finding("history_mismatch", "history", message)
     total, entries = journal.read(view)
     done = sum(action.amount for action in actions if action.status is Status.SUCCESSFUL)
-    if not total == done == (entered := sum(entry.amount for entry in entries)):
+    entered = sum(entry.amount for entry in entries)
+    if not total == done == entered:
         message = f"the journal sums to {entered} sat, its total is {total}, and history's {done}"
         yield Finding("journal_mismatch", "journal", message)
 
