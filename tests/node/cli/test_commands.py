@@ -128,7 +128,7 @@ def test_history_pages_and_its_csv_holds_no_formula(carol, dave, tmp_path):
     assert [m["id"] for m in first["movements"] + rest["movements"]] == [r["id"] for r in rows]
     assert rest["next"] is None
 
-    events = carol.json("events", "--after", 2)
+    events = carol.json("events", "--after", 3)  # Deposited, settled and boarded.
     assert [event["kind"] for event in events["events"]] == ["sent"] * 5
     assert carol("events", "--after", events["cursor"]).out == "No events.\n"
 
