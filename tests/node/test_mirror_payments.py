@@ -202,7 +202,14 @@ def test_every_coin_exits_after_any_commit_of_a_payment(tmp_path, kind):
 
 def test_every_coin_exits_after_any_commit_of_a_refresh(tmp_path):
     for world, alice, _ in each_commit(tmp_path, refreshing):
-        assert exit_everything(world, abandon(world, alice)) == COIN + FEE_COIN
+        (refresh,) = alice.history(kind="refresh")
+        again = abandon(world, alice)
+        # An operator that is gone would not contest a forfeited coin, so ask which one exits.
+        is_forfeited = bool(refresh.txid and world.chain.transaction(refresh.txid))
+        world.run(45)
+        (coin,) = again.vtxos()
+        assert (coin.outpoint not in refresh.inputs) == is_forfeited
+        assert exit_everything(world, again) == COIN + FEE_COIN
 
 
 def test_every_coin_exits_after_any_commit_of_a_receipt(tmp_path):
