@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from arknode import Policy
 from arknode.adapters.transport import Reply, Request
 from arknode.devnet.operator.schedule import SessionSchedule
 from arknode.messages.errors import FeeTooHigh
@@ -130,7 +131,8 @@ def test_operations_that_wait_for_one_coin_take_turns(world, alice, gap, refresh
 
 
 @pytest.mark.rule("V13")
-def test_deep_young_coin_is_refreshed_once_old_enough_and_never_exits(world, alice, bob, gap):
+def test_deep_young_coin_is_refreshed_once_old_enough_and_never_exits(world, bob, gap):
+    alice = world.wallet("alice", policy=Policy(busy_payments=0))  # So that its change stays whole.
     alice.grant(5_000_000)
     alice.deposit(400_000, onchain=True)
     to = bob.address()
