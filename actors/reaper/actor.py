@@ -65,7 +65,8 @@ class Reaper(DurableActor):
             ledger.cancel(turn, replace(action, problem=problem))
         else:
             ledger.fail(turn, action, problem)
-        _tell_owner(turn, action)
+        if action.owner not in ("", WALLET):
+            turn.call(action.owner, Abandon(id))
 
 
 def _recall(turn: Turn, recall: Recall) -> None:
@@ -87,6 +88,7 @@ def _recall(turn: Turn, recall: Recall) -> None:
 
 
 def _tell_owner(turn: Turn, action: Action) -> None:
+    """The coin cannot wait for an owner that is broken."""
     if action.owner not in ("", WALLET):
         try:
             turn.call(action.owner, Abandon(action.id))
