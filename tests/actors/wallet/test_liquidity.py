@@ -44,8 +44,9 @@ def test_payments_flow_through_the_refresh_and_large_coins_pay_no_fee_for_youth(
         node, address = exchange(world, EAGER)
         withdraw(world, node, address, 4, apart=4)
         expiry = node.vtxos()[0].expires_at
-        world.advance(expiry - 24 * HOUR - 900 - world.now)
-        withdraw(world, node, address, 16, apart=240)
+        world.advance(expiry - 24 * HOUR - 10 - world.now)
+        world.run(20)  # Every coin falls due.
+        withdraw(world, node, address, 16, apart=150)
 
         assert min(coin.expires_at for coin in node.vtxos()) > expiry
         assert 0 < sum(refresh.fee for refresh in node.history(kind="refresh")) < 4_000
