@@ -41,7 +41,7 @@ def test_payments_in_a_row_never_wait_for_a_block(tmp_path):
 
 def test_payments_flow_through_the_refresh_and_large_coins_pay_no_fee_for_youth(tmp_path):
     with World(tmp_path, like="mainnet", batch_expiry=512 * 506, max_expiry_gap=512 * 337) as world:
-        node, address = exchange(world, EAGER)
+        node, address = exchange(world, Policy(busy_payments=1))  # Still busy two days later.
         withdraw(world, node, address, 4, apart=4)
         expiry = node.vtxos()[0].expires_at
         world.advance(expiry - 24 * HOUR - 10 - world.now)
