@@ -45,6 +45,9 @@ class Rank(enum.IntEnum):
     WALLET = enum.auto()
     STARTER = enum.auto()
     """Asks the wallet for operations, or ends them."""
+    ACCOUNT = enum.auto()
+    """Keeps the record of one piece of business, and pays through a starter."""
+    REGISTRY = enum.auto()
     SCANNER = enum.auto()
     RESTORER = enum.auto()
 

@@ -241,6 +241,7 @@ class Event(Record, AsJson):
     paid_at: int = 0
     """When its operation was paid or made. `at` is when we noticed."""
     finality: Finality = Finality.NONE
+    invoice: str = ""
 
 
 @record("action.ended")

@@ -18,13 +18,14 @@ class ReceiptChanged(Record):
     amount: int
     paid_at: int
     status: Status
-    """It counts while `successful`. A reorg makes it `pending` again."""
+    """It counts while `successful`. It is `pending` before its block, and after a reorg."""
     finality: Finality
     outpoints: tuple[Outpoint, ...]
 
     @classmethod
     def of(cls, it: Action) -> ReceiptChanged:
-        return cls(it.id, it.address, it.amount, it.paid_at, it.status, it.finality, it.outputs)
+        paid_at = it.paid_at or it.created_at
+        return cls(it.id, it.address, it.amount, paid_at, it.status, it.finality, it.outputs)
 
 
 @record("receipts.carrier")

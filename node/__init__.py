@@ -32,6 +32,11 @@ if TYPE_CHECKING:
     from arknode.api.health import Alert as Alert
     from arknode.api.health import Health as Health
     from arknode.api.health import Level as Level
+    from arknode.api.invoice_reader import InvoiceReader as InvoiceReader
+    from arknode.api.invoice_views import Invoice as Invoice
+    from arknode.api.invoice_views import InvoicePayment as InvoicePayment
+    from arknode.api.invoice_views import InvoiceRefund as InvoiceRefund
+    from arknode.api.invoices import Invoices as Invoices
     from arknode.api.key_views import KeyInfo as KeyInfo
     from arknode.api.mirror import Mirror as Mirror
     from arknode.api.mirror import MirrorCopy as MirrorCopy
@@ -73,6 +78,7 @@ if TYPE_CHECKING:
     from arknode.messages.errors import Unreachable as Unreachable
     from arknode.messages.errors import WrongPassphrase as WrongPassphrase
     from arknode.messages.exit import ExitQuote as ExitQuote
+    from arknode.messages.invoices import InvoiceStatus as InvoiceStatus
     from arknode.messages.onchain import Broadcast as Broadcast
     from arknode.messages.rotation import KeyStage as KeyStage
     from arknode.messages.runtime import Effect as Effect
@@ -100,6 +106,10 @@ _HOMES = {
     "api.exit_views": "ExitInfo ExitStep ExitTx",
     "api.health": "Alert Health Level",
     "api.mirror": "Mirror MirrorCopy MirrorStatus",
+    "api.invoice_reader": "InvoiceReader",
+    "api.invoice_views": "Invoice InvoicePayment InvoiceRefund",
+    "api.invoices": "Invoices",
+    "messages.invoices": "InvoiceStatus",
     "api.key_views": "KeyInfo",
     "messages.actions": "Event Finality Kind Payment PayRoute Status",
     "messages.codec": "Record",

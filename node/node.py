@@ -18,6 +18,7 @@ from arknode.actors.runtime.outbox import Handler
 from arknode.api.channels import Channels
 from arknode.api.exits import Exits
 from arknode.api.hosting import Hosting
+from arknode.api.invoices import Invoices
 from arknode.api.offboarding import Offboarding
 from arknode.api.onchain import Onchain
 from arknode.api.packages import Packages
@@ -140,6 +141,11 @@ class Node(
         node = cls(LocalLink(path, passphrase, automatic, policy, extensions, mirror, mirror_wait))
         shutdown.close_at_exit(node)
         return node
+
+    @property
+    def invoices(self) -> Invoices:
+        """Asking for an amount, following how it is paid, and refunding it."""
+        return Invoices(self)
 
     def mnemonic(self, passphrase: str | None = None) -> str:
         """The words to write down. Read from the seed file, which may need its passphrase."""

@@ -13,6 +13,7 @@ from arknode.api.books import Books
 from arknode.api.events import EventStream
 from arknode.api.exit_views import ExitInfo, ExitTx, export, list_exits
 from arknode.api.inspection import Inspection
+from arknode.api.invoice_reader import InvoiceReader
 from arknode.api.key_views import KeyInfo, read_keys
 from arknode.api.operation import Operation
 from arknode.api.operator_views import OperatorInfo, read_operator
@@ -58,6 +59,10 @@ class Reader(Inspection):
     def books(self) -> Books:
         """Statements, and the balance at any date."""
         return Books(self._link)
+
+    @property
+    def invoices(self) -> InvoiceReader:
+        return InvoiceReader(self)
 
     def now(self) -> int:
         """The node's time in Unix seconds: the system's, or a development network's own."""

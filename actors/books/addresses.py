@@ -77,11 +77,22 @@ def issue(
 
     With `notify`, this actor is told `ReceiptChanged` of every payment to it.
     """
-    (own,) = issue_all(turn, purpose, [label], amount)
-    address = address_of(own.lock, IDENTITY.need(turn.txn).network)
+    (issued,) = issue_all(turn, purpose, [label], amount)
+    address = address_of(issued.lock, IDENTITY.need(turn.txn).network)
     if notify:
-        OWNERS.put(turn.txn, address, turn.address)
+        take_ownership(turn, address)
     return address
+
+
+def take_ownership(turn: Turn, address: str) -> None:
+    """Have this actor told `ReceiptChanged` of every payment to it."""
+    OWNERS.put(turn.txn, address, turn.address)
+
+
+def next_gap(view: View, purpose: Purpose) -> int:
+    """The gap with which a restore would reach the next fresh address; zero if the default does."""
+    newest = epoch_count(view) - 1
+    return gap_to(view, purpose, newest, LAST_INDEX.get(view, f"{newest} {purpose}") + 1)
 
 
 def issue_all(

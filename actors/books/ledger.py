@@ -85,7 +85,9 @@ def retract(turn: Turn, action: Action, stage: Stage = Stage.LOCKED) -> Action:
 
 def revive(turn: Turn, action: Action) -> Action:
     """Take an action up, under an id that may have ended before."""
-    return _write(turn, replace(action, status=Status.PENDING))
+    action = _write(turn, replace(action, status=Status.PENDING))
+    _tell_owner(turn, action)
+    return action
 
 
 def record_found(turn: Turn, action: Action, moved: bool = False) -> Action:

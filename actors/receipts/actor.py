@@ -39,7 +39,7 @@ class Receipts(PolicyActor):
         match message:
             case Arrived(receipt):
                 if awaits_commitment(turn.txn, receipt):
-                    ledger.record(turn, replace(receipt, finality=Finality.UNCONFIRMED))
+                    ledger.revive(turn, replace(receipt, finality=Finality.UNCONFIRMED))
                 else:
                     self._finish(turn, receipt)
             case Judge(receipts, carriers, due):

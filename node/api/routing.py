@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -44,6 +44,22 @@ class Routing(Errands):
 
         A repeat under one `key` pays nothing. `max_fee` caps the fees of a whole list.
         """
+
+        def send(submit: Submit) -> Planned:
+            return self._ask(PAYER, submit, Planned)
+
+        return self._pay(to, amount, key, label, max_fee, dry_run, send)
+
+    def _pay(
+        self,
+        to: str | Recipients | os.PathLike[str],
+        amount: Amount | None,
+        key: str | None,
+        label: str | None,
+        max_fee: Amount | None,
+        dry_run: bool,
+        send: Callable[[Submit], Planned],
+    ) -> Operation:
         cap = None if max_fee is None else inputs.sats(max_fee, "a fee cap", least=0)
         key, label = inputs.key(key), inputs.text(label, "a label")
         if amount is not None and not isinstance(to, str):
@@ -55,14 +71,13 @@ class Routing(Errands):
         known = bool(key) and self._link.holds(lambda view: KEYS.has(view, key))
         if known or all(payee.ark and not payee.ark_lapsed for payee in request.payees):
             try:
-                return self._routed(submit)
+                return self._routed(send(submit))
             except Refused as refusal:
                 if isinstance(refusal, KeyConflict) or not any(p.onchain for p in request.payees):
                     raise
-        return self._routed(replace(submit, request=replace(request, quotes=self._quotes())))
+        return self._routed(send(replace(submit, request=replace(request, quotes=self._quotes()))))
 
-    def _routed(self, submit: Submit) -> Operation:
-        planned = self._ask(PAYER, submit, Planned)
+    def _routed(self, planned: Planned) -> Operation:
         return Operation(self._link, planned.action, planned.parts)
 
     def _quotes(self) -> Quotes:

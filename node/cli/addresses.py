@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -61,12 +63,12 @@ def address(
             text = node.receive(label, asked, boarding=boarding, onchain=onchain)
         else:
             text = node.address(boarding=boarding, onchain=onchain, new=new)
-        advice = _advice(node)
+        advice = advise_gap(node)
     link = payment_uri(text if is_ark else None, None if is_ark else text, asked, label)
     shown = link if uri or (qr and (asked or label)) else text
     output.show({"address": text, "uri": link, **advice}, shown)
     if qr and not invocation.wants_json():
-        _draw_qr(shown)
+        draw_qr(shown)
 
 
 @app.command(rich_help_panel=WALLET)
@@ -83,19 +85,24 @@ def addresses(
     ] = None,
 ) -> None:
     """List the addresses that were given out, oldest first."""
-    # A program that asks for no limit must not take a page for the whole list.
-    limit = limit or (None if invocation.wants_json() else PAGE)
-    more = limit and min(limit, sys.maxsize - 1) + 1
     with session.reader() as wallet:
-        found = wallet.addresses(kind=kind and kind.lower(), label=label, limit=more, after=after)
-    page = found[:limit]
-    cursor = page[-1].cursor if len(found) > len(page) else None
+        read = partial(wallet.addresses, kind=kind and kind.lower(), label=label, after=after)
+        page, cursor = read_page(read, limit)
     rows = ((each.address, each.kind, each.label) for each in page)
     output.show(
         {"addresses": [each.as_json() for each in page], "next": cursor},
         output.table(("address", "kind", "label"), rows, empty="No addresses."),
         [] if cursor is None else [f"More: add --after {cursor}"],
     )
+
+
+def read_page(read: Callable[..., list[Any]], limit: int | None) -> tuple[list[Any], Any]:
+    """With its last row's cursor, if there are more."""
+    # A program that asks for no limit must not take a page for the whole list.
+    limit = limit or (None if invocation.wants_json() else PAGE)
+    found = read(limit=limit and min(limit, sys.maxsize - 1) + 1)
+    page = found[:limit]
+    return page, page[-1].cursor if len(found) > len(page) else None
 
 
 def _make_many(wanted: list[str] | int, label: str, boarding: bool, onchain: bool) -> None:
@@ -105,7 +112,7 @@ def _make_many(wanted: list[str] | int, label: str, boarding: bool, onchain: boo
         wanted = [label] * min(wanted, MAX_ITEMS + 1)
     with session.node() as node:
         made = node.new_addresses(wanted, boarding=boarding, onchain=onchain)
-        advice = _advice(node)
+        advice = advise_gap(node)
     output.show({"addresses": [each.as_json() for each in made], **advice}, map(_line, made))
 
 
@@ -123,7 +130,7 @@ def _read_labels(path: Path) -> list[str]:
     return [line for line in lines if line]
 
 
-def _advice(wallet: Reader) -> dict[str, int]:
+def advise_gap(wallet: Reader) -> dict[str, int]:
     gap = wallet.restore_gap()
     for alert in wallet.health().alerts if gap else ():
         if alert.code == "restore_gap":
@@ -131,7 +138,7 @@ def _advice(wallet: Reader) -> dict[str, int]:
     return {"gap": gap} if gap else {}
 
 
-def _draw_qr(text: str) -> None:
+def draw_qr(text: str) -> None:
     import segno
 
     # Half blocks make a code a quarter of the size, where the terminal can show them.
