@@ -13,7 +13,6 @@ from arknode.api.books import Books
 from arknode.api.events import EventStream
 from arknode.api.exit_views import ExitInfo, ExitTx, export, list_exits
 from arknode.api.inspection import Inspection
-from arknode.api.invoice_reader import InvoiceReader
 from arknode.api.key_views import KeyInfo, read_keys
 from arknode.api.operation import Operation
 from arknode.api.operator_views import OperatorInfo, read_operator
@@ -35,6 +34,7 @@ from arknode.storage.wallet import IDENTITY, deposit_expiry
 if TYPE_CHECKING:
     from arknode.api.backup import Backup
     from arknode.api.health import Health
+    from arknode.api.invoice_reader import InvoiceReader
     from arknode.api.mirror import Mirror, MirrorCopy
     from arknode.audit import Audit
 
@@ -62,6 +62,8 @@ class Reader(Inspection):
 
     @property
     def invoices(self) -> InvoiceReader:
+        from arknode.api.invoice_reader import InvoiceReader
+
         return InvoiceReader(self)
 
     def now(self) -> int:

@@ -102,6 +102,7 @@ def test_actor_hears_of_its_own_addresses_alone(world, alice):
         (a.address, 1_000, "successful", finality) for finality in ("preconfirmed", "settled")
     ]
     assert heard(bob, "b") == [
+        (b.address, 5_000, "pending", "unconfirmed"),
         (b.address, 5_000, "successful", "confirmed"),
         (b.address, 5_000, "pending", "unconfirmed"),
     ]
