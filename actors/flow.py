@@ -50,6 +50,8 @@ class Rank(enum.IntEnum):
     REGISTRY = enum.auto()
     SCANNER = enum.auto()
     RESTORER = enum.auto()
+    TOKENS = enum.auto()
+    """Carries a token's request to any other actor."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -191,6 +191,8 @@ class Action(Record):
     """The list some of whose rows it pays."""
     rows: tuple[int, ...] = ()
     """Their numbers, one for each of its payments."""
+    token: str = ""
+    """The name of the token that asked for it."""
 
     @property
     def state(self) -> str:

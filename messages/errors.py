@@ -51,7 +51,7 @@ class ArknodeError(Exception):
 class Refused(ArknodeError):
     """An actor's considered "no". Nothing changed, and the request is never retried."""
 
-    codes = ("refused",)
+    codes: ClassVar[tuple[str, ...]] = ("refused",)
 
 
 class InvalidInput(Refused, ValueError):
@@ -88,6 +88,24 @@ class NotFound(Refused):
     """No such operation, coin or actor."""
 
     codes = ("not_found",)
+
+
+class Unauthorized(Refused):
+    """The token is missing, unknown or revoked."""
+
+    codes = ("unauthorized",)
+
+
+class Forbidden(Refused):
+    """The token may not do that."""
+
+    codes: ClassVar[tuple[str, ...]] = ("forbidden", "destination_forbidden")
+
+
+class OverLimit(Forbidden):
+    """It would pass one of the token's caps."""
+
+    codes = ("over_limit",)
 
 
 class Overloaded(Refused):

@@ -134,6 +134,7 @@ class Submit(Record):
     label: str = ""
     under: Action | None = None
     """The blank action to carry it out under, from an actor that keeps its key and its cap."""
+    token: str = ""
 
 
 @record("wallet.begin")

@@ -45,6 +45,8 @@ if TYPE_CHECKING:
     from arknode.api.operator_views import OperatorInfo as OperatorInfo
     from arknode.api.restoring import Scan as Scan
     from arknode.api.rows import Row as Row
+    from arknode.api.tokens import NewToken as NewToken
+    from arknode.api.tokens import TokenInfo as TokenInfo
     from arknode.api.views import Movement as Movement
     from arknode.api.views import OnchainInfo as OnchainInfo
     from arknode.api.views import RecoveryInfo as RecoveryInfo
@@ -64,6 +66,7 @@ if TYPE_CHECKING:
     from arknode.messages.errors import AlreadyRunning as AlreadyRunning
     from arknode.messages.errors import ArknodeError as ArknodeError
     from arknode.messages.errors import FeeTooHigh as FeeTooHigh
+    from arknode.messages.errors import Forbidden as Forbidden
     from arknode.messages.errors import FundsLocked as FundsLocked
     from arknode.messages.errors import InsufficientFunds as InsufficientFunds
     from arknode.messages.errors import InvalidInput as InvalidInput
@@ -71,10 +74,12 @@ if TYPE_CHECKING:
     from arknode.messages.errors import NotFound as NotFound
     from arknode.messages.errors import NotRunning as NotRunning
     from arknode.messages.errors import OperationFailed as OperationFailed
+    from arknode.messages.errors import OverLimit as OverLimit
     from arknode.messages.errors import Overloaded as Overloaded
     from arknode.messages.errors import Refused as Refused
     from arknode.messages.errors import StoreError as StoreError
     from arknode.messages.errors import Timeout as Timeout
+    from arknode.messages.errors import Unauthorized as Unauthorized
     from arknode.messages.errors import Unreachable as Unreachable
     from arknode.messages.errors import WrongPassphrase as WrongPassphrase
     from arknode.messages.exit import ExitQuote as ExitQuote
@@ -83,6 +88,7 @@ if TYPE_CHECKING:
     from arknode.messages.rotation import KeyStage as KeyStage
     from arknode.messages.runtime import Effect as Effect
     from arknode.messages.runtime import Problem as Problem
+    from arknode.messages.tokens import Scope as Scope
     from arknode.node import Node as Node
     from arknode.protocol.network import Network as Network
     from arknode.protocol.outpoint import Outpoint as Outpoint
@@ -116,12 +122,14 @@ _HOMES = {
     "messages.errors": (
         "ActorFailed AlreadyRunning ArknodeError FeeTooHigh FundsLocked InsufficientFunds "
         "InvalidInput KeyConflict NotFound NotRunning OperationFailed Overloaded Refused "
-        "StoreError Timeout Unreachable WrongPassphrase"
+        "StoreError Timeout Unreachable WrongPassphrase Forbidden OverLimit Unauthorized"
     ),
     "messages.exit": "ExitQuote",
     "messages.onchain": "Broadcast",
     "messages.rotation": "KeyStage",
     "messages.runtime": "Effect Problem",
+    "messages.tokens": "Scope",
+    "api.tokens": "NewToken TokenInfo",
     "node": "Node",
     "api.operation": "Operation",
     "api.operator_views": "OperatorInfo",

@@ -27,6 +27,7 @@ from arknode.api.restoring import Restoring
 from arknode.api.rotation import Rotation
 from arknode.api.routing import Routing
 from arknode.api.settling import Settling
+from arknode.api.tokens import Tokens
 from arknode.engine import guests, outside, shutdown
 from arknode.engine.local import LocalLink
 from arknode.engine.wiring import Extensions, own_kinds
@@ -146,6 +147,11 @@ class Node(
     def invoices(self) -> Invoices:
         """Asking for an amount, following how it is paid, and refunding it."""
         return Invoices(self)
+
+    @property
+    def tokens(self) -> Tokens:
+        """Who may call the HTTP API, and how much each may spend."""
+        return Tokens(self)
 
     def mnemonic(self, passphrase: str | None = None) -> str:
         """The words to write down. Read from the seed file, which may need its passphrase."""

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from arknode.api.health import Health
     from arknode.api.invoice_reader import InvoiceReader
     from arknode.api.mirror import Mirror, MirrorCopy
+    from arknode.api.tokens import TokenReader
     from arknode.audit import Audit
 
 MAX_NAME_BYTES = 256
@@ -65,6 +66,12 @@ class Reader(Inspection):
         from arknode.api.invoice_reader import InvoiceReader
 
         return InvoiceReader(self)
+
+    @property
+    def tokens(self) -> TokenReader:
+        from arknode.api.tokens import TokenReader
+
+        return TokenReader(self)
 
     def now(self) -> int:
         """The node's time in Unix seconds: the system's, or a development network's own."""

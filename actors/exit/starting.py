@@ -23,6 +23,7 @@ from arknode.messages.vtxo import ExitFailed, ExitWanted
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.exits import JOBS, find_job, is_confirmed
+from arknode.storage.tokens import is_limited
 from arknode.storage.txn import View
 
 _NAMED_PROBLEMS = 5
@@ -74,7 +75,8 @@ def price(
 def begin(turn: Turn, action: Action, request: Exit, rate: float, resolvers: Resolvers) -> Action:
     """One job and one movement for each coin. The first movement stands for them all."""
     pricing, known = price(turn.txn, request, rate, resolvers)
-    for job in known:
+    # A token's charge would not cover new fee limits for an exit that is under way.
+    for job in () if is_limited(turn.txn, action.token) else known:
         _repeat(turn, job, action.max_fee, request.fee_rate)
     if not pricing.priced:
         if known:

@@ -54,7 +54,7 @@ def _submit(turn: Turn, submit: Submit, request: Pay) -> Planned:
     if known := ledger.bound_to(turn.txn, submit.key, request):
         return Planned(known)
     blank = Action(turn.fresh_id(), request.KIND, int(turn.now), WALLET, key=submit.key)
-    blank = replace(blank, label=submit.label, max_fee=submit.max_fee)
+    blank = replace(blank, label=submit.label, max_fee=submit.max_fee, token=submit.token)
     with turn.atomic(keep=not submit.dry_run):
         turn.cause = "" if submit.dry_run else blank.id
         planned = (_open_list if request.is_list else _pay_one)(turn, blank, request)

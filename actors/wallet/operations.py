@@ -38,7 +38,9 @@ def submit(turn: Turn, message: Submit, policy: Policy) -> Action:
     if known := ledger.bound_to(turn.txn, key, request):
         return known
     mirroring.check(turn, request)
-    blank = Action(turn.fresh_id(), request.KIND, int(turn.now), WALLET, key=key)
+    blank = Action(
+        turn.fresh_id(), request.KIND, int(turn.now), WALLET, key=key, token=message.token
+    )
     blank = replace(blank, label=message.label, request=request, max_fee=message.max_fee)
     blank = replace(message.under, kind=request.KIND, request=request) if message.under else blank
     with turn.atomic(keep=not message.dry_run):

@@ -32,6 +32,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import QUEUE
 from arknode.storage.backup import INHERITED
+from arknode.storage.tokens import check_charge
 from arknode.storage.wallet import expiry_gap, note_expiry_gap
 
 POSTPONED_PATIENCE = 12 * BLOCK
@@ -135,6 +136,7 @@ def _try_again(
         with turn.atomic():
             ledger.release(turn, action)
             again = operations.start(turn, afresh, request, policy, apart)
+            check_charge(turn.txn, again)
     except Refused as refusal:
         return ledger.fail(turn, action, Problem.of(refusal))
     if action.kind is Kind.REFRESH:

@@ -74,6 +74,8 @@ class Movement:
     """The list some of whose rows it pays."""
     rows: tuple[Row, ...] = ()
     """Those rows; or for the operation of a whole list, all of them."""
+    token: str = ""
+    """The name of the token that asked for it over HTTP."""
 
     @classmethod
     def of(cls, action: Action, parts: Sequence[Action] = ()) -> Movement:

@@ -68,8 +68,24 @@ def run(
     mirror_wait: Annotated[
         bool, typer.Option("--mirror-wait", help="Let no payment leave before the mirror has it.")
     ] = False,
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve the HTTP API there.")
+    ] = None,
+    tls_cert: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Serve it over TLS, with this PEM chain.")
+    ] = None,
+    tls_key: Annotated[str | None, typer.Option(metavar="FILE", help="Its key.")] = None,
+    insecure: Annotated[
+        bool, typer.Option("--insecure", help="Serve it beyond loopback without TLS.")
+    ] = False,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Answer to this name too, as behind a proxy."),
+    ] = None,
 ) -> None:
     """Stay up: receive, refresh in time, and serve the other commands."""
+    if listen is None and (tls_cert or tls_key or insecure or allow_host):
+        raise invocation.usage("the options of the HTTP API go with --listen HOST:PORT")
     stopping = threading.Event()
     with session.reader() as wallet, contextlib.ExitStack() as stack:
         cursor = wallet.events().skip_to_end().cursor
@@ -79,6 +95,14 @@ def run(
             output.note(f"Metrics: {stack.enter_context(MetricsServer(wallet, metrics_port)).url}")
         node = _start(mirror, mirror_wait)
         stack.callback(session.close, node)
+        if listen is not None:
+            from arknode.server import Server
+
+            hosts = allow_host or ()
+            server = Server(
+                node, listen, tls_cert=tls_cert, tls_key=tls_key, insecure=insecure, hosts=hosts
+            )
+            output.note(f"HTTP API: {stack.enter_context(server).url}")
         # Signals are caught only until closing begins, so a second need not wait for a round.
         with session.on_stop(stopping.set):
             _say(f"Running the {node.network} wallet in {node.directory}. Ctrl-C stops it.")

@@ -1,0 +1,1 @@
+"""Tokens: who may call the HTTP API, and how much each may spend."""

@@ -1,0 +1,16 @@
+"""The HTTP API. Needs the `server` extra."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+
+from arknode.messages.errors import ArknodeError
+
+if not (find_spec("fastapi") and find_spec("uvicorn")):
+    raise ArknodeError("the HTTP API needs: pip install 'arknode[server]'", "missing_extra")
+
+from arknode.server.app import create_app, openapi_document
+from arknode.server.listener import Server
+from arknode.web.limits import Limits
+
+__all__ = ["Limits", "Server", "create_app", "openapi_document"]
