@@ -163,6 +163,11 @@ class Operator(Protocol):
     ) -> ScriptStream: ...
 
 
+class Services(Protocol):
+    def __call__(self, port: Callable[..., Port]) -> Port:
+        """A flow's own port to a server other than the operator."""
+
+
 class Chain(Protocol):
     def tip(self) -> Header: ...
 

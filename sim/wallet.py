@@ -14,6 +14,8 @@ from arknode.actors.runtime.outbox import Executor
 from arknode.actors.scripts import current_lock
 from arknode.adapters.arkade import ArkadeClient
 from arknode.adapters.esplora import EsploraChain
+from arknode.adapters.services import Services
+from arknode.adapters.url import BaseUrl
 from arknode.engine import wiring
 from arknode.engine.mirroring import Mirroring, MirrorSettings
 from arknode.engine.outside import Outside
@@ -48,7 +50,7 @@ class Process(SteppedProcess):
         """While this is set, the mirror's worker does not return."""
         self.extensions, self.flows = extensions, extensions.all_flows()
         self.intercept: Intercept | None = None
-        """Sees each request and frame, to either server, and can spoil it."""
+        """Sees each request and frame, to any server, and can spoil it."""
         self.seed = setup.read_seed(directory, passphrase)
         super().__init__(world, directory, open_store(directory), policy, batch_size)
 
@@ -144,10 +146,19 @@ def plug_in(
     to_chain = SimTransport(world.devnet, "/esplora", intercept, world.clock.now, client)
     rng = random.Random(world.rng.getrandbits(128))
 
+    def connect(url: str) -> SimTransport:
+        """Whatever host the URL names, the devnet answers."""
+        prefix = BaseUrl.parse(url).prefix
+        return SimTransport(world.devnet, prefix, intercept, world.clock.now, client)
+
+    services = Services(connect, simulated=True)
+
     def close() -> None:
+        services.close()
         to_operator.close()
         to_chain.close()
 
     operator, chain = ArkadeClient(to_operator), _Chain(to_chain)
-    outside = Outside(operator, chain, close, world.clock.now, rng, rng.randbytes, world.clock.now)
+    now = world.clock.now
+    outside = Outside(operator, chain, close, now, rng, rng.randbytes, now, services)
     return outside, (to_operator, to_chain)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from arknode.actors.effects.clock import NodeClock
 from arknode.actors.policy import Policy
-from arknode.actors.ports import Chain, Operator, Proof
+from arknode.actors.ports import Chain, Operator, Proof, Services
 from arknode.actors.scripts import Held, spend_of
 from arknode.messages.coins import KeyRef
 from arknode.messages.packages import Seal
@@ -74,6 +74,7 @@ class Environment:
     store: Store
     clock: NodeClock
     policy: Policy
+    service: Services
 
     def signed(
         self, psbt: Psbt, coins: Iterable[Held], indexes: Sequence[int] | None = None

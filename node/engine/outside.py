@@ -15,6 +15,7 @@ from arknode.adapters.bitcoind import BitcoindChain
 from arknode.adapters.esplora import EsploraChain
 from arknode.adapters.failover import FailoverChain
 from arknode.adapters.http import HttpTransport
+from arknode.adapters.services import Services
 from arknode.adapters.url import BaseUrl
 from arknode.home.config import Config
 from arknode.protocol.block import GENESIS
@@ -31,6 +32,7 @@ class Outside:
     rng: random.Random = field(default_factory=random.SystemRandom)
     randomness: Callable[[int], bytes] = os.urandom
     steady: Callable[[], float] = steady
+    services: Services = field(default_factory=lambda: Services(HttpTransport))
 
 
 def connect(config: Config, network: Network | None = None) -> Outside:
@@ -52,8 +54,11 @@ def connect(config: Config, network: Network | None = None) -> Outside:
         genesis = GENESIS[network] if network else None
         chain = FailoverChain(dict(zip(names, sources, strict=True)), time.monotonic, genesis)
 
+    services = Services(HttpTransport)
+
     def close() -> None:
+        services.close()
         for transport in (to_operator, *to_chains):
             transport.close()
 
-    return Outside(ArkadeClient(to_operator), chain, close)
+    return Outside(ArkadeClient(to_operator), chain, close, services=services)

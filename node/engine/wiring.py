@@ -57,7 +57,8 @@ def environment(store: Store, outside: Outside, signer: Signer, policy: Policy) 
         with contextlib.suppress(ArknodeError):
             clock.follow(outside.chain.clock())
     clock.check(last, outside.chain, outside.operator)
-    return Environment(outside.operator, outside.chain, signer, store, clock, policy)
+    ports = (outside.operator, outside.chain)
+    return Environment(*ports, signer, store, clock, policy, outside.services)
 
 
 @functools.cache
