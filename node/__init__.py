@@ -47,6 +47,8 @@ if TYPE_CHECKING:
     from arknode.api.rows import Row as Row
     from arknode.api.tokens import NewToken as NewToken
     from arknode.api.tokens import TokenInfo as TokenInfo
+    from arknode.api.tokens import TokenReader as TokenReader
+    from arknode.api.tokens import Tokens as Tokens
     from arknode.api.views import Movement as Movement
     from arknode.api.views import OnchainInfo as OnchainInfo
     from arknode.api.views import RecoveryInfo as RecoveryInfo
@@ -129,7 +131,7 @@ _HOMES = {
     "messages.rotation": "KeyStage",
     "messages.runtime": "Effect Problem",
     "messages.tokens": "Scope",
-    "api.tokens": "NewToken TokenInfo",
+    "api.tokens": "NewToken TokenInfo TokenReader Tokens",
     "node": "Node",
     "api.operation": "Operation",
     "api.operator_views": "OperatorInfo",
