@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import enum
 from dataclasses import dataclass
+from typing import ClassVar
 
 from arknode.protocol.delay import SECONDS_PER_BLOCK
 from arknode.protocol.network import Network
@@ -11,8 +13,20 @@ BLOCK = SECONDS_PER_BLOCK
 """Seconds that we allow for a block wherever a rule counts blocks and the wire counts time."""
 
 
+class Custody(enum.Enum):
+    """Where a node's keys are."""
+
+    SEED = enum.auto()
+    SIGNER = enum.auto()
+    """With a signer that wants evidence, and can be away."""
+    NONE = enum.auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Policy:
+    custody: ClassVar[Custody] = Custody.SEED
+    """No setting: the wiring finds it out."""
+
     automatic: bool = True
     """Refresh, and as a last resort exit, unprompted."""
     refresh_blocks: int = 144
@@ -68,6 +82,11 @@ class Policy:
     """The `--gap` that is written beside the words, so that `health` need not ask for it."""
     busy_payments: int = 16
     """After this many payments in about a day, change is cut into several coins. Zero is never."""
+
+    @property
+    def listens(self) -> bool:
+        """For payments, unprompted."""
+        return self.automatic
 
     @property
     def window(self) -> int:

@@ -108,6 +108,17 @@ class OverLimit(Forbidden):
     codes = ("over_limit",)
 
 
+class WatchOnly(Refused):
+    """It needs a key, and the wallet has neither a seed nor a signer."""
+
+    codes = ("watch_only",)
+
+    @classmethod
+    def lacking(cls, what: str) -> WatchOnly:
+        remedy = "use the wallet that has the seed, or give this one a signer"
+        return cls(f"the wallet is watch-only, and {what} needs a key: {remedy}")
+
+
 class Overloaded(Refused):
     """Too much mail is waiting. Nothing was stored; try again later."""
 

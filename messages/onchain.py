@@ -78,6 +78,10 @@ class SpendOnchain(Request):
     estimate: float | None = None
     """The chain source's fee rate, for an order that names none."""
 
+    @property
+    def needs_key(self) -> bool:
+        return not self.order.external
+
     def canonical(self) -> Request:
         order = self.order
         payments = sorted((paid.script, paid.amount) for paid in order.payments)

@@ -26,6 +26,10 @@ class Request(Record):
     PLANNER: ClassVar[str] = WALLET
     """The actor that turns it into an operation. Any but the wallet is called with `Begin`."""
 
+    @property
+    def needs_key(self) -> bool:
+        return self.KIND is not Kind.IMPORT
+
     def canonical(self) -> Request:
         """The form in which two requests under one key are compared."""
         return self

@@ -16,6 +16,7 @@ from arknode.adapters.arkade import ArkadeClient
 from arknode.adapters.esplora import EsploraChain
 from arknode.adapters.services import Services
 from arknode.adapters.url import BaseUrl
+from arknode.adapters.keyfile import Seed
 from arknode.engine import wiring
 from arknode.engine.mirroring import Mirroring, MirrorSettings
 from arknode.engine.outside import Outside
@@ -51,15 +52,20 @@ class Process(SteppedProcess):
         self.extensions, self.flows = extensions, extensions.all_flows()
         self.intercept: Intercept | None = None
         """Sees each request and frame, to any server, and can spoil it."""
-        self.seed = setup.read_seed(directory, passphrase)
+        self.keys = setup.read_keys(directory, passphrase)
         super().__init__(world, directory, open_store(directory), policy, batch_size)
+
+    @property
+    def seed(self) -> Seed:
+        assert isinstance(self.keys, Seed), "a watch-only wallet has none"
+        return self.keys
 
     def _assemble(self, executor: Executor) -> Dispatcher:
         outside, self.transports = plug_in(
             self.world, lambda x: self.intercept and self.intercept(x), self.directory.name
         )
         self._outside = outside = replace(outside, time=lambda: self.world.now + self.skew)
-        signer = setup.unlock(self.seed, self.store, outside)
+        signer = setup.unlock(self.keys, self.store, outside)
         self.env = wiring.environment(self.store, outside, signer, self.policy)
         passes: deque[Callable[[], None]] = deque()
         self._mirror_passes = passes

@@ -96,12 +96,14 @@ class World:
         extensions: Extensions | None = None,
         mirror: Directory = "",
         mirror_wait: bool = False,
+        watch: str | None = None,
     ) -> SimNode:
         """Open the wallet of that name as `Node.open` would. It is made first if it is new."""
         directory, more = self.directory / name, extensions or Extensions()
         if not directory.exists():
             outside, _ = plug_in(self, client=name)
-            setup.create(directory, _NOWHERE, outside, mnemonic, bip39_passphrase, passphrase)
+            secrets = mnemonic, bip39_passphrase, passphrase
+            setup.create(directory, _NOWHERE, outside, *secrets, watch=watch)
         policy = policy or Policy()
         policy = policy if automatic is None else replace(policy, automatic=automatic)
         extensions = Extensions(

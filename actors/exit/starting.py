@@ -10,13 +10,13 @@ from arknode.actors.exit.events import Affordable, Declined
 from arknode.actors.exit.jobs import advance, own_outputs
 from arknode.actors.exit.machine import cannot_start
 from arknode.actors.exit.pricing import Priced, Pricing
-from arknode.actors.policy import Policy
+from arknode.actors.policy import Custody, Policy
 from arknode.actors.rules.exit_policy import Presigned, Resolvers
 from arknode.actors.rules.worth import is_negligible
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import ExitTrigger, UnilateralExit, Vtxo
-from arknode.messages.errors import FeeTooHigh, NotFound, Refused
+from arknode.messages.errors import FeeTooHigh, NotFound, Refused, WatchOnly
 from arknode.messages.exit import EXIT, Exit, ExitJob, ExitQuote, Pending, Target
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import ExitFailed, ExitWanted
@@ -120,6 +120,8 @@ def begin_automatic(turn: Turn, wanted: ExitWanted, policy: Policy) -> bool:
 
 
 def _bar(vtxo: Vtxo, policy: Policy) -> Problem | None:
+    if policy.custody is Custody.NONE:
+        return Problem.of(WatchOnly.lacking("an exit"))
     if not policy.automatic_exit:
         return Problem("exit_off", "automatic exits are switched off")
     if vtxo.assets and vtxo.amount < policy.small_coin:  # Its worth is in its assets.

@@ -66,6 +66,11 @@ class Manager(PolicyActor):
                 turn.tell(EXIT, message)
             case Recall():
                 turn.tell(REAPER, message)
+            case ExpiryNear(outpoint, left) if coins.VTXOS.has(turn.txn, outpoint):
+                when = f"expires in {left / 3600:.1f} h" if left > 0 else "has expired"
+                text = f"{outpoint} {when}, and this wallet is watch-only"
+                problem = Problem("near_expiry", f"{text}: refresh it where the seed is")
+                ledger.warn(turn, problem, (outpoint,), always=True)
             case ExpiryNear():
                 turn.tell(RECOVERY, message)
             case Tip(header):

@@ -160,7 +160,7 @@ class Receiver(PassActor[Receiving]):
 
     @property
     def _listens(self) -> bool:
-        return self._policy.automatic
+        return self._policy.listens
 
     def _extend(self, turn: Turn) -> None:
         """One call at a time, so that a burst of addresses leaves the other workers free."""

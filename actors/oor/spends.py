@@ -8,6 +8,7 @@ from arknode.actors.books import transfers
 from arknode.actors.effects.environment import Environment
 from arknode.actors.effects.provenance import Tracer
 from arknode.actors.effects.spending import find_pending
+from arknode.actors.policy import Custody
 from arknode.actors.ports import IndexerPrivate
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.scripts import find_own, input_of, spend_of
@@ -39,6 +40,8 @@ def explain_spend(
         if held is None and ENDED_VTXOS.has(view, vtxo.outpoint):
             return ""  # It has been accounted for meanwhile.
     if not is_final:
+        if env.policy.custody is Custody.NONE:
+            raise Refused("the wallet that has the key has yet to finish the payment", Cause.BUSY)
         proof = env.prove(IntentKind.GET_PENDING_TX, [coin])
         if pending := find_pending(env, proof, vtxo.ark_txid):
             return _plan_of(env, pending, vtxo.outpoint)

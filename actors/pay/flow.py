@@ -6,4 +6,4 @@ from arknode.actors.flow import Flow
 from arknode.actors.pay.pay_list import ListActor
 from arknode.actors.pay.payer import Payer
 
-FLOW = Flow(actors=lambda policy: [Payer(), ListActor()])
+FLOW = Flow(actors=lambda policy: [Payer(policy), ListActor()])

@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 from arknode.actors.books import ledger
-from arknode.actors.flow import Rank
+from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.pay import planning, routes
+from arknode.actors.rules import custody
 from arknode.actors.rules.mirroring import holds_payments
 from arknode.actors.rules.routes import Route
-from arknode.actors.runtime.actor import DurableActor, Unexpected
+from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, PayRoute, Stage, Status
 from arknode.messages.codec import Record
@@ -32,7 +33,7 @@ from arknode.storage.backup import stale_problem
 from arknode.storage.scanner import halt_problem
 
 
-class Payer(DurableActor):
+class Payer(PolicyActor):
     kind = PAYER
     rank = Rank.STARTER
     singleton = True
@@ -40,6 +41,7 @@ class Payer(DurableActor):
     def receive(self, turn: Turn, message: Record) -> Record | None:
         match message:
             case Submit(Pay() as request):
+                custody.check_can_sign(message, self._policy)
                 return _submit(turn, message, request)
             case StartPart():
                 _start_part(turn, message)

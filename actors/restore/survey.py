@@ -14,7 +14,7 @@ from arknode.actors.restore.copies import terms_since
 from arknode.actors.runtime.outbox import Emit
 from arknode.actors.scripts import lock_for
 from arknode.messages.coins import Identity, KeyRef, Lock, Purpose
-from arknode.messages.errors import Cause, Refused
+from arknode.messages.errors import Cause, Refused, WatchOnly
 from arknode.messages.operator import Terms
 from arknode.messages.restore import Survey, Surveyed
 from arknode.protocol.delay import Delay
@@ -53,6 +53,10 @@ class Surveyor:
             since, stale = terms_since(view), stale_copy(view)
         if stale and effect.start == 0 and effect.epoch < len(identity.xpubs):
             _check_current(terms, env.operator.terms())
+        try:
+            self._with_epoch(identity, effect.epoch)
+        except WatchOnly:  # Its descriptor ends before this epoch.
+            return self._found(effect, identity, [])
         if effect != self._survey:
             self._survey, self._answers = effect, {}
 

@@ -22,6 +22,7 @@ from arknode.messages.vtxo import (
     WAKE,
     Admit,
     ExitWanted,
+    ExpiryNear,
     Recall,
     RefreshWanted,
     Tick,
@@ -70,6 +71,8 @@ class VtxoActor(PolicyActor):
         if isinstance(message, Tick) and acts and not self._policy.automatic:
             OVERDUE.put(turn.txn, turn.key)  # The next node that works unprompted wakes it.
             return None
+        if isinstance(step.notice, ExpiryNear) and coin.vtxo.lock.in_balance:
+            OVERDUE.put(turn.txn, turn.key)  # For when the wallet is given a signer.
         if step.coin != coin or isinstance(message, Tick):
             self._store(turn, coin, step.coin, now)
         if step.notice:

@@ -17,6 +17,7 @@ from arknode.actors.vtxo.timing import (
     must_exit,
     must_recall,
     noticed,
+    only_reminds,
     redated,
     reminder_at,
     turned_away,
@@ -107,7 +108,7 @@ def advance(
         case Forfeited() | Spent() | Failed(), _:
             if not isinstance(event, CLAIMS):
                 return stay
-        case _, Tick() if not coin.vtxo.lock.in_balance:
+        case _, Tick() if only_reminds(coin, policy):
             return _remind(coin, now, policy)
         case _, Tick():
             return _tick(coin, event, now, policy, facts)
@@ -235,7 +236,7 @@ def _outrank(coin: Coin, hold: Hold, now: int, level: Urgency, facts: Facts) -> 
 
 
 def _remind(coin: Coin, now: int, policy: Policy) -> Step:
-    """Only its flow can move a coin outside the balance, so it tells where another would act."""
+    """It tells where another coin would act."""
     level, left = urgency(coin.vtxo, now, policy), coin.vtxo.expires_at - now
     if level is Urgency.EXPIRED:
         coin = replace(coin, state=Expired())

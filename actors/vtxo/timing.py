@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from arknode.actors.policy import BLOCK, Policy
+from arknode.actors.policy import BLOCK, Custody, Policy
 from arknode.actors.rules.expiry import Deadlines, Urgency, can_exit_in_time, deadlines, urgency
 from arknode.actors.runtime.retry import backoff
 from arknode.messages.coins import Coin, Expired, Forfeiting, Hold, Live, PendingForfeit, Vtxo
@@ -169,8 +169,14 @@ def must_recall(coin: Coin, hold: Hold, now: int) -> bool:
     return hold.since + GRACE <= now and hold.since < coin.vtxo.expires_at and not coin.vtxo.swept
 
 
+def only_reminds(coin: Coin, policy: Policy) -> bool:
+    """Only its flow can move a coin outside the balance, and a wallet with no key can move none."""
+    keyless = policy.custody is Custody.NONE and isinstance(coin.state, Live | Expired)
+    return keyless or not coin.vtxo.lock.in_balance
+
+
 def reminder_at(coin: Coin, policy: Policy) -> int | None:
-    """When a coin outside the balance next tells of its expiry, which may move meanwhile."""
+    """When such a coin next tells of its expiry, which may move meanwhile."""
     times = deadlines(coin.vtxo, policy)
     assert times, "its expiry comes from its ancestry"
     if coin.reminded_left is None:
@@ -188,7 +194,7 @@ def next_wake(coin: Coin, now: int, policy: Policy) -> int | None:
     if times is None:
         return None
     level = times.urgency(now)
-    if not coin.vtxo.lock.in_balance:
+    if only_reminds(coin, policy):
         is_current = isinstance(coin.state, Expired) == (level is Urgency.EXPIRED)
         return reminder_at(coin, policy) if is_current else now
     match coin.state:

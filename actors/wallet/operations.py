@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
+from arknode.actors.rules import custody
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import funding, mirroring, recovering, settling
 from arknode.messages.actions import Abandon, Action, Stage, Status
@@ -37,6 +38,7 @@ def submit(turn: Turn, message: Submit, policy: Policy) -> Action:
         raise InvalidInput(f"an idempotency key has at most {MAX_KEY_BYTES} bytes")
     if known := ledger.bound_to(turn.txn, key, request):
         return known
+    custody.check_can_sign(message, policy)
     mirroring.check(turn, request)
     blank = Action(
         turn.fresh_id(), request.KIND, int(turn.now), WALLET, key=key, token=message.token

@@ -10,6 +10,7 @@ from pathlib import Path
 from arknode.api.backup import check_spare, mark_copy
 from arknode.api.mirror import MirrorCopy
 from arknode.home import config, files, setup
+from arknode.home.key_file import DESCRIPTOR
 from arknode.home.layout import SEED, STORE
 from arknode.messages.backup import Copy
 from arknode.messages.errors import StoreError
@@ -44,7 +45,8 @@ def restore(source: Path, directory: Path, spare: int) -> MirrorCopy:
             (directory / config.FILE).unlink(missing_ok=True)
             files.create_private(directory / config.FILE, wallet_files[config.FILE])
             draft.rename(directory / STORE)
-            files.create_private(directory / SEED, wallet_files[SEED])
+            keys = SEED if SEED in wallet_files else DESCRIPTOR
+            files.create_private(directory / keys, wallet_files[keys])
             sync_directory(directory)
     except OSError as error:
         raise StoreError(f"cannot restore {log} into {directory}: {error.strerror}") from None

@@ -20,7 +20,8 @@ from arknode.actors.runtime.outbox import Executor, Outbox
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Batch
 from arknode.home import config
-from arknode.home.layout import SEED, Directory
+from arknode.home.key_file import key_file
+from arknode.home.layout import Directory
 from arknode.messages.errors import ArknodeError, InvalidInput, RateLimited
 from arknode.messages.mirror import MirrorState
 from arknode.messages.runtime import Job, Lane, Problem
@@ -70,7 +71,7 @@ class Mirroring:
     def __init__(
         self, wallet: Path, store: Store, settings: MirrorSettings, flows: Flows, run: Executor
     ) -> None:
-        files = {name: (wallet / name).read_bytes() for name in (config.FILE, SEED)}
+        files = {name: (wallet / name).read_bytes() for name in (config.FILE, key_file(wallet))}
         self.writer = MirrorWriter(store, settings.path, files)
         self._settings, self._flows, self._run = settings, flows, run
         self._stored = self._known = MirrorState("")

@@ -15,12 +15,15 @@ from arknode.actors.effects.clock import NodeClock
 from arknode.actors.effects.environment import Environment, Signer
 from arknode.actors.exit.actor import Exiter
 from arknode.actors.flow import Flow, Flows
-from arknode.actors.policy import Policy
+from arknode.actors.policy import Custody, Policy
+from arknode.actors.rules import custody
 from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.follower import Follower
 from arknode.actors.runtime.outbox import Executor, Handler
+from arknode.adapters.signer import SeedSigner
+from arknode.adapters.watch_only import NoSigner
 from arknode.engine import guests
 from arknode.engine.outside import Outside
 from arknode.messages.errors import ArknodeError
@@ -29,6 +32,8 @@ from arknode.protocol.network import Network
 from arknode.storage.balance import node_time
 from arknode.storage.store import Store
 from arknode.storage.wallet import IDENTITY, TIP
+
+_CUSTODY: dict[type, Custody] = {SeedSigner: Custody.SEED, NoSigner: Custody.NONE}
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +62,7 @@ def environment(store: Store, outside: Outside, signer: Signer, policy: Policy) 
         with contextlib.suppress(ArknodeError):
             clock.follow(outside.chain.clock())
     clock.check(last, outside.chain, outside.operator)
+    policy = custody.under(_CUSTODY.get(type(signer), Custody.SIGNER), policy)
     ports = (outside.operator, outside.chain)
     return Environment(*ports, signer, store, clock, policy, outside.services)
 

@@ -8,23 +8,34 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from arknode.actors.effects.environment import Signer
 from arknode.actors.wallet.terms import store_terms
 from arknode.adapters import keyfile
 from arknode.adapters.keyfile import KeyFileError, Seed
-from arknode.adapters.signer import SeedSigner
+from arknode.adapters.signer import Randomness, SeedSigner
+from arknode.adapters.watch_only import NoSigner
 from arknode.api import inputs
 from arknode.engine.outside import Outside
 from arknode.home import config as settings
 from arknode.home import files
 from arknode.home.config import Config
-from arknode.home.layout import SEED, STORE
+from arknode.home.key_file import DESCRIPTOR, is_watch_only, key_file
+from arknode.home.layout import SEED, STORE, open_store
 from arknode.messages.codec import decode
 from arknode.messages.coins import Identity
-from arknode.messages.errors import InvalidInput, Refused, StoreError, WrongPassphrase, error_for
+from arknode.messages.errors import (
+    InvalidInput,
+    Refused,
+    StoreError,
+    WatchOnly,
+    WrongPassphrase,
+    error_for,
+)
 from arknode.messages.operator import Terms
 from arknode.messages.packages import SEAL_KEY
 from arknode.messages.scanner import Tip
 from arknode.protocol.block import GENESIS
+from arknode.protocol.descriptor import Descriptor
 from arknode.protocol.keys import derive_key, generate_mnemonic, normalize_mnemonic
 from arknode.protocol.network import Network
 from arknode.protocol.package import parse_package
@@ -33,6 +44,8 @@ from arknode.storage.lock import DirectoryLock
 from arknode.storage.meta import META
 from arknode.storage.store import Store
 from arknode.storage.wallet import IDENTITY, TIP
+
+Keys = Seed | Descriptor
 
 
 def create(
@@ -44,26 +57,37 @@ def create(
     passphrase: str | None = None,
     allow_mainnet: bool = False,
     package: bytes | None = None,
+    watch: str | None = None,
 ) -> tuple[str, ...]:
     """Gives what the chain sources lack that a wallet can do without.
 
     The seed is written last, so an interrupted call leaves nothing that a second one minds.
     """
+    if watch is not None and (mnemonic is not None or bip39_passphrase):
+        raise InvalidInput("a watch-only wallet takes a descriptor, and no words or passphrase")
     with _as_arknode_errors():
-        words = generate_mnemonic(outside.randomness(16)) if mnemonic is None else mnemonic
-        seed = Seed(normalize_mnemonic(words), bip39_passphrase)
+        if watch is None:
+            words = generate_mnemonic(outside.randomness(16)) if mnemonic is None else mnemonic
+            keys: Keys = Seed(normalize_mnemonic(words), bip39_passphrase)
+        else:
+            keys = Descriptor.parse(watch)
     check_vacant(directory)
-    terms = outside.operator.terms() if package is None else _terms_in(package, seed)
+    terms = outside.operator.terms() if package is None else _terms_in(package, keys)
     tip = outside.chain.tip()
     network = terms.network
-    _check_network(network, outside, passphrase, allow_mainnet)
+    _check_network(network, outside, allow_mainnet)
+    if isinstance(keys, Descriptor):
+        with inputs.parsing():
+            keys.check_network(network)
+    elif network.is_mainnet and not passphrase:
+        raise WrongPassphrase("a mainnet wallet needs a passphrase", "passphrase_required")
     lacks = outside.chain.lacks()
     if essential := [lack.message for lack in lacks if lack.essential]:
         raise InvalidInput("; ".join(essential), "chain_unsuitable")
     offset = _devnet_offset(outside) if network is Network.REGTEST else 0.0
     identity = Identity(
         network,
-        (SeedSigner(seed, network).xpub(0),),
+        (_signer(keys, network).xpub(0),),
         int(outside.time() + offset),
         tip.block.height,
     )
@@ -77,20 +101,52 @@ def create(
             with contextlib.closing(Store.create(directory / STORE)) as store, store.write() as txn:
                 IDENTITY.put(txn, "", identity)
                 store_terms(txn, terms)
-                if mnemonic is not None:
+                if mnemonic is not None or watch is not None:
                     SCAN.put(txn, "")
                 TIP.put(txn, "", Tip(tip, offset))
                 TIMES.put(txn, "median", tip.median_time)
                 TIMES.put(txn, "offset", round(offset * 1000))
             (directory / settings.FILE).unlink(missing_ok=True)
             files.create_private(directory / settings.FILE, config.as_toml().encode())
-            keyfile.write_seed(directory / SEED, seed, passphrase)
+            if isinstance(keys, Descriptor):
+                files.create_private(directory / DESCRIPTOR, f"{keys.encode(network)}\n".encode())
+            else:
+                keyfile.write_seed(directory / SEED, keys, passphrase)
         finally:
             lock.release()
     return tuple(lack.message for lack in lacks)
 
 
+def read_keys(directory: Path, passphrase: str | None) -> Keys:
+    if is_watch_only(directory):
+        return read_descriptor(directory)
+    return read_seed(directory, passphrase)
+
+
+def read_descriptor(directory: Path) -> Descriptor:
+    path = directory / DESCRIPTOR
+    try:
+        with inputs.parsing():
+            return Descriptor.parse(files.decode(files.read(path, 1 << 20), str(path)))
+    except InvalidInput as error:
+        message = f"{path} is damaged, as {error.message}: put `arknode descriptor`'s output there"
+        raise StoreError(message, "store_damaged") from None
+
+
+def descriptor_of(directory: Path, passphrase: str | None) -> str:
+    """Of every key epoch that the wallet knows."""
+    keys = read_keys(directory, passphrase)
+    with contextlib.closing(open_store(directory)) as store, store.read() as view:
+        identity = IDENTITY.need(view)
+    signer = _signer(keys, identity.network)
+    _check_keys(signer, keys, identity, directory / STORE)
+    xpubs = max(identity.xpubs, keys.xpubs if isinstance(keys, Descriptor) else (), key=len)
+    return Descriptor(signer.fingerprint(), xpubs).encode(identity.network)
+
+
 def read_seed(directory: Path, passphrase: str | None) -> Seed:
+    if is_watch_only(directory):
+        raise WatchOnly(f"the wallet in {directory} is watch-only, so it has no words")
     with _as_arknode_errors():
         return keyfile.read_seed(
             directory / SEED, passphrase or os.environ.get("ARKNODE_PASSPHRASE")
@@ -102,23 +158,33 @@ def needs_passphrase(directory: Path) -> bool:
         return keyfile.needs_passphrase(directory / SEED)
 
 
-def unlock(seed: Seed, store: Store, outside: Outside) -> SeedSigner:
+def unlock(keys: Keys, store: Store, outside: Outside) -> Signer:
     with store.read() as view:
         identity = IDENTITY.get(view)
     if identity is None:
         raise StoreError(f"the store at {store.path} holds no wallet", "store_damaged")
-    signer = SeedSigner(seed, identity.network, outside.randomness)
-    if signer.xpub(0) != identity.xpubs[0]:
-        raise StoreError(f"the store at {store.path} belongs to another seed", "store_damaged")
-    for epoch, xpub in enumerate(identity.xpubs):  # Every address is derived from one of these.
-        if signer.xpub(epoch) != xpub:
-            message = f"the store at {store.path} has a key for epoch {epoch} that its seed lacks"
-            raise StoreError(f"{message}: put back a backup, or restore", "store_damaged")
+    signer = _signer(keys, identity.network, outside.randomness)
+    _check_keys(signer, keys, identity, store.path)
     return signer
 
 
+def _signer(keys: Keys, network: Network, randomness: Randomness = os.urandom) -> Signer:
+    return SeedSigner(keys, network, randomness) if isinstance(keys, Seed) else NoSigner(keys)
+
+
+def _check_keys(signer: Signer, keys: Keys, identity: Identity, path: Path) -> None:
+    """Every address is derived from one of the store's keys."""
+    if signer.xpub(0) != identity.xpubs[0]:
+        raise StoreError(f"the store at {path} belongs to another seed", "store_damaged")
+    known = len(keys.xpubs) if isinstance(keys, Descriptor) else None
+    for epoch, xpub in enumerate(identity.xpubs[:known]):
+        if signer.xpub(epoch) != xpub:
+            message = f"the store at {path} has a key for epoch {epoch} that its seed lacks"
+            raise StoreError(f"{message}: put back a backup, or restore", "store_damaged")
+
+
 def check_vacant(directory: Path) -> None:
-    taken = os.path.exists(directory / SEED)
+    taken = os.path.exists(directory / key_file(directory))
     if not taken and os.path.exists(directory / STORE):
         with contextlib.closing(Store.open(directory / STORE)) as store, store.read() as view:
             taken = META.get(view, "boot") > 0
@@ -126,11 +192,11 @@ def check_vacant(directory: Path) -> None:
         raise Refused(f"{directory} already holds a wallet; nothing was changed", "wallet_exists")
 
 
-def _terms_in(data: bytes, seed: Seed) -> Terms:
+def _terms_in(data: bytes, keys: Keys) -> Terms:
     """As this seed's own backup has them, for when the operator is gone."""
     with inputs.parsing():
         package = parse_package(data)
-        xpub = SeedSigner(seed, package.network).xpub(SEAL_KEY.epoch)
+        xpub = _signer(keys, package.network).xpub(SEAL_KEY.epoch)
         package.check_owner(package.network, derive_key(xpub, SEAL_KEY.index, SEAL_KEY.branch))
     return decode(package.terms, Terms)
 
@@ -142,9 +208,7 @@ def _devnet_offset(outside: Outside) -> float:
     return offset if abs(offset) >= 1 else 0.0
 
 
-def _check_network(
-    network: Network, outside: Outside, passphrase: str | None, allow_mainnet: bool
-) -> None:
+def _check_network(network: Network, outside: Outside, allow_mainnet: bool) -> None:
     genesis = outside.chain.header(0)
     if genesis is None or genesis.block.hash != GENESIS[network]:
         message = f"the operator is on {network}, and the chain source is on another network"
@@ -152,8 +216,6 @@ def _check_network(
     if network.is_mainnet and not allow_mainnet:
         message = "this operator is on mainnet and arknode is unaudited: opt in with --mainnet"
         raise Refused(f"{message} (allow_mainnet=True)", "mainnet_not_allowed")
-    if network.is_mainnet and not passphrase:
-        raise WrongPassphrase("a mainnet wallet needs a passphrase", "passphrase_required")
 
 
 @contextlib.contextmanager

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from arknode.actors.policy import Policy
+from arknode.actors.policy import Custody, Policy
+from arknode.actors.rules.custody import under
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.api.health import (
     addresses,
@@ -25,6 +26,7 @@ from arknode.api.health.alert import Alert, Level, Subject
 from arknode.api.views import Json, as_json
 from arknode.engine.link import Link
 from arknode.home import config
+from arknode.home.key_file import is_watch_only
 from arknode.messages.errors import ArknodeError
 from arknode.storage.actions import OPEN
 from arknode.storage.balance import Balance, expiry_time, read_balance
@@ -97,6 +99,7 @@ def _policy(link: Link) -> tuple[Policy, list[Alert]]:
     if inside := link.inside():
         return inside[1], []
     try:
-        return config.load(link.directory).policy, []
+        policy = config.load(link.directory).policy
+        return under(Custody.NONE, policy) if is_watch_only(link.directory) else policy, []
     except ArknodeError as error:
         return Policy(), [Alert(Level.CRITICAL, error.code, error.message)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from arknode.actors.exit.schedule import unpublished
+from arknode.actors.policy import Custody
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.rules.worth import is_negligible
 from arknode.api.health import sample
@@ -39,7 +40,7 @@ def _expired(subject: Subject) -> Iterator[Alert]:
     if coins:
         sats, largest = sum(c.vtxo.amount for c in coins), max(coins, key=lambda c: c.vtxo.amount)
         text = f"coins of {sats} sat are past their expiry, so the operator can take them"
-        remedy = _remedy(view, largest, "only it can give them back, so keep the node running")
+        remedy = _remedy(subject, largest, "only it can give them back, so keep the node running")
         yield Alert(Level.CRITICAL, "expired", f"{text}: {remedy}")
 
 
@@ -54,12 +55,15 @@ def _due(subject: Subject) -> Iterator[Alert]:
     hours = (first.expires_at - now) / 3600
     text = f"coins are due for a refresh, and the first expires in {hours:.1f} h"
     way_out = f"`arknode exit --vtxo {first.outpoint}` saves it without the operator"
-    remedy = _remedy(view, VTXOS.need(view, first.outpoint), way_out)
+    remedy = _remedy(subject, VTXOS.need(view, first.outpoint), way_out)
     yield Alert(Level.CRITICAL if critical else Level.WARNING, "near_expiry", f"{text}: {remedy}")
 
 
-def _remedy(view: View, coin: Coin, way_out: str) -> str:
+def _remedy(subject: Subject, coin: Coin, way_out: str) -> str:
     """A refresh takes only a coin that is free, and only an operator that serves us gives one."""
+    view = subject.view
+    if subject.policy.custody is Custody.NONE:
+        return "this wallet is watch-only, so run `arknode refresh` where the seed is"
     if isinstance(coin.state, UnilateralExit):
         return "its exit is not on chain yet, and `arknode exits` says what that waits for"
     if problem := next(iter(operator_problems(view)), None):
