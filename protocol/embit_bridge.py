@@ -59,10 +59,10 @@ def bech32_encode(prefix: str, symbols: Sequence[int], *, bech32m: bool) -> str:
     return str(bech32.bech32_encode(encoding, prefix, list(symbols)))
 
 
-def bech32_decode(text: str) -> tuple[str, list[int], bool]:
+def bech32_decode(text: str, limit: int = _MAX_BECH32_LENGTH) -> tuple[str, list[int], bool]:
     """Prefix, 5-bit symbols, and whether it is bech32m. embit's own stops at 90 characters."""
     bech32 = _embit("bech32")
-    if len(text) > _MAX_BECH32_LENGTH or not text.isascii():
+    if len(text) > limit or not text.isascii():
         raise AddressError("the address is too long or holds characters no address has")
     if text not in (text.lower(), text.upper()):
         raise AddressError("the address mixes upper and lower case", "mixed_case")

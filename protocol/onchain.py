@@ -42,6 +42,8 @@ class Coin:
     output: TxOut
     leaf: Leaf | None = None
     sequence: int = SEQUENCE_REPLACEABLE
+    condition: tuple[bytes, ...] = ()
+    """The witness items that meet the leaf's condition, if it has one."""
 
     @classmethod
     def by_key(cls, outpoint: Outpoint, amount: int, internal_key: bytes) -> Self:
@@ -206,10 +208,13 @@ def _value(coins: Iterable[Coin]) -> int:
 
 def _blank_witness(coin: Coin) -> tuple[bytes, ...]:
     signatures = (_BLANK_SIGNATURE,) * len(coin.keys)
-    return (*signatures, coin.leaf.script, coin.leaf.control_block) if coin.leaf else signatures
+    if coin.leaf is None:
+        return signatures
+    return (*signatures, *coin.condition, coin.leaf.script, coin.leaf.control_block)
 
 
 def _psbt_input(coin: Coin) -> PsbtInput:
     if coin.output == ANCHOR:
         return PsbtInput(ANCHOR, final_witness=())
-    return PsbtInput(coin.output, (coin.leaf,) if coin.leaf else ())
+    leaves = (coin.leaf,) if coin.leaf else ()
+    return PsbtInput(coin.output, leaves, condition=coin.condition or None)

@@ -8,12 +8,12 @@ NOT_APPLICABLE = {
     "README.md": "describes the files",
     "delegation/README.md": "describes the files",
     "delegation/arkd/LICENSE": "the terms of the files beside it",
+    "swaps/README.md": "describes the files",
     "openapi/indexer.openapi.json": "a schema of the HTTP API, which this layer does not speak",
     "openapi/service.openapi.json": "a schema of the HTTP API, which this layer does not speak",
     "openapi/types.openapi.json": "a schema of the HTTP API, which this layer does not speak",
 }
 NOT_BUILT = {
-    "swaps/": "the node makes no Lightning swaps",
     "delegation/scripts.json": "the node does not delegate",
     "delegation/requests.json": "the node does not delegate",
     "delegation/notes.json": "the node redeems no notes",

@@ -1,5 +1,5 @@
 """Every parser that is fuzzed, by name."""
 
-from tests.fuzz import replies, stored, typed, wire
+from tests.fuzz import replies, stored, swaps, typed, wire
 
-TARGETS = typed.TARGETS | wire.TARGETS | replies.TARGETS | stored.TARGETS
+TARGETS = typed.TARGETS | wire.TARGETS | replies.TARGETS | stored.TARGETS | swaps.TARGETS
