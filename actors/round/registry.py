@@ -9,7 +9,6 @@ from arknode.actors.flow import Rank
 from arknode.actors.round.booking import ensure_reserved
 from arknode.actors.rules import weights
 from arknode.actors.rules.listing import carries_assets
-from arknode.actors.rules.mirroring import pays
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import input_of
@@ -98,8 +97,8 @@ def _validated(view: View, package: Package) -> Package:
 
 def _would_wait_together(view: View, round: Round, package: Package) -> bool:
     """A refresh must not share the intent of a payment that may have to wait for the mirror."""
-    packages = (*round.packages, package)
-    return payments_wait(view) and len({pays(view, each.action) for each in packages}) > 1
+    paying = {any(out.payment for out in each.outputs) for each in (*round.packages, package)}
+    return payments_wait(view) and len(paying) > 1
 
 
 def _can_join(round: Round, package: Package, terms: Terms) -> bool:
