@@ -46,6 +46,7 @@ class Summary:
             "operations": dict(sorted(tally.operations.items())),
             "refusals": dict(sorted(tally.refusals.items())),
             "faults": dict(sorted(tally.faults.items())),
+            "deadlines": dict(sorted(tally.deadlines.items())),
             "transitions": {_name(edge): n for edge, n in sorted(tally.transitions.items())},
             "unreached": self.unreached(),
         }

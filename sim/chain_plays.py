@@ -56,6 +56,15 @@ def reject(run: Run, user: User, rng: random.Random) -> object:
 
 
 @PLAYS.weight(2)
+def bump(run: Run, user: User, rng: random.Random) -> object:
+    """Of any operation, since one that has nothing to raise must be refused."""
+    if not (pending := user.node.pending()):
+        return None
+    chosen = rng.choice([each for each in pending if each.txid or each.kind == "exit"] or pending)
+    return user.node.bump(chosen.id, fee_rate=rng.choice((None, None, 3, 12)))
+
+
+@PLAYS.weight(2)
 def sweep(run: Run, user: User, rng: random.Random) -> object:
     return pay_stranger(run, user, user.node.sweep) if rng.random() < 0.2 else user.node.sweep()
 

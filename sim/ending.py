@@ -6,10 +6,11 @@ import math
 
 from arknode.actors.scripts import find_own
 from arknode.devnet.chain import Chain
-from arknode.messages.errors import Refused
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.sim.chain_plays import see_through
+from arknode.sim.passing import live_through
 from arknode.sim.plays import fund, wake
+from arknode.sim.promise import asks_for_fees
 from arknode.sim.run import HOUR, Run, User
 from arknode.sim.violation import Violation
 from arknode.storage.backup import COPY
@@ -51,20 +52,27 @@ def settle(run: Run) -> None:
     """Within two lifetimes of a batch."""
     for pause in (*SHORT_PAUSES, *[run.profile.settings.batch_expiry / 8] * 16):
         for user in run.users:
-            do_own_part(run, user, exit_disputed=pause > HOUR)
+            do_own_part(run, user)
         for plays in run.plays:
             plays.finish(run)
         drive(run)
         for user in run.users:
             _rescan(run, user)
-        if not any(user.node.pending() or user.node.balance().pending for user in run.users):
+        if all(map(_is_at_rest, run.users)):
             return
-        run.world.advance(pause)
+        live_through(run, pause)
     for user in run.users:
         for stuck in user.node.pending():
             message = f"{user.name}: {stuck.kind} {stuck.id} waits for {stuck.waiting_for!r}"
             raise Violation("liveness", f"{message} ({stuck.problem})")
-    raise Violation("liveness", "funds are still pending, with no operation to show for it")
+    raise Violation("liveness", "funds are pending or the chain is unread, with no operation open")
+
+
+def _is_at_rest(user: User) -> bool:
+    """An explorer's rate limit outlasts its fault, and hides the chain meanwhile."""
+    health = user.node.health()
+    is_blind = any(alert.code == "chain_unreachable" for alert in health.alerts)
+    return not (health.pending or health.balance.pending or is_blind)
 
 
 def _rescan(run: Run, user: User) -> None:
@@ -80,8 +88,8 @@ def _rescan(run: Run, user: User) -> None:
         drive(run)
 
 
-def do_own_part(run: Run, user: User, *, exit_disputed: bool = False) -> None:
-    """Give each operation what it waits for from its user."""
+def do_own_part(run: Run, user: User) -> None:
+    """Only what a node cannot: decide, sign elsewhere, and bring money. No user saves a VTXO."""
     lacks_coins, stranded = False, set[str]()
     for movement in user.node.pending():
         if movement.kind == "spend_onchain":
@@ -90,15 +98,11 @@ def do_own_part(run: Run, user: User, *, exit_disputed: bool = False) -> None:
             run.attempt(user.node.commit, movement.id)
             run.attempt(user.node.cancel, movement.id)
         elif movement.problem and movement.problem.code == "inputs_gone":
-            can_lapse = movement.waiting_for.startswith("commitment") and movement.kind != "board"
-            stranded.update(movement.inputs if run.attended or not can_lapse else ())
-        lacks_coins |= movement.kind in ("exit", "payout") and bool(movement.problem)
+            stranded.update(movement.inputs)
+        lacks_coins |= movement.kind == "payout" and bool(movement.problem)
     if any(coin.outpoint in stranded for coin in user.node.onchain_coins()):
-        run.attempt(user.node.sweep)
-    disputed = [c.outpoint for c in user.node.vtxos() if c.dispute or c.outpoint in stranded]
-    if disputed and exit_disputed:
-        lacks_coins |= isinstance(run.attempt(user.node.exit, disputed), Refused)
-    if lacks_coins:
+        run.attempt(user.node.sweep)  # A deposit has no deadline, so where it goes is up to them.
+    if lacks_coins or asks_for_fees(user.node.health()):
         fund(run, user, FEE_COIN, onchain=True)
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from arknode.actors.policy import BLOCK
 from arknode.api.views import Movement, VtxoInfo
 from arknode.devnet.chain import TxRecord
 from arknode.messages.coins import Purpose
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import ANCHOR
-from arknode.sim import thief, truth
+from arknode.sim import promise, thief, truth
 from arknode.sim.ending import (
     FEE_COIN,
     do_own_part,
@@ -19,18 +20,20 @@ from arknode.sim.ending import (
     look_at_chain,
 )
 from arknode.sim.faults import FAULTS
+from arknode.sim.passing import live_through
 from arknode.sim.plays import fund
 from arknode.sim.run import HOUR, POLICY, Run, User
 from arknode.sim.violation import Violation
 
 _SETBACKS = ("reorg", "reorg", "eviction", "crash", "crash", "failed_commits", "bad_network")
+_MOST_DEADLINES = 2
 FEE_COINS = 3
 STEP_FEE = 500
 """More than it costs, at 1 sat/vB, to publish one transaction of one input with its fee child."""
 
 
 @dataclass(frozen=True, slots=True)
-class Promise:
+class Claim:
     """What a wallet's balance said once the operator was gone."""
 
     user: User
@@ -40,13 +43,22 @@ class Promise:
     """Its transactions whose fees the balance had already borne."""
 
 
+def leave_to_the_nodes(run: Run) -> None:
+    """No user lifts a finger until the next few deadlines have passed."""
+    for _ in range(_MOST_DEADLINES):
+        exposed = [each for user in run.users for each in promise.deadlines(run, user)[:1]]
+        if not exposed:
+            return
+        live_through(run, min(each.deadline for each in exposed) + BLOCK - run.world.now)
+
+
 def leave_without_operator(run: Run, *, fraud: bool) -> None:
     world = run.world
     for user in run.users:
         for _ in range(FEE_COINS):
             fund(run, user, FEE_COIN, onchain=True)
     drive(run)
-    promises = [_promise(run, user) for user in run.users]
+    claims = [_claim(run, user) for user in run.users]
     terms = run.profile.settings
     past_delay = terms.exit_delay + 2 * HOUR
     if fraud and (bait := thief.publish_spent(run, run.rng, paid_on=True)):
@@ -70,8 +82,8 @@ def leave_without_operator(run: Run, *, fraud: bool) -> None:
         if rough:
             _suffer_setbacks(run)
         follow_chain(run)
-    for promise in promises:
-        _check_kept(run, promise)
+    for claim in claims:
+        _check_kept(run, claim)
 
 
 def _suffer_setbacks(run: Run) -> None:
@@ -99,11 +111,11 @@ def _take_everything(run: Run, user: User) -> None:
         run.attempt(user.node.sweep)
 
 
-def _promise(run: Run, user: User) -> Promise:
+def _claim(run: Run, user: User) -> Claim:
     node = user.node
     excused = sum(coin.amount for coin in node.vtxos() if _cannot_exit(run, user, coin))
     mined = frozenset(each.tx.txid for each in truth.own_transactions(run, user))
-    return Promise(user, node.balance().total - excused, node.pending(), mined)
+    return Claim(user, node.balance().total - excused, node.pending(), mined)
 
 
 def _cannot_exit(run: Run, user: User, coin: VtxoInfo) -> bool:
@@ -115,20 +127,20 @@ def _cannot_exit(run: Run, user: User, coin: VtxoInfo) -> bool:
     return coin.amount <= STEP_FEE * (len(path) + 1)
 
 
-def _check_kept(run: Run, promise: Promise) -> None:
-    user = promise.user
-    made = [each for each in truth.own_transactions(run, user) if each.tx.txid not in promise.mined]
-    quoted = {movement.txid: movement.fee for movement in promise.pending}  # In a spike, maybe.
+def _check_kept(run: Run, claim: Claim) -> None:
+    user = claim.user
+    made = [each for each in truth.own_transactions(run, user) if each.tx.txid not in claim.mined]
+    quoted = {movement.txid: movement.fee for movement in claim.pending}  # In a spike, maybe.
     for record in made:
         fair = 2 * STEP_FEE + 2 * _paid_for(run, record)
         if record.fee > max(fair, quoted.get(record.tx.txid, 0)):
             raise Violation("fees", f"{user.name} paid {record.fee} sat for {record.tx.txid}")
     fees = sum(record.fee for record in made)
     # A return names its payment only once it has a route.
-    paid = sum(_outgoings(run, user.node.operation(each.id).movement) for each in promise.pending)
+    paid = sum(_outgoings(run, user.node.operation(each.id).movement) for each in claim.pending)
     held = sum(truth.coins_on_chain(run, user, Purpose.ONCHAIN).values())
-    if (short := promise.sats - fees - paid - held) > 0:
-        story = f"was promised {promise.sats} sat, paid out {paid} and {fees} in fees"
+    if (short := claim.sats - fees - paid - held) > 0:
+        story = f"was promised {claim.sats} sat, paid out {paid} and {fees} in fees"
         raise Violation("exit", f"{user.name} {story}, and has {held} on chain: {short} short")
 
 

@@ -7,14 +7,19 @@ import random
 from collections.abc import Iterable
 from functools import partial
 
+from arknode.actors.policy import BLOCK
 from arknode.devnet.chain import Rejected, faucet
 from arknode.devnet.operator import SessionSchedule
 from arknode.devnet.profile import MAINNET
+from arknode.messages.coins import Purpose
 from arknode.messages.round_state import Acked, NoncesSent, Phase, SignaturesSent, TreeSigned
 from arknode.protocol.outpoint import Outpoint
-from arknode.protocol.tx import Tx, TxOut
-from arknode.sim import thief
-from arknode.sim.plays import Plays, wake
+from arknode.protocol.tx import Tx
+from arknode.sim import promise, strangers, thief
+from arknode.sim.damage import flip_bits
+from arknode.sim.keeping_plays import replace_disk
+from arknode.sim.passing import live_through
+from arknode.sim.plays import Plays, pay_stranger, wake
 from arknode.sim.run import DAY, FEES, HOUR, Run, User
 from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.txn import View
@@ -237,6 +242,58 @@ def clock_skew(run: Run, user: User, rng: random.Random) -> None:
 
 
 @FAULTS.weight(1.5)
+def clock_step(run: Run, user: User, rng: random.Random) -> None:
+    """The host's clock is set wrong by days, for a while. Often the node starts again under it."""
+    process = user.node.process
+    process.skew = rng.choice((-400, -2, -0.2, 0.2, 2, 2, 400)) * DAY
+    run.world.later(rng.choice((5, 200, 30 * HOUR)), partial(setattr, process, "skew", 0.0))
+    if process.alive and rng.random() < 0.5:
+        process.restart()
+
+
+@FAULTS.weight(1.5)
+def stuck_spend(run: Run, user: User, rng: random.Random) -> None:
+    """Fees rise just after a payment whose change is all that is left on chain."""
+    chain, calm = run.world.chain, run.world.chain.fee_rate
+    coins = [c.outpoint for c in user.node.onchain_coins() if c.purpose == Purpose.ONCHAIN]
+    if user.node.process.alive and coins and calm < 5:
+        chain.fee_rate = 5
+        run.world.later(rng.choice((200, 100 * DAY)), partial(setattr, chain, "fee_rate", calm))
+        pay_stranger(run, user, user.node.spend_onchain, 1_000, coins=coins, fee_rate=calm)
+
+
+@FAULTS.weight(1.5)
+def flipped_bit(run: Run, user: User, rng: random.Random) -> None:
+    """Sometimes two in one row, and then its user puts back a copy."""
+    if rng.random() < 0.8 or user.restores or not (user.node.process.mirror or user.backup):
+        flip_bits(user, rng, 1)
+    else:
+        replace_disk(run, user, partial(flip_bits, user, rng, 2))
+
+
+@FAULTS.weight(1)
+def hanging_mirror(run: Run, user: User, rng: random.Random) -> None:
+    _for_a_while(run, rng, user.node.process, "mirror_hangs", True)
+
+
+@FAULTS.weight(1.5)
+def siege(run: Run, user: User, rng: random.Random) -> None:
+    """The operator vanishes or withholds, over whatever is in flight, until a deadline is past."""
+    operator, exposed = run.world.operator, promise.deadlines(run, user)
+    if not exposed:
+        return
+    seconds = exposed[0].deadline + BLOCK - run.world.now
+    if rng.random() < 0.5:
+        operator.stop()
+        run.world.later(seconds, operator.start)
+    else:
+        for lie in ("withhold_commitment", "withhold_offboard"):
+            setattr(operator.faults, lie, True)
+            run.world.later(seconds, partial(setattr, operator.faults, lie, False))
+    live_through(run, seconds)
+
+
+@FAULTS.weight(1.5)
 def operator_rate_limit(run: Run, user: User, rng: random.Random) -> None:
     _unkind(run, rng.choice((5, 40, 200)), "operator_limit", rng.choice((1, 4, 12)))
 
@@ -285,12 +342,5 @@ def ten_minute_blocks(run: Run, user: User, rng: random.Random) -> None:
     _unkind(run, rng.choice((HOUR, 30 * HOUR)), "block_seconds", 600)
 
 
-@FAULTS.weight(1)
-def asset_coin(run: Run, user: User, rng: random.Random) -> None:
-    """A stranger sends a coin that carries one or two new assets."""
-    if run.world.operator.running:
-        output = TxOut(rng.choice((330, 330, 30_000)), user.node.script())
-        amounts = [rng.choice((1, 500, 2**64 - 1)) for _ in range(rng.randint(1, 2))]
-        vtxo = run.world.operator.issue(output, *amounts)
-        run.funding[vtxo.outpoint] = vtxo.amount
-        user.assets |= vtxo.assets
+for gift in (strangers.asset_coin, strangers.dying_coin, strangers.deep_coin, strangers.dust_flood):
+    FAULTS.weight(1)(gift)

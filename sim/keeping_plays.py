@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import random
+from collections.abc import Callable
+from typing import Any
 
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import ArknodeError
+from arknode.node import Node
 from arknode.protocol.outpoint import Outpoint
 from arknode.sim.plays import Plays, wake
 from arknode.sim.run import HOUR, Run, User
@@ -20,7 +23,7 @@ def sync(run: Run, user: User, rng: random.Random) -> object:
 
 @PLAYS.weight(4)
 def idle(run: Run, user: User, rng: random.Random) -> object:
-    """Some hours pass; or days, until the first coin is due for refresh, critical or expired."""
+    """Every machine sleeps for hours; or for days, until a coin is due, critical or expired."""
     world = run.world
     expiries = (coin.expires_at for each in run.users for coin in each.node.vtxos())
     left = min((at - world.now for at in expiries if at > world.now), default=0)
@@ -65,20 +68,33 @@ def back_up(run: Run, user: User, rng: random.Random) -> object:
 
 @PLAYS.weight(0.8)
 def restore(run: Run, user: User, rng: random.Random) -> object:
-    """The disk is lost. The last backup takes its place, or else the words make a new wallet."""
-    lost = user.node
-    if user.restores:
-        return None
+    return None if user.restores else replace_disk(run, user)
+
+
+def replace_disk(run: Run, user: User, ruin: Callable[[], bool] = lambda: True) -> object:
+    """From the mirror, else the last backup, else the words. `ruin` may yet spare the disk."""
+    lost, name = user.node, user.backup or f"{user.name}-new"
     words, scripts = lost.mnemonic(), {purpose: user.scripts(purpose) for purpose in Purpose}
+    coins, options = [Outpoint(coin.outpoint) for coin in lost.vtxos()], dict[str, Any]()
+    if mirror := lost.process.mirror:
+        name, options = f"{user.name}-new", {"mirror": mirror.path, "mirror_wait": mirror.waits}
+    elif not (user.backup or run.world.operator.running):
+        return None  # The words make no wallet without an operator.
+    if not ruin():
+        return None
     lost.process.kill()
     try:
-        found = run.wallet(user.backup or f"{user.name}-new", mnemonic=words)
+        if mirror:
+            Node.restore_mirror(mirror.path, run.world.directory / name)
+        found = run.wallet(name, mnemonic=words, **options)
     except ArknodeError:
         wake(user)
         raise
     user.node, user.earlier_scripts = found, scripts
     user.restores += 1
-    run.wiretap.forgive(Outpoint(coin.outpoint) for coin in lost.vtxos())
+    run.wiretap.forgive(coins)
+    if not user.keeps_keys:  # What the lost disk alone knew is not owed by its successor.
+        user.watches.clear()
     lost.close(wait=False)
     run.adopt(user)
     return found.import_vtxos(user.package) if user.package else found

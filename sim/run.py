@@ -48,6 +48,24 @@ FEES = (
 POLICY = Policy(chain_poll_seconds=120, indexer_poll_seconds=300)
 
 
+@dataclass(slots=True)
+class Watch:
+    """What the promise about expiry has come to for one coin."""
+
+    excuse: str = "late"
+    """The condition that was last found unmet; empty while the coin is owed."""
+    critical: bool = False
+    """It has been counted as owed in its last hours."""
+    alarmed: bool | None = None
+    """Whether `health` has been critical in those hours; None if nobody looked then."""
+    ended: bool = False
+    """It was paid on, or has passed its deadline."""
+
+    @property
+    def owed(self) -> bool:
+        return not self.excuse
+
+
 @dataclass(slots=True, eq=False)
 class User:
     name: str
@@ -59,6 +77,9 @@ class User:
     backup: str = ""
     """The name of the last copy of their wallet."""
     restores: int = 0
+    keeps_keys: bool = False
+    """Payments wait for their mirror, so a restore forgets none."""
+    watches: dict[Outpoint, Watch] = field(default_factory=dict)
     assets: dict[str, int] = field(default_factory=dict)
     """What strangers gave them, by asset id."""
     earlier_scripts: dict[Purpose, list[bytes]] = field(default_factory=dict)
@@ -83,13 +104,13 @@ class Order:
     place: Callable[[], Operation]
     onchain: bool
     restores: int
-    """The user's count when it was placed, since a restore forgets every key."""
+    """The user's count when it was placed, since a restore can forget every key."""
     by_row: bool = False
     """Its payments succeed or fail apart, so its plays judge its outcome."""
 
     @property
     def forgotten(self) -> bool:
-        return self.restores != self.user.restores
+        return self.restores != self.user.restores and not self.user.keeps_keys
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,11 +130,14 @@ class Tally:
     refusals: Counter[str] = field(default_factory=Counter)
     faults: Counter[str] = field(default_factory=Counter)
     transitions: Counter[Transition] = field(default_factory=Counter)
+    deadlines: Counter[str] = field(default_factory=Counter)
+    """Coins that turned critical while they were owed, and by excuse those that expired."""
 
     def add(self, other: Tally) -> None:
         self.operations += other.operations
         self.refusals += other.refusals
         self.faults += other.faults
+        self.deadlines += other.deadlines
         self.transitions += other.transitions
 
 
@@ -176,8 +200,8 @@ class Run:
         """What the network goes back to when a fault passes."""
         self.tally, self.digest = Tally(), hashlib.sha256()
         self.steps_taken = 0
-        self.attended = schedule.seed % 2 == 0
-        """Whether users exit the coins of a round that can never finish, or let them expire."""
+        self.looked_at = self.world.now
+        """When the promise about expiry was last judged."""
         self.verified: set[bytes] = set()
         self.orders: list[Order] = []
         self.channels: list[Channel] = []
@@ -187,20 +211,28 @@ class Run:
         """The transactions of the blocks that reorgs removed."""
         self.users: list[User] = []
         self.wiretap = Wiretap(self.world, self.digest.update, self.verified)
-        self._wallets = schedule.wallets
+        self._wallets, self._seed = schedule.wallets, schedule.seed
         self.world.chain.on_reorg(self._reorged)
 
     def populate(self) -> None:
         for number in range(self._wallets):
             name = f"wallet-{number}"
             batch_size = self.rng.choices((1, 4, 256), (1, 1, 22))[0]
-            node = self.wallet(name, batch_size=batch_size)
+            mirror, waits = self._mirror(number)
+            node = self.wallet(name, batch_size=batch_size, mirror=mirror, mirror_wait=waits)
             luck = random.Random(self.rng.getrandbits(64))
             weather = Weather(luck, self.tally.faults, self.world)
-            user = User(name, node, weather, Secrets(node.process.seed))
+            user = User(name, node, weather, Secrets(node.process.seed), keeps_keys=waits)
             weather.watch = partial(self.wiretap.watch, user)
             self.users.append(user)
             self.adopt(user)
+
+    def _mirror(self, number: int) -> tuple[Path | str, bool]:
+        """One wallet in three has one, and most of those make their payments wait for it."""
+        turn = self._seed + number
+        if turn % 3 != 2:
+            return "", False
+        return self.world.directory / f"mirror-{number}", turn % 4 != 0
 
     def wallet(self, name: str, **options: Any) -> SimNode:
         extensions = Extensions(flows=[plays.flow for plays in self.plays if plays.flow])

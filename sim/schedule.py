@@ -24,9 +24,17 @@ class Ending(enum.StrEnum):
     """Likewise, but first a former owner publishes a coin that they spent, and tries to take it."""
     SUDDEN_EXIT = "sudden_exit"
     """The operator disappears in the middle of whatever is going on."""
+    DESERTED = "deserted"
+    """Likewise, but the users do nothing until the last deadline has passed."""
 
 
-_ENDINGS = {Ending.SETTLE: 84, Ending.EXIT: 3, Ending.FRAUD: 4, Ending.SUDDEN_EXIT: 9}
+_ENDINGS = {
+    Ending.SETTLE: 76,
+    Ending.EXIT: 3,
+    Ending.FRAUD: 4,
+    Ending.SUDDEN_EXIT: 5,
+    Ending.DESERTED: 12,
+}
 
 
 @dataclass(frozen=True, slots=True)

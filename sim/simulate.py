@@ -16,8 +16,8 @@ from pathlib import Path
 from arknode.api.views import Json
 from arknode.messages.errors import InvalidInput
 from arknode.protocol.tx import TxOut
-from arknode.sim import ending
-from arknode.sim.exodus import leave_without_operator
+from arknode.sim import ending, promise
+from arknode.sim.exodus import leave_to_the_nodes, leave_without_operator
 from arknode.sim.faults import FAULTS
 from arknode.sim.judge import judge_always, judge_settled
 from arknode.sim.plays import Plays, fund, wake
@@ -112,13 +112,16 @@ def _live(run: Run, schedule: Schedule) -> None:
     for step in schedule.steps:
         run.steps_taken += 1
         _take(run, step)
+        promise.look(run)
     ending.heal(run)
-    if schedule.ending is not Ending.SUDDEN_EXIT:
+    if schedule.ending not in (Ending.SUDDEN_EXIT, Ending.DESERTED):
         ending.settle(run)
         judge_settled(run)
     if schedule.ending is not Ending.SETTLE:
         run.world.operator.stop()
         run.tally.faults["operator_gone"] += 1
+        if schedule.ending is Ending.DESERTED:
+            leave_to_the_nodes(run)
         leave_without_operator(run, fraud=schedule.ending is Ending.FRAUD)
     judge_always(run)
 
@@ -131,6 +134,7 @@ def _endow(run: Run) -> None:
     run.funding |= {vtxo.outpoint: vtxo.amount for vtxo in run.world.operator.grant(outputs)}
     for user in run.users:
         user.node.sync()
+    promise.look(run)
 
 
 def _take(run: Run, step: Step) -> None:

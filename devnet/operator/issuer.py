@@ -1,4 +1,4 @@
-"""A stranger who issues assets, and pays them to whoever it likes."""
+"""A stranger who pays coins and new assets to whoever it likes."""
 
 from __future__ import annotations
 
@@ -19,20 +19,38 @@ from arknode.protocol.tx import TxOut
 from arknode.protocol.vtxo_script import default_tree
 
 
+class Stranger:
+    """It holds one coin, granted for the purpose."""
+
+    def __init__(self, context: Context, payments: Payments, sats: int) -> None:
+        self._context, self._payments = context, payments
+        self._secret = context.keys.new_secret()
+        self._key = schnorr.public_key(self._secret)
+        delay = Delay.from_api(context.settings.exit_delay)
+        self._tree = default_tree(self._key, context.keys.signer, delay)
+        (self._coin,) = grant(context, [TxOut(sats, self._tree.output_script)], 1, {})
+        context.chain.mine(BURIED)
+
+    def deepen(self) -> None:
+        """Pay the coin to itself."""
+        (self._coin,) = self.pay([self._coin.output])
+
+    def pay(self, outputs: Sequence[TxOut]) -> list[Vtxo]:
+        """Out of round. The outputs must take the whole coin."""
+        context, coin = self._context, self._coin
+        spend = Spend.collaborative(coin.outpoint, coin.amount, self._tree)
+        transfer = build_transfer([spend], outputs, context.checkpoint_script)
+        payment = self._payments.accept(self._signed(transfer.ark_tx), transfer.checkpoints)
+        cosigned = map(context.records.psbt, payment.checkpoints.values())
+        final = [self._signed(each).to_base64() for each in cosigned]
+        return self._payments.finalize(payment.txid, final)
+
+    def _signed(self, psbt: Psbt) -> Psbt:
+        secret = self._secret
+        return psbt.signed([self._key[1:]], lambda _, hash: schnorr.sign(secret, hash, bytes(32)))
+
+
 def issue(context: Context, payments: Payments, output: TxOut, amounts: Sequence[int]) -> Vtxo:
-    """Pay `output` with a new asset for each amount, from a coin granted for the purpose."""
+    """Pay `output` with a new asset for each amount."""
     packet = packet_output([AssetGroup(None, (), (AssetOutput(0, each),)) for each in amounts])
-    secret = context.keys.new_secret()
-    key, delay = schnorr.public_key(secret), Delay.from_api(context.settings.exit_delay)
-    tree = default_tree(key, context.keys.signer, delay)
-
-    def signed(psbt: Psbt) -> Psbt:
-        return psbt.signed([key[1:]], lambda _, digest: schnorr.sign(secret, digest, bytes(32)))
-
-    (coin,) = grant(context, [TxOut(output.amount, tree.output_script)], 1, {})
-    context.chain.mine(BURIED)
-    spend = Spend.collaborative(coin.outpoint, coin.amount, tree)
-    transfer = build_transfer([spend], [output, packet], context.checkpoint_script)
-    payment = payments.accept(signed(transfer.ark_tx), transfer.checkpoints)
-    cosigned = map(context.records.psbt, payment.checkpoints.values())
-    return payments.finalize(payment.txid, [signed(each).to_base64() for each in cosigned])[0]
+    return Stranger(context, payments, output.amount).pay([output, packet])[0]

@@ -18,7 +18,7 @@ from arknode.devnet.operator.context import Context, Service
 from arknode.devnet.operator.errors import Refusal, Status
 from arknode.devnet.operator.info import Info
 from arknode.devnet.operator.intents import Intents
-from arknode.devnet.operator.issuer import issue
+from arknode.devnet.operator.issuer import Stranger, issue
 from arknode.devnet.operator.offboards import Offboards
 from arknode.devnet.operator.payments import Payments
 from arknode.devnet.operator.records import Intent, Vtxo
@@ -171,6 +171,10 @@ class Operator:
             return issue(self._context, self._payments, output, amounts)
         except (ProtocolError, Refusal) as error:
             raise DevnetError(f"cannot issue these assets: {error}") from error
+
+    def stranger(self, sats: int) -> Stranger:
+        """One who is granted a coin now, to pay out of round later."""
+        return Stranger(self._context, self._payments, sats)
 
     def _check_gifts(self, outputs: Sequence[TxOut]) -> None:
         dust = self.settings.dust

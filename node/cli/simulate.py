@@ -76,6 +76,7 @@ def _describe(summary: dict[str, Any]) -> Iterator[str]:
         {
             "Operations": counts("operations"),
             "Faults": counts("faults"),
+            "Deadlines": counts("deadlines"),
             "Transitions": counts("transitions"),
             "Never reached": summary["unreached"],
             "Runs": f"{summary['runs']:,}, with {done:,} operations in {summary['seconds']} s",

@@ -7,8 +7,9 @@ from arknode.protocol.tx import Tx
 from arknode.sim.ending import follow_chain
 from arknode.sim.faults import FAULTS
 from arknode.sim.plays import fresh_address, pay_stranger, place
-from arknode.sim.run import HOUR
+from arknode.sim.run import DAY, HOUR
 from arknode.sim.schedule import Ending, Schedule, Step
+from arknode.sim.strangers import give
 from arknode.sim.transport import Fault
 from arknode.sim.workload import WORKLOAD
 
@@ -71,7 +72,16 @@ def offboard_that_is_turned_down_after_signing(run, user, rng):
     assert user.node.history(kind="offboard")[0].problem.code == "offboard_fee_rate_stale"
 
 
+MIRRORED = 2
+"""A seed whose first wallet has a mirror that its payments wait for."""
+
 STEADY = {
+    "dying_dust": lambda run, user, rng: give(run, user, [330], lifetime=6_144, left=1_200),
+    "fast_clock": lambda run, user, rng: setattr(user.node.process, "skew", 2 * DAY),
+    "right_clock": lambda run, user, rng: setattr(user.node.process, "skew", 0),
+    "spend_the_reserve": lambda run, user, rng: pay_stranger(
+        run, user, user.node.spend_onchain, all=True, use_reserve=True
+    ),
     "stale_offboard": offboard_that_is_turned_down_after_signing,
     "stuck_return": return_that_is_still_boarding,
     "wait": lambda run, user, rng: run.world.run(5),
@@ -96,7 +106,7 @@ STEADY = {
 }
 
 
-def story(text, ending=Ending.SETTLE):
+def story(text, ending=Ending.SETTLE, seed=1):
     assert set(text.split()) <= {*FAULTS, *WORKLOAD}
     wallets = 2 if "pay_other" in text else 1
-    return Schedule(1, wallets, tuple(Step(kind, 0, 0) for kind in text.split()), ending)
+    return Schedule(seed, wallets, tuple(Step(kind, 0, 0) for kind in text.split()), ending)

@@ -1,0 +1,37 @@
+"""Letting days pass under nodes that keep running, at the cost of the hours that matter."""
+
+from __future__ import annotations
+
+from arknode.actors.policy import BLOCK
+from arknode.actors.rules.expiry import thresholds
+from arknode.sim import promise
+from arknode.sim.run import HOUR, POLICY, Run
+
+_AWAKE = 20
+"""Seconds after each leap that pass timer by timer: enough for a batch, or to give one up."""
+_MARGIN = 2 * BLOCK
+
+
+def live_through(run: Run, seconds: float) -> None:
+    """Leap to when a coin falls due, and on to when it turns critical; then go block by block."""
+    world, end = run.world, run.world.now + seconds
+    promise.look(run)
+    while (left := end - world.now) > 0:
+        leap = min(left, _quiet_for(run))
+        if leap > BLOCK:
+            world.advance(leap - _AWAKE)
+        else:
+            world.clock.advance(max(0, leap - _AWAKE))
+            if not world.chain.block_seconds:
+                world.chain.mine()
+        world.run(_AWAKE)
+        promise.look(run)
+
+
+def _quiet_for(run: Run) -> float:
+    now, quiet = run.world.now, 1e9
+    for user in (user for user in run.users if user.node.process.alive):
+        for deadline, _, path in promise.deadlines(run, user):
+            critical, due = (deadline - n * BLOCK - now for n in thresholds(len(path), POLICY))
+            quiet = min(quiet, due + HOUR if due > 0 else critical - _MARGIN)
+    return max(quiet, BLOCK)
