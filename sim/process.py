@@ -51,6 +51,7 @@ class SteppedProcess(Link, abc.ABC):
     """One process, through any number of deaths."""
 
     runs_node = True
+    store: Store
 
     def __init__(
         self, world: Surroundings, directory: Path, store: Store, policy: Policy, batch_size: int

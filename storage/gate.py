@@ -35,6 +35,11 @@ class Gate:
             if self._waiting:
                 self._changed.notify_all()
 
+    @property
+    def is_wanted(self) -> bool:
+        """Whether a thread waits for those inside to leave."""
+        return self._waiting > 0
+
     def is_nested(self, token: int) -> bool:
         """Whether that thread was inside already, and so cannot wait to be alone."""
         return self._inside.count(token) > 1

@@ -57,6 +57,10 @@ class Integrity:
         return os.path.exists(self._note)
 
     @property
+    def inode(self) -> int:
+        return os.fstat(self._file.fileno()).st_ino
+
+    @property
     def size(self) -> int:
         return os.fstat(self._file.fileno()).st_size
 
@@ -105,9 +109,7 @@ class Integrity:
             self.flipped.clear()
             self._on_newest(Snapshot.check_all, anew=True)
             self._cleared[:], self._snapshot = [b"", END], None
-        if not self.damage:
-            with contextlib.suppress(OSError):
-                self._note.unlink()
+        self._clear_note()
 
     def unseal(self, key: bytes, stored: bytes) -> bytes:
         """For a row whose CRC is not plainly right."""
@@ -123,6 +125,11 @@ class Integrity:
         with contextlib.suppress(OSError):
             self._note.touch(0o600)
         return Damaged(str(error))
+
+    def _clear_note(self) -> None:
+        if not self.damage:
+            with contextlib.suppress(OSError):
+                self._note.unlink()
 
     def _clear_around(self, snapshot: Snapshot, key: bytes) -> bytes:
         """Its neighbours too: a cursor steps there, and a wrong key above would send rows there."""

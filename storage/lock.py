@@ -33,6 +33,7 @@ class DirectoryLock:
         self._lock.release()
 
     def is_held_elsewhere(self) -> bool:
+        """It takes the lock for a moment, so a client of a node asks the node's socket instead."""
         try:
             self.acquire(patience=0)
         except AlreadyRunning:

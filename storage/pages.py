@@ -6,6 +6,7 @@ time, beside a writer. The caller holds a transaction, so that no page is reused
 
 from __future__ import annotations
 
+import copy
 import struct
 import sys
 from bisect import bisect_left, bisect_right
@@ -18,6 +19,8 @@ from arknode.storage.checksum import Damaged
 Read = Callable[[int, int], bytes]
 """Takes an offset and a size."""
 Row = tuple[bytes, bytes]
+Node = tuple[bytes, int, int, bytes]
+"""A key, the size of its value or a child's page, flags, and the value or its first page."""
 
 END = b"\xff" * 512
 """Above every key."""
@@ -31,6 +34,7 @@ _BRANCH, _LEAF, _OVERFLOW, _META_PAGE = 1, 2, 4, 8
 _MAGIC, _VERSION, _INTEGER_KEYS, _NO_SUBDIRECTORY, _BIG_VALUE = 0xBEEFC0DE, 1, 8, 0x4000, 1
 _PAGE_SIZES = [1 << power for power in range(12, 16)]
 _UNWRITTEN_PAGES = 1 << 24
+_KEPT_LEAVES = 512
 _BAD_FREE_LIST = "its list of free pages is broken"
 
 
@@ -56,6 +60,14 @@ class Meta(NamedTuple):
     pages: int
     free: Tree
     main: Tree
+
+
+class Leaf(NamedTuple):
+    low: bytes
+    high: bytes
+    """Its keys lie from `low` to below this."""
+    keys: list[bytes]
+    nodes: list[Node]
 
 
 def read_metas(read: Read, file_size: int) -> tuple[Meta, Meta]:
@@ -117,7 +129,27 @@ class Snapshot:
         self._leaves: set[tuple[int, bytes, bytes]] = set()
         self._used: set[int] = set()
         self._free = FreePages()
+        self._kept: dict[tuple[int, bytes, bytes], Leaf] = {}
         self._read_free_list()
+
+    def through(self, read: Read) -> Snapshot:
+        """The same commit, and all that is known of it, for another reader."""
+        twin = copy.copy(self)
+        twin._read = read
+        return twin
+
+    def leaf(self, key: bytes, below: bool = False) -> Leaf:
+        """The one for this key, or for those just below it. Its rows are the caller's to check."""
+        place = self._descend(self.meta.main, key, below)
+        if (leaf := self._kept.get(place)) is None:
+            if len(self._kept) >= _KEPT_LEAVES:
+                self._kept.clear()
+            leaf = self._kept[place] = self._leaf(self.meta.main, *place)
+        return leaf
+
+    def value(self, node: Node) -> bytes:
+        _, size, flags, value = node
+        return self._big_value(_NUMBER.unpack(value)[0], size) if flags else value
 
     def check_length(self, file_size: int) -> None:
         """A sound file may end early, if its last pages were taken and freed in one commit."""
@@ -198,14 +230,16 @@ class Snapshot:
         return bounds, [child | flags << 32 for _, child, flags, _ in nodes]
 
     def _rows(self, tree: Tree, number: int, low: bytes, high: bytes) -> Iterator[Row]:
+        return ((node[0], self.value(node)) for node in self._leaf(tree, number, low, high).nodes)
+
+    def _leaf(self, tree: Tree, number: int, low: bytes, high: bytes) -> Leaf:
         nodes = self._nodes(tree, number, _LEAF)
         keys = [node[0] for node in nodes]
         in_order = low <= keys[0] and all(map(lt, keys, [*keys[1:], high]))
         _need(in_order, f"the keys of page {number} are out of order")
-        for key, size, flags, value in nodes:
-            yield key, self._big_value(_NUMBER.unpack(value)[0], size) if flags else value
+        return Leaf(low, high, keys, nodes)
 
-    def _nodes(self, tree: Tree, number: int, kind: int) -> list[tuple[bytes, int, int, bytes]]:
+    def _nodes(self, tree: Tree, number: int, kind: int) -> list[Node]:
         """They must fill the page to its end, or one has dropped out of its list."""
         page, broken = self._page(number, kind), f"page {number} is broken"
         lower, upper = _HEADER.unpack_from(page)[3:]

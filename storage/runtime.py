@@ -6,8 +6,8 @@ import hashlib
 import itertools
 import struct
 
-from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, encode
-from arknode.messages.errors import InvalidInput, KeyConflict, Overloaded
+from arknode.messages.codec import CodecError, Record
+from arknode.messages.errors import InvalidInput, KeyConflict
 from arknode.messages.runtime import (
     Answer,
     DeadLetter,
@@ -31,7 +31,7 @@ FLIGHTS = Table("flight", Flight)  # Live effects; those of a dead process stay 
 KINDS = Table("kind", Lineage)
 DEAD = Table("dead", DeadLetter)
 HEALTH = Table("health", Health)  # By address; only actors that have crashed.
-POSTS = Table("post", Post)
+POSTS = Table("post", Post)  # Commands that 0.1.0 left, which a start turns into mail.
 TIMERS = Table("timer", Timer)  # By "address name".
 DUE = Index("due")  # "<u if urgent, else n><time> address name", for timers yet to fire.
 MAIL_ASIDE = Table("mail_aside", Mail)  # Rows of MAIL and DUE whose actor this start lacks.
@@ -46,7 +46,6 @@ REMEMBER_SECONDS = 24 * 3600
 MAX_ID = 400
 MAX_REQUEST_KEY = 256
 _KEYED = "keyed:"
-MAX_POSTS = 10_000
 
 _TIME = struct.Struct(">d")  # Exact, and sorts as the number does unless negative.
 
@@ -142,16 +141,6 @@ def answer_to(view: View, id: str) -> Answer | None:
     """The outcome of the request with that id, once it has been handled."""
     seen = SEEN.get(view, id)
     return seen.answer if seen else None
-
-
-def leave_post(txn: Txn, id: str, to: str, message: Record) -> None:
-    """Hand a command to the node, from any process. `answer_to` gives its outcome."""
-    check_id(id)
-    bind_key(txn, id)
-    number = META.add(txn, "posts")
-    if POSTS.has(txn, ordinal(number - MAX_POSTS)):
-        raise Overloaded(f"{MAX_POSTS} commands are already waiting; try again later")
-    POSTS.put(txn, ordinal(number), Post(id, to, encode(message, MAX_MESSAGE)))
 
 
 def _due_key(timer: Timer, address: str, name: str) -> str:

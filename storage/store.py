@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +75,7 @@ class Store:
         file = path / DATA_FILE
         if not file.is_file():
             raise StoreError(f"no store at {path}", "store_missing")
-        with _translated(path), contextlib.ExitStack() as on_error:
+        with translated(path), contextlib.ExitStack() as on_error:
             self._integrity = on_error.enter_context(contextlib.closing(Integrity(file)))
             self._env: Any = self._open_env()
             on_error.pop_all()
@@ -84,11 +84,11 @@ class Store:
     def create(cls, path: Path, map_size: int = DEFAULT_MAP_SIZE) -> Store:
         if (path / DATA_FILE).exists():
             raise StoreError(f"a store already exists at {path}")
-        with _translated(path):
+        with translated(path):
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
             draft = path / f"{DATA_FILE}.new"  # So that a crash leaves no half-made store.
             draft.unlink(missing_ok=True)
-            env = _environment(draft, map_size, subdir=False, lock=False)
+            env = environment(draft, map_size, subdir=False, lock=False)
             with env, env.begin(write=True) as txn:
                 txn.put(FORMAT_KEY, seal(FORMAT_KEY, b"%d" % migrations.FORMAT))
             draft.rename(path / DATA_FILE)
@@ -153,6 +153,17 @@ class Store:
             self._gate.leave(token)
 
     @contextlib.contextmanager
+    def hold(self, growth: int) -> Iterator[tuple[int, Callable[[], bool]]]:
+        """Keep the latest commit's pages. Gives its number, and what tells that they must go."""
+        with self.read() as view:
+            most = self._integrity.size + growth
+            yield view.commit(), lambda: self._gate.is_wanted or self._integrity.size > most
+
+    def last_commit(self) -> int:
+        with self.read() as view:
+            return view.commit()
+
+    @contextlib.contextmanager
     def write(self) -> Iterator[Txn]:
         """Commit and sync on leaving the block; an exception leaves the store as it was."""
         self._check_before_writing()
@@ -176,7 +187,7 @@ class Store:
     def copy_to(self, path: Path) -> None:
         """Write a consistent, compacted copy into an empty directory, beside any writer."""
         self.verify()
-        with self.read(), _translated(path):
+        with self.read(), translated(path):
             self._env.copy(str(path), compact=True)
 
     def verify(self) -> list[str]:
@@ -192,14 +203,14 @@ class Store:
             with contextlib.suppress(StoreError):
                 self.verify()
         found = self._integrity.damage
-        return _store_error(self.path, Damaged(found)) if found else None
+        return store_error(self.path, Damaged(found)) if found else None
 
     def tend(self) -> None:
         """For a running node to call often. Raises if the store is damaged."""
         if damage := self.damage():
             raise damage
         with self.read():
-            self._env.reader_check()  # A killed reader would pin old pages for ever.
+            self._env.reader_check()  # A killed reader of 0.1.0 would pin old pages for ever.
             if time.monotonic() >= self._scrub_at:
                 self._scrub_from = self._integrity.check_some(self._scrub_from, SCRUB_LEAVES)
                 if self._scrub_from == END:
@@ -235,7 +246,7 @@ class Store:
     def _error(self, error: Exception) -> StoreError:
         if isinstance(error, _DAMAGE) and not self._integrity.damage:
             self._integrity.found(error)
-        return _store_error(self.path, error)
+        return store_error(self.path, error)
 
     def _commit(self, txn: Any) -> None:
         txn.commit()
@@ -245,7 +256,7 @@ class Store:
             if not isinstance(error, Damaged):
                 self._unsound = True  # After a failed commit LMDB's own state is unreliable.
             return self._error(error)
-        with self._gate.alone(), _translated(self.path):
+        with self._gate.alone(), translated(self.path):
             if self._env:
                 self._map_size = 2 * self._env.info()["map_size"]
                 self._env.set_mapsize(self._map_size)
@@ -265,7 +276,7 @@ class Store:
             except BaseException as error:
                 self._gate.leave(token)
                 if isinstance(error, lmdb.Error):
-                    raise _store_error(self.path, error) from error
+                    raise store_error(self.path, error) from error
                 raise
             self._gate.leave(token)
             self._reopen()
@@ -298,9 +309,9 @@ class Store:
         self._env = None
 
     def _open_env(self) -> Any:
-        with _translated(self.path), contextlib.ExitStack() as on_error:
+        with translated(self.path), contextlib.ExitStack() as on_error:
             self._integrity.metas()  # LMDB believes them, and makes an empty file a new store.
-            env = on_error.enter_context(_environment(self.path, self._map_size))
+            env = on_error.enter_context(environment(self.path, self._map_size))
             env.reader_check()
             with env.begin():
                 self._integrity.check_heads()
@@ -311,7 +322,7 @@ class Store:
         return env
 
 
-def _environment(path: Path, map_size: int, **options: bool) -> Any:
+def environment(path: Path, map_size: int, **options: bool) -> Any:
     return lmdb.open(
         str(path),
         map_size=map_size,
@@ -323,7 +334,7 @@ def _environment(path: Path, map_size: int, **options: bool) -> Any:
     )
 
 
-def _store_error(path: Path, error: Exception) -> StoreError:
+def store_error(path: Path, error: Exception) -> StoreError:
     full = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     if (
         isinstance(error, lmdb.DiskError)
@@ -344,8 +355,8 @@ def _store_error(path: Path, error: Exception) -> StoreError:
 
 
 @contextlib.contextmanager
-def _translated(path: Path) -> Iterator[None]:
+def translated(path: Path) -> Iterator[None]:
     try:
         yield
     except (lmdb.Error, OSError) as error:
-        raise _store_error(path, error) from error
+        raise store_error(path, error) from error

@@ -32,6 +32,10 @@ class View:
         self._txn, self._integrity, self._sealed = txn, integrity, sealed
         self._clear = None if integrity.is_all_clear else integrity.clear
 
+    def commit(self) -> int:
+        """The number of the commit that it shows."""
+        return int(self._txn.id())
+
     def get(self, key: bytes) -> bytes | None:
         if self._clear:
             self._clear(key)

@@ -22,10 +22,10 @@ from arknode.actors.runtime.intake import Future, Intake, Request, admit_posts
 from arknode.actors.runtime.mailboxes import Mailboxes
 from arknode.actors.runtime.outbox import Executor, Handler, Outbox, Report
 from arknode.actors.runtime.supervision import Root
-from arknode.actors.runtime.turn import Batch, actor_at
+from arknode.actors.runtime.turn import Batch, actor_at, is_address
 from arknode.messages.codec import MAX_MESSAGE, RECORDS, Record, encode, is_ours
-from arknode.messages.errors import NotRunning, Overloaded, StoreError
-from arknode.messages.runtime import Effect
+from arknode.messages.errors import NotFound, NotRunning, Overloaded, StoreError
+from arknode.messages.runtime import Effect, Post
 from arknode.storage import runtime as tables
 from arknode.storage.meta import META
 from arknode.storage.store import MapGrown, Store
@@ -122,19 +122,17 @@ class Dispatcher:
         if self._batch_here():
             raise RuntimeError("an ask inside a turn would deadlock: use turn.ask or turn.call")
         urgent = actor_at(self.actors, to).urgent
-        if id:
-            tables.check_id(id)
-        if not urgent and self._intake.requests + self._mailboxes.backlog >= self._max_mail:
-            raise Overloaded(f"{self._max_mail} messages are already waiting; try again later")
         future = future or pykka.ThreadingFuture()
         body = encode(message, MAX_MESSAGE)
-        self._arrive(Request(to, message, body, id, future, wants_reply, urgent))
-        return future
+        return self._take_in(Request(to, message, body, id, future, wants_reply, urgent))
 
-    def check_posts(self) -> None:
-        """Look for commands that other processes have left in the store."""
-        with self.store.read() as view:
-            self._has_posts = not tables.POSTS.is_empty(view)
+    def post(self, post: Post) -> Future:
+        """Queue another process's mail. The future confirms that it is stored, now or earlier."""
+        if not is_address(post.to):
+            raise NotFound("no actor answers at that address")
+        urgent = post.to.partition("/")[0] in self._urgent_kinds
+        future: Future = pykka.ThreadingFuture()
+        return self._take_in(Request(post.to, None, post.body, post.id, future, False, urgent))
 
     def tend_store(self) -> None:
         """Damage stops the node's work at once, wherever it lies and whoever found it."""
@@ -269,6 +267,14 @@ class Dispatcher:
         self._resume_at = self.clock() + retry.FAILED_COMMIT.delay(self._failures)
         self._intake.turn_away(error)
         self.on_commit()
+
+    def _take_in(self, request: Request) -> Future:
+        if request.id:
+            tables.check_id(request.id)
+        if not request.urgent and self._intake.requests + self._mailboxes.backlog >= self._max_mail:
+            raise Overloaded(f"{self._max_mail} messages are already waiting; try again later")
+        self._arrive(request)
+        return request.future
 
     def _arrive(self, item: Request | Report) -> None:
         self._intake.add(item)

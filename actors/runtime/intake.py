@@ -1,4 +1,4 @@
-"""What comes from outside the store: callers' requests, effects' reports and posted commands."""
+"""What comes from outside the store: callers' requests and effects' reports."""
 
 from __future__ import annotations
 
@@ -23,10 +23,11 @@ Future = pykka.Future[Any]
 
 @dataclass(slots=True, eq=False)
 class Request:
-    """Mail from a caller in this process."""
+    """Mail from a caller."""
 
     to: str
-    message: Record
+    message: Record | None
+    """None from another process, whose `body` is read as stored mail is."""
     body: bytes
     id: str
     future: Future
@@ -131,7 +132,7 @@ class Intake:
 
 
 def admit_posts(batch: Batch, limit: int) -> None:
-    """Turn commands that other processes left in the store into mail."""
+    """Turn commands that the processes of 0.1.0 left in the store into mail."""
     for key, data in itertools.islice(tables.POSTS.raw(batch.txn), limit):
         tables.POSTS.delete(batch.txn, key)
         try:

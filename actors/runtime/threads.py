@@ -21,7 +21,7 @@ log = logging.getLogger("arknode.runtime")
 
 WORKERS_PER_LANE = 4
 POLL_SECONDS = 0.1
-"""How soon an idle node notices a command from another process, or a jump of its clock."""
+"""How soon an idle node notices a jump of its clock, or damage that another process has found."""
 
 Work = Callable[[], None]
 
@@ -153,6 +153,5 @@ class DispatcherThread:
         self._on_poll()
         try:
             self._dispatcher.tend_store()
-            self._dispatcher.check_posts()
         except StoreError as error:
-            log.debug("cannot look for posted commands: %s", error)
+            log.debug("cannot tend the store: %s", error)

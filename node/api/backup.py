@@ -19,6 +19,7 @@ from arknode.storage.actions import OPEN
 from arknode.storage.backup import COPY, stale_copy
 from arknode.storage.balance import SCAN
 from arknode.storage.files import sync_directory
+from arknode.storage.reading import ReadOnlyStore
 from arknode.storage.store import DATA_FILE, Store
 from arknode.storage.txn import Txn
 from arknode.storage.wallet import TERMS
@@ -75,7 +76,7 @@ def mark_copy(txn: Txn, copy: Copy) -> None:
     SCAN.put(txn, "")
 
 
-def _copy_store(source: Store, path: Path, copy: Copy) -> int:
+def _copy_store(source: Store | ReadOnlyStore, path: Path, copy: Copy) -> int:
     path.mkdir(mode=0o700)
     source.copy_to(path)
     (path / DATA_FILE).chmod(0o600)

@@ -132,9 +132,9 @@ class Core(Reader):
         if self._link.holds(is_watching):
             problems.append(self._catch_up(FRAUD, Patrol(), timeout))
         if self._link.holds(lambda view: not OPEN.is_empty(view) or has_work(view)):
-            self._link.ask(WALLET, Resume(restarted=False))
+            self._link.ask(WALLET, Resume(restarted=False), timeout or None)
         if self._link.holds(lambda view: SCAN.has(view, "")):
-            self._link.ask(RESTORER, Review(retry=True))
+            self._link.ask(RESTORER, Review(retry=True), timeout or None)
         if not self._link.wait(self._is_quiet, timeout):
             raise Timeout("the node is still at work")
         with self._link.store.read() as view:
@@ -155,8 +155,8 @@ class Core(Reader):
         finally:
             super().close()
 
-    def _ask(self, to: str, message: Record, reply: type[R]) -> R:
-        value = self._link.ask(to, message)
+    def _ask(self, to: str, message: Record, reply: type[R], timeout: float | None = None) -> R:
+        value = self._link.ask(to, message, timeout)
         if not isinstance(value, reply):
             raise TypeError(f"{to} answered {type(value).__name__}, not {reply.__name__}")
         return value
@@ -220,7 +220,7 @@ class Core(Reader):
 
     def _catch_up(self, to: str, message: Record, timeout: float | None = None) -> Problem | None:
         """Have a background reader make a fresh pass, and say what went wrong in it."""
-        number = self._ask(to, message, Ticket).number
+        number = self._ask(to, message, Ticket, timeout or None).number
         if not self._link.wait(lambda view: progress_of(view, to).finished >= number, timeout):
             raise Timeout(f"the {to} is still catching up")
         with self._link.store.read() as view:

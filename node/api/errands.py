@@ -7,7 +7,7 @@ from typing import TypeVar
 from arknode.api.core import Core
 from arknode.messages.codec import Record
 from arknode.messages.errands import ERRAND, Discard, Errand, Query, RunErrand
-from arknode.messages.errors import NotRunning
+from arknode.messages.errors import NotRunning, Timeout
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import View
 
@@ -24,7 +24,9 @@ class Errands(Core):
             errand = state if isinstance(state, Errand) else errand
             return bool(errand.result or errand.problem)
 
-        while not self._link.wait(is_back, 1.0):
+        while not self._link.wait(is_back, self._link.timeout or 1.0):
+            if self._link.timeout:
+                raise Timeout(f"the node has had no answer in {self._link.timeout:g} s")
             if not self._link.is_running():
                 raise NotRunning("the node stopped before it had an answer")
         self._link.ask(errand.address, Discard())

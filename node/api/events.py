@@ -59,7 +59,7 @@ class EventStream:
 
     def _fill(self, view: View) -> bool:
         rows = EVENTS.items(view, start=ordinal(self.cursor + 1))
-        self._page.extend(event for _, event in islice(rows, _PAGE))
+        self._page = deque(event for _, event in islice(rows, _PAGE))
         return bool(self._page)
 
     def _take(self) -> Event:

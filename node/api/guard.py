@@ -20,12 +20,14 @@ from arknode.messages.codec import CodecError
 from arknode.messages.errors import ArknodeError, InvalidInput, NotRunning, Refused
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.text import shown
+from arknode.storage.reading import Overtaken
 
 F = typing.TypeVar("F", bound=Callable[..., Any])
 
 _SCALARS = {bool, int, float, types.NoneType}
 """A wrong one of these may raise nothing: `dry_run="no"` is true. So they are checked first."""
 MAX_TEXT = 4 * 2**20
+_REREADS = 3
 
 
 def guard_methods(cls: type, needs_wallet: bool) -> None:
@@ -43,7 +45,8 @@ def guarded(function: F, needs_wallet: bool = False) -> F:
     def call(*args: Any, **named: Any) -> Any:
         if args and getattr(args[0], "_closed", False):
             raise NotRunning("the node is closed")
-        if args and (link := getattr(args[0], "_link", None)):
+        link: Any = getattr(args[0], "_link", None) if args else None
+        if link:
             link.store.need_own_process()
         if needs_wallet and args and not args[0]._has_wallet:
             raise Refused(f"{args[0].directory} holds a host's actors and no wallet", "no_wallet")
@@ -52,6 +55,13 @@ def guarded(function: F, needs_wallet: bool = False) -> F:
         args = tuple(_bounded(function, next(names, ""), value) for value in args)
         named = {name: _bounded(function, name, value) for name, value in named.items()}
         try:
+            for _ in range(_REREADS if link else 0):
+                sent = link.calls.sent
+                try:
+                    return function(*args, **named)
+                except Overtaken:
+                    if link.calls.sent != sent:  # Only a call that has just read can start again.
+                        raise
             return function(*args, **named)
         except Exception as error:
             if not isinstance(error, ArknodeError) or isinstance(error, CodecError):

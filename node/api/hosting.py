@@ -13,20 +13,22 @@ from arknode.engine import shutdown
 from arknode.engine.link import Link
 from arknode.home.layout import Directory
 from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, encode
-from arknode.messages.errors import InvalidInput, NotFound, NotRunning
+from arknode.messages.errors import InvalidInput, NotFound
 from arknode.messages.runtime import ROOT, DropDeadLetter, ReplayDeadLetter
 from arknode.storage.runtime import KINDS, STATES
 
 
 class Hosting(Inspection):
     @classmethod
-    def connect(cls, directory: Directory) -> Self:
-        """Use the node that is running in this directory, from any process. Needs no passphrase."""
-        link = Link.to(Path(directory).expanduser())
-        if not link.is_running():
-            link.close()
-            raise NotRunning(f"no node is running in {directory}: start one with `arknode run`")
-        return cls(link)
+    def connect(
+        cls, directory: Directory, *, timeout: float | None = None, wait: bool = False
+    ) -> Self:
+        """Use the node that is running in this directory, from any process. Needs no passphrase.
+
+        `timeout` bounds each wait that has none of its own. With `wait` the node need not be
+        running: a command waits for it, for a minute unless `timeout` says otherwise.
+        """
+        return cls(Link.connect(Path(directory).expanduser(), timeout, wait))
 
     def run_until_signalled(self) -> None:
         """For a main thread with nothing else to do: wait for SIGINT or SIGTERM, then close."""

@@ -120,8 +120,8 @@ class Operation:
         return all(ACTIONS.need(view, id).parked for id in open) and bool(self._read(view).parked)
 
     def _current(self) -> Action:
-        with contextlib.suppress(NotRunning), self._link.store.read() as view:
-            self._read(view)
+        with contextlib.suppress(NotRunning):
+            self._link.holds(lambda view: bool(self._read(view)))
         return self._last
 
     def _read(self, view: View) -> Action:

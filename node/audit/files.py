@@ -10,13 +10,14 @@ from arknode.adapters import keyfile
 from arknode.home import config
 from arknode.home.layout import SEED, STORE
 from arknode.messages.errors import InvalidInput
+from arknode.storage.reading import ReadOnlyStore
 from arknode.storage.store import DATA_FILE, Store
 
 DAMAGED = "store_damaged"
 STORE_FILE = f"{STORE}/{DATA_FILE}"
 
 
-def check_store(store: Store) -> Iterator[Finding]:
+def check_store(store: Store | ReadOnlyStore) -> Iterator[Finding]:
     """Raises for any damage that cannot be mended."""
     for name in store.verify():
         message = f"a bit of the record {name} has flipped; `arknode sync` mends it"

@@ -17,8 +17,9 @@ _CHECK_SECONDS = 0.25
 
 
 class Standby(Link):
-    """A request is never sent twice: the node that takes over finds it in the store."""
+    """A request is never handled twice: the node that takes over knows it by its id."""
 
+    awaits_node = True  # The one that is closing may hold the lock a moment longer.
     _own: Node | None = None
 
     def actor(self, address: str) -> pykka.ActorRef[Any]:

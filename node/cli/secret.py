@@ -9,7 +9,7 @@ from pathlib import Path
 
 from arknode.cli import invocation
 from arknode.home import files
-from arknode.home.layout import SEED, open_store
+from arknode.home.layout import SEED
 from arknode.messages.errors import InvalidInput, WrongPassphrase
 
 _MAX_BYTES = 4096
@@ -17,11 +17,12 @@ _MAX_BYTES = 4096
 
 def passphrase() -> str | None:
     """The one that unlocks this wallet's seed file, if it has one."""
+    from arknode.engine.link import Link
     from arknode.home import setup
 
     directory = invocation.directory()
     if not os.path.exists(directory / SEED):
-        open_store(directory).close()  # It says more plainly that there is no wallet.
+        Link.to(directory).close()  # It says more plainly that there is no wallet.
         return None
     if not setup.needs_passphrase(directory):
         return None

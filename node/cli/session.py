@@ -70,10 +70,10 @@ def turn() -> Iterator[None]:
     """Commands queue here, so that whoever holds the node's lock after that is there to stay."""
     from filelock import FileLock
 
-    from arknode.home.layout import open_store
+    from arknode.engine.link import Link
 
     directory = invocation.directory()
-    open_store(directory).close()  # The lock would create a directory whose name was mistyped.
+    Link.to(directory).close()  # The lock would create a directory whose name was mistyped.
     lock = FileLock(directory / "command.lock", mode=0o600)
     with contextlib.suppress(OSError), output.progress("Waiting for another command to finish"):
         lock.acquire(timeout=TURN_SECONDS)
@@ -89,9 +89,10 @@ def close(opened: Node) -> None:
 
 
 def is_running() -> bool:
-    from arknode.storage.lock import DirectoryLock
+    from arknode.engine.socket_client import SocketClient
 
-    return DirectoryLock(invocation.directory()).is_held_elsewhere()
+    with contextlib.closing(SocketClient(invocation.directory())) as client:
+        return client.is_listening()
 
 
 def interrupt() -> None:

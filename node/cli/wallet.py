@@ -28,10 +28,10 @@ def balance(
         output.show({"at": at, "total": total}, f"total  {output.sats(total)}")
         return
     # Not by a `Reader`, which first defines every kind of record.
-    from arknode.home.layout import open_store
+    from arknode.engine.link import Link
     from arknode.storage.balance import node_time, read_balance, scan_problem
 
-    with contextlib.closing(open_store(invocation.directory())) as store, store.read() as view:
+    with contextlib.closing(Link.to(invocation.directory())) as link, link.store.read() as view:
         buckets = read_balance(view, node_time(view, time.time())).as_json()
         doubt = scan_problem(view)
     if doubt:

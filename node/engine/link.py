@@ -5,21 +5,25 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import os
 import secrets
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from arknode.home.layout import open_store
-from arknode.messages.codec import Record, encode
-from arknode.messages.errors import NotRunning, Timeout
+from arknode.engine.socket_client import AWAY_SECONDS, SocketClient
+from arknode.engine.sockets import COMMANDS, WATCH_SECONDS
+from arknode.home.layout import SEED, STORE, read_store
+from arknode.messages.codec import MAX_MESSAGE, Record, encode
+from arknode.messages.errors import InvalidInput, NotRunning, Timeout, error_for
 from arknode.storage import runtime as tables
+from arknode.storage.backup import stale_copy
 from arknode.storage.balance import node_time
-from arknode.storage.lock import DirectoryLock
 from arknode.storage.pulse import FROZEN_SECONDS, Pulse, read_pulse
-from arknode.storage.store import MapGrown, Store
+from arknode.storage.reading import Overtaken, ReadOnlyStore
+from arknode.storage.store import DATA_FILE, Store
 from arknode.storage.txn import View
 
 if TYPE_CHECKING:
@@ -33,22 +37,60 @@ if TYPE_CHECKING:
 
 Predicate = Callable[[View], bool]
 _GIVE_UP_SECONDS = 4 * FROZEN_SECONDS
-"""A caller waits for a silent node longer than `health` does, as it may only be starting."""
-_FIRST_POLL, _LAST_POLL = 0.002, 0.05
+"""For a node that is silent or away. It is longer than `health` waits, as it may be starting."""
+_RESEND_SECONDS = tables.REMEMBER_SECONDS / 2
+"""A caller that was suspended for longer may hold an id that the node has forgotten."""
+_STORED = "; the request is stored, and runs at its next start"
+_UNKNOWN = "; the request may be stored, so repeat it only under its key"
+
+
+class _Calls(threading.local):
+    sent = 0
+    deadline: float | None = None
+    """Of the `ask` that this thread is in, which pykka does not pass to an inbox."""
 
 
 class Link:
-    """To a store, and to whichever other process runs its node. Commands go through the store."""
+    """To a store, and to whichever other process runs its node. Commands go through its socket."""
 
     runs_node = False
+    timeout: float | None = None
+    """For each wait that is given none."""
+    awaits_node = False
+    """Whether a command that finds no node waits for one."""
 
-    def __init__(self, directory: Path, store: Store) -> None:
+    def __init__(
+        self, directory: Path, store: Store | ReadOnlyStore, client: SocketClient | None = None
+    ) -> None:
         self.directory, self.store = directory, store
+        self.calls = _Calls()
+        self._client = client or SocketClient(directory)
         self._remote: DurableActor | None = None
 
     @classmethod
-    def to(cls, directory: Path) -> Link:
-        return cls(directory, open_store(directory))
+    def to(cls, directory: Path) -> Self:
+        with contextlib.ExitStack() as on_error:
+            client = on_error.enter_context(contextlib.closing(SocketClient(directory)))
+            link = cls(directory, read_store(directory, client.hold), client)
+            on_error.pop_all()
+        return link
+
+    @classmethod
+    def connect(cls, directory: Path, timeout: float | None, wait: bool) -> Self:
+        """With `wait`, the node need not be running yet, nor even have made its store."""
+        if timeout is not None and timeout <= 0:
+            raise InvalidInput("a timeout is a number of seconds above zero")
+        deadline = _deadline(timeout or _GIVE_UP_SECONDS)
+        while wait and not os.path.exists(directory / STORE / DATA_FILE) and _left(deadline):
+            time.sleep(AWAY_SECONDS)
+        link = cls.to(directory)
+        link.timeout, link.awaits_node = timeout, wait
+        if wait and not os.path.exists(directory / SEED):  # A first start lists a host's actors.
+            link.wait(lambda view: not tables.KINDS.is_empty(view), _left(deadline))
+        if not (wait or link.is_running()):
+            link.close()
+            raise NotRunning(f"no node is running in {directory}: start one with `arknode run`")
+        return link
 
     @functools.cached_property
     def flows(self) -> Flows:
@@ -65,7 +107,7 @@ class Link:
             return self.now(fresh)
 
     def is_running(self) -> bool:
-        return DirectoryLock(self.directory).is_held_elsewhere()
+        return self._client.is_listening()
 
     def pulse(self) -> Pulse:
         """Of a node that is running."""
@@ -94,28 +136,39 @@ class Link:
     ) -> Record | None:
         """Returns once the message is handled and its outcome is on disk."""
         patience = timeout and min(timeout, threading.TIMEOUT_MAX)
-        return self._send(to, message, key, lambda ref, sent: ref.ask(sent, timeout=patience))
+        self.calls.deadline = None if patience is None else _deadline(patience)
+        try:
+            return self._send(to, message, key, lambda ref, sent: ref.ask(sent, timeout=patience))
+        finally:
+            self.calls.deadline = None
 
     def wait(self, predicate: Predicate, timeout: float | None) -> bool:
         """False if it is still untrue after `timeout` seconds."""
-        deadline = None if timeout is None else time.monotonic() + timeout
-        pause = _FIRST_POLL
-        while not self.holds(predicate):
+        deadline = _deadline(self.timeout if timeout is None else timeout)
+        while True:
+            seen = self.store.synced if isinstance(self.store, ReadOnlyStore) else -1
+            if self.holds(predicate):
+                return True
             if damage := self.store.damage():  # No node can make it true.
                 raise damage
-            if deadline is not None and time.monotonic() >= deadline:
+            if not _left(deadline):
+                if timeout is None:
+                    raise Timeout(f"the node has not finished in {self.timeout:g} s; it goes on")
                 return False
-            time.sleep(pause)
-            pause = min(pause * 1.5, _LAST_POLL)
-        return True
+            self._client.await_commit(seen, _left(deadline))
 
     def holds(self, predicate: Predicate) -> bool:
-        with self.store.read() as view:
-            return predicate(view)
+        """The predicate may be asked more than once."""
+        store = self.store
+        read = store.glance if isinstance(store, ReadOnlyStore) else store.read
+        while True:
+            with contextlib.suppress(Overtaken), read() as view:
+                return predicate(view)
 
     def close(self) -> None:
         if self._remote:
             self._remote.actor_stopped.set()
+        self._client.close()
         self.store.close()
 
     def _send(
@@ -145,35 +198,86 @@ class Link:
         from arknode.actors.runtime.actor import unwrap
 
         message, key = unwrap(envelope)
-        self._need_node("")
-        id = secrets.token_hex(16) if key is None else tables.keyed_id(key, to, encode(message))
-        while True:
-            with contextlib.suppress(MapGrown):
-                with self.store.write() as txn:
-                    tables.leave_post(txn, id, to, message)
+        body = encode(message, MAX_MESSAGE)
+        id = secrets.token_hex(16) if key is None else tables.keyed_id(key, to, body)
+        deadline = self.calls.deadline or _deadline(self.timeout)
+        self._await_node(deadline, "", self.awaits_node)
+        self.calls.sent += 1
+        began, file = time.time(), self._file_id()
+
+        def is_stored(view: View) -> bool:
+            if tables.SEEN.has(view, id):
+                return True
+            if stale_copy(view) or file != self._file_id() or time.time() > began + _RESEND_SECONDS:
+                raise NotRunning(f"the store cannot tell what became of this call{_UNKNOWN}")
+            return False
+
+        # A node handles an id once, so mail that met a restart is sent again.
+        while not self._hand_over(id, to, body, deadline) and not self.holds(is_stored):
+            time.sleep(AWAY_SECONDS)
+            self._await_node(deadline, _UNKNOWN)
+            if self.holds(is_stored):
                 break
         if envelope.reply_to:
             envelope.reply_to.set_get_hook(functools.partial(self._answer, id))
 
+    def _hand_over(self, id: str, to: str, body: bytes, deadline: float) -> bool:
+        """False if the node went away before it said that the mail is on disk."""
+        try:
+            with self._client.connection(COMMANDS) as connection:
+                connection.send("post", id, to, body)
+                while (reply := connection.reply(min(WATCH_SECONDS, _left(deadline)))) is None:
+                    self._need_pulse(_UNKNOWN)
+                    if not _left(deadline):
+                        raise TimeoutError
+        except OSError:
+            if _left(deadline):
+                return False
+            raise Timeout(f"the node has not answered in time{_UNKNOWN}") from None
+        if reply and reply[0] not in NotRunning.codes:
+            raise error_for(*reply)
+        return not reply
+
     def _answer(self, id: str, timeout: float | None) -> Record | None:
         import pykka
 
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        while not self.wait(
-            lambda view: tables.answer_to(view, id) is not None,
-            min(1.0, deadline - time.monotonic()),
-        ):
-            self._need_node("; the request is stored, and runs at its next start")
-            if time.monotonic() >= deadline:
+        answer = None
+
+        def is_answered(view: View) -> bool:
+            nonlocal answer
+            return (answer := tables.answer_to(view, id)) is not None
+
+        deadline = self.calls.deadline or _deadline(self.timeout if timeout is None else timeout)
+        while not self.wait(is_answered, min(1.0, _left(deadline))):
+            self._await_node(deadline, _STORED)
+            if not _left(deadline):
                 raise pykka.Timeout(f"{timeout} seconds")
-        with self.store.read() as view:
-            answer = tables.answer_to(view, id)
         if answer and answer.problem:
             raise answer.problem.error()
         return answer.value if answer else None
 
-    def _need_node(self, note: str) -> None:
-        if not self.is_running():
+    def _await_node(self, deadline: float, note: str, patient: bool = True) -> None:
+        if deadline == math.inf:
+            deadline = _deadline(_GIVE_UP_SECONDS)
+        if not self.is_running() and not (
+            patient and self.wait(lambda _: self.is_running(), _left(deadline))
+        ):
             raise NotRunning(f"no node is running in {self.directory}{note}")
+        self._need_pulse(note)
+
+    def _need_pulse(self, note: str) -> None:
         if (pulse := self.pulse()).silence > _GIVE_UP_SECONDS:
             raise NotRunning(f"{pulse.complaint}{note}")
+
+    def _file_id(self) -> int | None:
+        with contextlib.suppress(OSError):
+            return os.stat(self.store.path / DATA_FILE).st_ino
+        return None
+
+
+def _deadline(seconds: float | None) -> float:
+    return math.inf if seconds is None else time.monotonic() + seconds
+
+
+def _left(deadline: float) -> float:
+    return max(0.0, deadline - time.monotonic())

@@ -5,19 +5,23 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.threads import DispatcherThread
 from arknode.engine.link import Link, Predicate
+from arknode.engine.socket_server import SocketServer
 from arknode.messages.errors import NotRunning
 from arknode.storage.lock import DirectoryLock
 from arknode.storage.pulse import Heart, Pulse
+from arknode.storage.store import Store
 
 
 class ThreadedLink(Link):
     runs_node = True
+    store: Store
 
     def _take(self, directory: Path, stack: contextlib.ExitStack) -> None:
         """Become the directory's one node, until the stack is closed."""
@@ -26,6 +30,8 @@ class ThreadedLink(Link):
         stack.callback(lock.release)
         self._heart = Heart(directory)
         stack.callback(self._heart.stop)
+        self._server = SocketServer(directory)
+        stack.callback(self._server.close)
 
     def _run(self, dispatcher: Dispatcher, policy: Policy, stack: contextlib.ExitStack) -> None:
         """Start the dispatcher's thread. What is on the stack is ours to close from then on."""
@@ -36,7 +42,9 @@ class ThreadedLink(Link):
         dispatcher.on_commit = self._notify
         self._thread = DispatcherThread(dispatcher, self._beat)
         self._thread.start()
+        stack.callback(self._server.close)
         stack.callback(self._thread.stop)
+        self._server.serve(dispatcher, self._await_commit)
         self._resources = stack.pop_all()
 
     def is_running(self) -> bool:
@@ -72,6 +80,12 @@ class ThreadedLink(Link):
     def _beat(self) -> None:
         problem = self.dispatcher.problem
         self._heart.beat(problem.message if problem else "")
+
+    def _await_commit(self, has_come: Callable[[], bool], seconds: float) -> None:
+        seen = self._commits
+        if not has_come():
+            with self._changed:
+                self._changed.wait_for(lambda: seen != self._commits, seconds)
 
     def _notify(self) -> None:
         with self._changed:

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from arknode.messages.errors import StoreError
+from arknode.storage.reading import Holder, ReadOnlyStore
 from arknode.storage.store import Store
+
+S = TypeVar("S")
 
 STORE, SEED = "store", "seed.json"
 Directory = str | os.PathLike[str]
@@ -16,11 +21,22 @@ SPARE_ADDRESSES = 40
 
 
 def open_store(directory: Directory) -> Store:
+    """For the node alone."""
+    return _opened(directory, Store.open)
+
+
+def read_store(directory: Directory, holder: Holder) -> ReadOnlyStore:
+    return _opened(directory, lambda path: ReadOnlyStore(path, holder))
+
+
+def _opened(directory: Directory, open: Callable[[Path], S]) -> S:
     home = Path(directory).expanduser()
     if not os.path.exists(home / SEED) and not os.path.exists(home / STORE):
         raise StoreError(f"no wallet in {home}: create one with `arknode init`", "store_missing")
     try:
-        return Store.open(home / STORE)
+        return open(home / STORE)
+    except PermissionError:
+        raise StoreError(f"this user may not read {home / STORE}") from None
     except StoreError as error:
         if error.code != "store_missing":
             raise

@@ -14,6 +14,7 @@ from arknode.sim.transport import Fault
 from arknode.sim.wallet import Process, SimNode
 from arknode.storage import runtime as tables
 from tests.books import DAY, assert_at_rest, outside_address, paid_onchain
+from tests.posts import leave_post
 
 
 def backed_up(world, node, name="copy", **options):
@@ -103,9 +104,9 @@ def test_what_was_prepared_or_queued_is_not_paid_again(world, alice, bob):
     to, payee = bob.address(), outside_address()
     prepared = alice.prepare(to, 1_000, vtxos=[first], key="prepared")
     alice.queue_payment(payee, 5_000, key="payout")
-    with alice.process.store.write() as txn:  # As another process leaves a command.
+    with alice.process.store.write() as txn:  # As a process of 0.1.0 leaves a command.
         request = Send(alice._payments(to, 3_000, False))
-        tables.leave_post(txn, "id", WALLET, Submit(request))
+        leave_post(txn, "id", WALLET, Submit(request))
     backed_up(world, alice, spare_addresses=0)
     alice.abort(prepared)
     alice.send(to, 1_000, vtxos=[second]).result()

@@ -2,10 +2,12 @@
 
 import pytest
 
+from arknode.messages.codec import encode
 from arknode.messages.errors import InvalidInput, Overloaded
-from arknode.messages.runtime import Answer
+from arknode.messages.runtime import Answer, Post
 from arknode.storage import runtime as tables
 from tests.actors.runtime.toys import Fetch, Note, is_pending
+from tests.posts import leave_post
 
 
 @pytest.fixture
@@ -100,14 +102,14 @@ def test_timer_fires_during_a_flood_of_callers(rig):
 
 def post(rig, id, text):
     with rig.store.write() as txn:
-        tables.leave_post(txn, id, "toy/a", Note(text))
+        leave_post(txn, id, "toy/a", Note(text))
 
 
 @pytest.mark.rule("A4")
 def test_posts_are_handled_in_order_and_once(rig):
     for n in [*range(40), 0]:
         post(rig, f"id-{n}", str(n))
-    rig.dispatcher.check_posts()
+    rig.restart()
     rig.settle()
     assert rig.texts("toy/a") == [str(n) for n in range(40)]
     with rig.store.read() as view:
@@ -123,14 +125,19 @@ def test_unreadable_post_is_a_dead_letter(rig):
     assert (rig.texts("toy/a"), len(rig.rows(tables.DEAD))) == (["good"], 1)
 
 
-def test_posts_are_bounded(rig, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_POSTS", 2)
-    with pytest.raises(InvalidInput):
-        post(rig, "x" * 600, "never")
-    post(rig, "1", "1")
-    post(rig, "2", "2")
-    with pytest.raises(Overloaded):
-        post(rig, "3", "3")
-    rig.dispatcher.check_posts()
+def test_posts_are_bounded(rig):
+    def post(id):
+        return rig.dispatcher.post(Post(id, "toy/a", encode(Note(id))))
+
     rig.settle()
-    post(rig, "3", "3")
+    rig.dispatcher._max_mail = 2
+    with pytest.raises(InvalidInput):
+        post("x" * 600)
+    post("1")
+    post("2")
+    with pytest.raises(Overloaded):
+        post("3")
+    rig.settle()
+    post("3")
+    rig.settle()
+    assert rig.texts("toy/a") == ["1", "2", "3"]

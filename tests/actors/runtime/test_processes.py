@@ -1,10 +1,9 @@
-"""Real processes: killed, started twice, posted to, and run out of disk."""
+"""Real processes: killed, started twice, and run out of disk."""
 
 import contextlib
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ import pytest
 from arknode.storage import runtime as tables
 from arknode.storage.lock import DirectoryLock
 from arknode.storage.store import Store
-from tests.actors.runtime.bank import Balance, Pay, dispatcher_for, totals
+from tests.actors.runtime.bank import dispatcher_for, totals
 
 PROJECT = Path(__file__).parents[3]
 
@@ -50,21 +49,13 @@ def test_sigkill_loses_and_repeats_nothing(store):
 
 
 @pytest.mark.rule("FF25")
-def test_second_node_stops_at_once_and_can_post_instead(store):
+def test_second_node_stops_at_once(store):
     with bank(store.path, "serve") as first:
         assert first.stdout.readline() == "ready\n"
         with bank(store.path, "serve") as second:
             assert second.wait() == 1
             assert second.stderr.read().startswith("another node is running in")
         assert DirectoryLock(store.path).is_held_elsewhere()
-        with store.write() as txn:
-            tables.leave_post(txn, "order", "account/1", Pay(0))
-        deadline, answer = time.monotonic() + 30, None
-        while answer is None and time.monotonic() < deadline:
-            time.sleep(0.01)
-            with store.read() as view:
-                answer = tables.answer_to(view, "order")
-        assert answer.value == Balance(1)
     assert not DirectoryLock(store.path).is_held_elsewhere()
 
 

@@ -106,7 +106,7 @@ def test_a_closed_pipe_ends_quietly(carol):
 
 
 def test_an_unforeseen_error_is_still_one_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(layout, "open_store", lambda directory: 1 / 0)
+    monkeypatch.setattr(layout, "_opened", lambda *_: 1 / 0)
     result = arknode("--dir", tmp_path, "balance", "--json")
     assert (result.status, result.json["error"]["code"]) == (1, "internal_error")
     with pytest.raises(ZeroDivisionError):

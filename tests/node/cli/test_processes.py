@@ -6,14 +6,14 @@ import os
 import pty
 import resource
 import signal
+import socket
 import threading
 
 import pytest
 
 from arknode import Node
 from arknode.cli._standby import Standby
-from arknode.home.layout import open_store
-from arknode.storage import runtime as tables
+from arknode.engine import sockets
 from arknode.storage.lock import DirectoryLock
 from tests.node.cli.shell import User, arknode, finished, until
 
@@ -96,20 +96,24 @@ def test_commands_started_together_take_turns(carol, dave):
     assert carol.balance() == {"spendable": 98_000}
 
 
-def test_a_request_outlives_the_node_that_it_was_handed_to(carol, dave):
+def test_a_request_outlives_the_node_that_it_was_handed_to(carol, dave, monkeypatch):
+    monkeypatch.setattr("arknode.engine.socket_client.HOLD_SECONDS", 0.01)
     carol.fund()
     to = dave.address()
     deaf_node = DirectoryLock(carol.directory)
     deaf_node.acquire()
+    listener = socket.socket(socket.AF_UNIX)
+    with sockets.address(carol.directory, sockets.COMMANDS) as address:
+        listener.bind(address)
+    listener.listen()
+    reads = socket.socket(socket.AF_UNIX)
+    with sockets.address(carol.directory, sockets.READS) as address:
+        reads.bind(address)
+    reads.listen()
 
     def vanish_once_asked():
-        with contextlib.closing(open_store(carol.directory)) as store:
-
-            def asked():
-                with store.read() as view:
-                    return any(tables.POSTS.keys(view))
-
-            until(asked)
+        with listener, reads, listener.accept()[0] as client:
+            assert client.recv(1)
         deaf_node.release()
 
     helper = threading.Thread(target=vanish_once_asked)
