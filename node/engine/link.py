@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from arknode.engine.socket_client import AWAY_SECONDS, SocketClient
 from arknode.engine.sockets import COMMANDS, WATCH_SECONDS
-from arknode.home.layout import SEED, STORE, read_store
+from arknode.home.key_file import key_file
+from arknode.home.layout import STORE, read_store
 from arknode.messages.codec import MAX_MESSAGE, Record, encode
 from arknode.messages.errors import InvalidInput, NotRunning, Timeout, error_for
 from arknode.storage import runtime as tables
-from arknode.storage.backup import stale_copy
 from arknode.storage.balance import node_time
 from arknode.storage.pulse import FROZEN_SECONDS, Pulse, read_pulse
 from arknode.storage.reading import Overtaken, ReadOnlyStore
@@ -85,8 +85,9 @@ class Link:
             time.sleep(AWAY_SECONDS)
         link = cls.to(directory)
         link.timeout, link.awaits_node = timeout, wait
-        if wait and not os.path.exists(directory / SEED):  # A first start lists a host's actors.
-            link.wait(lambda view: not tables.KINDS.is_empty(view), _left(deadline))
+        is_wallet = os.path.exists(directory / key_file(directory))
+        if wait:  # The first start lists a host's actors.
+            link.wait(lambda view: is_wallet or not tables.KINDS.is_empty(view), _left(deadline))
         if not (wait or link.is_running()):
             link.close()
             raise NotRunning(f"no node is running in {directory}: start one with `arknode run`")
@@ -196,6 +197,7 @@ class Link:
 
     def _post(self, to: str, envelope: Envelope[Any]) -> None:
         from arknode.actors.runtime.actor import unwrap
+        from arknode.storage.backup import stale_copy
 
         message, key = unwrap(envelope)
         body = encode(message, MAX_MESSAGE)

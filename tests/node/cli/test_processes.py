@@ -70,8 +70,8 @@ def test_commands_go_through_a_running_node_and_a_second_is_refused(carol, dave)
         assert "already running" in carol("run").line()
         carol.fund()
         assert carol.json("send", dave.address(), 1000)["status"] == "successful"
-        kinds = [node.stdout.readline().split()[3] for _ in range(3)]
-        assert kinds == ["deposited", "boarded", "sent"]
+        kinds = [node.stdout.readline().split()[3] for _ in range(4)]
+        assert kinds == ["deposited", "settled", "boarded", "sent"]
         node.kill()
         node.wait()
     with carol.spawn("run", "--json") as node:
