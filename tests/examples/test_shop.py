@@ -1,70 +1,71 @@
 import contextlib
-import signal
-import sqlite3
-import subprocess
-import sys
+import random
 
 import httpx
 
-import examples
 from arknode import Node, Reader
-from arknode.devnet.server import serve_in_background
-from tests.node.cli.shell import arknode, environment, until
+from tests.examples.killing import killed_within, pay_on_chain, started
+from tests.node.cli.shell import until
 
-SHOP = f"{next(iter(examples.__path__))}/shop.py"
+KILLS, ORDERS_EACH = 3, 3
 
 
 @contextlib.contextmanager
 def shop_in(wallet):
-    command = [sys.executable, SHOP, str(wallet), "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment()) as process:
-        try:
-            url = process.stdout.readline().strip()
-            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-                yield process, client
-        finally:
-            process.kill()
+    with (
+        started("shop", wallet, "--port", 0) as (process, url),
+        httpx.Client(base_url=url, timeout=60, trust_env=False) as client,
+    ):
+        assert client.get("/orders/unknown").status_code == 404
+        yield process, client
 
 
-def test_refunds_are_paid_exactly_once_across_a_kill(tmp_path):
-    wallet = tmp_path / "shop"
-    with serve_in_background() as devnet, contextlib.ExitStack() as stack:
-        servers = {"operator": devnet.url, "esplora": devnet.esplora_url}
-        Node.create(wallet, **servers).close()
-        customer = stack.enter_context(Node.create(tmp_path / "customer", **servers))
-        back = {"to": customer.address()}
-        arknode("devnet", "fund", customer.address(boarding=True), 100_000, "--url", devnet.url)
-        customer.board().result(60)
+def test_customers_and_wallet_agree_however_it_is_killed(tmp_path, ark_devnet, ark_node):
+    rng, wallet, customer = random.Random(16), tmp_path / "shop", ark_node(500_000)
+    Node.create(wallet, operator=ark_devnet.url, esplora=ark_devnet.esplora_url).close()
+    prices = {f"order-{n}": rng.randint(1_000, 9_000) for n in range(KILLS * ORDERS_EACH)}
+    returned = {id: {"to": customer.receive(id)} for id in list(prices)[::2]}
+    todo = list(prices)
 
-        with shop_in(wallet) as (process, web):
-            orders = [web.post("/orders", json={"price": n}).json() for n in (5_000, 7_000, 9_000)]
-            paths = [f"/orders/{order['id']}" for order in orders]
-            assert web.post(f"{paths[0]}/refund", json=back).status_code == 409
-            customer.send([(order["address"], order["price"]) for order in orders]).result(60)
-            until(lambda: all(web.get(path).json()["paid"] for path in paths))
-            assert web.post(f"{paths[0]}/refund", json={"to": "nowhere"}).status_code == 422
-            devnet.call(lambda network: network.operator.stop())
-            assert web.post(f"{paths[0]}/refund", json=back).json()["refund"] == "owed"
-            process.kill()
-            assert process.wait() == -signal.SIGKILL
-        devnet.call(lambda network: network.operator.start())
+    def buy(web, id):
+        """As a customer would: from the start again, whenever the shop gave no answer."""
+        order = web.put(f"/orders/{id}", json={"price": prices[id]}).json()
+        customer.pay(order["uri"], key=id).result(60)
+        if id in returned:
+            until(lambda: web.get(f"/orders/{id}").json()["paid"])
+            assert web.post(f"/orders/{id}/refund", json=returned[id]).status_code == 200
 
-        # As a kill leaves it between the shop's own write and its call of the node.
-        with contextlib.closing(sqlite3.connect(wallet / "shop.sqlite")) as db, db:
-            owed = "refund = 'owed', refund_to = ?, refund_amount = paid"
-            db.execute(f"UPDATE orders SET {owed} WHERE id = ?", (back["to"], orders[1]["id"]))
+    for _ in range(KILLS):
+        with shop_in(wallet) as (process, web), contextlib.suppress(httpx.TransportError):
+            for id in todo[: rng.randrange(ORDERS_EACH)]:
+                buy(web, id)
+                todo.remove(id)
+            with killed_within(0.3, process, rng):
+                for id in todo[:ORDERS_EACH]:
+                    buy(web, id)
 
-        with shop_in(wallet) as (process, web):
-            assert web.post(f"{paths[0]}/refund", json=back).status_code == 200
-            until(lambda: all(web.get(path).json()["refund"] == "sent" for path in paths[:2]))
-            assert web.post(f"{paths[1]}/refund", json=back).json()["refund"] == "sent"
-            assert [web.get(path).json()["paid"] for path in paths] == [5_000, 7_000, 9_000]
-            assert web.get("/health").status_code == 200
-            process.terminate()
-            process.wait()
+    with shop_in(wallet) as (process, web):
+        chain = web.put("/orders/chain", json={"price": 20_000}).json()
+        assert web.post("/orders/chain/refund", json={"to": customer.address()}).status_code == 409
+        assert web.post("/orders/chain/refund", json={"to": "nowhere"}).status_code == 422
+        pay_on_chain(ark_devnet, chain["onchain_address"], 20_000)
+        for id in prices:
+            buy(web, id)
+        with Node.connect(wallet) as node:
+            until(lambda: not node.sync().pending and node.invoices.get(key="chain").paid)
+        paths = [f"/orders/{id}" for id in (*prices, "chain")]
+        until(lambda: all(web.get(path).json()["shipped"] for path in paths))
+        orders = [web.get(path).json() for path in paths]
+        assert web.get("/health").status_code == 200
+        process.terminate()
+        process.wait()
 
-        customer.sync()
-        assert customer.balance().total == 91_000
-        with Reader.of(wallet) as shop:
-            assert sorted(paid.amount for paid in shop.history(kind="send")) == [-7_000, -5_000]
-            assert shop.audit().ok
+    customer.sync()
+    back = sorted((it.label, it.amount) for it in customer.history(kind="receive") if it.label)
+    assert back == sorted((id, prices[id]) for id in returned)
+    assert back == sorted((it["key"], it["refunded"]) for it in orders if it["refunded"])
+    assert [it["paid"] for it in orders] == [*prices.values(), 20_000]
+    with Reader.of(wallet) as shop:
+        kept = sum(it["paid"] - it["refunded"] for it in orders)
+        assert shop.balance().total == kept == 520_000 - customer.balance().total
+        assert len(shop.invoices.list()) == len(orders) and shop.audit().ok
