@@ -14,9 +14,9 @@ from arknode.actors.runtime.outbox import Executor
 from arknode.actors.scripts import current_lock
 from arknode.adapters.arkade import ArkadeClient
 from arknode.adapters.esplora import EsploraChain
+from arknode.adapters.keyfile import Seed
 from arknode.adapters.services import Services
 from arknode.adapters.url import BaseUrl
-from arknode.adapters.keyfile import Seed
 from arknode.engine import wiring
 from arknode.engine.mirroring import Mirroring, MirrorSettings
 from arknode.engine.outside import Outside

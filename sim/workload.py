@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from arknode.sim import ark_plays, chain_plays, channel_plays, keeping_plays, pay_plays
+from arknode.sim import (
+    ark_plays,
+    chain_plays,
+    channel_plays,
+    invoice_plays,
+    keeping_plays,
+    pay_plays,
+)
 from arknode.sim.plays import Plays
 
 OWN_PLAYS = (
@@ -13,6 +20,7 @@ OWN_PLAYS = (
     channel_plays.PLAYS,
     keeping_plays.PLAYS,
     pay_plays.PLAYS,
+    invoice_plays.PLAYS,
 )
 
 

@@ -112,10 +112,13 @@ def escrow_plays(finishes):
     return plays
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_the_simulator_plays_it_among_the_faults_and_asks_its_judge(seed):
+@pytest.mark.parametrize("number", range(2))
+def test_the_simulator_plays_it_among_the_faults_and_asks_its_judge(number):
     plays = [escrow_plays(finishes=True)]
-    schedule = replace(simulate.draw(seed, 15, plays=plays), ending=Ending.SETTLE)
+    # Each seed leaves out some kinds of play, and which ones changes as plays are added.
+    drawn = (simulate.draw(seed, 15, plays=plays) for seed in range(20))
+    fit = [each for each in drawn if [s.kind for s in each.steps].count("open_escrow") > 2]
+    schedule = replace(fit[number], ending=Ending.SETTLE)
     outcome = simulate.play(schedule, plays)
     assert outcome.violation is None
     assert outcome.tally.transitions["escrow", "locked", "releasing"]
