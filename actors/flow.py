@@ -26,8 +26,10 @@ if TYPE_CHECKING:
     from arknode.messages.actions import Action
     from arknode.messages.chain import Header
     from arknode.messages.runtime import Effect, Job
+    from arknode.messages.signing import Trade
     from arknode.messages.vtxo import VtxoEvent
     from arknode.protocol.outpoint import Outpoint
+    from arknode.protocol.statement import Statement
     from arknode.storage.txn import View
 
 
@@ -86,6 +88,8 @@ class Flow:
     """For the audit."""
     fee_reserve: Callable[[View, Policy], int] = lambda view, policy: 0
     """On-chain sats that it may need for fees, which a spend leaves unless told to take them."""
+    statement: Callable[[Trade], Statement | None] = lambda trade: None
+    """What it has the coins' keys sign to ask for a trade, so that a signer can tell that."""
     routes: tuple[Route, ...] = ()
     """The ways in which it can carry out a `pay`."""
 

@@ -81,6 +81,7 @@ class HttpTransport:
         connect_timeout: float = 10.0,
         idle_timeout: float = 150.0,
         max_frame: int = MAX_FRAME,
+        ca_file: str = "",
     ) -> None:
         self._base = BaseUrl.parse(base_url)
         self._timeout = timeout
@@ -91,7 +92,7 @@ class HttpTransport:
         if self._base.authorization:
             self._headers["authorization"] = self._base.authorization
         self._proxy = self._base.proxy()
-        self._tls = _tls_context(self._base)
+        self._tls = _tls_context(self._base, ca_file)
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._deadlines: dict[_Line, float] = {}
@@ -248,14 +249,14 @@ class _Stream:
         self.line.cut(_CLOSED)
 
 
-def _tls_context(base: BaseUrl) -> ssl.SSLContext:
+def _tls_context(base: BaseUrl, ca_file: str) -> ssl.SSLContext:
     if base.origin.scheme != "https":  # Never used, so spare the time that loading roots takes.
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        return httpx.create_ssl_context()
+        return ssl.create_default_context(cafile=ca_file) if ca_file else httpx.create_ssl_context()
     except OSError as error:
         raise InvalidInput(
-            f"cannot load the trusted certificates (see SSL_CERT_FILE): {error}"
+            f"cannot load the trusted certificates (see {ca_file or 'SSL_CERT_FILE'}): {error}"
         ) from None
 
 

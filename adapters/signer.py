@@ -9,7 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from arknode.adapters.keyfile import Seed
 from arknode.messages.coins import KeyRef
+from arknode.messages.operator import Terms
 from arknode.messages.packages import SEAL_KEY, Seal
+from arknode.messages.signing import Evidence
 from arknode.protocol import musig, schnorr
 from arknode.protocol.branch import Branch
 from arknode.protocol.embit_bridge import has_native_secp256k1
@@ -38,6 +40,9 @@ class SeedSigner:
                 "Python, which is slow and not constant-time"
             )
 
+    def check(self, terms: Terms) -> None:
+        """It is always there, and signs whatever it is shown."""
+
     def xpub(self, epoch: int) -> str:
         return self._account(epoch).xpub
 
@@ -45,14 +50,20 @@ class SeedSigner:
         return self._account(0).fingerprint
 
     def sign(
-        self, psbt: Psbt, keys: Mapping[bytes, KeyRef], indexes: Sequence[int] | None = None
+        self,
+        psbt: Psbt,
+        keys: Mapping[bytes, KeyRef],
+        indexes: Sequence[int] | None = None,
+        evidence: Evidence | None = None,
     ) -> tuple[bytes, ...]:
         return tuple(
             self._sign(keys[request.key], request.digest, key_path=request.leaf_hash is None)
             for request in psbt.sign_requests(keys, indexes)
         )
 
-    def attest(self, statement: Statement, keys: Sequence[KeyRef]) -> tuple[bytes, ...]:
+    def attest(
+        self, statement: Statement, keys: Sequence[KeyRef], evidence: Evidence | None = None
+    ) -> tuple[bytes, ...]:
         return tuple(self._sign(key, statement.digest) for key in keys)
 
     def seal(self, request: Seal) -> bytes:
@@ -61,7 +72,9 @@ class SeedSigner:
     def cosigner(self, round: str) -> bytes:
         return schnorr.public_key(self._cosigner_secret(round))
 
-    def tree_signer(self, round: str, branch: Branch) -> BranchSigner:
+    def tree_signer(
+        self, round: str, branch: Branch, evidence: Evidence | None = None
+    ) -> BranchSigner:
         return BranchSigner(self._cosigner_secret(round), branch, self._randomness)
 
     def _sign(self, key: KeyRef, digest: bytes, *, key_path: bool = False) -> bytes:

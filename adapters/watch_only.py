@@ -20,7 +20,7 @@ class NoSigner:
     def fingerprint(self) -> bytes:
         return self._descriptor.fingerprint
 
-    def _refuse(self, *_: object) -> NoReturn:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise WatchOnly.lacking("a signature")
 
-    sign = attest = seal = cosigner = tree_signer = _refuse
+    check = sign = attest = seal = cosigner = tree_signer = _refuse

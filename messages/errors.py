@@ -36,6 +36,14 @@ class Cause(enum.StrEnum):
     UNPUBLISHABLE = "unpublishable"
 
 
+SIGNER_WAITS = {
+    "signer_unreachable": "the signer",
+    "signer_outdated": "the signer",
+    "awaiting_approval": "approval at the signer",
+}
+"""The codes by which a signer says "later", with what work then waits for."""
+
+
 class ArknodeError(Exception):
     """Base of every error that the node raises on purpose."""
 
@@ -128,7 +136,12 @@ class Overloaded(Refused):
 class Unreachable(ArknodeError):
     """No usable answer came. The request may or may not have taken effect."""
 
-    codes: ClassVar[tuple[str, ...]] = ("unreachable", "operator_unreachable", "chain_unreachable")
+    codes: ClassVar[tuple[str, ...]] = (
+        "unreachable",
+        "operator_unreachable",
+        "chain_unreachable",
+        *SIGNER_WAITS,
+    )
 
 
 class RateLimited(Unreachable):
@@ -139,6 +152,26 @@ class RateLimited(Unreachable):
     def __init__(self, message: str, code: str, retry_after: float) -> None:
         super().__init__(message, code)
         self.retry_after = retry_after
+
+
+class SignerWait(RateLimited):
+    """Nothing was signed, and work waits: the signer is away, or holds it for approval."""
+
+    def __init__(
+        self, message: str, code: str = "signer_unreachable", retry_after: float = 5
+    ) -> None:
+        super().__init__(message, code, retry_after)
+
+    @classmethod
+    def after(cls, waited: float, message: str, code: str = "signer_unreachable") -> SignerWait:
+        """The longer that it has lasted, the less often it is asked about."""
+        return cls(message, code, min(60.0, max(2.0, waited / 5)))
+
+
+class SignerRefused(Refused):
+    """The signer will not sign it, so the operation fails if it still can."""
+
+    codes = ("signer_refused", "signer_denied")
 
 
 class OperationFailed(ArknodeError):

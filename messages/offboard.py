@@ -210,6 +210,8 @@ class Finish(StepEffect):
     """Unsigned. Their signatures exist only on the way to the operator."""
     coins: tuple[Input, ...]
     remembered: tuple[str, ...]
+    raw: bytes = b""
+    """The transaction, for the signer."""
 
 
 @record("offboard.publish")

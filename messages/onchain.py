@@ -227,6 +227,12 @@ class CoinsFound(Record):
     coins: tuple[Unspent, ...]
 
 
+@record("onchain.sign_again")
+class SignAgain(Record):
+    action: str
+    txid: str
+
+
 @record("onchain.sign")
 class Sign(Effect):
     """Answered with `Signed`, or for an external signer with `Staged`."""

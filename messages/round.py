@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from arknode.messages.codec import Record, record
 from arknode.messages.coins import Assets, Lock, Provenance, Vtxo
 from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.runtime import Lane, LiveEffect, Problem, Retry
+from arknode.messages.signing import Replacement, Trade
 from arknode.protocol.branch import Branch
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
@@ -40,6 +42,12 @@ class Output:
     @property
     def txout(self) -> TxOut:
         return TxOut(self.amount, self.script)
+
+
+def trade_of(inputs: Iterable[Input], outputs: Sequence[Output], round: str) -> Trade:
+    coins = tuple((coin.outpoint, coin.amount) for coin in inputs)
+    offchain = tuple(output.txout for output in outputs if not output.onchain)
+    return Trade(coins, offchain, tuple(out.txout for out in outputs if out.onchain), round)
 
 
 @record("round.package")
@@ -204,6 +212,7 @@ class SendNonces(SessionEffect):
     session: int
     batch: str
     branch: Branch
+    replacement: Replacement | None = None
 
 
 @record("round.sign_tree")
@@ -236,6 +245,7 @@ class SendForfeits(SessionEffect):
     inputs: tuple[Input, ...]
     forfeits: tuple[Psbt, ...]
     commitment: Psbt | None
+    replacement: Replacement | None = None
 
 
 @record("round.hang_up")

@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from arknode.messages.codec import Record, record, register
-from arknode.messages.errors import ArknodeError, RateLimited, Refused, Unreachable, error_for
+from arknode.messages.errors import (
+    SIGNER_WAITS,
+    ArknodeError,
+    RateLimited,
+    Refused,
+    Unreachable,
+    error_for,
+)
 from arknode.messages.plain import AsJson
 
 ROOT = "root"
@@ -84,6 +91,10 @@ class Problem(Record, AsJson):
     def is_outage(self) -> bool:
         """No usable answer came, so it says nothing of the request itself."""
         return self.code in Unreachable.codes
+
+    @property
+    def is_signers(self) -> bool:
+        return self.code in SIGNER_WAITS
 
     def error(self, default: type[ArknodeError] = Refused) -> ArknodeError:
         return error_for(self.code, self.message, default)

@@ -25,6 +25,7 @@ __all__ = [
     "build_proof",
     "message_hash",
     "proof_fee",
+    "proof_message",
     "proof_outputs",
     "proof_spends",
     "to_spend",
@@ -100,6 +101,12 @@ def verify_proof(proof: Psbt, message: str, signers: Collection[bytes] = ()) -> 
 def proof_spends(proof: Psbt) -> tuple[Spend, ...]:
     """The coins that a proof claims, each with its revealed tap tree."""
     return tuple(Spend.from_psbt(proof, index) for index in range(1, len(proof.inputs)))
+
+
+def proof_message(psbt: Psbt) -> str | None:
+    """The message that it carries, if it says that it is a proof."""
+    found = (field.value for field in psbt.unknown if field.key == _MESSAGE_FIELD)
+    return next((value.decode(errors="replace") for value in found), None)
 
 
 def proof_outputs(proof: Psbt) -> tuple[TxOut, ...]:

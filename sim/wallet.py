@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from arknode.actors.effects.environment import Signer
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.outbox import Executor
@@ -44,7 +45,9 @@ class Process(SteppedProcess):
         extensions: Extensions,
         passphrase: str | None = None,
         mirror: MirrorSettings | None = None,
+        signer: Signer | None = None,
     ) -> None:
+        self._signer = signer
         self.mirror = mirror
         """As its next start will have it."""
         self.mirror_hangs = False
@@ -65,7 +68,7 @@ class Process(SteppedProcess):
             self.world, lambda x: self.intercept and self.intercept(x), self.directory.name
         )
         self._outside = outside = replace(outside, time=lambda: self.world.now + self.skew)
-        signer = setup.unlock(self.keys, self.store, outside)
+        signer = setup.unlock(self.keys, self.store, outside, self._signer)
         self.env = wiring.environment(self.store, outside, signer, self.policy)
         passes: deque[Callable[[], None]] = deque()
         self._mirror_passes = passes

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
 
+from arknode.actors.effects.environment import Signer
 from arknode.actors.flow import Flow
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import ExitResolver
@@ -25,6 +26,7 @@ from arknode.home.config import Config
 from arknode.home.layout import Directory
 from arknode.messages.runtime import Effect
 from arknode.sim.process import SteppedProcess
+from arknode.sim.signer import SimSigner
 from arknode.sim.system import SimSystem, SystemProcess
 from arknode.sim.wallet import Process, SimNode, plug_in
 
@@ -61,6 +63,7 @@ class World:
         self.chain, self.operator = self.devnet.chain, self.devnet.operator
         self.processes: list[Process] = []
         self.systems: list[SystemProcess] = []
+        self.signers: list[SimSigner] = []
         self.noted_dead_letters: dict[Path, list[DeadLetterInfo]] = {}
         self._expected_dead: list[str] = []
 
@@ -73,6 +76,8 @@ class World:
     def close(self) -> None:
         for process in self._everyone():
             process.close()
+        for signer in self.signers:
+            signer.kill()
         self.devnet.close()
 
     @property
@@ -97,6 +102,7 @@ class World:
         mirror: Directory = "",
         mirror_wait: bool = False,
         watch: str | None = None,
+        signer: Signer | None = None,
     ) -> SimNode:
         """Open the wallet of that name as `Node.open` would. It is made first if it is new."""
         directory, more = self.directory / name, extensions or Extensions()
@@ -113,10 +119,22 @@ class World:
             (*more.flows, *flows),
         )
         copy = MirrorSettings.of(directory, mirror, mirror_wait)
-        process = Process(self, directory, policy, batch_size, extensions, passphrase, copy)
+        process = Process(self, directory, policy, batch_size, extensions, passphrase, copy, signer)
         self.processes.append(process)
         self.settle()
         return SimNode(process)
+
+    def signer(self, name: str, *, mnemonic: str | None = None, **limits: object) -> SimSigner:
+        """A validating signer with a seed of its own, and these limits in its signer.toml.
+
+        Its node is `wallet(other_name, watch=signer.descriptor, signer=signer.connect())`.
+        """
+        directory = self.directory / name
+        if not directory.exists():
+            setup.create(directory, _NOWHERE, plug_in(self, client=name)[0], mnemonic)
+        self.signers.append(signer := SimSigner(self, directory))
+        signer.set_limits(**limits)
+        return signer
 
     def system(
         self,

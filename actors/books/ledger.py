@@ -25,7 +25,7 @@ from arknode.messages.actions import (
     Status,
 )
 from arknode.messages.codec import encode
-from arknode.messages.errors import Cause, KeyConflict, NotFound, Refused
+from arknode.messages.errors import SIGNER_WAITS, Cause, KeyConflict, NotFound, Refused
 from arknode.messages.receipts import Judge, ReceiptChanged
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import MANAGER, RECEIPTS, Relay, Relayed, Release, VtxoEvent
@@ -171,6 +171,8 @@ def hand_back(turn: Turn, id: str) -> None:
 def park(turn: Turn, id: str, waiting_for: str, problem: Problem | None = None) -> None:
     """Let callers stop waiting, and tell them why. With no reason, the action is moving again."""
     action = get(turn.txn, id)
+    if waiting_for and problem:
+        waiting_for = SIGNER_WAITS.get(problem.code, waiting_for)
     changed = (action.parked, action.problem) != (waiting_for, problem)
     if action.status is Status.PENDING and changed:
         _write(turn, replace(action, parked=waiting_for, problem=problem))

@@ -28,6 +28,7 @@ from arknode.messages.channels import (
 )
 from arknode.messages.errors import Cause, Refused
 from arknode.messages.runtime import Effect
+from arknode.messages.signing import Basis, OperatorSigned
 from arknode.protocol.intent import IntentKind
 from arknode.protocol.psbt import Psbt
 from arknode.storage.channels import need_channel
@@ -59,11 +60,11 @@ def _close(channel: Channel) -> Close:
     return channel.close
 
 
-def _sign(env: Environment, channel: Channel, psbt: Psbt) -> tuple[bytes, ...]:
+def _sign(env: Environment, channel: Channel, psbt: Psbt, basis: Basis = None) -> tuple[bytes, ...]:
     """With whichever of our two keys the leaf names."""
     own = channel.keys
     keys = {own.public.cooperative: own.cooperative, own.public.channel: own.channel}
-    return env.signer.sign(psbt, keys)
+    return env.signatures(psbt, keys, None, basis)
 
 
 def _sign_offer(env: Environment, effect: SignOffer, _: Emit) -> Offer:
@@ -102,8 +103,8 @@ def _sign_checkpoint(env: Environment, effect: SignCheckpoint, _: Emit) -> Signa
     channel = _read(env, effect.channel)
     if (close := _close(channel)).cosigned is None:
         raise Refused("the operator has not signed the close yet", Cause.MISSING_SIGNATURE)
-    checkpoint = spends.cosigned(channel, close, close.cosigned).checkpoints[0]
-    return Signatures(_sign(env, channel, checkpoint))
+    both = spends.cosigned(channel, close, close.cosigned)
+    return Signatures(_sign(env, channel, both.checkpoints[0], OperatorSigned(both.ark_tx)))
 
 
 def _submit_close(env: Environment, effect: SubmitClose, _: Emit) -> Cosigned:

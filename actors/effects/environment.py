@@ -7,18 +7,22 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from arknode.actors.effects.clock import NodeClock
-from arknode.actors.policy import Policy
+from arknode.actors.policy import Custody, Policy
 from arknode.actors.ports import Chain, Operator, Proof, Services
-from arknode.actors.scripts import Held, spend_of
+from arknode.actors.scripts import Held, find_own, spend_of
 from arknode.messages.coins import KeyRef
+from arknode.messages.operator import Terms
 from arknode.messages.packages import Seal
+from arknode.messages.signing import Basis, Evidence, Trade, outputs_of
 from arknode.protocol.branch import Branch
 from arknode.protocol.intent import IntentKind, IntentMessage, build_proof
 from arknode.protocol.onchain import Draft
 from arknode.protocol.psbt import Psbt, SignRequest
+from arknode.protocol.script import owner_script
 from arknode.protocol.statement import Statement
 from arknode.protocol.tx import Tx, TxOut
 from arknode.storage.store import Store
+from arknode.storage.wallet import TERMS
 
 
 class TreeSigner(Protocol):
@@ -37,8 +41,12 @@ class TreeSigner(Protocol):
 class Signer(Protocol):
     """Holds every secret. Nothing that it returns is one.
 
-    It is shown what it signs and computes each digest itself, so it is in a position to refuse.
+    It is shown what it signs and computes each digest itself, so it is in a position to refuse:
+    with `SignerRefused` for good, or with `SignerWait` for now. Any call may be repeated.
     """
+
+    def check(self, terms: Terms) -> None:
+        """Raise unless it is there, and would sign under these terms."""
 
     def xpub(self, epoch: int) -> str: ...
 
@@ -46,7 +54,11 @@ class Signer(Protocol):
         """Of the master key."""
 
     def sign(
-        self, psbt: Psbt, keys: Mapping[bytes, KeyRef], indexes: Sequence[int] | None = None
+        self,
+        psbt: Psbt,
+        keys: Mapping[bytes, KeyRef],
+        indexes: Sequence[int] | None = None,
+        evidence: Evidence | None = None,
     ) -> tuple[bytes, ...]:
         """One signature for each of `psbt.sign_requests(keys, indexes)`.
 
@@ -54,7 +66,9 @@ class Signer(Protocol):
         where it is derived.
         """
 
-    def attest(self, statement: Statement, keys: Sequence[KeyRef]) -> tuple[bytes, ...]:
+    def attest(
+        self, statement: Statement, keys: Sequence[KeyRef], evidence: Evidence | None = None
+    ) -> tuple[bytes, ...]:
         """Each key's signature of it, which can spend nothing."""
 
     def seal(self, request: Seal) -> bytes:
@@ -63,7 +77,9 @@ class Signer(Protocol):
     def cosigner(self, round: str) -> bytes:
         """The 33-byte key with which that round signs trees, the same after a restart."""
 
-    def tree_signer(self, round: str, branch: Branch) -> TreeSigner: ...
+    def tree_signer(
+        self, round: str, branch: Branch, evidence: Evidence | None = None
+    ) -> TreeSigner: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,28 +92,57 @@ class Environment:
     policy: Policy
     service: Services
 
+    def check_signer(self) -> None:
+        if self.policy.custody is Custody.SIGNER:
+            with self.store.read() as view:
+                terms = TERMS.need(view)
+            self.signer.check(terms)
+
+    def evidence(self, basis: Basis, outputs: Sequence[TxOut] = ()) -> Evidence | None:
+        """None for the seed in this process, which would not read it."""
+        if self.policy.custody is not Custody.SIGNER:
+            return None
+        scripts = dict.fromkeys(owner_script(out.script) for out in outputs_of(basis) or outputs)
+        with self.store.read() as view:
+            found = [find_own(view, script) for script in scripts]
+        return Evidence(tuple(own.lock for own in found if own), basis)
+
+    def signatures(
+        self,
+        psbt: Psbt,
+        keys: Mapping[bytes, KeyRef],
+        indexes: Sequence[int] | None = None,
+        basis: Basis = None,
+    ) -> tuple[bytes, ...]:
+        """Checkpoints, forfeits and deposits in a batch need a `basis`: what comes in return."""
+        if evidence := self.evidence(basis, psbt.tx.outputs):
+            return self.signer.sign(psbt, keys, indexes, evidence)
+        return self.signer.sign(psbt, keys, indexes)
+
     def signed(
-        self, psbt: Psbt, coins: Iterable[Held], indexes: Sequence[int] | None = None
+        self,
+        psbt: Psbt,
+        coins: Iterable[Held],
+        indexes: Sequence[int] | None = None,
+        basis: Basis = None,
     ) -> Psbt:
         """Add the signatures that the owners of these coins owe."""
         keys = {coin.lock.owner: coin.lock.key for coin in coins}
-        requests, signatures = (
-            psbt.sign_requests(keys, indexes),
-            self.signer.sign(psbt, keys, indexes),
-        )
-        return psbt.with_signatures(zip(requests, signatures, strict=True))
+        signatures = self.signatures(psbt, keys, indexes, basis)
+        return psbt.with_signatures(zip(psbt.sign_requests(keys, indexes), signatures, strict=True))
 
     def finalized(self, draft: Draft, key_for: Callable[[SignRequest], KeyRef]) -> Tx:
         """An on-chain transaction of which every signature is ours to make."""
         keys = {request.key: key_for(request) for request in draft.sign_requests()}
-        return draft.finalize(self.signer.sign(draft.psbt, keys))
+        return draft.finalize(self.signatures(draft.psbt, keys))
 
     def prove(
         self,
         message: IntentMessage | IntentKind,
         coins: Sequence[Held],
         outputs: Sequence[TxOut] = (),
+        trade: Trade | None = None,
     ) -> Proof:
         text = (message if isinstance(message, IntentMessage) else IntentMessage(message)).encode()
         proof = build_proof(text, [spend_of(coin) for coin in coins], outputs)
-        return self.signed(proof, coins), text
+        return self.signed(proof, coins, None, trade), text

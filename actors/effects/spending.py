@@ -12,6 +12,7 @@ from arknode.actors.ports import Proof
 from arknode.actors.rules.cosigning import attach
 from arknode.messages import operator
 from arknode.messages.codec import Record
+from arknode.messages.signing import Basis
 from arknode.messages.transfer import LeafInput, Plan
 from arknode.protocol.condition import check_condition
 from arknode.protocol.intent import IntentKind, IntentMessage, build_proof
@@ -33,13 +34,13 @@ class Witness(Record):
         raise NotImplementedError
 
 
-def signed(env: Environment, plan: Plan, psbt: Psbt) -> Psbt:
+def signed(env: Environment, plan: Plan, psbt: Psbt, basis: Basis = None) -> Psbt:
     """Add every signature that we owe."""
     if plan.inputs:
-        psbt = env.signed(psbt, plan.inputs)
+        psbt = env.signed(psbt, plan.inputs, None, basis)
     if keys := {key: ref for coin in plan.leaves for key, ref in coin.keys}:
         psbt = psbt.with_signatures(
-            zip(psbt.sign_requests(keys), env.signer.sign(psbt, keys), strict=True)
+            zip(psbt.sign_requests(keys), env.signatures(psbt, keys, None, basis), strict=True)
         )
     return psbt
 

@@ -11,7 +11,7 @@ from arknode.actors.offboard.port import Offboards
 from arknode.actors.ports import ChainRejected, OperatorRefused
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import spend_of
-from arknode.messages.errors import ArknodeError, Cause, Unreachable
+from arknode.messages.errors import ArknodeError, Cause, SignerRefused, Unreachable
 from arknode.messages.offboard import (
     Finish,
     Finished,
@@ -25,10 +25,12 @@ from arknode.messages.offboard import (
 )
 from arknode.messages.round import Input
 from arknode.messages.runtime import Effect, Problem
+from arknode.messages.signing import Replacement, Trade
 from arknode.protocol.errors import VerificationError
-from arknode.protocol.offboard import Ownership, ownership
+from arknode.protocol.offboard import Ownership, fan_out, ownership
 from arknode.protocol.outpoint import Outpoint
-from arknode.protocol.tx import Tx
+from arknode.protocol.statement import Statement
+from arknode.protocol.tx import Tx, TxOut
 
 
 def handlers(env: Environment) -> dict[type[Effect], Handler]:
@@ -53,7 +55,11 @@ def _register(env: Environment, step: Register, _: Emit) -> Registered | Rejecte
 
 def _prepare(env: Environment, step: Prepare, _: Emit) -> Prepared | Visible | Rejected:
     claim = ownership(step.order.output, step.order.inputs)
-    signatures = env.signer.attest(claim, [coin.lock.key for coin in step.coins])
+    evidence = env.evidence(_trade(step.coins, step.order.output))
+    try:
+        signatures = env.signer.attest(claim, [coin.lock.key for coin in step.coins], evidence)
+    except SignerRefused as refused:
+        return Rejected(step, Problem.of(refused))
     proofs = list(map(_proof, step.coins, signatures))
     try:
         tx, connectors = env.operator.extension(Offboards).prepare(step.order, proofs)
@@ -65,6 +71,15 @@ def _prepare(env: Environment, step: Prepare, _: Emit) -> Prepared | Visible | R
     if tx.txid not in step.remembered and env.chain.sighting(tx.txid):
         raise VerificationError(f"the operator offers {tx.txid}, a payment that it already made")
     return Prepared(tx.serialize(witness=False), connectors)
+
+
+def _trade(coins: tuple[Input, ...], output: TxOut) -> Trade:
+    return Trade(tuple((coin.outpoint, coin.amount) for coin in coins), (), (output,))
+
+
+def statement_of(trade: Trade) -> Statement | None:
+    is_offboard = len(trade.onchain) == 1 and not trade.offchain
+    return ownership(trade.onchain[0], (at for at, _ in trade.coins)) if is_offboard else None
 
 
 def _with_inputs(env: Environment, rejected: Rejected, inputs: tuple[Outpoint, ...]) -> Rejected:
@@ -83,7 +98,10 @@ def _proof(coin: Input, signature: bytes) -> Ownership:
 
 def _finish(env: Environment, step: Finish, _: Emit) -> Finished | Visible | Rejected:
     pairs = zip(step.forfeits, step.coins, strict=True)
-    forfeits = [env.signed(forfeit, [coin], [0]) for forfeit, coin in pairs]
+    tx = Tx.parse(step.raw)
+    split = fan_out(tx, len(step.coins))
+    offered = Replacement(_trade(step.coins, tx.outputs[0]), tx, links=(split,) if split else ())
+    forfeits = [env.signed(forfeit, [coin], [0], offered) for forfeit, coin in pairs]
     try:
         signed = env.operator.extension(Offboards).finish(step.txid, forfeits)
         return Finished(step.txid, signed.serialize())

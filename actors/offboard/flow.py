@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from arknode.actors.flow import Flow
 from arknode.actors.offboard.actor import OffboardActor
-from arknode.actors.offboard.effects import handlers
+from arknode.actors.offboard.effects import handlers, statement_of
 from arknode.actors.offboard.machine import MACHINE
 from arknode.actors.offboard.planner import Planner
 from arknode.actors.rules.mirroring import Stake
@@ -30,6 +30,7 @@ def _route(view: View, paid: Payments, quotes: Quotes | None) -> SendOnchain | N
 
 FLOW = Flow(
     actors=lambda policy: [Planner(policy), OffboardActor(policy)],
+    statement=statement_of,
     handlers=handlers,
     diagram=MACHINE.diagram,
     stake=_stake,

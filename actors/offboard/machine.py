@@ -156,8 +156,8 @@ def _check_again(state: Checkpoint, _: Wake, facts: Facts) -> Next:
 
 @on(Signing, ForfeitsRecorded)
 def _sign(state: Checkpoint, recorded: ForfeitsRecorded, facts: Facts) -> Next:
-    txid = recorded.attempt.txid
-    return Step(state, (wire.Finish(txid, recorded.unsigned, state.coins, state.remembered),))
+    txid, raw = recorded.attempt.txid, recorded.attempt.raw
+    return Step(state, (wire.Finish(txid, recorded.unsigned, state.coins, state.remembered, raw),))
 
 
 @on(Signing, Rejected | ForfeitsRefused, {Preparing: "the attempt is refused"})

@@ -27,6 +27,7 @@ from arknode.messages.onchain import (
     Reject,
     SendAll,
     Sign,
+    SignAgain,
     Signed,
     SignedPsbt,
     Spend,
@@ -111,6 +112,14 @@ class Onchain(PolicyActor):
                 if spend := _unsigned(turn, id, Psbt.parse(psbt).txid):
                     books.advance(turn, spend, Stage.PREPARED)
                     books.wait(turn, replace(spend, phase=Phase.STAGED, psbt=psbt))
+            case EffectFailed(Sign(failed), problem) if problem.is_signers:
+                if _unsigned(turn, failed.action, failed.txid):
+                    ledger.park(turn, failed.action, "the signer", problem)
+                    again = SignAgain(failed.action, failed.txid)
+                    turn.set_timer(f"sign:{failed.action}", problem.retry_after, again)
+            case SignAgain(id, txid):
+                if spend := _unsigned(turn, id, txid):
+                    turn.effect(Sign(spend))
             case EffectFailed(Sign(failed), problem):
                 spend = _unsigned(turn, failed.action, failed.txid)
                 if spend and not sending.fall_back(turn, spend, problem):

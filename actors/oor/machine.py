@@ -290,8 +290,8 @@ def _stranded(session: Session, news: Stranded, facts: Facts) -> Next:
 @on(Running, EffectFailed | AncestryRefused, to=_GONE)
 def _no_answer(session: Session, failure: EffectFailed | AncestryRefused, facts: Facts) -> Next:
     match session.phase, failure:
-        case Submitting(submits=1), EffectFailed(SubmitTransfer(), problem) if (
-            problem.code == MIRROR_BEHIND and not (session.parent or session.promised)
+        case Submitting(submits=1), EffectFailed(SubmitTransfer(), problem) if _can_wait_in_wallet(
+            session, problem
         ):  # It never left, so it can wait in the wallet with its coins free.
             returned = Returned(session.action, problem, True)
             return steps.move(session, Failed(problem), do.HandBack(), do.Tell(WALLET, returned))
@@ -299,6 +299,11 @@ def _no_answer(session: Session, failure: EffectFailed | AncestryRefused, facts:
             return _retry_later(session, replace(phase, submits=phase.submits - 1), problem, facts)
     assert isinstance(session.phase, Running)
     return _retry_later(session, session.phase, failure.problem, facts)
+
+
+def _can_wait_in_wallet(session: Session, problem: Problem) -> bool:
+    held_back = problem.code == MIRROR_BEHIND or (problem.is_signers and problem.retry_after > 0)
+    return held_back and not (session.parent or session.promised)
 
 
 @on(Running, RetryNow | Resume)

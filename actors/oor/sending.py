@@ -17,8 +17,9 @@ from arknode.actors.rules.selection import REQUEST_REFUSALS
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import find_own
 from arknode.messages.coins import Provenance
-from arknode.messages.errors import Cause, Unreachable
+from arknode.messages.errors import Cause, SignerRefused, SignerWait, Unreachable
 from arknode.messages.runtime import Effect, Problem
+from arknode.messages.signing import OperatorSigned
 from arknode.messages.transfer import (
     AskOutcome,
     AwaitingPeer,
@@ -56,7 +57,7 @@ def _submit(env: Environment, effect: SubmitTransfer, _: Emit) -> Signed | Cosig
     plan, operator = effect.plan, env.operator
     try:
         ours = spending.for_submit(env, plan)
-    except ScriptError as error:  # Its witness is wrong, so the operator would refuse it too.
+    except (ScriptError, SignerRefused) as error:  # The operator would refuse it as it is.
         return Declined(Problem.of(error), ArkCode.INVALID_PSBT_INPUT.value, of_request=True)
     try:
         try:
@@ -72,7 +73,10 @@ def _submit(env: Environment, effect: SubmitTransfer, _: Emit) -> Signed | Cosig
         terms, coin = operator.terms() if stale else None, refusal.metadata.get("vtxo_outpoint", "")
         of_request = refusal.code in REQUEST_REFUSALS
         return Declined(Problem.of(refusal), refusal.number, terms, coin, of_request)
-    return _taken(env, plan, spending.accept_reply(env, plan, ours, reply))
+    try:
+        return _taken(env, plan, spending.accept_reply(env, plan, ours, reply))
+    except SignerWait as wait:  # As a "later", it would say that the operator has not been asked.
+        raise Unreachable(wait.message, wait.code) from None
 
 
 def _inquire(env: Environment, effect: Inquire, _: Emit) -> Signed | Cosigned | NotTaken:
@@ -108,7 +112,8 @@ def _sign_checkpoints(env: Environment, effect: SignCheckpoints, _: Emit) -> Sig
 
 
 def _countersign(env: Environment, plan: Plan, both: Transfer) -> Signed:
-    final = tuple(spending.signed(env, plan, each).serialize() for each in both.checkpoints)
+    basis = OperatorSigned(both.ark_tx)
+    final = tuple(spending.signed(env, plan, each, basis).serialize() for each in both.checkpoints)
     return Signed(both.ark_tx.serialize(), final)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 from dataclasses import replace
 
+from arknode.actors.policy import Custody
 from arknode.actors.round import attempts, checks
 from arknode.actors.round import steps as do
 from arknode.actors.round.endings import abort, engage, wait, withdraw
@@ -47,8 +48,10 @@ from arknode.messages.round_state import (
 )
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, LookNow
+from arknode.messages.signing import Replacement
 from arknode.messages.vtxo import ForfeitRequest
 from arknode.protocol.forfeit import build_forfeit
+from arknode.protocol.psbt import Psbt
 
 PARK_SECONDS = 3
 
@@ -92,10 +95,15 @@ def on_tree_proposed(round: Round, proposal: TreeProposed, facts: Facts) -> Step
         return step(round)
     tree = checks.check_tree(round, round.phase, proposal, facts.terms)
     claims = round.claims + tree.branch.outpoints
+    offered = None
+    if facts.policy.custody is Custody.SIGNER:
+        offered = checks.replacement(
+            round, facts.key, Psbt.from_base64(proposal.commitment).tx, tree
+        )
     return step(
         replace(round, phase=NoncesSent(proposal.batch, tree), claims=claims),
         do.Claim(tree.branch.outpoints),
-        SendNonces(facts.key, round.session, proposal.batch, tree.branch),
+        SendNonces(facts.key, round.session, proposal.batch, tree.branch, offered),
     )
 
 
@@ -127,10 +135,16 @@ def on_forfeits_wanted(round: Round, wanted: ForfeitsWanted, facts: Facts) -> St
     path = Provenance(cleared.ancestors, {tx.txid: Commitment(tx.serialize(), int(facts.now))})
     added = attempts.add(round, Attempt(tx.txid, cleared.outpoints, round.outputs), path)
     sent = replace(added.state, phase=SignaturesSent(wanted.batch))
-    return step(sent, *added.commands, *_sign(round, cleared, facts))
+    offered = None
+    if facts.policy.custody is Custody.SIGNER:
+        offered = checks.replacement(round, facts.key, tx, tree)
+        offered = replace(offered, signatures=wanted.signatures, links=cleared.links)
+    return step(sent, *added.commands, *_sign(round, cleared, offered, facts))
 
 
-def _sign(round: Round, cleared: checks.Cleared, facts: Facts) -> list[do.Forfeit]:
+def _sign(
+    round: Round, cleared: checks.Cleared, offered: Replacement | None, facts: Facts
+) -> list[do.Forfeit]:
     script = facts.terms.forfeit_script
     requests = tuple(
         (coin.outpoint, ForfeitRequest(package.action, facts.address, connector, script))
@@ -144,7 +158,7 @@ def _sign(round: Round, cleared: checks.Cleared, facts: Facts) -> list[do.Forfei
         if (connector := cleared.connectors.get(coin.outpoint))
     )
     commitment = cleared.commitment if round.deposits else None
-    send = SendForfeits(facts.key, round.session, round.inputs, unverified, commitment)
+    send = SendForfeits(facts.key, round.session, round.inputs, unverified, commitment, offered)
     return [do.Forfeit(requests, send)] if requests or unverified or round.deposits else []
 
 

@@ -9,8 +9,9 @@ from arknode.actors.round.steps import Facts
 from arknode.actors.scripts import spend_of
 from arknode.messages.errors import Cause
 from arknode.messages.operator import Terms
-from arknode.messages.round import ForfeitsWanted, Output, TreeProposed
+from arknode.messages.round import ForfeitsWanted, Output, TreeProposed, trade_of
 from arknode.messages.round_state import Acked, Round, Tree
+from arknode.messages.signing import Replacement
 from arknode.protocol.ancestry import Ancestor, link_branch
 from arknode.protocol.assets import output_assets
 from arknode.protocol.branch import (
@@ -36,6 +37,8 @@ class Cleared:
     outpoints: tuple[Outpoint, ...]
     ancestors: dict[str, Ancestor]
     connectors: dict[Outpoint, Connector]
+    links: tuple[Tx, ...]
+    """From the commitment to those."""
 
 
 def check_lifetime(announced: int, floor: int) -> Delay:
@@ -76,9 +79,17 @@ def check_final(round: Round, tree: Tree | None, wanted: ForfeitsWanted, facts: 
         ancestors = link_branch(tree.branch.signed(wanted.signatures), tree.lifetime)
     offchain = tree.branch.outpoints if tree else ()
     outpoints = locate(round.outputs, tx, offchain, facts.is_claimed)
-    return Cleared(
-        _with_deposits(round, commitment), outpoints, ancestors, _connectors(round, tx, wanted)
-    )
+    prepared = _with_deposits(round, commitment)
+    nodes = [(Psbt.from_base64(node), topics) for node, topics in wanted.connectors]
+    connectors = _connectors(round, tx, nodes)
+    links = tuple(node.tx for node, _ in nodes) if connectors else ()
+    return Cleared(prepared, outpoints, ancestors, connectors, links)
+
+
+def replacement(round: Round, key: str, commitment: Tx, tree: Tree | None) -> Replacement:
+    """For the signer, which checks it all again."""
+    trade = trade_of(round.inputs, round.outputs, key)
+    return Replacement(trade, commitment, *((tree.branch, tree.lifetime) if tree else (None, None)))
 
 
 def locate(
@@ -115,10 +126,11 @@ def _with_deposits(round: Round, commitment: Psbt) -> Psbt:
     return deposit_psbt(commitment, [spend_of(deposit) for deposit in round.deposits])[0]
 
 
-def _connectors(round: Round, commitment: Tx, wanted: ForfeitsWanted) -> dict[Outpoint, Connector]:
+def _connectors(
+    round: Round, commitment: Tx, nodes: Sequence[tuple[Psbt, tuple[str, ...]]]
+) -> dict[Outpoint, Connector]:
     """A coin that is given none needs no forfeit, which is only the operator's risk."""
     ours = {str(coin.outpoint): coin.outpoint for coin in round.forfeits + round.unverified}
-    nodes = [(Psbt.from_base64(node), topics) for node, topics in wanted.connectors]
     inner = {txin.outpoint.txid for node, _ in nodes for txin in node.tx.inputs}
     assigned = {
         ours[topic]: node.txid

@@ -16,7 +16,7 @@ from arknode.actors.rules.listing import as_listed, fee_input
 from arknode.actors.rules.selection import REQUEST_REFUSALS
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.coins import Purpose, Vtxo
-from arknode.messages.errors import ArknodeError, Cause, Refused, Unreachable
+from arknode.messages.errors import ArknodeError, Cause, Refused, SignerRefused, Unreachable
 from arknode.messages.operator import BatchEvent, StreamOpened, Terms
 from arknode.messages.round import (
     Ack,
@@ -38,6 +38,7 @@ from arknode.messages.round import (
     SendNonces,
     SessionEffect,
     SignTree,
+    trade_of,
 )
 from arknode.messages.runtime import Effect, Problem
 from arknode.protocol.assets import carrying_output
@@ -50,6 +51,7 @@ from arknode.storage.wallet import TERMS
 
 _DUPLICATE = (ArkCode.INTERNAL_ERROR, ArkCode.VTXO_ALREADY_REGISTERED)
 _LINES_KEPT = 4096
+_NO_NUMBER = -1
 _STALE_TERMS = (ArkCode.DIGEST_MISMATCH, ArkCode.INTENT_INSUFFICIENT_FEE)
 
 
@@ -139,7 +141,12 @@ class _Calls:
                 return Heard(effect.session, Rejected(Problem.of(error), passing))
         cosigners = (self._env.signer.cosigner(effect.round),) if cosigns else ()
         message = IntentMessage(IntentKind.REGISTER, 0, 0, onchain, cosigners)
-        proof = self._env.prove(message, effect.inputs, _proof_outputs(effect))
+        trade = trade_of(effect.inputs, effect.outputs, effect.round)
+        self._env.check_signer()
+        try:
+            proof = self._env.prove(message, effect.inputs, _proof_outputs(effect), trade)
+        except SignerRefused as refused:
+            return Heard(effect.session, Rejected(Problem.of(refused), _NO_NUMBER))
         try:
             try:
                 intent = self._operator.register_intent(proof, effect.digest)
@@ -155,11 +162,14 @@ class _Calls:
         return Heard(effect.session, Registered(intent))
 
     def ack(self, effect: Ack, _: Emit) -> None:
+        self._env.check_signer()  # Missing a batch costs nothing, and leaving one earns a ban.
         self._operator.ack(effect.intent)
 
     def send_nonces(self, effect: SendNonces, _: Emit) -> None:
         session, signer = self._session(effect), self._env.signer
-        session.signer = signer.tree_signer(effect.round, effect.branch)
+        session.signer = signer.tree_signer(
+            effect.round, effect.branch, self._env.evidence(effect.replacement)
+        )
         nonces = session.signer.nonces
         session.feed.expect(effect.batch, nonces)
         cosigner = signer.cosigner(effect.round)
@@ -186,7 +196,9 @@ class _Calls:
             return
         coins = {coin.outpoint: coin for coin in effect.inputs}
         forfeits = [
-            self._env.signed(forfeit, [coins[forfeit.tx.inputs[0].outpoint]], [0])
+            self._env.signed(
+                forfeit, [coins[forfeit.tx.inputs[0].outpoint]], [0], effect.replacement
+            )
             for forfeit in effect.forfeits
         ]
         commitment = effect.commitment
@@ -194,7 +206,7 @@ class _Calls:
             # Only the inputs of this intent, whatever else the operator put under our keys.
             deposits = {at for at, coin in coins.items() if coin.lock.purpose is Purpose.BOARDING}
             ours = [i for i, txin in enumerate(commitment.tx.inputs) if txin.outpoint in deposits]
-            commitment = self._env.signed(commitment, effect.inputs, ours)
+            commitment = self._env.signed(commitment, effect.inputs, ours, effect.replacement)
         self._operator.submit_forfeits(forfeits, commitment)
 
     def hang_up(self, effect: HangUp, _: Emit) -> Heard:
@@ -270,7 +282,7 @@ def _rejected(error: OperatorRefused, terms: Terms | None) -> Rejected:
         return int(text) if text.isascii() and text.isdigit() and len(text) <= 16 else 0
 
     refusal = Refusal(error.metadata.get("vtxo_outpoint", ""), number("expiry_gap"))
-    code = -1 if error.number is None else error.number
+    code = _NO_NUMBER if error.number is None else error.number
     of_a_coin = error.code not in REQUEST_REFUSALS
     return Rejected(
         Problem.of(error), code, terms, number("min_fee"), refusal if of_a_coin else None

@@ -18,6 +18,7 @@ from arknode.actors.rules.listing import fee_input
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import Vtxo
+from arknode.messages.errors import SIGNER_WAITS
 from arknode.messages.operator import Terms
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Release, ReserveForfeit
@@ -123,6 +124,7 @@ def postpone(turn: Turn, action: Action, wait: Wait) -> Action:
     turn.set_timer(timer_of(action.id), wait.until - turn.now, WaitOver(action.id))
     is_slow = wait.until > action.created_at + UNANNOUNCED
     parked = f"its next try, at {when(wait.until)}" if is_slow else ""
+    parked = SIGNER_WAITS.get(wait.problem.code, parked)
     return ledger.retract(turn, replace(action, parked=parked, not_before=wait.until))
 
 

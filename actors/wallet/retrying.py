@@ -50,7 +50,9 @@ def take_back(turn: Turn, returned: Returned, policy: Policy) -> None:
     elif problem is None or (problem.code == MIRROR_BEHIND and mirroring.can_wait(action.request)):
         _try_again(turn, action, policy)
     elif problem.retry_after:
-        postpone(turn, action, Wait.told(turn.now, problem))
+        # A refresh must not share its next intent with a payment that nobody may ever approve.
+        apart = problem.is_signers and action.kind is Kind.REFRESH
+        postpone(turn, action, Wait.told(turn.now + apart, problem))
     elif returned.refusal and _get_around(turn, action, returned.refusal, problem, policy):
         pass
     elif returned.retry and action.tries + 1 < policy.round_tries:

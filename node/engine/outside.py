@@ -14,7 +14,7 @@ from arknode.adapters.arkade import ArkadeClient
 from arknode.adapters.bitcoind import BitcoindChain
 from arknode.adapters.esplora import EsploraChain
 from arknode.adapters.failover import FailoverChain
-from arknode.adapters.http import HttpTransport
+from arknode.adapters.http import HttpTransport, Transport
 from arknode.adapters.services import Services
 from arknode.adapters.url import BaseUrl
 from arknode.home.config import Config
@@ -33,6 +33,8 @@ class Outside:
     randomness: Callable[[int], bytes] = os.urandom
     steady: Callable[[], float] = steady
     services: Services = field(default_factory=lambda: Services(HttpTransport))
+    signer: tuple[Transport, str] | None = None
+    """The way to a signer in another process, and its token."""
 
 
 def connect(config: Config, network: Network | None = None) -> Outside:
@@ -56,9 +58,16 @@ def connect(config: Config, network: Network | None = None) -> Outside:
 
     services = Services(HttpTransport)
 
+    signer = None
+    if config.signer_url:
+        ca_file = os.path.expanduser(config.signer_ca)
+        signer = HttpTransport(config.signer_url, timeout=10, ca_file=ca_file), config.signer_token
+
     def close() -> None:
+        if signer:
+            signer[0].close()
         services.close()
         for transport in (to_operator, *to_chains):
             transport.close()
 
-    return Outside(ArkadeClient(to_operator), chain, close, services=services)
+    return Outside(ArkadeClient(to_operator), chain, close, services=services, signer=signer)

@@ -51,6 +51,10 @@ class Config:
     fallback_esplora_urls: tuple[str, ...] = field(default=(), repr=False)
     mirror: str = ""
     mirror_wait: bool = False
+    signer_url: str = ""
+    signer_token: str = field(default="", repr=False)
+    signer_ca: str = ""
+    signer_insecure: bool = False
 
     def check(self) -> None:
         fallbacks = [(_FALLBACKS, url) for url in self.fallback_esplora_urls]
@@ -62,6 +66,8 @@ class Config:
                 raise _invalid(f"{key} is too long, or holds a control or undecodable character")
         if self.mirror and not os.path.isabs(os.path.expanduser(self.mirror)):
             raise _invalid(f"mirror must be an absolute path, not {self.mirror!r}")
+        if self.signer_url:
+            self._check_signer()
         if not self.operator_url:
             raise _invalid(f"operator_url is not set in {FILE}")
         if bool(self.esplora_url) == bool(self.bitcoind_url):
@@ -78,10 +84,21 @@ class Config:
             except InvalidInput as error:
                 raise _invalid(f"{key}: {error.message}") from None
 
+    def _check_signer(self) -> None:
+        try:
+            url = BaseUrl.parse(self.signer_url)
+        except InvalidInput as error:
+            raise _invalid(f"signer_url: {error.message}") from None
+        if url.origin.scheme != "https" and not (url.is_loopback or self.signer_insecure):
+            raise _invalid("beyond loopback, signer_url needs https, or else signer_insecure")
+        if not re.fullmatch(r"[!-~]+", self.signer_token):
+            raise _invalid("signer_url needs signer_token, as `arknode signer token` printed it")
+
     def as_toml(self) -> str:
         lines = [f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in self._texts()]
-        if self.mirror_wait:
-            lines.append("mirror_wait = true")
+        lines += [
+            f"{key} = true" for key in ("mirror_wait", "signer_insecure") if getattr(self, key)
+        ]
         if urls := self.fallback_esplora_urls:
             items = (f"    {json.dumps(url, ensure_ascii=False)}," for url in urls)
             lines += [f"{_FALLBACKS} = [", *items, "]"]
@@ -95,7 +112,7 @@ class Config:
 def load(directory: Path, environment: Mapping[str, str] = os.environ) -> Config:
     """`ARKNODE_OPERATOR_URL` overrides `operator_url`; `ARKNODE_POLICY_X`, `x` under `[policy]`."""
     path = directory / FILE
-    table = _read(path)
+    table = read_toml(path)
     section = table.pop("policy", {})
     if not isinstance(section, dict):
         raise _invalid(f"{path}: policy must be a [policy] section")
@@ -118,7 +135,7 @@ def checked(policy: Policy) -> Policy:
     return Policy(**_fill(policy, dataclasses.asdict(policy), {}, "", "Policy"))
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     """Whatever the editor's encoding and line ends, and with the spaces that web pages paste."""
     try:
         if len(data := files.read(path, _MAX_FILE_SIZE)) > _MAX_FILE_SIZE:
@@ -199,7 +216,7 @@ def _checked(where: str, key: str, kind: str, value: object) -> object:
         "bool": "true or false",
         "int": f"a whole number from {least}",
     }
-    given = "that" if "password" in key else shown(value)
+    given = "that" if "password" in key or "token" in key else shown(value)
     raise _invalid(f"{where} must be {wanted.get(kind, f'a number from {least}')}, not {given}")
 
 

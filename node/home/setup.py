@@ -46,6 +46,7 @@ from arknode.storage.store import Store
 from arknode.storage.wallet import IDENTITY, TIP
 
 Keys = Seed | Descriptor
+_HAS_SEED = "a wallet that has its seed takes no other signer: make one with `init --watch`"
 
 
 def create(
@@ -65,6 +66,8 @@ def create(
     """
     if watch is not None and (mnemonic is not None or bip39_passphrase):
         raise InvalidInput("a watch-only wallet takes a descriptor, and no words or passphrase")
+    if watch is None and outside.signer:
+        raise InvalidInput(_HAS_SEED, "invalid_config")
     with _as_arknode_errors():
         if watch is None:
             words = generate_mnemonic(outside.randomness(16)) if mnemonic is None else mnemonic
@@ -158,14 +161,24 @@ def needs_passphrase(directory: Path) -> bool:
         return keyfile.needs_passphrase(directory / SEED)
 
 
-def unlock(keys: Keys, store: Store, outside: Outside) -> Signer:
+def unlock(keys: Keys, store: Store, outside: Outside, own: Signer | None = None) -> Signer:
+    """`own` is a host's signer. Like a remote one it may be away, so it is not asked yet."""
     with store.read() as view:
         identity = IDENTITY.get(view)
     if identity is None:
         raise StoreError(f"the store at {store.path} holds no wallet", "store_damaged")
     signer = _signer(keys, identity.network, outside.randomness)
     _check_keys(signer, keys, identity, store.path)
-    return signer
+    if not (own or outside.signer):
+        return signer
+    if isinstance(keys, Seed):
+        raise InvalidInput(_HAS_SEED, "invalid_config")
+    if own:
+        return own
+    assert outside.signer
+    from arknode.adapters.signing.remote import RemoteSigner
+
+    return RemoteSigner(keys, *outside.signer)
 
 
 def _signer(keys: Keys, network: Network, randomness: Randomness = os.urandom) -> Signer:

@@ -20,6 +20,7 @@ from arknode.api.health import (
     process,
     sample,
     servers,
+    signer,
     work,
 )
 from arknode.api.health.alert import Alert, Level, Subject
@@ -39,6 +40,7 @@ _FAMILIES = (
     process.alerts,
     mirror.alerts,
     servers.alerts,
+    signer.alerts,
     clock.alerts,
     holds.alerts,
     addresses.alerts,
@@ -99,7 +101,8 @@ def _policy(link: Link) -> tuple[Policy, list[Alert]]:
     if inside := link.inside():
         return inside[1], []
     try:
-        policy = config.load(link.directory).policy
-        return under(Custody.NONE, policy) if is_watch_only(link.directory) else policy, []
+        settings = config.load(link.directory)
+        keyless = is_watch_only(link.directory) and not settings.signer_url
+        return under(Custody.NONE, settings.policy) if keyless else settings.policy, []
     except ArknodeError as error:
         return Policy(), [Alert(Level.CRITICAL, error.code, error.message)]

@@ -21,7 +21,7 @@ def alerts(subject: Subject) -> Iterator[Alert]:
     postponed: Alert | None = None
     for id in islice(OPEN.keys(view), SAMPLE):
         action = ACTIONS.need(view, id)
-        if action.parked and action.problem:
+        if action.parked and action.problem and not action.problem.is_signers:
             text = f"{action.kind} {id} waits for {action.parked}: {action.problem.message}"
             if action.owner == WALLET and action.not_before:
                 text += f". It goes on by itself; `arknode cancel {id}` ends it"
