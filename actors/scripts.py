@@ -49,6 +49,8 @@ def tree_of(lock: Lock) -> TapTree:
 
 def spend_of(coin: Held) -> Spend:
     """Its spend together with the operator."""
+    if (custom := coin.lock.custom) and custom.leaf:
+        return Spend(coin.outpoint, coin.amount, tree_of(coin.lock), custom.leaf)
     return Spend.collaborative(coin.outpoint, coin.amount, tree_of(coin.lock))
 
 

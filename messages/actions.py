@@ -49,6 +49,7 @@ class PayRoute(enum.StrEnum):
     ROUND = "round"
     OFFBOARD = "offboard"
     ONCHAIN = "onchain"  # From the on-chain wallet.
+    LIGHTNING = "lightning"
     MIXED = "mixed"  # A list whose rows take more than one.
 
 
@@ -71,6 +72,7 @@ class Kind(enum.StrEnum):
     FORWARD = "forward"
     CHANNEL = "channel"
     PAY_LIST = "pay_list"
+    REFUND = "refund"
 
     @property
     def success_event(self) -> str:
@@ -94,6 +96,7 @@ _SUCCESS_EVENTS = {
     Kind.RETURN: "returned",
     Kind.FORWARD: "forwarded",
     Kind.PAY_LIST: "paid_list",
+    Kind.REFUND: "refunded",
 }
 
 
@@ -193,6 +196,10 @@ class Action(Record):
     """Their numbers, one for each of its payments."""
     token: str = ""
     """The name of the token that asked for it."""
+    preimage: bytes = b""
+    """The payee's proof that it was paid."""
+    gross: int = 0
+    """What the payer of a receipt sent, where others took a fee on the way."""
 
     @property
     def state(self) -> str:

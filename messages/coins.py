@@ -49,6 +49,14 @@ class Purpose(enum.StrEnum):
     ONCHAIN = "onchain"
 
 
+@record("wallet.preimage")
+class Preimage(Record):
+    """Names to the signer a preimage that it derives, and is no secret."""
+
+    key: KeyRef
+    salt: bytes
+
+
 @dataclass(frozen=True, slots=True)
 class CustomScript:
     """A script template and its parameters. A process that lacks the template can read it."""
@@ -56,6 +64,10 @@ class CustomScript:
     template: str
     leaves: tuple[bytes, ...]
     in_balance: bool
+    leaf: bytes = b""
+    """The one that is spent with the operator, if that is not the first that it cosigns."""
+    preimage: Preimage | None = None
+    """What meets that leaf's condition."""
 
 
 @dataclass(frozen=True, slots=True)

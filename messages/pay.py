@@ -11,6 +11,8 @@ from arknode.messages.wallet import Request
 
 PAYER = "payer"
 PAY_LIST = "pay_list"
+ALREADY_PAID = "already_paid"
+"""A route that refuses with this code refuses for all the others too."""
 
 
 def list_address(id: str) -> str:
@@ -26,9 +28,14 @@ class Payee:
     ark_lapsed: bool = False
     """The operator no longer pays that Ark address. It still tells this request from others."""
     row: int = 0
+    lightning: Payment | None = None
+    """Its script is the payment hash, or the hash of the address that will give an invoice."""
 
     def bare(self) -> Payee:
-        return Payee(self.ark and self.ark.bare(), self.onchain and self.onchain.bare())
+        ways = (self.ark, self.onchain, self.lightning)
+        ark, onchain, lightning = (way and way.bare() for way in ways)
+        # A shop may renew the invoice in a URI, and it is still the same request.
+        return Payee(ark, onchain, lightning=None if ark or onchain else lightning)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +45,8 @@ class Quotes:
     fee_rate: float | None = None
     """The chain source's estimate, if the on-chain wallet holds anything to pay with."""
     operator_answers: bool = True
+    swap: str = ""
+    """The swap that holds a quote for the payee's invoice."""
 
 
 @record("pay.pay")

@@ -25,7 +25,8 @@ class ReceiptChanged(Record):
     @classmethod
     def of(cls, it: Action) -> ReceiptChanged:
         paid_at = it.paid_at or it.created_at
-        return cls(it.id, it.address, it.amount, paid_at, it.status, it.finality, it.outputs)
+        amount = it.gross or it.amount
+        return cls(it.id, it.address, amount, paid_at, it.status, it.finality, it.outputs)
 
 
 @record("receipts.carrier")

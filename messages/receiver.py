@@ -15,6 +15,20 @@ from arknode.protocol.outpoint import Outpoint
 RECEIVER = "receiver"
 
 
+@record("receiver.watched_script")
+class WatchedScript(Record):
+    owner: str
+    is_ours: bool
+    """We fund it, so what comes back from it is no income."""
+
+
+@record("receiver.script_moved")
+class ScriptMoved(Record):
+    """Tells the owner of a watched script what the indexer says, unverified. It can repeat."""
+
+    vtxo: IndexedVtxo
+
+
 @record("receiver.state")
 class Receiving(Record):
     progress: Progress

@@ -150,6 +150,8 @@ class Session(Record):
     """An actor that gets `TransferCosigned` and `TransferEnded`, and need do nothing."""
     subject: str = "payment"
     """What it is called when the user is told what it waits for."""
+    not_after: int = 0
+    """If set, it is not submitted again after this time."""
 
     @classmethod
     def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:
@@ -204,6 +206,11 @@ class Published(Record):
 
     checkpoints: tuple[bytes, ...]
     """Raw transactions, in the order of the inputs."""
+
+
+@record("transfer.publish_now")
+class PublishNow(Record):
+    """If it is fully signed, finish it on chain, since the operator does not finalize it."""
 
 
 @record("transfer.outspent")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from arknode.messages.actions import Action, Kind, Payment
 from arknode.messages.codec import Record, record
-from arknode.messages.coins import OwnScript, Purpose
+from arknode.messages.coins import Lock, OwnScript, Purpose
 from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.progress import Progress
 from arknode.messages.round import Refusal
@@ -99,12 +99,29 @@ class Claim(Request):
     KIND = Kind.RECEIVE
 
     vtxo: IndexedVtxo
+    lock: Lock | None = None
+    """For an expired coin under a flow's script, whose `custom` names the leaf to spend."""
+    to: bytes = b""
+    """By default, where our change goes."""
 
 
 class Route(enum.StrEnum):
     DIRECT = "direct"
     PREPARED = "prepared"
     IN_ROUND = "in_round"
+
+
+@dataclass(frozen=True, slots=True)
+class Funds:
+    """Makes a payment one step of another actor's operation: it funds that actor's contract."""
+
+    owner: str
+    """It is told `TransferEnded`, and must then end the operation and free its coins."""
+    fee: int
+    """Locked on top of the payment."""
+    not_after: int
+    lasts_until: int
+    """Coins that expire after this are preferred."""
 
 
 @record("wallet.send")
@@ -119,6 +136,11 @@ class Send(Request):
     """The one payment takes all the value of the coins."""
     onchain: bool = False
     """The payments are on-chain outputs, which only a round can make."""
+    funds: Funds | None = None
+
+    @property
+    def outlay(self) -> int:
+        return sum(paid.amount for paid in self.payments) + (self.funds.fee if self.funds else 0)
 
     def canonical(self) -> Request:
         bare = tuple(

@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 
 from .address import ArkAddress, is_ark_address, onchain_address, onchain_script
 from .amounts import AmountError, format_btc, parse_amount
+from .bolt11 import bare
 from .errors import AddressError
 from .network import Network
 from .text import replace_controls, shown
@@ -27,7 +28,7 @@ _OTHER_METHODS = {
     "r": "a BIP70 payment request",
 }
 # Sound addresses that are only not for us. Any other fault means that the URI is damaged.
-_FOR_OTHER_WALLETS = ("wrong_operator", "bark_address", "unknown_version")
+FOR_OTHER_WALLETS = ("wrong_operator", "bark_address", "unknown_version")
 # Chat programs and web pages wrap what is copied in marks that nobody sees.
 _PADDING = re.compile(r"\A[\s\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]+")
 
@@ -51,6 +52,34 @@ class Destination:
         return self.ark is not None
 
 
+@dataclass(frozen=True, slots=True)
+class LightningWay:
+    """An invoice, a Lightning address or an LNURL, unchecked; and what its URI says besides."""
+
+    text: str
+    amount: int | None = None
+    label: str = ""
+    is_alone: bool = True
+
+
+def lightning_way(text: str) -> LightningWay | None:
+    """None if the text offers none. Raises if all that it offers is BOLT 12."""
+    if len(text) > MAX_LENGTH:
+        return None
+    if uri := _URI.fullmatch(text := _unpadded(text)):
+        fields = _fields(uri[2] or "", also=["lightning"])
+        others = uri[1].strip("/ ") or any(fields[key] for key in ("ark", *_SEGWIT_KEYS))
+        if fields["lightning"]:
+            amount = _amount(fields["amount"])
+            return LightningWay(bare(fields["lightning"][0]), amount, _label(fields), not others)
+        text = "" if others else next(iter(fields["lno"]), "")
+    if bare(text).lower().startswith("lno1"):
+        message = "that is a Lightning offer (BOLT 12), which no solver pays: ask for an invoice"
+        raise AddressError(message, "unsupported_destination")
+    is_known = "@" in text or text.lower().startswith(("lightning:", "lnbc", "lntb", "lnurl"))
+    return LightningWay(bare(text)) if is_known else None
+
+
 def parse_destination(
     text: str, network: Network, operator_keys: Collection[bytes], *, onchain: bool = False
 ) -> Destination:
@@ -67,11 +96,12 @@ def parse_destination(
     if uri := _URI.fullmatch(text):
         path, fields = uri[1].rstrip("/").strip(), _fields(uri[2] or "")
         chosen = _choose(path, fields, network, operator_keys, onchain)
-        label = tidy_label(next(iter(fields["label"] + fields["message"]), ""))
-        return replace(chosen, amount=_amount(fields["amount"]), label=label)
+        return replace(chosen, amount=_amount(fields["amount"]), label=_label(fields))
     if ":" in text or text.lower().startswith(("lnbc", "lntb", "lnurl", "lno1")):
         message = "only an Ark address, an on-chain address or a bitcoin: URI can be paid"
-        raise AddressError(message, "unsupported_destination")
+        raise AddressError(
+            f"{message} here; `pay` takes Lightning, one payee at a time", "unsupported_destination"
+        )
     if is_ark_address(text) and not onchain:
         return _ark(text, network, operator_keys)
     return _onchain(text, network)
@@ -82,6 +112,7 @@ def payment_uri(
     onchain: str | None = None,
     amount: int | None = None,
     label: str = "",
+    lightning: str = "",
 ) -> str:
     """A BIP321 URI that asks for `amount` sats at either address."""
     if not ark and not onchain:
@@ -89,6 +120,7 @@ def payment_uri(
     if amount is not None and amount <= 0:
         raise AmountError(f"a payment URI cannot ask for {shown(amount)} sats")
     fields = {"amount": format_btc(amount) if amount else "", "label": label, "ark": ark}
+    fields["lightning"] = lightning
     query = "&".join(f"{key}={quote(str(v), safe='')}" for key, v in fields.items() if v)
     return f"bitcoin:{onchain or ''}{'?' if query else ''}{query}"
 
@@ -96,6 +128,10 @@ def payment_uri(
 def tidy_label(label: str) -> str:
     """Somebody else writes it and a terminal shows it, so control characters become spaces."""
     return " ".join(replace_controls(label, lambda control: " ").split())
+
+
+def _label(fields: _Fields) -> str:
+    return tidy_label(next(iter(fields["label"] + fields["message"]), ""))
 
 
 def _ark(text: str, network: Network, operator_keys: Collection[bytes]) -> Destination:
@@ -123,7 +159,7 @@ def _choose(
             return replace(_ark(text, network, operator_keys), fallback=next(iter(on_chain), None))
         except AddressError as error:
             refusals.append(error)
-    damaged = [error for error in refusals if error.code not in _FOR_OTHER_WALLETS]
+    damaged = [error for error in refusals if error.code not in FOR_OTHER_WALLETS]
     if on_chain and not damaged:
         return on_chain[0]
     others = " and ".join(name for key, name in _OTHER_METHODS.items() if fields[key])
@@ -143,7 +179,7 @@ def _segwit(key: str, text: str, network: Network) -> Destination:
     return _onchain(text, network)
 
 
-def _fields(query: str) -> _Fields:
+def _fields(query: str, also: Collection[str] = ()) -> _Fields:
     """The values of each key that is not empty. Whatever forbids paying is refused here."""
     fields: _Fields = defaultdict(list)
     seen = set()
@@ -158,7 +194,7 @@ def _fields(query: str) -> _Fields:
         if key in seen and key in _SINGLE_KEYS:
             raise AddressError(f"the URI has more than one {key}", "invalid_uri")
         seen.add(key)
-        if key != name and key not in _UNDERSTOOD_KEYS:
+        if key != name and key not in (*_UNDERSTOOD_KEYS, *also):
             wanted = "a proof of payment (req-pop)" if key == "pop" else f"{name!r:.40}"
             message = f"the URI requires {wanted}, which this wallet does not support"
             raise AddressError(message, "unsupported_uri")

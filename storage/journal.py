@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import dropwhile
 
-from arknode.messages.actions import Action, Status
+from arknode.messages.actions import Action, Kind, Status
 from arknode.messages.journal import Entry, Totals
 from arknode.storage.actions import ACTIONS
 from arknode.storage.balance import expiry_time
@@ -63,7 +63,7 @@ def _time(view: View, totals: Totals, now: float) -> int:
 
 
 def _entry(action: Action, at: int, amount: int, fee: int) -> tuple[str, Entry]:
-    incoming = action.amount + action.fee > 0
+    incoming = action.amount + action.fee > 0 and action.kind is not Kind.REFUND
     entry = Entry(at, action.id, action.kind, amount, fee, action.txid, incoming)
     return f"{ordinal(at)} {ordinal(action.seq)}", entry
 

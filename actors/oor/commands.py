@@ -34,6 +34,7 @@ class Facts:
     """It has held a coin for too long, and that coin is about to exit."""
     deserted: bool = False
     """Expiry has started the exit of an input."""
+    too_late: bool = False
 
 
 @dataclass(frozen=True, slots=True)

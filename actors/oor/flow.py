@@ -15,13 +15,17 @@ from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.receiver import RECEIVER, Receiving
 from arknode.messages.runtime import Job
 from arknode.messages.transfer import FinalizeTransfer, Session, SubmitTransfer
+from arknode.storage.coins import is_known
 from arknode.storage.receiver import INCOMING, INCOMING_DUE, INCOMING_SETTLED
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import View, ordinal
 
 
 def _returning(view: View, action: Action) -> int:
-    return action.change if action.kind is Kind.SEND and action.stage is not Stage.PREPARED else 0
+    """A payment that funds a contract goes on after its change has come."""
+    is_back = action.outputs and is_known(view, action.outputs[-1])
+    is_coming = action.kind is Kind.SEND and action.stage is not Stage.PREPARED and not is_back
+    return action.change if is_coming else 0
 
 
 def _knows(view: View, action: Action) -> bool:

@@ -18,7 +18,7 @@ from arknode.messages.coins import Expired, Live, Provenance
 from arknode.messages.disputes import NO_DISPUTE, Dispute, DisputeCause
 from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import IndexedVtxo
-from arknode.messages.receiver import Check, CheckDue, Incoming, Verdict
+from arknode.messages.receiver import Check, CheckDue, Incoming, ScriptMoved, Verdict
 from arknode.messages.restore import RESTORER, Review
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Amend
@@ -29,7 +29,7 @@ from arknode.storage.ancestry import ANCESTORS, SPENT_BEFORE_RESTORE
 from arknode.storage.balance import SCAN
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
 from arknode.storage.exits import JOBS
-from arknode.storage.receiver import INCOMING, INCOMING_DUE, INCOMING_SETTLED
+from arknode.storage.receiver import INCOMING, INCOMING_DUE, INCOMING_SETTLED, watch_on
 from arknode.storage.txn import Txn, View, ordinal
 from arknode.storage.wallet import IDENTITY, TERMS
 
@@ -46,7 +46,7 @@ def is_news(view: View, vtxo: IndexedVtxo) -> bool:
     if VTXOS.has(view, outpoint):
         changed = vtxo.spent or _is_relisted(view, vtxo) or _is_out_unasked(view, vtxo)
         return changed or INCOMING.has(view, outpoint)
-    return find_own(view, vtxo.script) is not None
+    return find_own(view, vtxo.script) is not None or bool(watch_on(view, vtxo.script))
 
 
 def _is_out_unasked(view: View, vtxo: IndexedVtxo) -> bool:
@@ -64,6 +64,9 @@ def note(turn: Turn, vtxos: Iterable[IndexedVtxo], cursor: int) -> None:
     # What a scan finds from before this store was made is history, and no news to the host.
     history_ends = IDENTITY.need(txn).created_at if SCAN.has(txn, "") else -1
     for vtxo in vtxos:
+        if watched := watch_on(txn, vtxo.script):
+            turn.tell(watched.owner, ScriptMoved(vtxo))
+            continue
         if not is_news(txn, vtxo):
             continue
         known = INCOMING.get(txn, vtxo.outpoint)

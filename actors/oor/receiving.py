@@ -27,6 +27,7 @@ from arknode.messages.receiver import (
     Subscribe,
 )
 from arknode.messages.runtime import Effect
+from arknode.storage.receiver import CONTRACTS
 
 HINTS_PER_MESSAGE = 1_000
 SCRIPTS_PER_STEP = 1_000
@@ -119,7 +120,7 @@ class _Calls:
 
     def _scripts(self) -> list[bytes]:
         with self._env.store.read() as view:
-            return scripts_for(view, Purpose.VTXO)
+            return [*map(bytes.fromhex, CONTRACTS.keys(view)), *scripts_for(view, Purpose.VTXO)]
 
 
 def _hint(listed: Sequence[IndexedVtxo], emit: Emit) -> None:

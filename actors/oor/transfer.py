@@ -110,6 +110,7 @@ def _facts(turn: Turn, session: Session, policy: Policy) -> do.Facts:
         tiny=all(is_tiny(txn, amount) for amount in amounts.values()),
         overdue=any(is_wanted_back(coin, int(turn.now), policy) for coin in held),
         deserted=any(map(exits_for_expiry, held)),
+        too_late=0 < session.not_after < turn.now,
     )
 
 

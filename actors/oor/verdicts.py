@@ -13,7 +13,7 @@ from arknode.actors.oor import movements
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import address_of, find_own
-from arknode.messages.actions import Action, Kind, Payment, Status
+from arknode.messages.actions import Action, Kind, OperationEnded, Payment, Stage, Status
 from arknode.messages.coins import AUTO, Coin, ExitTrigger, Provenance
 from arknode.messages.disputes import NO_DISPUTE, Dispute, DisputeCause
 from arknode.messages.errors import Cause, Refused
@@ -29,7 +29,7 @@ from arknode.storage.addresses import OWNERS
 from arknode.storage.ancestry import ANCESTORS, SPENT_BEFORE_RESTORE, ark_spender
 from arknode.storage.coins import VTXOS, is_known
 from arknode.storage.exits import find_job
-from arknode.storage.receiver import INCOMING, INCOMING_SETTLED
+from arknode.storage.receiver import INCOMING, INCOMING_SETTLED, watch_on
 from arknode.storage.transfers import ENDED_TRANSFERS
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
@@ -85,6 +85,10 @@ def _store(turn: Turn, provenance: Provenance, past: bool, policy: Policy) -> No
 
 
 def _admit(turn: Turn, vtxo: IndexedVtxo, past: bool, policy: Policy) -> None:
+    watches = (watch_on(turn.txn, script) for _, script in _inputs(turn.txn, vtxo.outpoint.txid))
+    if watched := next((each for each in watches if each and each.is_ours), None):
+        _admit_refund(turn, vtxo, watched.owner)
+        return
     is_payment = not past and not _is_change(turn.txn, vtxo)
     turn.cause = holdings.receipt_id(vtxo.outpoint) if is_payment else ""
     output = Output(vtxo.amount, vtxo.script, payment=is_payment)
@@ -94,6 +98,15 @@ def _admit(turn: Turn, vtxo: IndexedVtxo, past: bool, policy: Policy) -> None:
         verified = replace(vtxo, preconfirmed=taken.preconfirmed)
         movements.credit(turn, verified, _made_by(verified), past, policy)
         ledger.funds_moved(turn)
+
+
+def _admit_refund(turn: Turn, vtxo: IndexedVtxo, owner: str) -> None:
+    """Another party has sent back what we had locked in a contract."""
+    if holdings.take(turn, vtxo.outpoint, Output(vtxo.amount, vtxo.script), vtxo):
+        refund = Action(holdings.receipt_id(vtxo.outpoint), Kind.REFUND, int(turn.now))
+        refund = replace(refund, stage=Stage.COMMITTED, amount=vtxo.amount)
+        refund = replace(refund, outputs=(vtxo.outpoint,), txid=vtxo.outpoint.txid)
+        turn.tell(owner, OperationEnded.of(ledger.finish(turn, refund)))
 
 
 def _is_change(view: View, vtxo: IndexedVtxo) -> bool:

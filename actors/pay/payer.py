@@ -10,7 +10,7 @@ from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.pay import planning, routes
 from arknode.actors.rules import custody
 from arknode.actors.rules.mirroring import holds_payments
-from arknode.actors.rules.routes import Route
+from arknode.actors.rules.routes import Place, Route
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, PayRoute, Stage, Status
@@ -73,7 +73,10 @@ def _pay_one(turn: Turn, blank: Action, request: Pay) -> Planned:
     def attempt(route: Route) -> Action | None:
         return _start(turn, replace(blank, payments=(ways[route.pays],)), request.quotes, route)
 
-    return Planned(routes.first_to_pay(turn, routes.paying(turn, ways), attempt)[1])
+    offered = routes.paying(turn, ways)
+    if Place.LIGHTNING in ways and len(ways) > 1:  # Either may be the dearer by far.
+        offered = routes.cheapest_first(turn, offered, attempt)
+    return Planned(routes.first_to_pay(turn, offered, attempt)[1])
 
 
 def _start(turn: Turn, blank: Action, quotes: Quotes | None, route: Route) -> Action | None:

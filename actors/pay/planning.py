@@ -38,8 +38,9 @@ _TOO_MUCH_AT_ONCE = ("too_large", "too_many_inputs", Cause.TOO_HEAVY)
 
 
 def ways_of(payee: Payee) -> dict[Place, Payment]:
-    ark = None if payee.ark_lapsed and payee.onchain else payee.ark
-    return {at: way for at, way in ((Place.ARK, ark), (Place.CHAIN, payee.onchain)) if way}
+    ark = None if payee.ark_lapsed and (payee.onchain or payee.lightning) else payee.ark
+    ways = {Place.ARK: ark, Place.CHAIN: payee.onchain, Place.LIGHTNING: payee.lightning}
+    return {at: way for at, way in ways.items() if way}
 
 
 def place_of(part: Action) -> Place:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable
 
 from arknode.actors.flow import Flows
@@ -9,12 +10,31 @@ from arknode.actors.rules.routes import Place, Route
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action
 from arknode.messages.errors import InsufficientFunds, Refused
+from arknode.messages.pay import ALREADY_PAID
 
 
 def paying(turn: Turn, places: Collection[Place]) -> list[Route]:
     """Best first."""
     declared = (route for flow in Flows.of(turn) for route in flow.routes if route.pays in places)
     return sorted(declared, key=lambda route: route.order)
+
+
+def cheapest_first(
+    turn: Turn, routes: list[Route], attempt: Callable[[Route], Action | None]
+) -> list[Route]:
+    """By a dry run of each. Those that cannot pay come last."""
+
+    def cost(route: Route) -> float:
+        try:
+            with turn.atomic(keep=False):
+                action = attempt(route)
+        except Refused as refusal:
+            if refusal.code == ALREADY_PAID:
+                raise
+            return math.inf
+        return -action.amount if action else math.inf
+
+    return sorted(routes, key=cost)
 
 
 def first_to_pay(

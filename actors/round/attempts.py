@@ -156,6 +156,7 @@ def ask(round: Round, _: object, facts: Facts) -> Step:
     lapsed = (u for u in _held_deposits(round, facts) if u.outpoint in facts.lapsed_deposits)
     # Once every coin has gone another way, the operator has nothing to add, and may be gone too.
     vtxos = tuple(coin.outpoint for coin in round.forfeits) if facts.coins else ()
+    vtxos += tuple(coin.outpoint for coin in round.unverified if coin.lock.custom)
     opened = round.opened_at, round.opened_height
     return step(
         round,
@@ -201,6 +202,8 @@ def _give_up_or_go_on(round: Round, standing: Standing, facts: Facts) -> Step:
         return fail(round)
     # If no batch takes any of them and no exit can, a lock has nothing left to protect.
     stranded = all(at in standing.on_chain and at in facts.unsweepable for at in facts.coins)
+    if any(coin.lock.custom for coin in round.unverified):  # Those are never among its coins.
+        stranded = bool(standing.spent or standing.on_chain)
     if stranded and not round.deposits:
         how = "are on chain, and too small to sweep" if facts.coins else "were spent in another way"
         return fail(

@@ -51,3 +51,10 @@ def status_of(invoice: Invoice) -> InvoiceStatus:
     if invoice.overdue and sum(receipt.amount for receipt in in_time) < amount:
         return InvoiceStatus.EXPIRED
     return InvoiceStatus.UNDERPAID if paid else InvoiceStatus.OPEN
+
+
+def is_asking_for(invoice: Invoice, amount: int) -> bool:
+    """Whether that much more could come without its being paid twice."""
+    sums = tally(invoice)
+    is_due = sums.paid + sums.pending + amount <= invoice.request.amount
+    return is_due and invoice.status is not InvoiceStatus.CANCELLED

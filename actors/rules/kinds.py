@@ -11,5 +11,6 @@ PAYS_NOBODY = (
     Kind.FORWARD,
     Kind.IMPORT,
     Kind.EXIT,
+    Kind.REFUND,
 )
 """A repeat of these costs a fee at worst. An exit may be a defence, and names its coins."""

@@ -19,6 +19,7 @@ class Place(enum.Enum):
 
     ARK = enum.auto()
     CHAIN = enum.auto()
+    LIGHTNING = enum.auto()
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from arknode.actors.books import ledger
-from arknode.actors.policy import Policy
+from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rules import inheritance
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Coin, Vtxo
@@ -146,6 +147,34 @@ def choose(
         return not verifiable, doubt(way), soon_refreshed, way.fee, wear
 
     return min(ways, key=harm)
+
+
+def lasting(
+    view: View,
+    now: float,
+    chosen: Selection,
+    until: int,
+    min_change: int,
+    max_inputs: int,
+    policy: Policy,
+) -> Selection:
+    """For a contract, which inherits its inputs' expiry and cannot be refreshed.
+
+    The same amount out of coins that outlast it, or else of some not yet due for a refresh.
+    """
+    time, amount = expiry_time(view, now), sum(coin.amount for coin in chosen.coins) - chosen.change
+
+    def is_young(coin: Vtxo) -> bool:
+        return coin.expires_at >= time + min(policy.refresh_blocks * BLOCK, coin.lifetime // 4)
+
+    for fits in (lambda coin: is_young(coin) and coin.expires_at >= until, is_young):
+        if all(map(fits, chosen.coins)):
+            return chosen
+        largest = islice(spendable(view, now, largest_coins(view)), SHORTLIST)
+        with contextlib.suppress(Refused):
+            return select(filter(fits, largest), amount, min_change, max_inputs)
+    message = f"the coins that could lock {amount} sat expire too soon"
+    raise FundsLocked(f"{message}: renew them first, with `arknode refresh`")
 
 
 def _nearest(view: View, needed: int, min_change: int) -> Iterator[Coin]:

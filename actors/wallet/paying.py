@@ -37,8 +37,11 @@ QUEUE_TIMER = "queue"
 def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
     """Start the payment, or queue it behind the change that it needs."""
     _check_payable(turn, request)
-    action = replace(action, payments=request.payments)
-    amount = sum(payment.amount for payment in request.payments)
+    action, amount = replace(action, payments=request.payments), request.outlay
+    if request.funds:
+        action = replace(action, fee=request.funds.fee)
+        if turn.now > request.funds.not_after:
+            raise Refused("its quote ended while it waited for coins", "quote_expired")
     if request.everything and not request.vtxos and _comes_back(turn, 1):
         return _queue(turn, action, request, policy, "everything includes change still in flight")
     try:
@@ -93,8 +96,7 @@ def _queue(turn: Turn, action: Action, request: Send, policy: Policy, reason: st
         raise FundsLocked(f"{reason}; prepare it again once the pending payments are done")
     if not turn.has_timer(QUEUE_TIMER):
         turn.set_timer(QUEUE_TIMER, policy.change_wait_seconds, QueueStalled())
-    amount = -sum(payment.amount for payment in request.payments)
-    queued = replace(action, owner=WALLET, amount=amount)
+    queued = replace(action, owner=WALLET, amount=-request.outlay)
     return ledger.retract(
         turn, replace(queued, parked="its coins" if action.not_before else ""), Stage.QUEUED
     )
@@ -142,7 +144,10 @@ def _start(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
         return register(turn, action, [swap], {}, policy)
     phase = Prepared() if request.route is Route.PREPARED else Submitting()
     plan = transfers.plan_for(turn.txn, swap.coins, swap.outputs, policy)
-    return transfers.open_transfer(turn, action, Session(action.id, plan, phase))
+    session = Session(action.id, plan, phase)
+    if funds := request.funds:
+        session = replace(session, parent=funds.owner, not_after=funds.not_after)
+    return transfers.open_transfer(turn, action, session)
 
 
 def _everything(
@@ -173,6 +178,8 @@ def _exact(
         Output(payment.amount, payment.script, request.onchain, piece=index, payment=True)
         for index, payment in enumerate(request.payments)
     )
+    if request.funds:
+        paid = (replace(paid[0], amount=request.outlay),)
     amount, in_round = _checked_total(composer, paid), request.route is Route.IN_ROUND
     script = addresses.give_out(turn, Purpose.VTXO).lock.script
 
@@ -188,6 +195,9 @@ def _exact(
     least = composer.limits(script, onchain=False)[0]
     if named is None:
         chosen = selection.choose(turn.txn, turn.now, amount, least, limit, fee, policy, in_round)
+        if request.funds:
+            until = request.funds.lasts_until
+            chosen = selection.lasting(turn.txn, turn.now, chosen, until, least, limit, policy)
     elif len(named) > limit:
         raise Refused(f"one payment takes at most {limit} coins", "too_many_inputs")
     elif covered := selection.cover(named, amount, least, fee):

@@ -148,9 +148,10 @@ def claim(turn: Turn, action: Action, request: Claim, policy: Policy) -> Action:
     """Giving up a coin that may be worthless costs nothing, and the new one is verified."""
     row = request.vtxo
     own = scripts.find_own(turn.txn, row.script)
-    assert own, "the receiver hears only of our own scripts"
-    vtxo = Vtxo(row.outpoint, row.amount, own.lock, row.created_at, row.expires_at, 0, 0, ())
-    script = addresses.give_out(turn, Purpose.VTXO).lock.script
+    lock = own.lock if own else request.lock
+    assert lock, "the receiver claims only what is on our own scripts"
+    vtxo = Vtxo(row.outpoint, row.amount, lock, row.created_at, row.expires_at, 0, 0, ())
+    script = request.to or addresses.give_out(turn, Purpose.VTXO).lock.script
 
     def compose(composer: Composer, vtxos: Sequence[Vtxo], skipped: Skipped) -> list[Swap]:
         if row.assets:

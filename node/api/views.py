@@ -76,6 +76,8 @@ class Movement:
     """Those rows; or for the operation of a whole list, all of them."""
     token: str = ""
     """The name of the token that asked for it over HTTP."""
+    preimage: bytes = b""
+    """Of a payment over Lightning that has succeeded: the proof that the invoice was paid."""
 
     @classmethod
     def of(cls, action: Action, parts: Sequence[Action] = ()) -> Movement:
