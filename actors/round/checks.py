@@ -37,7 +37,7 @@ class Cleared:
     outpoints: tuple[Outpoint, ...]
     ancestors: dict[str, Ancestor]
     connectors: dict[Outpoint, Connector]
-    links: tuple[Tx, ...]
+    links: tuple[Tx, ...] = ()
     """From the commitment to those."""
 
 
