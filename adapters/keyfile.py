@@ -10,8 +10,8 @@ import os
 import secrets
 import tempfile
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 from arknode.protocol.keys import Account
 from arknode.protocol.network import Network
-from arknode.storage.files import sync_directory
+from arknode.storage.files import own_like, sync_directory
 
 FORMAT = "arknode-seed"
 VERSION = 1
@@ -84,9 +84,14 @@ class Seed:
 
 
 def write_seed(
-    path: Path, seed: Seed, passphrase: str | None = None, *, cost: int = DEFAULT_COST
+    path: Path,
+    seed: Seed,
+    passphrase: str | None = None,
+    *,
+    cost: int = DEFAULT_COST,
+    replace: bool = False,
 ) -> None:
-    """Create the file, whole and synced or not at all. An existing one is never replaced."""
+    """Write the file, whole and synced or not at all. An existing one stays, unless `replace`."""
     secret = {"mnemonic": seed.mnemonic, "bip39_passphrase": seed.bip39_passphrase}
     body = _encrypt(secret, passphrase, cost) if passphrase else {"encryption": _PLAIN, **secret}
     record = {"format": FORMAT, "version": VERSION, **body}
@@ -94,7 +99,10 @@ def write_seed(
     if len(content) > _MAX_FILE_SIZE:
         raise KeyFileError("the seed is too long to store")
     try:
-        _create(path, content)
+        if replace:
+            _replace(path.resolve(), content, lambda draft: read_seed(draft, passphrase) == seed)
+        else:
+            _create(path, content)
     except OSError as error:
         raise KeyFileError(f"cannot write the seed file {path}: {error.strerror}") from error
 
@@ -118,6 +126,13 @@ def read_seed(path: Path, passphrase: str | None = None) -> Seed:
 
 def needs_passphrase(path: Path) -> bool:
     return bool(_load(path)["encryption"] == _ENCRYPTED)
+
+
+def is_sound(path: Path) -> bool:
+    """Whether it is a seed file whose checksum holds."""
+    with suppress(KeyFileError):
+        return bool(_load(path))
+    return False
 
 
 def _cipher(passphrase: str, salt: bytes, cost: int) -> ChaCha20Poly1305:
@@ -190,15 +205,31 @@ def _parsing(path: Path) -> Iterator[None]:
 
 
 def _create(path: Path, content: bytes) -> None:
+    with _draft(path, content) as draft:
+        try:
+            os.link(draft, path)  # Unlike a rename, a link fails if the name is taken.
+        except FileExistsError:
+            raise KeyFileExists(f"there is already a seed file at {path}") from None
+
+
+def _replace(path: Path, content: bytes, is_sound: Callable[[Path], bool]) -> None:
+    with _draft(path, content) as draft:
+        if not is_sound(draft):
+            raise KeyFileError(f"the new seed file did not read back, so {path} is unchanged")
+        own_like(draft, path)
+        os.replace(draft, path)
+
+
+@contextmanager
+def _draft(path: Path, content: bytes) -> Iterator[Path]:
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")  # Mode 0600.
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        os.link(draft, path)  # Unlike a rename, a link fails if the name is taken.
-    except FileExistsError:
-        raise KeyFileExists(f"there is already a seed file at {path}") from None
+        yield Path(draft)
     finally:
-        os.unlink(draft)
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
     sync_directory(path.parent)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Self
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = ["MetricsServer", "NodeCollector"]
 
 HOST = "127.0.0.1"
+_HOST = re.compile(r"[A-Za-z0-9._-]{1,253}|([0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f.]{0,15}")
 
 
 class NodeCollector(Collector):
@@ -76,20 +78,23 @@ class NodeCollector(Collector):
 
 
 class MetricsServer:
-    """On loopback only, since the balance is nobody else's business. Port 0 takes a free one."""
+    """It asks for no token, so it is on loopback by default. Port 0 takes a free one."""
 
-    def __init__(self, wallet: Reader, port: int) -> None:
+    def __init__(self, wallet: Reader, port: int, host: str = HOST) -> None:
+        if not (isinstance(host, str) and _HOST.fullmatch(host)):
+            raise InvalidInput(f"a host is an IP address or a name, with no port, not {host!r:.80}")
         if type(port) is not int or not 0 <= port <= 65_535:
             raise InvalidInput(f"a port is a whole number from 0 to 65535, not {port!r}")
         registry = CollectorRegistry()
         registry.register(NodeCollector(wallet))
         self._thread: threading.Thread
         try:
-            self._server, self._thread = start_http_server(port, HOST, registry)
-        except OSError as error:
-            message = f"cannot serve metrics on port {port}: {error.strerror}"
+            self._server, self._thread = start_http_server(port, host, registry)
+        except (OSError, UnicodeError) as error:
+            message = f"cannot serve metrics on port {port} of {host}: {error}"
             raise Refused(message, "port_unavailable") from None
-        self.url = f"http://{HOST}:{self._server.server_port}/metrics"
+        name = f"[{host}]" if ":" in host else host
+        self.url = f"http://{name}:{self._server.server_port}/metrics"
 
     def __enter__(self) -> Self:
         return self

@@ -15,3 +15,10 @@ def sync_directory(path: Path) -> None:
         os.fsync(directory)
     finally:
         os.close(directory)
+
+
+def own_like(path: Path, model: Path) -> None:
+    """What root makes in a wallet must be the wallet's user's, or its node could not read it."""
+    owner = model.stat()
+    if path.stat().st_uid != owner.st_uid:
+        os.chown(path, owner.st_uid, owner.st_gid)

@@ -92,6 +92,12 @@ class LogReader:
             pass
         return frame
 
+    def first_files(self) -> dict[str, bytes]:
+        """Those that came with the copy of every row, and so are the oldest in the log."""
+        last = self.last()
+        frame = self._frame_at(last.head.base) if last and last.head.base else None
+        return frame.content()[1] if frame else {}
+
     def _frame_at(self, offset: int) -> Frame | None:
         size = self._size_at(offset)
         if size is None or offset + size > self.size:

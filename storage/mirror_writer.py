@@ -9,7 +9,7 @@ import contextlib
 import errno
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
@@ -50,9 +50,22 @@ class _Draft:
 
 
 class MirrorWriter:
-    def __init__(self, store: Store, directory: Path, files: Mapping[str, bytes]) -> None:
-        """`files` are those of the wallet's directory that a restore needs beside the store."""
-        self.store, self.directory, self._files = store, directory, files
+    def __init__(
+        self,
+        store: Store,
+        directory: Path,
+        files: Mapping[str, bytes],
+        keys: Path,
+        is_sound: Callable[[Path], bool],
+    ) -> None:
+        """`files` are those of the wallet's directory that a restore needs beside the store.
+
+        So is `keys`. If it changes the log is written anew, as its old passphrase may be known.
+        """
+        self.store, self.directory, self._keys = store, directory, keys
+        self._files = {**files, keys.name: keys.read_bytes()}
+        self._is_sound = is_sound
+        self._logged_keys: bytes | None = None
         self.written = 0
         """Bytes, since this was made."""
         self._log = directory / LOG
@@ -85,7 +98,8 @@ class MirrorWriter:
                 self._sent_files = True
             held = head.version
         limit = max(2 * last.head.base + SLACK_BYTES, self._compact_from) if last else 0
-        if not held or self._draft or size > limit:
+        has_old_keys = self._has_old_keys(last) and size >= self._compact_from
+        if not held or self._draft or size > limit or has_old_keys:
             try:
                 held, size = self._copy_more() or (held, size)
             except OSError as error:
@@ -96,6 +110,18 @@ class MirrorWriter:
                 self._compact_from = size + size // 2
         same_disk = self.directory.stat().st_dev == self.store.path.stat().st_dev
         return Progress(held, size, self._draft is not None, same_disk)
+
+    def _has_old_keys(self, last: Frame | None) -> bool:
+        name = self._keys.name
+        with contextlib.suppress(OSError):  # Never trade a sound copy for a bad one.
+            if (found := self._keys.read_bytes()) != self._files[name] and self._is_sound(
+                self._keys
+            ):
+                self._files[name], self._sent_files = found, False
+        if last and self._logged_keys is None:
+            with self._log.open("rb") as file:
+                self._logged_keys = LogReader(file).first_files().get(name)
+        return self._logged_keys != self._files[name]
 
     def _find_last(self) -> tuple[Frame | None, bool]:
         """Its last whole frame, and whether damage follows it. None where a mirror may begin."""
@@ -154,6 +180,7 @@ class MirrorWriter:
         draft.path.replace(self._log)
         sync_directory(self.directory)
         self._draft, self._sent_files, self._compact_from = None, True, 0
+        self._logged_keys = self._files[self._keys.name]
         return head.version, size
 
     def _append(self, path: Path, offset: int, data: bytes) -> int:

@@ -61,6 +61,9 @@ def run(
             "--metrics-port", metavar="PORT", help="Serve Prometheus metrics on loopback."
         ),
     ] = None,
+    metrics_host: Annotated[
+        str | None, typer.Option(metavar="HOST", help="Serve them there instead, with no token.")
+    ] = None,
     mirror: Annotated[
         str | None,
         typer.Option("--mirror", metavar="DIR", help="Keep a current copy there, on another disk."),
@@ -86,13 +89,17 @@ def run(
     """Stay up: receive, refresh in time, and serve the other commands."""
     if listen is None and (tls_cert or tls_key or insecure or allow_host):
         raise invocation.usage("the options of the HTTP API go with --listen HOST:PORT")
+    if metrics_host is not None and metrics_port is None:
+        raise invocation.usage("--metrics-host goes with --metrics-port")
     stopping = threading.Event()
     with session.reader() as wallet, contextlib.ExitStack() as stack:
         cursor = wallet.events().skip_to_end().cursor
         if metrics_port is not None:
-            from arknode.metrics import MetricsServer
+            from arknode.metrics import HOST, MetricsServer
 
-            output.note(f"Metrics: {stack.enter_context(MetricsServer(wallet, metrics_port)).url}")
+            host = HOST if metrics_host is None else metrics_host
+            metrics = stack.enter_context(MetricsServer(wallet, metrics_port, host))
+            output.note(f"Metrics: {metrics.url}")
         node = _start(mirror, mirror_wait)
         stack.callback(session.close, node)
         if listen is not None:

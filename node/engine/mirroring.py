@@ -19,6 +19,7 @@ from arknode.actors.rules.mirroring import Stake, behind
 from arknode.actors.runtime.outbox import Executor, Outbox
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Batch
+from arknode.adapters import keyfile
 from arknode.home import config
 from arknode.home.key_file import key_file
 from arknode.home.layout import Directory
@@ -71,8 +72,8 @@ class Mirroring:
     def __init__(
         self, wallet: Path, store: Store, settings: MirrorSettings, flows: Flows, run: Executor
     ) -> None:
-        files = {name: (wallet / name).read_bytes() for name in (config.FILE, key_file(wallet))}
-        self.writer = MirrorWriter(store, settings.path, files)
+        files, keys = {config.FILE: (wallet / config.FILE).read_bytes()}, wallet / key_file(wallet)
+        self.writer = MirrorWriter(store, settings.path, files, keys, keyfile.is_sound)
         self._settings, self._flows, self._run = settings, flows, run
         self._stored = self._known = MirrorState("")
         """The state as last committed; and that, with what the worker has reported since."""

@@ -37,3 +37,12 @@ def test_run_serves_them_on_loopback(carol):
         assert "arknode_up 1.0" in httpx.get(url, trust_env=False).text.splitlines()
         node.terminate()
         assert finished(node).status == 0
+
+
+def test_they_are_served_on_a_chosen_host(alice):
+    with MetricsServer(alice, 0, "localhost") as server:
+        assert server.url.startswith("http://localhost:")
+        assert "arknode_up 1.0" in httpx.get(server.url, trust_env=False).text.splitlines()
+    for host in ("", "127.0.0.1:9464", "two words"):
+        with pytest.raises(InvalidInput, match="a host is"):
+            MetricsServer(alice, 0, host)
