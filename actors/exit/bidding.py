@@ -101,7 +101,9 @@ def _make_child(
     keys = tuple((_coin(utxo).keys[0], utxo.lock.key) for utxo in coins)
     child = Child(Spend(draft.tx.txid, draft, keys, height), coins, change)
     others = tuple(old for old in step.children if old.spend.txid != child.spend.txid)
-    step = replace(step, children=(*others, child), payer=step.payer or due.jobs[0].action)
+    # A quote gives a shared ancestor to the largest coin, so that one's fee cap has room for it.
+    payer = step.payer or min(due.jobs, key=lambda job: (-job.amount, job.outpoint)).action
+    step = replace(step, children=(*others, child), payer=payer)
     STEPS.put(txn, txid, step)
     ledger.claim(turn, [fees.change_of(child)])
     fees.hold(turn, step)
