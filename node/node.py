@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from arknode.actors.flow import Flow
 from arknode.actors.policy import Policy
@@ -34,6 +34,7 @@ from arknode.engine.wiring import Extensions, own_kinds
 from arknode.home import setup
 from arknode.home.config import Config, checked, url_list
 from arknode.home.layout import Directory
+from arknode.messages.errors import InvalidInput
 from arknode.messages.runtime import Effect
 
 log = logging.getLogger("arknode.chain")
@@ -142,6 +143,34 @@ class Node(
         node = cls(LocalLink(path, passphrase, automatic, policy, extensions, mirror, mirror_wait))
         shutdown.close_at_exit(node)
         return node
+
+    @classmethod
+    def connect(
+        cls,
+        directory: Directory,
+        *,
+        timeout: float | None = None,
+        wait: bool = False,
+        token: str | None = None,
+        ca: Directory | None = None,
+        insecure: bool = False,
+    ) -> Self:
+        """Use a node that is running: in this directory, or at an `http://` or `https://` URL.
+
+        `timeout` bounds each wait that has none of its own, and with `wait` the node may start
+        later. A URL takes a `token`. `ca` is a file of certificates to trust in place of the usual
+        ones, and `insecure` allows plain HTTP beyond loopback.
+        """
+        if not (isinstance(directory, str) and "://" in directory):
+            if token or ca or insecure:
+                raise InvalidInput(
+                    "token, ca and insecure go with a URL, such as https://HOST:8400"
+                )
+            return super().connect(directory, timeout=timeout, wait=wait)
+        from arknode.web.client import RemoteNode
+        from arknode.web.session import Session
+
+        return cast(Self, RemoteNode(Session(directory, token, ca, insecure, timeout), wait))
 
     @property
     def invoices(self) -> Invoices:

@@ -27,7 +27,7 @@ app = typer.Typer()
 PAGE = 50
 _CSV_COLUMNS = (
     *("id", "time", "kind", "status", "amount", "fee", "txid", "key", "label", "address"),
-    *("paid_at", "finality", "route", "part_of", "row"),
+    *("paid_at", "finality", "route", "part_of", "row", "token"),
 )
 
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Show at most this many.")]
@@ -66,6 +66,7 @@ def history(
     if as_csv:
         _write_csv(_lines(page, label))
         return
+    by_token = any(m.token for m in page)
     rows = (
         (
             m.id,
@@ -75,10 +76,11 @@ def history(
             sats(m.amount, signed=True),
             sats(m.fee),
             m.label,
+            *([m.token] if by_token else []),
         )
         for m in _lines(page, label)
     )
-    columns = ("id", "time", "kind", "status", "amount", "fee", "label")
+    columns = ["id", "time", "kind", "status", "amount", "fee", "label", *["token"] * by_token]
     output.show(
         {"movements": [movement.as_json() for movement in page], "next": cursor},
         output.table(columns, rows, right=["amount", "fee"], empty="No movements."),
@@ -160,5 +162,6 @@ def _write_csv(movements: Iterable[Movement]) -> None:
         texts = map(as_cell, (m.txid, m.key, m.label, payees))
         first = (m.id, when(m.created_at), m.kind, m.status, m.amount, m.fee)
         row = m.rows[0].row if m.rows else ""
-        writer.writerow([*first, *texts, when(m.paid_at), m.finality, m.route, m.part_of, row])
+        last = (when(m.paid_at), m.finality, m.route, m.part_of, row, m.token)
+        writer.writerow([*first, *texts, *last])
     output.file(text.getvalue())

@@ -23,7 +23,18 @@ def wants_json() -> bool:
     return bool(given.get("json"))
 
 
+def url() -> str | None:
+    """Of the node to use, if it is on another host."""
+    if "url" in given and "dir" in given:
+        raise usage("give --url or --dir, not both")
+    if "token_file" in given and "url" not in given:
+        raise usage("--token-file goes with --url")
+    return str(given["url"]) if "url" in given else None
+
+
 def directory(default: str = DEFAULT_DIRECTORY) -> Path:
+    if url() is not None:
+        raise ArknodeError("this works only on the node's own host, not with --url", "local_only")
     named = given.get("dir")
     if named == "":  # An unset shell variable must not fall back to another wallet.
         raise usage("--dir is empty")

@@ -75,6 +75,7 @@ def describe(movement: Movement) -> Iterator[str]:
         "id": movement.id,
         "key": movement.key,
         "label": movement.label,
+        "token": movement.token,
         "route": movement.route.replace("_", " "),
         "pays": [
             f"{sats(paid.amount)} to {paid.address}" if paid.amount else paid.address
@@ -101,6 +102,7 @@ def _summary(movement: Movement) -> dict[str, object]:
         "id": movement.id,
         "key": movement.key,
         "label": movement.label,
+        "token": movement.token,
         "rows": [f"{count:,} {what}" for what, count in counts.items()],
         "not paid": [
             f"row {row.row}: {row.problem.message if row.problem else row.status}" for row in unpaid

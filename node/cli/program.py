@@ -25,6 +25,9 @@ _HELP = ["-h", "--help"]
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """A negative number is an argument, so that it is refused as an amount, not an option."""
+        own = (param for param in self.params if param not in _GLOBALS)
+        if "url" in invocation.given and any("--url" in param.opts for param in own):
+            raise invocation.usage("this command has a --url of its own: put it after the command")
         valued = {
             name
             for param in self.params
@@ -113,7 +116,8 @@ def _add_globals(command: Any) -> None:
     for param in command.get_params(typer.Context(command, help_option_names=_HELP)):
         if not (param.required or param.multiple or param.nargs != 1):
             param.process_value = partial(_convert_if_given, param.process_value)
-    command.params += _GLOBALS
+    own = {name for param in command.params for name in param.opts}
+    command.params += [param for param in _GLOBALS if own.isdisjoint(param.opts)]
     for param in command.params:
         if getattr(param, "is_flag", False):
             param.metavar = ""  # Else help shows "<bool>", as if a value had to follow.
@@ -146,12 +150,16 @@ def _global(name: str, help: str, metavar: str | None = None) -> Any:
 _DIR = _global("--dir", "The wallet; else $ARKNODE_DIR, else ~/.arknode.", "DIR")
 _JSON = _global("--json", "Print one JSON object.")
 _SECRET = _global("--passphrase-file", "Else $ARKNODE_PASSPHRASE, else a prompt.", "FILE")
+_URL = _global("--url", "A node's HTTP API, in place of a directory.", "URL")
+_TOKEN = _global("--token-file", "The token for --url; else $ARKNODE_TOKEN.", "FILE")
 
 
 def _global_options(
     dir: Annotated[str | None, _DIR] = None,
     json: Annotated[bool, _JSON] = False,
     passphrase_file: Annotated[str | None, _SECRET] = None,
+    url: Annotated[str | None, _URL] = None,
+    token_file: Annotated[str | None, _TOKEN] = None,
 ) -> None:
     """Only its parameters are used."""
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from arknode.cli import invocation, output, secret
@@ -24,6 +26,8 @@ BUSY_NODE_SECONDS = 3
 
 def reader() -> Reader:
     """The store alone, as a context manager: no passphrase, lock or network."""
+    if (url := invocation.url()) is not None:
+        return _remote(url)
     from arknode.reader import Reader
 
     return Reader.of(invocation.directory())
@@ -36,6 +40,10 @@ def node(*, catch_up: bool = False, automatic: bool = False) -> Iterator[Node]:
     `catch_up` first reads the chain and the operator, as far as they answer. `automatic` lets
     it start the refreshes that are due, if its settings do.
     """
+    if (url := invocation.url()) is not None:
+        with _remote(url) as remote, on_stop(interrupt):
+            yield remote
+        return
     with contextlib.ExitStack() as stack:
         queue = stack.enter_context(contextlib.ExitStack())
         queue.enter_context(turn())
@@ -89,6 +97,8 @@ def close(opened: Node) -> None:
 
 
 def is_running() -> bool:
+    if invocation.url() is not None:
+        return True
     from arknode.engine.socket_client import SocketClient
 
     with contextlib.closing(SocketClient(invocation.directory())) as client:
@@ -97,6 +107,19 @@ def is_running() -> bool:
 
 def interrupt() -> None:
     raise KeyboardInterrupt
+
+
+def _remote(url: str) -> Node:
+    from arknode.node import Node
+
+    if "://" not in url:
+        raise invocation.usage("--url takes a URL, such as https://HOST:8400")
+    if "token" not in invocation.given:  # A pipe can be read only once.
+        file = invocation.given.get("token_file")
+        found = secret.given(None if file is None else Path(str(file)), "ARKNODE_TOKEN")
+        invocation.given["token"] = (found or "").strip()
+    ca, insecure = os.environ.get("ARKNODE_CA_FILE"), os.environ.get("ARKNODE_INSECURE") == "1"
+    return Node.connect(url, token=str(invocation.given["token"]), ca=ca or None, insecure=insecure)
 
 
 def _open(automatic: bool) -> Node:

@@ -33,6 +33,10 @@ class Caller:
         """A stream asks this as it goes."""
         return holder_of(self._link, self._secret) is None
 
+    def need_valid(self) -> None:
+        if self.is_revoked():
+            raise Unauthorized(f"token {self.token.name} is revoked")
+
 
 def authenticate(node: Node, secret: str) -> Caller:
     if (token := holder_of(node._link, secret)) is None:

@@ -20,7 +20,7 @@ class Limits:
     slow_seconds: float = 10
     """To send a request's head, or its body, or to make room for more of a response."""
     wait_seconds: float = 30
-    """The longest `wait`."""
+    """The longest `timeout` of a route that waits."""
 
 
 def is_loopback(host: str) -> bool:

@@ -26,7 +26,7 @@ STATUSES: dict[type[ArknodeError], int] = {
     errors.StoreError: 500,
     errors.Unreachable: 502,
     errors.NotRunning: 503,
-    errors.Timeout: 504,
+    errors.Timeout: 408,
 }
 _BY_CODE = {"request_timeout": 408, "body_too_large": 413, "wrong_host": 421}
 _BY_NAME = {cls.__name__: cls for cls in STATUSES}
