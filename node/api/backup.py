@@ -12,7 +12,8 @@ from pathlib import Path
 from arknode.api.views import Json, as_json
 from arknode.engine.link import Link
 from arknode.home import config, files
-from arknode.home.layout import SEED, STORE
+from arknode.home.key_file import key_file
+from arknode.home.layout import STORE
 from arknode.messages.backup import Copy
 from arknode.messages.errors import InvalidInput, Refused, StoreError
 from arknode.storage.actions import OPEN
@@ -53,7 +54,7 @@ def take(link: Link, path: Path, spare: int) -> Backup:
             draft = Path(tempfile.mkdtemp(prefix=".partial-backup-", dir=path.parent))
             cleanup.callback(shutil.rmtree, draft, ignore_errors=True)
             pending = _copy_store(link.store, draft / STORE, copy)
-            for name in (config.FILE, SEED):  # The seed last: no node starts without it.
+            for name in (config.FILE, key_file(link.directory)):
                 files.create_private(draft / name, (link.directory / name).read_bytes())
             sync_directory(draft)
             draft.rename(path)

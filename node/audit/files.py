@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from arknode.actors.books.findings import Finding
-from arknode.adapters import keyfile
-from arknode.home import config
-from arknode.home.layout import SEED, STORE
-from arknode.messages.errors import InvalidInput
+from arknode.home import config, setup
+from arknode.home.key_file import is_watch_only, key_file
+from arknode.home.layout import STORE
+from arknode.messages.errors import InvalidInput, StoreError
 from arknode.storage.reading import ReadOnlyStore
 from arknode.storage.store import DATA_FILE, Store
 
@@ -26,9 +26,10 @@ def check_store(store: Store | ReadOnlyStore) -> Iterator[Finding]:
 
 def check_seed_and_settings(directory: Path) -> Iterator[Finding]:
     try:
-        keyfile.needs_passphrase(directory / SEED)  # Its checksum needs no passphrase.
-    except keyfile.KeyFileError as error:
-        yield Finding(DAMAGED, SEED, str(error))
+        # The seed's checksum needs no passphrase.
+        (setup.read_descriptor if is_watch_only(directory) else setup.needs_passphrase)(directory)
+    except StoreError as error:
+        yield Finding(DAMAGED, key_file(directory), error.message)
     try:
         config.load(directory, {})
     except InvalidInput as error:

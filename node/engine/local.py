@@ -6,6 +6,7 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
+from arknode.actors.effects.environment import Signer
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.threads import Workers
 from arknode.engine import outside as network
@@ -31,6 +32,7 @@ class LocalLink(ThreadedLink):
         extensions: Extensions | None,
         mirror: Directory | None = None,
         mirror_wait: bool | None = None,
+        signer: Signer | None = None,
     ) -> None:
         with contextlib.ExitStack() as stack:
             store = open_store(directory)
@@ -41,7 +43,7 @@ class LocalLink(ThreadedLink):
                 message = f"{directory} holds a host's actors and no wallet: use host.System.open"
                 raise Refused(message, "no_wallet")
             self._take(directory, stack)
-            settings, seed = config.load(directory), setup.read_seed(directory, passphrase)
+            settings, keys = config.load(directory), setup.read_keys(directory, passphrase)
             policy = settings.policy if policy is None else config.checked(policy)
             policy = policy if automatic is None else replace(policy, automatic=automatic)
             copy = MirrorSettings.of(
@@ -57,13 +59,13 @@ class LocalLink(ThreadedLink):
             stack.callback(workers.stop)
             stack.callback(outside.close)
             self.env = wiring.environment(
-                store, outside, setup.unlock(seed, store, outside), policy
+                store, outside, setup.unlock(keys, store, outside, signer), policy
             )
             mirroring = Mirroring(directory, store, copy, self.flows, workers) if copy else None
             if mirroring:
                 stack.callback(mirroring.finish)
             dispatcher = wiring.assemble(self.env, outside, workers, extensions, follower=mirroring)
-            self._run(dispatcher, policy, stack)
+            self._run(dispatcher, self.env.policy, stack)
 
     def now(self, view: View | None = None) -> float:
         return self.env.clock()

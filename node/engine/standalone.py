@@ -16,7 +16,8 @@ from arknode.actors.runtime.outbox import Handler
 from arknode.actors.runtime.threads import Workers
 from arknode.engine import guests
 from arknode.engine.threaded import ThreadedLink
-from arknode.home.layout import SEED, STORE
+from arknode.home.key_file import key_file
+from arknode.home.layout import STORE
 from arknode.messages.errors import Refused, StoreError
 from arknode.messages.runtime import ROOT, Effect, SystemMark
 from arknode.storage.runtime import SYSTEM
@@ -51,7 +52,7 @@ def prepare(
     """Make the directory, once nothing is wrong with what is to run in it."""
     guests.check_actors(actors, {ROOT})
     guests.check_handlers(actors, guests.merge_handlers(handlers))
-    if os.path.exists(directory / SEED):
+    if os.path.exists(directory / key_file(directory)):
         raise _holds_wallet(directory)
     try:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
