@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from arknode.devnet.chain import Chain
 from arknode.devnet.clock import Clock
@@ -14,6 +14,9 @@ from arknode.protocol.address import onchain_script
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.network import Network
 
+if TYPE_CHECKING:
+    from arknode.devnet.lightning.site import Site
+
 MAX_BLOCKS = 20_000  # The server answers nobody else while it mines.
 
 
@@ -21,6 +24,9 @@ class Steerable(Protocol):
     chain: Chain
     clock: Clock
     operator: Operator
+
+    @property
+    def site(self) -> Site: ...
 
     def advance(self, seconds: float) -> None: ...
 
@@ -63,6 +69,18 @@ def _route(devnet: Steerable, request: Request) -> dict[str, object] | None:
             if running != operator.running:
                 (operator.start if running else operator.stop)()
             return {"running": operator.running}
+        case "POST", "lightning/invoice":
+            sats, memo = (
+                _field(request, "sats", "a whole number", int),
+                _field(request, "description", "text", str),
+            )
+            return {"invoice": devnet.site.lightning.invoice(sats, memo)}
+        case "POST", "lightning/pay" | "lightning/status" as route:
+            lightning, invoice = devnet.site.lightning, _field(request, "invoice", "text", str)
+            found = (lightning.pay if route.endswith("pay") else lightning.payment)(invoice)
+            return {"state": found.state, "preimage": found.preimage and found.preimage.hex()}
+        case "POST", "lightning/faults":
+            return devnet.site.solver().faults.set(_field(request, "faults", "a list", list))
     return None
 
 

@@ -1,4 +1,4 @@
-"""A whole development network in one object: clock, chain, Esplora and operator."""
+"""A whole development network in one object: clock, chain, Esplora, operator and Lightning."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import random
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -19,6 +19,11 @@ from arknode.devnet.operator import Operator, Settings
 from arknode.devnet.profile import Profile
 from arknode.devnet.rate_limit import RateLimit
 from arknode.devnet.wire import Request, Response, Stream
+
+if TYPE_CHECKING:
+    from arknode.devnet.lightning.network import Lightning
+    from arknode.devnet.lightning.site import Site
+    from arknode.devnet.lightning.solver import Solver
 
 _HOUR = 3_600
 _PROXY_SECONDS = 10
@@ -64,6 +69,14 @@ class Devnet:
             self.explorer_traffic = RateLimit(self.clock.now, _HOUR)
             self.operator_traffic = RateLimit(self.clock.now, _PROXY_SECONDS, _PROXY_SECONDS)
             self._apply(profile)
+            self.url = "http://127.0.0.1:9"
+            """Where a solver's card says that it is. A server sets this, and `relay`."""
+            self.relay: str | None = None
+            self._site: Site | None = None
+            self._site_home = directory and directory / "lightning"
+            stack.callback(lambda: self._site.close() if self._site else None)
+            if self._site_home and self._site_home.exists():
+                self.site.wake()
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -74,6 +87,29 @@ class Devnet:
 
     def close(self) -> None:
         self._resources.close()
+
+    @property
+    def site(self) -> Site:
+        """The solvers, Lightning and its addresses. None of them exists until it is first used."""
+        if self._site is None:
+            from arknode.devnet.lightning.site import Site
+
+            self._site = Site(
+                self.operator.keys.forfeit,
+                self.clock.now,
+                self._serve,
+                lambda output: self.operator.grant([output]),
+                self._site_home,
+            )
+        return self._site
+
+    @property
+    def solver(self) -> Solver:
+        return self.site.solver()
+
+    @property
+    def lightning(self) -> Lightning:
+        return self.site.lightning
 
     @property
     def profile(self) -> Profile:
@@ -102,27 +138,42 @@ class Devnet:
             self.operator.records.commit()
 
     def handle(self, request: Request) -> Response | Stream:
-        """Esplora answers under /esplora, the controls under /devnet, and the operator the rest."""
+        """The operator answers all but /esplora, the controls under /devnet, and Lightning."""
         match request.path.split("/", 2):
-            case ["", "esplora", *rest]:
-                refusal = self.explorer_traffic.refusal(request.client)
-                return refusal or self.esplora.handle(replace(request, path="/" + "".join(rest)))
             case ["", "devnet", *_]:
                 return control.handle(self, request)
-        return self.operator_traffic.refusal(request.client) or self.operator.handle(request)
+            case ["", "solver" | "solvers" | ".well-known" | "lnurlp", *_]:
+                return self.site.handle(request, self.url, self.relay)
+            case ["", "esplora", *_]:
+                traffic = self.explorer_traffic
+            case _:
+                traffic = self.operator_traffic
+        if self._site and request.method == "POST" and "/tx" in request.path:
+            self._site.wake()
+        return traffic.refusal(request.client) or self._serve(request)
+
+    def _serve(self, request: Request) -> Response | Stream:
+        match request.path.split("/", 2):
+            case ["", "esplora", *rest]:
+                return self.esplora.handle(replace(request, path="/" + "".join(rest)))
+        return self.operator.handle(request)
 
     def tick(self) -> None:
         """Run whatever is due, and whatever that makes due: a batch is mined, a block sweeps."""
         while True:
             self.operator.tick()
             height = self.chain.height
+            if self._site:
+                self._site.tick()
             self.chain.tick()
             if self.chain.height == height:
                 return
 
     def next_deadline(self) -> float | None:
         """When, by `clock`, `tick` next has work; None if only a request can give it some."""
-        deadlines = (self.operator.next_deadline(), self.chain.next_deadline())
+        deadlines = [
+            part.next_deadline() for part in (self.operator, self.chain, self._site) if part
+        ]
         return min((deadline for deadline in deadlines if deadline is not None), default=None)
 
     def advance(self, seconds: float) -> None:

@@ -43,7 +43,7 @@ class Server:
     def __init__(self, devnet: Devnet, port: int) -> None:
         self.url = f"http://{HOST}:{port}"
         self.esplora_url = f"{self.url}/esplora"
-        self._devnet = devnet
+        self._devnet, devnet.url = devnet, self.url
         self._lock = threading.RLock()
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None

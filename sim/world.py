@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from arknode.actors.effects.environment import Signer
 from arknode.actors.flow import Flow
@@ -29,6 +29,10 @@ from arknode.sim.process import SteppedProcess
 from arknode.sim.signer import SimSigner
 from arknode.sim.system import SimSystem, SystemProcess
 from arknode.sim.wallet import Process, SimNode, plug_in
+
+if TYPE_CHECKING:
+    from arknode.devnet.lightning.network import Lightning
+    from arknode.devnet.lightning.solver import Solver
 
 MAX_STEPS = 1_000_000
 _LEAST_WAIT = 0.001
@@ -83,6 +87,15 @@ class World:
     @property
     def now(self) -> float:
         return self.clock.now()
+
+    @property
+    def solver(self) -> Solver:
+        """Its card is at `devnet.url` + "/solver". `devnet.site.solver(name)` makes another."""
+        return self.devnet.solver
+
+    @property
+    def lightning(self) -> Lightning:
+        return self.devnet.lightning
 
     def wallet(
         self,

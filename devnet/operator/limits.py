@@ -38,4 +38,9 @@ def check_unlocked(context: Context, locktime: int) -> None:
     reached = context.chain.median_time if by_time else context.chain.height
     if locktime > reached:
         unit = "blocktime" if by_time else "blockheight"
-        raise Code.FORFEIT_CLOSURE_LOCKED(f"{locktime} > {reached} ({unit})")
+        raise Code.FORFEIT_CLOSURE_LOCKED(
+            f"{locktime} > {reached} ({unit})",
+            locktime=locktime,
+            current_locktime=reached,
+            type="time" if by_time else "height",
+        )

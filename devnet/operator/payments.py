@@ -89,7 +89,7 @@ class Payments(Service):
         with refusing(Code.INVALID_VTXO_SCRIPT):
             context.check_script(spend.tree, context.settings.exit_delay, require_exit=False)
         check_unlocked(context, locktime)
-        return spend
+        return replace(spend, condition=None)  # As in arkd, a client must add it again to finalize.
 
     def _rebuild(self, theirs: Psbt, spends: Mapping[str, Spend]) -> Transfer:
         """The transactions as the operator would build them, which must be those it was sent."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from arknode.devnet.operator.context import Context
 from arknode.devnet.operator.errors import Code, Status, refusing
 from arknode.devnet.operator.fields import Fields
+from arknode.protocol.closure import Closure
+from arknode.protocol.condition import check_condition
 from arknode.protocol.intent import IntentKind, IntentMessage, verify_proof
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
@@ -49,6 +51,12 @@ class Proof:
             check_claim(self.psbt, index, coin.output)
         with refusing(Code.INVALID_INTENT_PROOF, "invalid intent proof"):
             verify_proof(self.psbt, self.message.encode(), context.keys.signers)
+            # arkd evaluates a condition on the message's input too, unless the leaf is a note.
+            first = self.psbt.inputs[0]
+            if first.leaves and first.leaf.keys:
+                condition = Closure.decode(first.leaf.script).condition
+                if condition is not None:
+                    check_condition(condition, first.condition or ())
 
 
 def check_claim(psbt: Psbt, index: int, real: TxOut) -> None:
