@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self, cast
 
+from arknode.actors.effects.environment import Signer
 from arknode.actors.flow import Flow
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import ExitResolver
@@ -79,13 +80,20 @@ class Node(
         fallback_esplora: Sequence[str] = (),
         on_warning: Callable[[str], object] | None = None,
         flows: Iterable[Flow] = (),
+        watch: str | None = None,
+        signer: Signer | None = None,
+        signer_url: str = "",
+        signer_token: str = "",
+        signer_ca: Directory = "",
+        signer_insecure: bool = False,
     ) -> Self:
         """Make a wallet, from new words or the given ones, and open it.
 
         `passphrase` encrypts the seed file; `bip39_passphrase` is part of the keys. With a
         `package` from `export_vtxos` the operator is not asked; pass it to `import_vtxos` next.
         `fallback_esplora` lists servers to fail over to. Each source is probed, and `on_warning`
-        hears of whatever one lacks that a wallet can do without.
+        hears of whatever one lacks that a wallet can do without. With `watch`, another
+        wallet's `descriptor()`, it holds no secret, and signs by `signer_url` or `signer` if at all.
         """
         path, actors, flows = Path(directory).expanduser(), tuple(actors), tuple(flows)
         # Before there is a wallet that a second try would run into.
@@ -97,13 +105,19 @@ class Node(
         cookie = os.path.abspath(os.path.expanduser(bitcoind_cookie)) if bitcoind_cookie else ""
         config = Config(operator, esplora, bitcoind, cookie, bitcoind_user, bitcoind_password)
         config = replace(
-            config, fallback_esplora_urls=url_list("fallback_esplora", fallback_esplora)
+            config,
+            fallback_esplora_urls=url_list("fallback_esplora", fallback_esplora),
+            signer_url=signer_url,
+            signer_token=signer_token,
+            signer_ca=os.path.abspath(os.path.expanduser(signer_ca)) if signer_ca else "",
+            signer_insecure=signer_insecure,
         )
+        if signer and watch is None:
+            raise InvalidInput("a signer is for a watch-only wallet: give `watch` too")
         passphrase = passphrase or os.environ.get("ARKNODE_PASSPHRASE")
         with contextlib.closing(outside.connect(config)) as world:
-            lacks = setup.create(
-                path, config, world, mnemonic, bip39_passphrase, passphrase, allow_mainnet, package
-            )
+            secrets = mnemonic, bip39_passphrase, passphrase
+            lacks = setup.create(path, config, world, *secrets, allow_mainnet, package, watch)
         for message in lacks:
             (on_warning or log.warning)(message)
         return cls.open(
@@ -115,6 +129,7 @@ class Node(
             handlers=handlers,
             exit_resolvers=exit_resolvers,
             flows=flows,
+            signer=signer,
         )
 
     @classmethod
@@ -131,16 +146,20 @@ class Node(
         flows: Iterable[Flow] = (),
         mirror: Directory | None = None,
         mirror_wait: bool | None = None,
+        signer: Signer | None = None,
     ) -> Self:
         """Run the wallet's node on background threads, and resume whatever was unfinished.
 
         With `automatic=False` it neither listens for payments nor refreshes unasked.
         `mirror` is a directory on another disk, in which a copy is kept current. With
         `mirror_wait`, no payment leaves before that has it. Both override the settings.
+        `signer` is a host's own, for a watch-only wallet.
         """
         path = Path(directory).expanduser()
         extensions = Extensions(tuple(actors), handlers or {}, exit_resolvers, tuple(flows))
-        node = cls(LocalLink(path, passphrase, automatic, policy, extensions, mirror, mirror_wait))
+        node = cls(
+            LocalLink(path, passphrase, automatic, policy, extensions, mirror, mirror_wait, signer)
+        )
         shutdown.close_at_exit(node)
         return node
 
@@ -181,6 +200,10 @@ class Node(
     def tokens(self) -> Tokens:
         """Who may call the HTTP API, and how much each may spend."""
         return Tokens(self)
+
+    def descriptor(self, passphrase: str | None = None) -> str:
+        """The public keys, for `create(watch=...)`. The seed file may need its passphrase."""
+        return setup.descriptor_of(self.directory, passphrase)
 
     def mnemonic(self, passphrase: str | None = None) -> str:
         """The words to write down. Read from the seed file, which may need its passphrase."""

@@ -49,6 +49,17 @@ def init(
         list[str] | None, _option("URL", "An Esplora server to fail over to; repeatable.")
     ] = None,
     restore: Annotated[bool, typer.Option("--restore", help="Read the words from stdin.")] = False,
+    watch: Annotated[
+        str | None, _option("DESCRIPTOR", "Make a wallet with no secret; see `descriptor`.")
+    ] = None,
+    signer: Annotated[str, _option("URL", "With --watch: its `signer serve`.")] = "",
+    signer_token_file: Annotated[
+        Path | None, _option("FILE", "Else $ARKNODE_SIGNER_TOKEN.")
+    ] = None,
+    signer_ca: Annotated[str, _option("FILE", "The certificate to trust the signer by.")] = "",
+    signer_insecure: Annotated[
+        bool, typer.Option("--signer-insecure", help="Reach it beyond loopback without TLS.")
+    ] = False,
     gap: Gap = None,
     delays: Delays = None,
     package: Annotated[
@@ -59,7 +70,7 @@ def init(
     ] = None,
     mainnet: Annotated[bool, typer.Option("--mainnet", help="Allow real bitcoin.")] = False,
 ) -> None:
-    """Create a wallet, or restore one from its words."""
+    """Create a wallet, restore one from its words, or watch one."""
     from arknode.home import setup
     from arknode.node import Node
     from arknode.protocol.package import MAX_PACKAGE_BYTES
@@ -68,10 +79,18 @@ def init(
         raise invocation.usage("give one chain source: --esplora URL or --bitcoind URL")
     if not bitcoind and (bitcoind_cookie or bitcoind_user or bitcoind_password_file):
         raise invocation.usage("the --bitcoind-* options need --bitcoind URL")
-    if (gap or delays) and not restore:
-        raise invocation.usage("--gap and --delay need --restore")
-    if package and not restore:
-        raise invocation.usage("--package needs --restore")
+    if watch is not None and (restore or bip39_passphrase_file):
+        raise invocation.usage("--watch takes no words, so no --restore or BIP39 passphrase")
+    if signer and watch is None:
+        raise invocation.usage("--signer needs --watch")
+    if not signer and (signer_token_file or signer_ca or signer_insecure):
+        raise invocation.usage("the --signer-* options need --signer URL")
+    token = secret.given(signer_token_file, "ARKNODE_SIGNER_TOKEN") if signer else None
+    searches = restore or watch is not None
+    if (gap or delays) and not searches:
+        raise invocation.usage("--gap and --delay need --restore or --watch")
+    if package and not searches:
+        raise invocation.usage("--package needs --restore or --watch")
     backup = files.read(package, MAX_PACKAGE_BYTES) if package else None
     directory = invocation.directory()
     setup.check_vacant(directory)
@@ -79,7 +98,10 @@ def init(
     password = secret.given(bitcoind_password_file, "ARKNODE_BITCOIND_PASSWORD")
     if bitcoind_user and not password:
         password = secret.ask("bitcoind password", "give --bitcoind-password-file")
-    passphrase = secret.new_passphrase()
+    passphrase = bip39_passphrase = None
+    if watch is None:
+        passphrase = secret.new_passphrase()
+        bip39_passphrase = secret.given(bip39_passphrase_file, "ARKNODE_BIP39_PASSPHRASE")
     warnings: list[str] = []
     node = Node.create(
         directory,
@@ -90,13 +112,18 @@ def init(
         bitcoind_user=bitcoind_user,
         bitcoind_password=password if bitcoind and password else "",
         mnemonic=words,
-        bip39_passphrase=secret.given(bip39_passphrase_file, "ARKNODE_BIP39_PASSPHRASE") or "",
+        bip39_passphrase=bip39_passphrase or "",
         passphrase=passphrase,
         allow_mainnet=mainnet,
         package=backup,
         automatic=False,
         fallback_esplora=fallback_esplora or (),
         on_warning=warnings.append,
+        watch=watch,
+        signer_url=signer,
+        signer_token=token or "",
+        signer_ca=signer_ca,
+        signer_insecure=signer_insecure,
     )
     for warning in warnings:
         output.warn(warning)
@@ -106,12 +133,13 @@ def init(
             "directory": str(directory),
             "encrypted": bool(passphrase),
             "warnings": warnings,
+            "watch_only": watch is not None,
         }
         if backup is not None:
             operations.report(node.import_vtxos(backup), data)
             return
-        if restore:
-            _restore(node, gap, delays, data)
+        if searches:
+            _restore(node, gap, delays, data, "Restored" if restore else "Watching")
             return
         words = node.mnemonic(passphrase)
     prefix = shlex.join(
@@ -163,6 +191,15 @@ def mnemonic() -> None:
 
 
 @app.command(rich_help_panel=WALLET)
+def descriptor() -> None:
+    """Show the public keys, which `init --watch` takes."""
+    from arknode.home import setup
+
+    text = setup.descriptor_of(invocation.directory(), secret.passphrase())
+    output.show({"descriptor": text}, text)
+
+
+@app.command(rich_help_panel=WALLET)
 def trust(key: Annotated[str, typer.Argument(metavar="KEY", help="In hex.")]) -> None:
     """Accept the operator's new signing key, once you have checked it."""
     with session.node() as node:
@@ -171,7 +208,11 @@ def trust(key: Annotated[str, typer.Argument(metavar="KEY", help="In hex.")]) ->
 
 
 def _restore(
-    node: Node, gap: int | None, delays: list[int] | None, data: dict[str, object]
+    node: Node,
+    gap: int | None,
+    delays: list[int] | None,
+    data: dict[str, object],
+    verb: str = "Restored",
 ) -> None:
     try:
         with output.progress("Searching for coins") as update:
@@ -186,7 +227,7 @@ def _restore(
     balance = node.balance()
     output.show(
         {**data, "balance": balance.as_json(), "scan": scan.as_json()},
-        f"Restored the {node.network} wallet in {node.directory}: {output.sats(balance.total)}.",
+        f"{verb} the {node.network} wallet in {node.directory}: {output.sats(balance.total)}.",
         [] if scan.used or balance.total else [_NOTHING_FOUND],
     )
 
