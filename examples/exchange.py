@@ -16,7 +16,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from arknode import ArknodeError, Event, InvalidInput, Node, NotFound, Operation, Policy, Refused
+from arknode import ArknodeError, Event, InvalidInput, Node, NotFound, Operation, Policy
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (id TEXT PRIMARY KEY, customer TEXT, amount INTEGER);
@@ -29,6 +29,7 @@ INSERT OR IGNORE INTO progress VALUES (1, 0);
 """
 CUSTOMER = "customer "
 NEVER_PAYABLE = ("dust", "amount_too_low", "amount_too_high", "fee_too_high")
+RETRY_SECONDS = 3
 POLICY = Policy(settle_above=1, auto_board=True)
 """Each deposit goes into the next batch, so that it is soon settled and can pay withdrawals."""
 
@@ -37,6 +38,7 @@ class Exchange:
     def __init__(self, wallet: Path) -> None:
         self.wallet, self.db = wallet, sqlite3.connect(wallet / "exchange.sqlite", timeout=60)
         self.db.executescript(SCHEMA)
+        self.retry_at: dict[str, float] = {}
 
     def balances(self) -> dict[str, int]:
         return dict(self.db.execute("SELECT customer, sum(amount) FROM entries GROUP BY customer"))
@@ -64,7 +66,8 @@ class Exchange:
                 if events.cursor != cursor:
                     self.db.execute("UPDATE progress SET cursor = ?", (events.cursor,))
             for row in self.db.execute("SELECT * FROM withdrawals WHERE state = 'owed'").fetchall():
-                self.pay_out(node, *row[:4])
+                if time.monotonic() >= self.retry_at.get(row[0], 0):
+                    self.pay_out(node, *row[:4])
             self.write_statements(node)
             time.sleep(0.2)
 
@@ -81,8 +84,10 @@ class Exchange:
         try:
             state = str(payment(node, f"withdrawal {id}", destination, amount).status)
         except ArknodeError as error:
-            is_final = isinstance(error, InvalidInput) or error.code in NEVER_PAYABLE
-            state = "failed" if isinstance(error, Refused) and is_final else "pending"
+            if not (isinstance(error, InvalidInput) or error.code in NEVER_PAYABLE):
+                self.retry_at[id] = time.monotonic() + RETRY_SECONDS
+                return
+            state = "failed"
         if state != "pending":
             with self.db:
                 self.db.execute("UPDATE withdrawals SET state = ? WHERE id = ?", (state, id))

@@ -56,7 +56,8 @@ def _store(turn: Turn, old: Invoice | None, new: Invoice, news: tuple[Announce, 
         BY_STATUS.put(turn.txn, status_key(new), new.id)
     sums, asked = tally(new), new.request
     for each in news:
-        event = Event(0, f"invoice_{each.change}", 0, each.operation, sums.paid, asked.label)
+        amount = sums.paid if each.amount is None else each.amount
+        event = Event(0, f"invoice_{each.change}", 0, each.operation, amount, asked.label)
         event = replace(event, key=asked.key, address=new.address, invoice=new.id)
         ledger.emit(turn, replace(event, paid_at=sums.paid_at or 0))
     return new

@@ -43,6 +43,8 @@ class Announce:
 
     change: str
     operation: str = ""
+    amount: int | None = None
+    """A refund's. Any other event has what is paid so far."""
 
 
 def _phase_of(invoice: Invoice) -> object:
@@ -118,14 +120,15 @@ def _set_metadata(invoice: Invoice, message: SetMetadata, refunded: int) -> Next
 @MACHINE.on(_ANY, Refund)
 def _refund(invoice: Invoice, refund: Refund, refunded: int) -> Next:
     check_refund(invoice, refund.amount, refunded)
-    started = Announce("refunding", refund.operation)
+    started = Announce("refunding", refund.operation, -refund.amount)
     return Step(replace(invoice, refunds=(*invoice.refunds, refund)), (started,))
 
 
 @MACHINE.on(_ANY, OperationEnded)
 def _refund_ended(invoice: Invoice, ended: OperationEnded, refunded: int) -> Next:
     change = "refunded" if ended.status is Status.SUCCESSFUL else "refund_failed"
-    return Step(invoice, (Announce(change, ended.id),))
+    amount = sum(each.amount for each in invoice.refunds if each.operation == ended.id)
+    return Step(invoice, (Announce(change, ended.id, -amount),))
 
 
 def check_refund(invoice: Invoice, amount: int, refunded: int) -> None:

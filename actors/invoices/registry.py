@@ -48,6 +48,10 @@ class Registry(PolicyActor):
     rank = Rank.REGISTRY
     singleton = True
 
+    @classmethod
+    def label(cls, state: Record | None) -> str:
+        return "Idle" if state in (None, Expiring()) else "Looking"
+
     def receive(self, turn: Turn, message: Record) -> Record | None:
         state = turn.state_as(Expiring) or Expiring()
         match message:

@@ -18,7 +18,7 @@ from arknode.api.invoice_views import Invoice
 from arknode.api.operation import Operation
 from arknode.api.routing import Routing
 from arknode.messages.codec import Record
-from arknode.messages.errors import InvalidInput, NotFound
+from arknode.messages.errors import InvalidInput
 from arknode.messages.invoices import (
     INVOICES,
     CancelInvoice,
@@ -109,8 +109,6 @@ class Invoices(InvoiceReader):
         return self._wallet._pay(to, 1 if whole else amount, key, label, max_fee, dry_run, send)
 
     def _actor(self, id: str) -> str:
-        if id is None:
-            raise NotFound("no invoice has the id None")
         return invoice_address(self.get(id).id)
 
     def _ask(self, to: str, message: Record) -> Invoice:

@@ -201,6 +201,7 @@ def test_refunds_never_exceed_what_was_paid(world, payer, bob):
     assert paid_onchain(world, outside_address()) == 4_000
     with pytest.raises(Refused, match="nothing can be refunded"):
         refund(id, back, key="again")
+    assert [e.amount for e in bob.events() if e.kind == "invoice_refunded"] == [-6_000, -4_000]
     after = bob.invoices.get(id)
     assert (after.status, after.refunded, after.refundable) == ("paid", 10_000, 0)
     assert [(it.key, it.amount) for it in after.refunds] == [
@@ -240,7 +241,7 @@ def test_a_refund_is_paid_once_wherever_the_node_is_killed(world, payer):
 def test_on_chain_addresses_stay_within_a_default_restore(world, payer, bob):
     invoices = [bob.invoices.create(1_000) for _ in range(60)]
     offering = [it for it in invoices if it.onchain_address]
-    assert offering == invoices[:49] or offering == invoices[:50]
+    assert offering == invoices[:49]
     assert bob.restore_gap() is None and invoices[-1].uri.startswith("bitcoin:?")
     payer.pay(invoices[-1].uri).result()
     bob.invoices.wait(invoices[-1].id, 60)
