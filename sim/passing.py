@@ -15,6 +15,7 @@ _MARGIN = 2 * BLOCK
 def live_through(run: Run, seconds: float) -> None:
     """Leap to when a coin falls due, and on to when it turns critical; then go block by block."""
     world, end = run.world, run.world.now + seconds
+    world.run(1)  # No leap falls between a commit and what follows it at once.
     promise.look(run)
     while (left := end - world.now) > 0:
         leap = min(left, _quiet_for(run))
