@@ -6,8 +6,9 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any, Self
@@ -71,6 +72,7 @@ class HttpTransport:
 
     `timeout` bounds a whole request. `idle_timeout` bounds a stream's silence, also before its
     headers, which arkd holds back until the first event; its heartbeat comes once a minute.
+    With an `address`, it connects there whatever the URL's host resolves to.
     """
 
     def __init__(
@@ -81,6 +83,7 @@ class HttpTransport:
         connect_timeout: float = 10.0,
         idle_timeout: float = 150.0,
         max_frame: int = MAX_FRAME,
+        address: str | None = None,
         ca_file: str = "",
     ) -> None:
         self._base = BaseUrl.parse(base_url)
@@ -91,8 +94,12 @@ class HttpTransport:
         self._headers = {"user-agent": "arknode", "accept-encoding": "identity"}
         if self._base.authorization:
             self._headers["authorization"] = self._base.authorization
-        self._proxy = self._base.proxy()
-        self._tls = _tls_context(self._base, ca_file)
+        self._tls, self._route = _tls_context(self._base, ca_file), self._base
+        if address is not None:
+            self._route = replace(self._base, origin=self._base.origin.copy_with(host=address))
+            self._headers["host"] = self._base.origin.netloc.decode()
+            _expect_name(self._tls, self._base.origin.raw_host.decode())
+        self._proxy = None if self._route.is_loopback else self._base.proxy()
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._deadlines: dict[_Line, float] = {}
@@ -195,7 +202,7 @@ class HttpTransport:
         try:
             outgoing = httpx.Request(
                 request.method,
-                self._base.join(request),
+                self._route.join(request),
                 headers={**self._headers, **request.headers},
                 content=request.body or None,
                 extensions={"timeout": timeouts, "trace": line.trace},
@@ -260,6 +267,16 @@ def _tls_context(base: BaseUrl, ca_file: str) -> ssl.SSLContext:
         ) from None
 
 
+def _expect_name(tls: ssl.SSLContext, name: str) -> None:
+    """httpx can be told the name too, but forgets it in a tunnel through a proxy."""
+
+    def naming(wrap: Callable[..., object]) -> Callable[..., object]:
+        return lambda *args, **named: wrap(*args, **named | {"server_hostname": name})
+
+    for method in ("wrap_socket", "wrap_bio"):
+        setattr(tls, method, naming(getattr(tls, method)))
+
+
 def _is_stream(response: httpx.Response) -> bool:
     kind: str = response.headers.get("content-type", "").lower()
     return response.status_code == 200 and kind.startswith("text/event-stream")
@@ -272,7 +289,8 @@ def _read(response: httpx.Response, limit: int) -> Reply:
         if len(body) > limit:
             raise TransportError(f"the reply is longer than {limit} bytes")
     headers = response.headers
-    return Reply(response.status_code, bytes(body), _retry_after(headers), _date(headers, "date"))
+    told = _retry_after(headers), _date(headers, "date"), headers.get("location")
+    return Reply(response.status_code, bytes(body), *told)
 
 
 def _date(headers: httpx.Headers, name: str) -> float | None:

@@ -39,6 +39,8 @@ class Reply:
     retry_after: float | None = None
     date: float | None = field(default=None, compare=False)
     """The server's time, if it gave it."""
+    location: str | None = None
+    """Where a redirect points. No transport follows it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,11 @@ import ipaddress
 import re
 import urllib.request
 from dataclasses import dataclass, field
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 import httpx
 
-from arknode.adapters.transport import Request
+from arknode.adapters.transport import MAX_REPLY, Request
 from arknode.messages.errors import InvalidInput
 
 _HOST = re.compile(rb"[A-Za-z0-9._:-]+")
@@ -79,3 +79,10 @@ class BaseUrl:
         proxies = urllib.request.getproxies()
         proxy = proxies.get(self.origin.scheme) or proxies.get("all")
         return proxy and (proxy if "://" in proxy else f"http://{proxy}")
+
+
+def split_url(url: str, limit: int = MAX_REPLY) -> tuple[str, Request]:
+    """A whole URL as a base, which `BaseUrl.parse` has yet to check, and the GET of the rest."""
+    base, _, query = url.strip().partition("#")[0].partition("?")
+    pairs = tuple(parse_qsl(query, keep_blank_values=True))
+    return base, Request("GET", "/" if base.endswith("/") else "", pairs, limit=limit)

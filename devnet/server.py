@@ -11,13 +11,14 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import Any, TypeVar
 
 import uvicorn
-from starlette import requests, responses
+from starlette import requests, responses, websockets
 from starlette.types import Receive, Scope, Send
 
 from arknode.devnet.clock import Clock
@@ -26,6 +27,7 @@ from arknode.devnet.errors import DevnetError
 from arknode.devnet.network import Devnet
 from arknode.devnet.operator import Settings
 from arknode.devnet.wire import Request, Response, Stream
+from arknode.protocol import nostr
 
 T = TypeVar("T")
 
@@ -44,6 +46,8 @@ class Server:
         self.url = f"http://{HOST}:{port}"
         self.esplora_url = f"{self.url}/esplora"
         self._devnet, devnet.url = devnet, self.url
+        # The relay needs the lightning extra. Without it, cards name HTTP alone.
+        devnet.relay = f"ws://{HOST}:{port}/relay" if nostr.available() else None
         self._lock = threading.RLock()
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
@@ -99,6 +103,9 @@ class Server:
         return max(0.0, deadline - clock.now())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            await self._relay(websockets.WebSocket(scope, receive, send))
+            return
         try:
             answer = await self._answer(requests.Request(scope, receive))
         except requests.ClientDisconnect:
@@ -112,6 +119,17 @@ class Server:
             await reply(scope, receive, send)
         finally:
             self._tick()
+
+    async def _relay(self, peer: websockets.WebSocket) -> None:
+        from arknode.devnet.lightning.relay import Connection
+
+        connection = Connection()
+        with suppress(websockets.WebSocketDisconnect, DevnetError, KeyError):  # A binary frame.
+            await peer.accept()
+            while True:
+                text = await peer.receive_text()
+                for reply in self.call(partial(connection.receive, text)):
+                    await peer.send_json(reply)
 
     async def _answer(self, incoming: requests.Request) -> Response | Stream:
         body = bytearray()
@@ -175,7 +193,8 @@ class _Uvicorn(uvicorn.Server):
             server,
             interface="asgi3",
             lifespan="off",
-            ws="none",
+            ws="websockets-sansio" if server._devnet.relay else "none",
+            ws_max_size=MAX_BODY,
             log_config=None,
             log_level="error",
             access_log=False,

@@ -9,9 +9,10 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
+from weakref import WeakSet
 
 from arknode.actors.ports import Port
-from arknode.adapters.transport import Transport, TransportError
+from arknode.adapters.transport import Transport
 from arknode.messages.errors import Refused
 
 Connect = Callable[[str], Transport]
@@ -37,11 +38,12 @@ class Services:
     def __init__(self, connect: Connect, *, simulated: bool = False) -> None:
         self.simulated = simulated
         """If so, a client reaches the world through `transport` alone, and opens no socket."""
-        self._connect = connect
+        self.connect = connect
         self._clients: dict[object, object] = {}
         self._transports: dict[str, Transport] = {}
+        self._open: WeakSet[Transport] = WeakSet()
         self._lock = threading.RLock()
-        self._closed = False
+        self.closed = False
 
     def __call__(self, port: Callable[..., Port]) -> Port:
         with self._lock:
@@ -54,14 +56,20 @@ class Services:
     def transport(self, url: str) -> Transport:
         """One for each base URL, kept until the node stops."""
         with self._lock:
-            if self._closed:
-                raise TransportError("the connection was closed on our side")
             if url not in self._transports:
-                self._transports[url] = self._connect(url)
+                self._transports[url] = self.adopt(self.connect(url))
             return self._transports[url]
+
+    def adopt(self, transport: Transport) -> Transport:
+        """Have a client's own transport closed when the node stops."""
+        with self._lock:
+            self._open.add(transport)
+            if self.closed:
+                transport.close()
+            return transport
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
-            for transport in self._transports.values():
+            self.closed = True
+            for transport in self._open:
                 transport.close()

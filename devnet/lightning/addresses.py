@@ -22,7 +22,7 @@ class Addresses:
     issued: int = 0
 
     def offer(self, request: Request, name: str) -> Response:
-        host = request.headers.get("host", "127.0.0.1")
+        host = request.headers.get("host", "payee.example")  # Simulated requests name none.
         scheme = "http" if host.partition(":")[0] in ("127.0.0.1", "localhost") else "https"
         return Response.json(
             {

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from arknode.protocol import bolt11, intent, rfq, schnorr, vhtlc
+from arknode.protocol import bolt11, intent, nostr, rfq, schnorr, vhtlc
 from arknode.protocol.address import ArkAddress
 from arknode.protocol.delay import Delay
 from arknode.protocol.encoding import sha256
@@ -19,7 +19,7 @@ from arknode.protocol.solver_card import Card, Market, card_digest
 from arknode.protocol.vhtlc import Contract, Path
 from tests.conformance import sdk
 from tests.conformance.vectors import each, load, unhex
-from tests.protocol.spending import consensus_accepts
+from tests.protocol.spending import consensus_accepts, refusal
 
 BOLT11, CONTRACTS, SPENDS = "swaps/bolt11.json", "swaps/vhtlc.json", "swaps/spends.json"
 PREIMAGES, NOSTR = "swaps/preimages.json", "swaps/nostr.json"
@@ -179,3 +179,14 @@ def test_the_card_and_the_messages_are_read():
     assert rfq.read_reply(refusal).to_json() == refusal
     expired = rfq.Status(status["rfq_id"], "expired", 1_800_000_000, None, "invoice expired")
     assert rfq.read_reply(status) == expired
+
+
+def test_events_of_nostr_tools_are_opened_and_a_changed_one_is_not():
+    pytest.importorskip("nostr_sdk")
+    for case in each(NOSTR, "events"):
+        secret, event = sdk.key(NOSTR, case["to"], "secret"), case["event"]
+        opened = nostr.unseal(secret, json.dumps(event))
+        assert opened == (sdk.key(NOSTR, case["from"]), case["plaintext"])
+        for change in ({"created_at": 1}, {"sig": "11" * 64}, {"id": None}):
+            assert refusal(nostr.unseal, secret, json.dumps(event | change)) == "bad_signature"
+        assert refusal(nostr.unseal, SPECIFICATION_SECRET, json.dumps(event)) == "bad_signature"
