@@ -28,7 +28,7 @@ def test_nothing_private_survives(world, bob):
     node.sync()
     node.board().wait()
     world.chain.auto_mine = True
-    stuck_payment(world, node, bob, label="rent for grandma", key="invoice-x")
+    stuck_payment(world, node, bob, label="rent for grandma", key="docket-x")
     plain, redacted = every_form(node), every_form(node, redact=True)
     private = [
         *("Mustermann", "grandma", "21000", "21,000", "123456", "123,456", "50000"),
@@ -40,7 +40,7 @@ def test_nothing_private_survives(world, bob):
     for word in private:
         assert word in plain
         assert not re.search(rf"(?<![\w@.]){re.escape(word)}", redacted), word
-    assert re.findall("[0-9a-f]{12}|t?ark1|bcrt1|invoice", redacted) == []
+    assert re.findall("[0-9a-f]{12}|t?ark1|bcrt1|docket", redacted) == []
     assert "operator_unreachable" in redacted and "ValueError" in redacted
 
 
