@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from arknode.cli import invocation, output
+from arknode.cli import devnet_lightning, invocation, output
+from arknode.cli.devnet_client import PORT, URL, Url, post
 from arknode.cli.options import DEVELOP
-from arknode.messages.errors import ArknodeError, Refused, Unreachable
+from arknode.messages.errors import ArknodeError, Refused
 
 if TYPE_CHECKING:
     from arknode.devnet.server import Server
 
-PORT = 7070
 DIRECTORY = "~/.arknode-devnet"
 
 app, commands = typer.Typer(), typer.Typer()
@@ -26,11 +25,7 @@ app.add_typer(
     commands, name="devnet", help="Serve and steer a private test network.", rich_help_panel=DEVELOP
 )
 
-Url = Annotated[
-    str, typer.Option("--url", envvar="ARKNODE_DEVNET_URL", metavar="URL", help="The devnet.")
-]
-_URL = f"http://127.0.0.1:{PORT}"
-_MINING_SECONDS = 600
+commands.add_typer(devnet_lightning.commands, name="lightning", help="Play the rest of Lightning.")
 
 
 class ClockMode(enum.StrEnum):
@@ -131,6 +126,7 @@ def serve(
 
     def announce(server: Server) -> None:
         urls = {"operator": server.url, "esplora": server.esplora_url}
+        urls["solver"] = f"{server.url}/solver"
         output.show(
             {"url": server.url, **urls, "directory": str(directory)},
             output.fields({**urls, "state": directory}),
@@ -156,7 +152,7 @@ def serve(
 def fund(
     address: Annotated[str, typer.Argument(metavar="ADDRESS", help="An on-chain address.")],
     amount: Annotated[str, typer.Argument(metavar="SATS")],
-    url: Url = _URL,
+    url: Url = URL,
 ) -> None:
     """Pay an address from the faucet."""
     from arknode.api import inputs
@@ -165,30 +161,30 @@ def fund(
         advice = "fund `arknode address --boarding`, then run `arknode board`"
         raise Refused(f"the faucet pays on chain: {advice}", "invalid_address")
     sats = inputs.sats(amount.strip())
-    reply = _post(url, "fund", {"address": address, "sats": sats})
+    reply = post(url, "fund", {"address": address, "sats": sats})
     output.show(reply, f"Paid {output.sats(sats)} in {reply.get('txid')}:{reply.get('vout')}")
 
 
 @commands.command()
-def mine(blocks: Annotated[int, typer.Argument(metavar="N")] = 1, url: Url = _URL) -> None:
+def mine(blocks: Annotated[int, typer.Argument(metavar="N")] = 1, url: Url = URL) -> None:
     """Mine blocks."""
-    reply = _post(url, "mine", {"blocks": blocks})
+    reply = post(url, "mine", {"blocks": blocks})
     output.show(reply, f"The chain is at height {reply.get('height')}.")
 
 
 @commands.command()
-def advance(seconds: Annotated[float, typer.Argument(metavar="SECONDS")], url: Url = _URL) -> None:
+def advance(seconds: Annotated[float, typer.Argument(metavar="SECONDS")], url: Url = URL) -> None:
     """Move the clock forward, and the chain with it."""
-    reply = _post(url, "advance", {"seconds": seconds})
+    reply = post(url, "advance", {"seconds": seconds})
     output.show(reply, f"It is {output.when(reply.get('now'))}, at height {reply.get('height')}.")
 
 
 @commands.command()
 def operator(
-    action: Annotated[Switch, typer.Argument(metavar="start|stop")], url: Url = _URL
+    action: Annotated[Switch, typer.Argument(metavar="start|stop")], url: Url = URL
 ) -> None:
     """Stop the operator, or start it again. The chain goes on."""
-    reply = _post(url, "operator", {"running": action is Switch.START})
+    reply = post(url, "operator", {"running": action is Switch.START})
     output.show(reply, f"The operator is {'running' if reply.get('running') else 'stopped'}.")
 
 
@@ -211,25 +207,3 @@ def needing_devnet() -> Iterator[None]:
 def _program(fee: str) -> str:
     """CEL fees are floating point, so a plain number of sats needs its decimal point."""
     return f"{fee}.0" if fee.isdecimal() else fee
-
-
-def _post(url: str, route: str, body: dict[str, object]) -> dict[str, Any]:
-    from arknode.adapters.http import HttpTransport, Request, TransportError
-
-    data = json.dumps(body).encode()
-    request = Request("POST", f"/devnet/{route}", body=data, from_root=True)
-    with contextlib.closing(HttpTransport(url, timeout=_MINING_SECONDS)) as transport:
-        try:
-            reply = transport.request(request)
-        except TransportError as error:
-            advice = "start one with `arknode devnet serve`, or give its --url"
-            raise Unreachable(f"no devnet answers ({error}): {advice}") from None
-    try:
-        answer = json.loads(reply.body)
-    except ValueError:
-        answer = None
-    if not isinstance(answer, dict) or reply.status not in (200, 400):
-        raise Refused(f"that server is no devnet: it answered HTTP {reply.status}", "not_devnet")
-    if reply.status != 200:
-        raise Refused(str(answer.get("message")), "devnet_refused")
-    return answer

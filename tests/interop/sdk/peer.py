@@ -11,6 +11,7 @@ from embit import bip39
 from tests.interop.stack.process import Process, wait_until
 
 FOLDER = Path(__file__).parent
+PACKAGES = ("@arkade-os/sdk", "nostr-tools")
 REPLY_SECONDS = 120
 
 
@@ -21,7 +22,7 @@ class SdkError(Exception):
 def why_unavailable():
     if not shutil.which("node"):
         return "the official SDK needs Node, which is not on the PATH"
-    if not (FOLDER / "node_modules" / "@arkade-os" / "sdk").is_dir():
+    if not all((FOLDER / "node_modules" / name).is_dir() for name in PACKAGES):
         return "the official SDK is not installed: run `npm install` in tests/interop/sdk"
     return None
 
@@ -29,9 +30,9 @@ def why_unavailable():
 class SdkWallet:
     """Calls block. To share a batch, call each wallet from a thread of its own."""
 
-    def __init__(self, name, folder, mnemonic=None):
+    def __init__(self, name, folder, mnemonic=None, program=(FOLDER / "peer.mjs",)):
         self.mnemonic = mnemonic or bip39.mnemonic_from_bytes(os.urandom(16))
-        self._process = Process(name, ["node", FOLDER / "peer.mjs"], folder, piped=True)
+        self._process = Process(name, ["node", *program], folder, piped=True)
 
     def connect(self, network):
         urls = {"operatorUrl": network.operator_url, "esploraUrl": network.esplora_url}
