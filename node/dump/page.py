@@ -6,6 +6,7 @@ import json
 import re
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib import resources
 
 from arknode.actors.machine import Diagram
@@ -31,37 +32,47 @@ def render(
     dump: Dump, traces: Sequence[OperationTrace], diagrams: Sequence[Diagram] = MACHINES
 ) -> str:
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
-    taken = "" if dump.redacted else time.strftime(" · %Y-%m-%d %H:%M UTC", time.gmtime(dump.at))
     more = "Only the first actors are listed; `--limit` and the filters show others."
-    machines = tag("div.machines", (_machine(diagram, dump) for diagram in diagrams))
     body = tag(
         "body",
-        tag(
-            "header",
-            tag("h1", "arknode dump"),
-            tag(f"p.status.{'running' * dump.running}", text.headline(dump) + taken),
-        ),
-        _section("why", text.question(dump), _findings(dump)),
-        _money(dump) if dump.wallet else None,
-        _section(
-            "actors",
-            "Actors",
-            tag("ul.tree", _branch(text.tree(dump), dump)),
-            tag("p.muted", _prose(more)) if dump.next else None,
-        ),
-        _section("machines", "State machines", machines) if diagrams else None,
-        _section("traces", "Traces", [_trace(t) for t in traces] or tag("p.muted", "None yet.")),
+        tag("header", tag("h1", "arknode dump"), status(dump)),
+        overview(dump),
+        workings(dump, diagrams, tag("p.muted", _prose(more))),
+        section("traces", "Traces", [traced(t) for t in traces] or tag("p.muted", "None yet.")),
     )
     return f"{_HEAD}<style>{style}</style></head>{body.source}</html>\n"
 
 
-def _section(id: str, title: str, *children: Child) -> Markup:
+def status(dump: Dump) -> Markup:
+    taken = "" if dump.redacted else time.strftime(" · %Y-%m-%d %H:%M UTC", time.gmtime(dump.at))
+    return tag(f"p.status.{'running' * dump.running}", text.headline(dump) + taken)
+
+
+def overview(dump: Dump) -> Iterator[Markup]:
+    yield section("why", text.question(dump), _findings(dump))
+    if dump.wallet:
+        yield _money(dump)
+
+
+def workings(
+    dump: Dump, diagrams: Sequence[Diagram], more: Markup, narrowed: bool = False
+) -> Iterator[Markup]:
+    """`more` is shown if there is another page. `narrowed` leaves out kinds with none listed."""
+    root = text.tree(dump)
+    tree = tag("ul.tree", _branch(_listed_only(root) if narrowed else root, dump))
+    yield section("actors", "Actors", tree, more if dump.next else None)
+    if diagrams:
+        machines = tag("div.machines", (_machine(diagram, dump) for diagram in diagrams))
+        yield section("machines", "State machines", machines)
+
+
+def section(id: str, title: str, *children: Child) -> Markup:
     return tag("section", tag("h2", title), *children, id=id)
 
 
 def _money(dump: Dump) -> Markup:
-    balance = _section("balance", "Balance", _balance(dump))
-    return tag("div.pair", balance, _section("expiries", "Expiries", _timeline(dump)))
+    balance = section("balance", "Balance", _balance(dump))
+    return tag("div.pair", balance, section("expiries", "Expiries", _timeline(dump)))
 
 
 def _prose(sentence: str) -> list[Markup | str]:
@@ -123,6 +134,11 @@ def _bar(entry: Expiry, now: float, reach: float) -> Markup:
     return tag("div.expiry", label, tag("div.track", stretches))
 
 
+def _listed_only(branch: text.Branch) -> text.Branch:
+    kept = [each for each in map(_listed_only, branch.children) if each.actor or each.children]
+    return replace(branch, children=kept)
+
+
 def _branch(branch: text.Branch, dump: Dump) -> Markup:
     actor = branch.actor
     line = (tag("code", branch.name), " ", tag("span.summary", branch.summary))
@@ -155,7 +171,7 @@ def _machine(machine: Diagram, dump: Dump) -> Markup:
     return tag("figure", tag("figcaption", machine.title), draw(machine, counts), legend)
 
 
-def _trace(trace: OperationTrace) -> Markup:
+def traced(trace: OperationTrace, opened: bool = False) -> Markup:
     status = trace.operation.status if trace.operation else ""
     steps = (_step(step, trace) for step in sequence.story(trace))
     return tag(
@@ -163,7 +179,7 @@ def _trace(trace: OperationTrace) -> Markup:
         tag("summary", sequence.title(trace)),
         None if trace.complete else tag("p.muted", sequence.SHORTENED),
         tag("ol", steps),
-        open="open" * (status == "pending"),
+        open="open" * (opened or status == "pending"),
     )
 
 

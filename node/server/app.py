@@ -17,7 +17,7 @@ from arknode.messages.errors import InvalidInput, NotFound
 from arknode.messages.plain import Json
 from arknode.node import Node
 from arknode.protocol.text import shown
-from arknode.server import calls, events
+from arknode.server import calls, events, live_dump
 from arknode.server.gate import Gate, refusal
 from arknode.web.limits import Limits
 from arknode.web.route import PREFIX
@@ -42,7 +42,7 @@ def openapi_document() -> Json:
 
 @functools.cache
 def _routers(described: bool) -> tuple[APIRouter, ...]:
-    return calls.router(described), events.router(described)
+    return calls.router(described), events.router(described), live_dump.router
 
 
 def _app(described: bool) -> FastAPI:
