@@ -72,7 +72,7 @@ def _operation(movement: Movement, dump: Dump) -> Markup:
         tag(
             f"a.{movement.status}",
             tag("b", movement.kind.replace("_", " ")),
-            tag("span.amount", sats(movement.amount)),
+            tag("span.amount", "-" * (movement.amount < 0) + sats(abs(movement.amount))),
             tag("span.outcome", movement.status.value),
             tag("span.muted", when(movement.created_at, dump.at)),
             tag("span.label", movement.label),
