@@ -106,6 +106,6 @@ def _sign(user: User, psbt: Psbt) -> Operation:
     process = user.node.process
     with process.store.read() as view:
         keys = {out.script[2:]: SCRIPTS.need(view, out.script.hex()).lock.key for out in psbt.spent}
-    signatures = process.env.signer.sign(psbt, keys)
+    signatures = user.signer.sign(psbt, keys)
     signed = psbt.with_signatures(zip(psbt.sign_requests(keys), signatures, strict=True))
     return user.node.submit_psbt(signed.to_base64())

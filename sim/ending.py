@@ -24,6 +24,8 @@ def heal(run: Run) -> None:
     world = run.world
     for user in run.users:
         user.weather.clear()
+        if user.cold:
+            user.cold.stormy = False
         user.node.process.crash_after(None)
         user.node.process.dispatcher.batch_size = user.node.process.batch_size
     world.keep_appointments(math.inf)

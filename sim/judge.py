@@ -34,8 +34,15 @@ def judge_settled(run: Run) -> None:
         plays.judge(run)
 
 
+def _judge_signers(run: Run) -> None:
+    for user in run.users:
+        for refusal in user.cold.refusals if user.cold else ():
+            raise Violation("signer", f"it refused the honest node of {user.name}: {refusal}")
+
+
 def judge_always(run: Run) -> None:
     """What holds however the run ended."""
+    _judge_signers(run)
     for order in run.orders:
         _check_paid_once(run, order)
     for user in run.users:

@@ -74,7 +74,8 @@ def restore(run: Run, user: User, rng: random.Random) -> object:
 def replace_disk(run: Run, user: User, ruin: Callable[[], bool] = lambda: True) -> object:
     """From the mirror, else the last backup, else the words. `ruin` may yet spare the disk."""
     lost, name = user.node, user.backup or f"{user.name}-new"
-    words, scripts = lost.mnemonic(), {purpose: user.scripts(purpose) for purpose in Purpose}
+    words = None if user.cold else lost.mnemonic()
+    scripts = {purpose: user.scripts(purpose) for purpose in Purpose}
     coins, options = [Outpoint(coin.outpoint) for coin in lost.vtxos()], dict[str, Any]()
     if mirror := lost.process.mirror:
         name, options = f"{user.name}-new", {"mirror": mirror.path, "mirror_wait": mirror.waits}
@@ -86,7 +87,7 @@ def replace_disk(run: Run, user: User, ruin: Callable[[], bool] = lambda: True) 
     try:
         if mirror:
             Node.restore_mirror(mirror.path, run.world.directory / name)
-        found = run.wallet(name, mnemonic=words, **options)
+        found = run.wallet(name, user.cold, mnemonic=words, **options)
     except ArknodeError:
         wake(user)
         raise

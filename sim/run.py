@@ -12,20 +12,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec
 
+from arknode.actors.effects.environment import Signer
 from arknode.actors.flow import Flow
 from arknode.actors.policy import Policy
 from arknode.actors.scripts import scripts_for
+from arknode.adapters.keyfile import Seed
+from arknode.adapters.signer import SeedSigner
 from arknode.api.operation import Operation
 from arknode.audit import audit
 from arknode.devnet.chain import Reorg
 from arknode.devnet.operator import Settings
 from arknode.devnet.profile import Profile
 from arknode.engine.wiring import Extensions
+from arknode.home import setup
 from arknode.messages.codec import Record, encode
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import ActorFailed, ArknodeError
+from arknode.messages.operator import Terms
 from arknode.protocol.fees import FeePrograms
+from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
+from arknode.sim.cold_hosts import ColdHost
 from arknode.sim.coverage import Transition, observe
 from arknode.sim.schedule import Schedule
 from arknode.sim.secrets import Secrets
@@ -33,6 +40,7 @@ from arknode.sim.storm import StormyWorld, Weather
 from arknode.sim.violation import Violation
 from arknode.sim.wallet import SimNode
 from arknode.sim.wiretap import Wiretap
+from arknode.storage.wallet import TERMS
 
 P = ParamSpec("P")
 
@@ -72,6 +80,8 @@ class User:
     node: SimNode
     weather: Weather
     secrets: Secrets
+    seed: Seed
+    cold: ColdHost | None = None
     package: bytes = b""
     """The last export of their VTXOs."""
     backup: str = ""
@@ -86,6 +96,17 @@ class User:
     """Those of the disk that they lost."""
     paper_coins: dict[Outpoint, int] = field(default_factory=dict)
     """Under keys that they tried to import."""
+
+    @property
+    def signer(self) -> Signer:
+        """The user's own hands on the seed, wherever it is kept."""
+        if self.cold:
+            return SeedSigner(self.seed, Network.REGTEST, bytes)
+        return self.node.process.env.signer
+
+    def terms(self) -> Terms:
+        with self.node.process.store.read() as view:
+            return TERMS.need(view)
 
     def scripts(self, *purposes: Purpose) -> list[bytes]:
         with self.node.process.store.read() as view:
@@ -212,6 +233,7 @@ class Run:
         self.users: list[User] = []
         self.wiretap = Wiretap(self.world, self.digest.update, self.verified)
         self._wallets, self._seed = schedule.wallets, schedule.seed
+        self._signers = schedule.signers
         self.world.chain.on_reorg(self._reorged)
 
     def populate(self) -> None:
@@ -219,10 +241,15 @@ class Run:
             name = f"wallet-{number}"
             batch_size = self.rng.choices((1, 4, 256), (1, 1, 22))[0]
             mirror, waits = self._mirror(number)
-            node = self.wallet(name, batch_size=batch_size, mirror=mirror, mirror_wait=waits)
+            is_hot = self._signers and number % 2 == 0
+            cold = ColdHost(self.world, name, self._seed, self.tally.faults) if is_hot else None
+            node = self.wallet(name, cold, batch_size=batch_size, mirror=mirror, mirror_wait=waits)
+            seed = setup.read_seed(cold.signer.directory, None) if cold else node.process.seed
             luck = random.Random(self.rng.getrandbits(64))
             weather = Weather(luck, self.tally.faults, self.world)
-            user = User(name, node, weather, Secrets(node.process.seed), keeps_keys=waits)
+            user = User(name, node, weather, Secrets(seed), seed, cold, keeps_keys=waits)
+            if cold:
+                cold.current_terms, cold.stormy = user.terms, True
             weather.watch = partial(self.wiretap.watch, user)
             self.users.append(user)
             self.adopt(user)
@@ -234,7 +261,9 @@ class Run:
             return "", False
         return self.world.directory / f"mirror-{number}", turn % 4 != 0
 
-    def wallet(self, name: str, **options: Any) -> SimNode:
+    def wallet(self, name: str, cold: ColdHost | None = None, **options: Any) -> SimNode:
+        if cold:
+            options |= {"watch": cold.signer.descriptor, "signer": cold.signer.connect()}
         extensions = Extensions(flows=[plays.flow for plays in self.plays if plays.flow])
         return self.world.wallet(name, policy=POLICY, extensions=extensions, **options)
 

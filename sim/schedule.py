@@ -56,6 +56,8 @@ class Schedule:
     """How many were drawn, which with the seed gives back the unshrunk schedule."""
     like: str | None = None
     """The public network whose conditions hold throughout, under the faults."""
+    signers: bool = False
+    """Every other wallet is watch-only, with a validating signer that is killed at times."""
 
     @classmethod
     def draw(
@@ -74,7 +76,7 @@ class Schedule:
             (kind,) = rng.choices(list(table), list(table.values()))
             steps.append(Step(kind, rng.randrange(wallets), rng.getrandbits(32)))
             left -= not is_fault
-        return cls(seed, wallets, tuple(steps), ending, operations)
+        return cls(seed, wallets, tuple(steps), ending, operations, signers=seed % 4 == 3)
 
     def as_json(self) -> dict[str, Any]:
         steps = [[step.kind, step.wallet, step.seed] for step in self.steps]
@@ -94,7 +96,10 @@ class Schedule:
         operations = _whole("operations", data.get("operations", 0))
         if (like := data.get("like")) not in (None, *PROFILES):
             raise ValueError(f"like must be one of {', '.join(PROFILES)}, not {like!r}")
-        return cls(_whole("seed", data["seed"]), wallets, steps, Ending(ending), operations, like)
+        if not isinstance(signers := data.get("signers", False), bool):
+            raise ValueError("signers must be true or false")
+        seed = _whole("seed", data["seed"])
+        return cls(seed, wallets, steps, Ending(ending), operations, like, signers)
 
 
 def _check_keys(data: object, known: list[str]) -> None:

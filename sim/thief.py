@@ -40,7 +40,7 @@ def try_to_take(run: Run, vtxo: Vtxo) -> None:
         with user.node.process.store.read() as view:
             own = SCRIPTS.get(view, vtxo.script.hex())
         if own:
-            lock, signer = own.lock, user.node.process.env.signer
+            lock, signer = own.lock, user.signer
             coin = exit_coin(vtxo.outpoint, vtxo.amount, tree_of(lock), [lock.owner])
             draft = sweep([coin], HIDEOUT, 0)
             signatures = signer.sign(draft.psbt, {lock.owner: lock.key})

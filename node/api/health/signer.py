@@ -16,7 +16,8 @@ def alerts(subject: Subject) -> Iterator[Alert]:
     if not isinstance(state := STATES.get(view, SIGNING), SignerState):
         return
     actions = (ACTIONS.need(view, id) for id in islice(OPEN.keys(view), SAMPLE))
-    waits = {a.problem.code: (a, a.problem) for a in actions if a.problem and a.problem.is_signers}
+    parked = ((action, action.problem) for action in actions if action.parked and action.problem)
+    waits = {problem.code: (action, problem) for action, problem in parked if problem.is_signers}
     held = waits.pop("awaiting_approval", None)
     if problem := state.problem or next((problem for _, problem in waits.values()), None):
         text = f"{problem.message}. Until it serves, payments wait and no coin is refreshed"
