@@ -29,7 +29,7 @@ from arknode.storage.txn import View
 _NAMED_PROBLEMS = 5
 _NEGLIGIBLE = Problem(
     "exit_declined",
-    "coins too small to pay for an exit are left to expire; a refresh can still recover them",
+    "coins that an exit would leave as dust are left to expire; a refresh can still recover them",
 )
 
 

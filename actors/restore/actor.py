@@ -158,7 +158,8 @@ def _next_survey(view: View, state: Restoration) -> Survey | None:
 
 
 def _horizon(state: Restoration, epochs: int, least: int = 0) -> int:
-    gap = max(state.scope.gap, least)
+    """Only the first epoch past the known ones is worth the wide gap, at 22 requests each."""
+    gap = max(state.scope.gap, least if state.epoch <= epochs else 0)
     return state.last_used + 1 + gap if state.epoch < epochs + EPOCHS_SCANNED else 1
 
 

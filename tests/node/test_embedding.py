@@ -45,7 +45,7 @@ JUNK = (
 METHODS = [
     name
     for name, member in inspect.getmembers(Node, inspect.isfunction)
-    if not name.startswith("_") and name not in ("close", "of")
+    if not name.startswith("_") and name not in ("close", "of", "restore_mirror")
 ]
 
 

@@ -65,7 +65,7 @@ def test_an_automatic_exit_that_cannot_start_warns_once_and_leaves_the_coin_to_b
     expiry = live_until_critical(world, alice)
     (warning,) = warned(alice, "exit_declined")
     assert reason in warning.message
-    assert [exit.status for exit in alice.history(kind="exit")] == ["failed"] * allowed
+    assert [exit.status for exit in alice.history(kind="exit")] == ["failed"] * (reason == "short")
     assert (alice.balance().exiting, world.chain.mempool()) == (0, [])
 
     world.operator.start()

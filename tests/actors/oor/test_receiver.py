@@ -8,6 +8,7 @@ from arknode import FundsLocked, Policy, Refused
 from arknode.actors.books import transfers
 from arknode.actors.effects import provenance
 from arknode.actors.oor import inbox
+from arknode.actors.rules import inheritance
 from arknode.messages.receiver import RECEIVER
 from arknode.protocol import ancestry
 from arknode.protocol.address import ArkAddress
@@ -128,7 +129,7 @@ def test_oversized_ancestry_is_claimed_in_a_round_and_never_sent(world, alice, b
     world.run(30)
     assert [(coin.amount, coin.finality) for coin in bob.vtxos()] == [(1_000, "settled")]
 
-    monkeypatch.setattr(transfers, "MAX_ANCESTORS", 10)
+    monkeypatch.setattr(inheritance, "MAX_ANCESTORS", 10)
     with pytest.raises(Refused, match="refresh its coins first"):
         alice.send(bob.address(), 1_000)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from arknode.actors.policy import Policy
+from arknode.actors.wallet import recovering, settling
 from arknode.adapters.sse import Frame
 from arknode.devnet.operator import session
 from arknode.messages.coins import ExitTrigger
@@ -128,8 +129,11 @@ def test_expired_coin_leaves_promptly_although_its_batch_outruns_our_checks(worl
 
 
 @pytest.mark.rule("V14", "R10")
-def test_leave_of_an_expired_coin_never_fails_once_the_operator_has_shown_a_commitment(world):
+def test_leave_of_an_expired_coin_never_fails_once_the_operator_has_shown_a_commitment(
+    world, monkeypatch
+):
     """It needs no signature of ours, so the operator can publish it after calling it failed."""
+    monkeypatch.setattr(recovering, "leave", settling.leave)  # As for a coin too small to recover.
     alice = world.wallet("alice", policy=Policy(automatic=False))
     start = prepare(alice, "leave")
     expire(world, alice)

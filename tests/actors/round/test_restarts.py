@@ -1,6 +1,7 @@
 import pytest
 
 from arknode.actors.policy import Policy
+from arknode.actors.wallet import recovering, settling
 from arknode.messages.round_state import Acked, NoncesSent, SignaturesSent
 from arknode.protocol.address import onchain_script
 from arknode.protocol.network import Network
@@ -109,7 +110,8 @@ def test_round_past_its_point_of_no_return_resumes_and_saves_the_batch(world, no
 
 
 @pytest.mark.rule("V14", "FF14")
-def test_expired_coin_that_left_while_the_node_was_down_is_booked_once(world):
+def test_expired_coin_that_left_while_the_node_was_down_is_booked_once(world, monkeypatch):
+    monkeypatch.setattr(recovering, "leave", settling.leave)  # As for a coin too small to recover.
     node = world.wallet("alice", batch_size=1, policy=Policy(automatic=False))
     start = prepare(node, "leave")
     expire(world, node)

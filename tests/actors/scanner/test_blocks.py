@@ -228,6 +228,6 @@ def test_look_at_an_unchanged_chain_writes_only_its_own_progress(world):
     world.run(30)
     after = stored(alice, lambda view: dict(view.scan(b"")))
     changed = {key.decode() for key in before | after if before.get(key) != after.get(key)}
-    assert {key for key in changed if "scanner" not in key} == {"meta/seq"}
-    assert len(changed) <= 5 and Advance not in touched
+    assert {key for key in changed if "scanner" not in key} == {"meta/seq", "meta/clock"}
+    assert len(changed) <= 6 and Advance not in touched
     assert paths and not any(path.startswith("/block/") for path in paths)

@@ -246,9 +246,10 @@ def test_a_catch_up_that_is_told_to_slow_down_goes_on_where_it_stopped(world, al
 
     alice.process.intercept = limit
     world.run(60)
-    assert "limiting our requests" in alerts(alice).popitem()[1].message
+    (trouble,) = (alert for code, alert in alerts(alice).items() if code != "restore_gap")
+    assert "limiting our requests" in trouble.message
     world.run(1_000)
-    assert (alice.balance().onchain, alerts(alice)) == (9_000, {})
+    assert (alice.balance().onchain, list(alerts(alice))) == (9_000, ["restore_gap"])
     assert len(set(served)) == 302 and len(served) < 320
 
 

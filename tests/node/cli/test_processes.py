@@ -76,7 +76,7 @@ def test_commands_go_through_a_running_node_and_a_second_is_refused(carol, dave)
         node.wait()
     with carol.spawn("run", "--json") as node:
         assert "Running" in node.stderr.readline()
-        with carol.spawn("events", "--after", 3, "--follow", "--json") as follower:
+        with carol.spawn("events", "--after", 4, "--follow", "--json") as follower:
             dave.json("send", carol.address(), "--all")
             assert json.loads(follower.stdout.readline())["kind"] == "received"
             follower.send_signal(signal.SIGINT)
