@@ -70,7 +70,7 @@ def _unwrap(message: Any) -> tuple[Submit | None, Callable[[Submit], Record]]:
 def _actions(view: View, reply: Record | None) -> list[Action]:
     action = reply.action if isinstance(reply, Planned) else reply
     assert isinstance(action, Action), "a request to move money is answered with its action"
-    return family(view, ACTIONS.need(view, action.id)) if action.id else []
+    return family(view, ACTIONS.need(view, action.part_of or action.id)) if action.id else []
 
 
 def _key(token: Token, action: Action) -> str:
