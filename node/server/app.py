@@ -12,6 +12,7 @@ from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
+from starlette.routing import Match
 
 from arknode.messages.errors import InvalidInput, NotFound
 from arknode.messages.plain import Json
@@ -77,5 +78,9 @@ async def _unrouted(request: Request, error: Any) -> JSONResponse:
     message = f"{request.method} {shown(request.scope['path'], 80)}: {error.detail}"
     response = refusal((NotFound if error.status_code == 404 else InvalidInput)(message))
     response.status_code = error.status_code
-    response.headers.update(error.headers or {})
+    if error.status_code == 405:  # The router names only those of the first route on the path.
+        there = (
+            each for each in request.app.routes if each.matches(request.scope)[0] != Match.NONE
+        )
+        response.headers["allow"] = ", ".join(sorted({m for each in there for m in each.methods}))
     return response

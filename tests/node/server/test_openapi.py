@@ -38,11 +38,12 @@ def test_schemathesis_finds_nothing(world, alice, document, tmp_path):
             "--generation-database": "none",
             # No schema can say that an address is well formed, or that the wallet can afford it.
             "--exclude-checks": "positive_data_acceptance",
-            "--exclude-path": "/v1/events",  # It never ends.
+            # The first never ends, and with the second it would revoke its own token.
+            "--exclude-path-regex": "^/v1/events$|/revoke$",
         }
         flags = (f"{name}={value}" for name, value in options.items())
         report = tool("schemathesis", "run", document, *flags, cwd=tmp_path)
-    assert f"Tested: {len(ROUTES)}" in report
+    assert f"Tested: {len(ROUTES) - 1}" in report and "Authentication failed" not in report
     assert alice.balance().total == 50_000 and not world.unexpected_dead_letters()
 
 

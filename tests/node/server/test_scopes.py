@@ -88,3 +88,7 @@ def test_no_route_leads_to_the_words_or_makes_a_token(callers):
     for path in ("/v1/mnemonic", "/v1/seed", "/v1/backup"):
         assert callers["admin"].get(path).status_code == 404
     assert callers["admin"].post("/v1/tokens", json={"name": "x"}).status_code == 405
+
+
+def test_a_wrong_method_is_told_the_right_ones(callers):
+    assert callers["admin"].put("/v1/invoices").headers["allow"] == "GET, POST"

@@ -206,20 +206,25 @@ def test_one_forbidden_row_or_way_refuses_the_whole_payment(alice, bob):
     assert refused.value.code == "destination_forbidden" and alice.pending() == []
 
 
-def test_a_bump_is_charged_with_its_payment(tmp_path):
+@pytest.mark.parametrize("in_list", [False, True])
+def test_a_bump_is_charged_with_its_payment(tmp_path, in_list):
     with World(tmp_path, auto_mine=False) as world:
         alice = world.wallet("alice")
         alice.deposit(100_000, onchain=True)
         world.chain.mine()
         alice.sync()
         shop = spender(alice, max_payment=12_000, max_day=50_000)
-        payment = shop.spend_onchain(OUTSIDE, 10_000, fee_rate=1)
+        if in_list:
+            payment = shop.operation(shop.pay([(OUTSIDE, 10_000)]).wait().rows[0].movement)
+        else:
+            payment = shop.spend_onchain(OUTSIDE, 10_000, fee_rate=1)
         with pytest.raises(OverLimit):
             shop.bump(payment, fee_rate=100)
         fee = shop.bump(payment, fee_rate=10).fee
         assert 1_000 < fee <= spent(alice) - 10_000 <= 2_000
         world.chain.mine()
-        assert payment.result().fee == spent(alice) - 10_000 == fee
+        assert payment.result().fee == fee and world.run_until(lambda: not alice.pending())
+        assert spent(alice) == 10_000 + fee
 
 
 def test_everything_cannot_grow_past_its_charge_when_it_is_composed_again(world, alice, bob):
