@@ -63,6 +63,8 @@ class Flow:
     actors: Callable[[Policy], Iterable[DurableActor]]
     handlers: Callable[[Environment], Mapping[type[Effect], Handler]] = lambda env: {}
     diagram: Diagram | None = None
+    diagrams: tuple[Diagram, ...] = ()
+    """For a flow with several machines."""
     exit_resolvers: tuple[ExitResolver, ...] = ()
     on_block: Callable[[Turn, Header], None] = lambda turn, header: None
     """Runs in the manager's turn at each new tip. It only sends mail."""
@@ -99,7 +101,8 @@ class Flows:
 
     def __init__(self, flows: Iterable[Flow]) -> None:
         self._flows = tuple(flows)
-        self.diagrams = tuple(flow.diagram for flow in self._flows[::-1] if flow.diagram)
+        drawn = (each for flow in self._flows[::-1] for each in (flow.diagram, *flow.diagrams))
+        self.diagrams = tuple(filter(None, drawn))
         self.templates = Templates(each for flow in self for each in flow.templates)
         self.knows = {kind: knows for flow in self for kind, knows in flow.knows.items()}
 

@@ -82,6 +82,8 @@ class Policy:
     """The `--gap` that is written beside the words, so that `health` need not ask for it."""
     busy_payments: int = 16
     """After this many payments in about a day, change is cut into several coins. Zero is never."""
+    private_lnurl: bool = False
+    """Let a Lightning address or an LNURL name a private host, or one without HTTPS."""
 
     @property
     def listens(self) -> bool:

@@ -8,19 +8,21 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 
 from arknode.adapters.keyfile import Seed
-from arknode.messages.coins import KeyRef
+from arknode.messages.coins import KeyRef, Preimage
 from arknode.messages.operator import Terms
 from arknode.messages.packages import SEAL_KEY, Seal
 from arknode.messages.signing import Evidence
 from arknode.protocol import musig, schnorr
 from arknode.protocol.branch import Branch
 from arknode.protocol.embit_bridge import has_native_secp256k1
+from arknode.protocol.encoding import sha256
 from arknode.protocol.errors import SignatureError
 from arknode.protocol.keys import RECEIVE, Account
 from arknode.protocol.network import Network
 from arknode.protocol.package import seal_digest
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.statement import Statement
+from arknode.protocol.vhtlc import derive_preimage
 
 log = logging.getLogger("arknode")
 
@@ -68,6 +70,12 @@ class SeedSigner:
 
     def seal(self, request: Seal) -> bytes:
         return self._sign(SEAL_KEY, seal_digest(request.content_hash))
+
+    def payment_hash(self, secret: Preimage) -> bytes:
+        return sha256(self.preimage(secret))
+
+    def preimage(self, secret: Preimage) -> bytes:
+        return derive_preimage(self._secret(secret.key), secret.salt)
 
     def cosigner(self, round: str) -> bytes:
         return schnorr.public_key(self._cosigner_secret(round))

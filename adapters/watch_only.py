@@ -23,4 +23,4 @@ class NoSigner:
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise WatchOnly.lacking("a signature")
 
-    check = sign = attest = seal = cosigner = tree_signer = _refuse
+    check = sign = attest = seal = cosigner = tree_signer = payment_hash = preimage = _refuse

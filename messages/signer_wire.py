@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from arknode.messages.codec import Record, record
-from arknode.messages.coins import KeyRef
+from arknode.messages.coins import KeyRef, Preimage
 from arknode.messages.operator import Terms
 from arknode.messages.signing import Evidence
 from arknode.protocol.statement import Statement
@@ -92,3 +92,13 @@ class Values(Record):
 class TreeValues(Record):
     session: str
     by_txid: dict[str, bytes]
+
+
+@record("signer.payment_hash")
+class PaymentHash(Record):
+    secret: Preimage
+
+
+@record("signer.reveal_preimage")
+class RevealPreimage(Record):
+    secret: Preimage

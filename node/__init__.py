@@ -38,6 +38,10 @@ if TYPE_CHECKING:
     from arknode.api.invoice_views import InvoiceRefund as InvoiceRefund
     from arknode.api.invoices import Invoices as Invoices
     from arknode.api.key_views import KeyInfo as KeyInfo
+    from arknode.api.lightning import Lightning as Lightning
+    from arknode.api.lightning_reader import LightningReader as LightningReader
+    from arknode.api.lightning_views import SolverInfo as SolverInfo
+    from arknode.api.lightning_views import SwapInfo as SwapInfo
     from arknode.api.mirror import Mirror as Mirror
     from arknode.api.mirror import MirrorCopy as MirrorCopy
     from arknode.api.mirror import MirrorStatus as MirrorStatus
@@ -118,6 +122,9 @@ _HOMES = {
     "api.invoice_views": "Invoice InvoicePayment InvoiceRefund",
     "api.invoices": "Invoices",
     "messages.invoices": "InvoiceStatus",
+    "api.lightning": "Lightning",
+    "api.lightning_reader": "LightningReader",
+    "api.lightning_views": "SolverInfo SwapInfo",
     "api.key_views": "KeyInfo",
     "messages.actions": "Event Finality Kind Payment PayRoute Status",
     "messages.codec": "Record",

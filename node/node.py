@@ -20,6 +20,7 @@ from arknode.api.channels import Channels
 from arknode.api.exits import Exits
 from arknode.api.hosting import Hosting
 from arknode.api.invoices import Invoices
+from arknode.api.lightning import Lightning
 from arknode.api.offboarding import Offboarding
 from arknode.api.onchain import Onchain
 from arknode.api.packages import Packages
@@ -195,6 +196,11 @@ class Node(
     def invoices(self) -> Invoices:
         """Asking for an amount, following how it is paid, and refunding it."""
         return Invoices(self)
+
+    @property
+    def lightning(self) -> Lightning:
+        """Solvers, and being paid over Lightning. `pay` pays over it."""
+        return Lightning(self)
 
     @property
     def tokens(self) -> Tokens:

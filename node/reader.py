@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from arknode.api.backup import Backup
     from arknode.api.health import Health
     from arknode.api.invoice_reader import InvoiceReader
+    from arknode.api.lightning_reader import LightningReader
     from arknode.api.mirror import Mirror, MirrorCopy
     from arknode.api.tokens import TokenReader
     from arknode.audit import Audit
@@ -66,6 +67,12 @@ class Reader(Inspection):
         from arknode.api.invoice_reader import InvoiceReader
 
         return InvoiceReader(self)
+
+    @property
+    def lightning(self) -> LightningReader:
+        from arknode.api.lightning_reader import LightningReader
+
+        return LightningReader(self)
 
     @property
     def tokens(self) -> TokenReader:

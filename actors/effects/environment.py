@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from arknode.actors.effects.clock import NodeClock
 from arknode.actors.policy import Custody, Policy
 from arknode.actors.ports import Chain, Operator, Proof, Services
 from arknode.actors.scripts import Held, find_own, spend_of
-from arknode.messages.coins import KeyRef
+from arknode.messages.coins import KeyRef, Preimage
 from arknode.messages.operator import Terms
 from arknode.messages.packages import Seal
 from arknode.messages.signing import Basis, Evidence, Trade, outputs_of
@@ -39,7 +39,7 @@ class TreeSigner(Protocol):
 
 
 class Signer(Protocol):
-    """Holds every secret. Nothing that it returns is one.
+    """Holds every secret. Nothing that it returns is one any longer.
 
     It is shown what it signs and computes each digest itself, so it is in a position to refuse:
     with `SignerRefused` for good, or with `SignerWait` for now. Any call may be repeated.
@@ -73,6 +73,11 @@ class Signer(Protocol):
 
     def seal(self, request: Seal) -> bytes:
         """The signature by which a package is known for this wallet's own."""
+
+    def payment_hash(self, secret: Preimage) -> bytes: ...
+
+    def preimage(self, secret: Preimage) -> bytes:
+        """Asked for only once the store says that it is public."""
 
     def cosigner(self, round: str) -> bytes:
         """The 33-byte key with which that round signs trees, the same after a restart."""
@@ -127,9 +132,16 @@ class Environment:
         basis: Basis = None,
     ) -> Psbt:
         """Add the signatures that the owners of these coins owe."""
-        keys = {coin.lock.owner: coin.lock.key for coin in coins}
+        locks = [coin.lock for coin in coins]
+        keys = {lock.owner: lock.key for lock in locks}
         signatures = self.signatures(psbt, keys, indexes, basis)
-        return psbt.with_signatures(zip(psbt.sign_requests(keys, indexes), signatures, strict=True))
+        psbt = psbt.with_signatures(zip(psbt.sign_requests(keys, indexes), signatures, strict=True))
+        for lock in locks:
+            if lock.custom and lock.custom.preimage:
+                psbt = _with_condition(
+                    psbt, lock.script, self.signer.preimage(lock.custom.preimage)
+                )
+        return psbt
 
     def finalized(self, draft: Draft, key_for: Callable[[SignRequest], KeyRef]) -> Tx:
         """An on-chain transaction of which every signature is ours to make."""
@@ -146,3 +158,8 @@ class Environment:
         text = (message if isinstance(message, IntentMessage) else IntentMessage(message)).encode()
         proof = build_proof(text, [spend_of(coin) for coin in coins], outputs)
         return self.signed(proof, coins, None, trade), text
+
+
+def _with_condition(psbt: Psbt, script: bytes, preimage: bytes) -> Psbt:
+    spending = (index for index, spent in enumerate(psbt.spent) if spent.script == script)
+    return psbt.with_inputs({i: replace(psbt.inputs[i], condition=(preimage,)) for i in spending})

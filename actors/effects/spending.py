@@ -12,6 +12,7 @@ from arknode.actors.ports import Proof
 from arknode.actors.rules.cosigning import attach
 from arknode.messages import operator
 from arknode.messages.codec import Record
+from arknode.messages.coins import Preimage
 from arknode.messages.signing import Basis
 from arknode.messages.transfer import LeafInput, Plan
 from arknode.protocol.condition import check_condition
@@ -99,5 +100,7 @@ def _with_witness(env: Environment, spend: Spend, coin: LeafInput) -> Spend:
     if spend.closure.condition is None:
         return spend
     items = coin.witness.reveal(env) if isinstance(coin.witness, Witness) else ()
+    if isinstance(coin.witness, Preimage):
+        items = (env.signer.preimage(coin.witness),)
     check_condition(spend.closure.condition, items)  # A wrong secret is still a secret.
     return replace(spend, condition=items)

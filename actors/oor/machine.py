@@ -46,6 +46,7 @@ from arknode.messages.transfer import (
     PeerSigned,
     Prepared,
     Published,
+    PublishNow,
     RetryNow,
     Session,
     SignCheckpoints,
@@ -186,6 +187,11 @@ def _not_taken(session: Session, news: NotTaken, facts: Facts) -> Next:
         return steps.fail(session, OUTCOME_UNKNOWN, facts)
     if phase.refusals >= REFUSALS_TO_FAIL and phase.problem:
         return steps.fail(session, phase.problem, facts)
+    if facts.too_late:  # An earlier submit may yet be taken, so that is ruled out first.
+        problem = Problem("quote_expired", "the operator did not take it in time")
+        if not phase.submits:
+            return steps.fail(session, phase.problem or problem, facts)
+        return _retry_later(session, replace(phase, refusals=phase.refusals + 2), problem, facts)
     if facts.overdue and phase.retries >= QUIET_RETRIES:  # A refresh may yet spare an exit.
         problem = Problem("coin_expiring", "the operator did not take it, and a coin is expiring")
         return _retry_later(session, replace(phase, refusals=phase.refusals + 2), problem, facts)
@@ -259,6 +265,14 @@ def _mined(session: Session, news: TxNews, facts: Facts) -> Next:
     return steps.move(session, phase, *steps.guard(session, phase, facts))
 
 
+@on(Finalizing, PublishNow)
+def _publish(session: Session, _: PublishNow, facts: Facts) -> Next:
+    assert isinstance(session.phase, Finalizing)
+    if not session.phase.retries:  # The operator has yet to be asked twice.
+        return Step(session)
+    return Step(session, (do.WatchChain(False), do.PublishPayment()))
+
+
 @on(Finalizing, Answer)
 def _exit_answered(session: Session, answer: Answer, facts: Facts) -> Next:
     return Step(session, (do.WarnUnpublished(answer.problem.message),) if answer.problem else ())
@@ -322,7 +336,7 @@ def _late(session: Session, _: object, facts: Facts) -> Next:
     return Step(session)
 
 
-MACHINE.ignore(Commit | Resume | RetryNow | Answer | TxNews)
+MACHINE.ignore(Commit | Resume | RetryNow | Answer | TxNews | PublishNow)
 MACHINE.ignore(Declined | NotTaken | Signed | Cosigned | Outcome)
 
 

@@ -229,7 +229,9 @@ def _needs_our_signature(round: Round, facts: Facts) -> bool:
         return not (lapsed or waived or vtxo.dispute or vtxo.called_swept)
 
     held = (coin.vtxo for coin in facts.coins.values())
-    return bool(round.deposits or round.unverified) or any(map(needs_forfeit, held))
+    # A contract's coin joins a round only once it has expired.
+    claimed = any(coin.lock.custom is None for coin in round.unverified)
+    return bool(round.deposits or claimed) or any(map(needs_forfeit, held))
 
 
 def _expose(round: Round) -> Step:

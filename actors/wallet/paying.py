@@ -71,6 +71,9 @@ def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
             if balance.boarding >= missing:
                 advice = f"{balance.boarding} sat of deposits must first join with `arknode board`"
                 raise InsufficientFunds(f"{refusal.message}; {advice}") from None
+            if request.funds:
+                why = f"with its fee of {request.funds.fee} sat, {missing} sat is missing"
+                raise InsufficientFunds(f"{refusal.message}: {why}") from None
         raise
 
 

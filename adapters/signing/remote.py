@@ -10,7 +10,7 @@ from typing import TypeVar
 from arknode.adapters.transport import Request, Transport, TransportError
 from arknode.messages import signer_wire as wire
 from arknode.messages.codec import CodecError, Record, decode, encode
-from arknode.messages.coins import KeyRef
+from arknode.messages.coins import KeyRef, Preimage
 from arknode.messages.errors import SignerRefused, SignerWait
 from arknode.messages.operator import Terms
 from arknode.messages.packages import Seal
@@ -65,6 +65,12 @@ class RemoteSigner:
 
     def seal(self, request: Seal) -> bytes:
         return self._one(wire.SealPackage(request.content_hash))
+
+    def payment_hash(self, secret: Preimage) -> bytes:
+        return self._one(wire.PaymentHash(secret))
+
+    def preimage(self, secret: Preimage) -> bytes:
+        return self._one(wire.RevealPreimage(secret))
 
     def cosigner(self, round: str) -> bytes:
         return self._cosigner(round)

@@ -85,6 +85,10 @@ class Service:
                 return wire.Values((signer.xpub(epoch).encode(),))
             case wire.Cosigner(round):
                 return wire.Values((signer.cosigner(round),))
+            case wire.PaymentHash(secret):
+                return wire.Values((signer.payment_hash(secret),))
+            case wire.RevealPreimage(secret):
+                return wire.Values((signer.preimage(secret),))
             case wire.SignPsbt(psbt, keys, indexes, evidence):
                 return wire.Values(signer.sign(Psbt.parse(psbt), dict(keys), indexes, evidence))
             case wire.Attest(statement, owners, evidence):

@@ -13,7 +13,7 @@ from arknode.adapters.signing import replacements
 from arknode.adapters.signing.ledger import Ledger
 from arknode.adapters.signing.outlay import Limits, Outlay, What, objection
 from arknode.adapters.signing.reading import Reading, intent_of, name_of, place
-from arknode.messages.coins import KeyRef
+from arknode.messages.coins import KeyRef, Preimage
 from arknode.messages.errors import SignerRefused, SignerWait
 from arknode.messages.operator import Terms
 from arknode.messages.packages import Seal
@@ -88,6 +88,13 @@ class ValidatingSigner:
 
     def cosigner(self, round: str) -> bytes:
         return self._keys.cosigner(round)
+
+    def payment_hash(self, secret: Preimage) -> bytes:
+        return self._keys.payment_hash(secret)
+
+    def preimage(self, secret: Preimage) -> bytes:
+        """It spends no coin of the wallet. No proof of a lockup could make a node claim that."""
+        return self._keys.preimage(secret)
 
     def sign(
         self,

@@ -13,17 +13,18 @@ from arknode.actors.rules.selection import payable_signers
 from arknode.api import inputs, payees
 from arknode.api.errands import Errands
 from arknode.api.inputs import Amount
+from arknode.api.lightning import Lightning, payment_by
 from arknode.api.operation import Operation
 from arknode.api.payments import Recipients
 from arknode.home import files
 from arknode.messages.actions import Payment
 from arknode.messages.errors import InvalidInput, KeyConflict, Refused, Unreachable
 from arknode.messages.onchain import EstimateFee, FeeEstimated
-from arknode.messages.pay import PAYER, Pay, Payee, Planned, Quotes
+from arknode.messages.pay import ALREADY_PAID, PAYER, Pay, Payee, Planned, Quotes
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import WALLET, CheckTerms, Submit
 from arknode.protocol.recipients import MAX_FILE_SIZE, MAX_RECIPIENTS, parse_recipients
-from arknode.protocol.uri import Destination, parse_destination
+from arknode.protocol.uri import FOR_OTHER_WALLETS, Destination, lightning_way, parse_destination
 from arknode.storage.actions import KEYS
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
@@ -40,9 +41,9 @@ class Routing(Errands):
         max_fee: Amount | None = None,
         dry_run: bool = False,
     ) -> Operation:
-        """Pay any address or URI, a list of them, or the `Path` of a CSV file. See its `route`.
+        """Pay any address, URI or Lightning invoice, a list of addresses, or a CSV file's `Path`.
 
-        A repeat under one `key` pays nothing. `max_fee` caps the fees of a whole list.
+        See its `route`. A repeat under one `key` pays nothing. `max_fee` caps a whole list's fees.
         """
 
         def send(submit: Submit) -> Planned:
@@ -73,9 +74,23 @@ class Routing(Errands):
             try:
                 return self._routed(send(submit))
             except Refused as refusal:
-                if isinstance(refusal, KeyConflict) or not any(p.onchain for p in request.payees):
+                is_final = isinstance(refusal, KeyConflict) or refusal.code == ALREADY_PAID
+                if is_final or not any(p.onchain or p.lightning for p in request.payees):
                     raise
-        return self._routed(send(replace(submit, request=replace(request, quotes=self._quotes()))))
+        first = request.payees[0]
+        quotes = self._quotes() if first.onchain or not first.lightning else Quotes()
+        if first.lightning:
+            quotes = replace(quotes, swap=self._swap_for(first.lightning, first))
+        return self._routed(send(replace(submit, request=replace(request, quotes=quotes))))
+
+    def _swap_for(self, invoice: Payment, payee: Payee) -> str:
+        """None is needed if there is another way to pay."""
+        try:
+            return Lightning(self)._quote_paying(invoice)
+        except (Refused, Unreachable):
+            if payee.onchain or (payee.ark and not payee.ark_lapsed):
+                return ""
+            raise
 
     def _routed(self, planned: Planned) -> Operation:
         return Operation(self._link, planned.action, planned.parts)
@@ -98,7 +113,7 @@ class Routing(Errands):
         with self._link.store.read() as view:
             reader = _PayeeReader(view, self._link.now(view))
         if isinstance(to, str):
-            return (reader.payee(0, reader.destination(to), amount),)
+            return (reader.alone(to, amount),)
         if isinstance(rows, bytes):
             with inputs.parsing():
                 found = parse_recipients(rows, reader.network, reader.trusted)
@@ -127,6 +142,26 @@ class _PayeeReader:
             raise InvalidInput(f"an address is text, not {type(text).__name__}", "invalid_address")
         with inputs.parsing():
             return parse_destination(text, self.network, self.trusted)
+
+    def alone(self, text: str, amount: Amount | None) -> Payee:
+        """Of a URI's ways to pay, one that is not for this wallet gives way to the others."""
+        with inputs.parsing():
+            way = lightning_way(text)
+        try:
+            found = None if way and way.is_alone else self.destination(text)
+        except InvalidInput as error:
+            if not (way and error.code in FOR_OTHER_WALLETS):
+                raise
+            found = None
+        if found is None:
+            assert way, "it is one or the other"
+            return Payee(None, None, lightning=payment_by(way, amount))
+        invoice = None
+        with contextlib.suppress(InvalidInput):
+            invoice = payment_by(way, amount) if way else None
+        return replace(
+            self.payee(0, found, invoice.amount if invoice else amount), lightning=invoice
+        )
 
     def row(self, row: int, to: object, amount: Amount | None, label: str | None = "") -> Payee:
         try:

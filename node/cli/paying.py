@@ -20,7 +20,10 @@ app = typer.Typer()
 @app.command(rich_help_panel=MONEY)
 def pay(
     to: Annotated[
-        str, typer.Argument(metavar="DEST", help="An Ark or on-chain address, or a bitcoin: URI.")
+        str,
+        typer.Argument(
+            metavar="DEST", help="An address, a URI, or a Lightning invoice or address."
+        ),
     ] = "",
     amount: Amount = None,
     file: Annotated[

@@ -24,6 +24,7 @@ _PEERS = {
     Lane.INDEXER: "the indexer",
     Lane.CHAIN: "the chain source",
     Lane.HOST: "the host program",
+    Lane.SERVICE: "another party's server",
 }
 _NEXT_FATE = {Fate.UNSEEN: "appear", Fate.MEMPOOL: "confirm", Fate.CONFIRMED: "be buried"}
 

@@ -82,6 +82,7 @@ PHASES = [
     t.AwaitingPeer(t.Cosigned(ARK_TX, checkpoints(US))),
     t.Countersigning(t.Cosigned(ARK_TX, checkpoints(PEER))),
     t.Finalizing(SIGNED),
+    t.Finalizing(SIGNED, 1),
     t.Completed(),
     t.Failed(NO),
 ]
@@ -90,6 +91,7 @@ EVENTS = [
     *(t.Declined(NO, number) for number in (None, *ArkCode)),
     t.Declined(NO, ArkCode.DIGEST_MISMATCH, TERMS),
     t.NotTaken(()),
+    t.PublishNow(),
     t.NotTaken((IndexedVtxo(OWN_AT, 500, SCRIPT, 0, 0, spent=True),)),
     *(COSIGNED, SIGNED, BY_PEER, ON_CHAIN, t.Finalized(), t.Outspent(NO), do.AncestryRefused(NO)),
     *(t.Outcome(None), t.Outcome(Provenance({}, {})), t.Stranded(NO, (OWN_AT,))),
@@ -117,6 +119,7 @@ Cosigned         .    A     .    .     .     .     .  .
 Signed           .    Z     .    .     Z     .     .  .
 PeerSigned       !    !     !    CZ    .     .     !  !
 Published        !    !     !    D     D     D     !  !
+PublishNow       .    .     .    .     .     .+    .  .
 Finalized        !    !     !    !     !     D     !  !
 Outspent         !    F     F    F     F     F     !  !
 AncestryRefused  !    +F    .    +F    +F    +F    !  !
@@ -190,7 +193,8 @@ def test_accepted_transfer_fails_only_once_its_signatures_are_void(steps):
 @pytest.mark.rule("G2")
 def test_running_transfer_always_has_an_effect_or_a_timer_to_wake_it(steps):
     for _, event, step in steps:
-        unprompted = event == Resume(False) or isinstance(event, TxNews)  # What was set still is.
+        # What was set still is.
+        unprompted = event == Resume(False) or isinstance(event, TxNews | t.PublishNow)
         acted = step and step.commands and not unprompted
         if acted and isinstance(step.state.phase, t.Submitting | t.Accepted):
             last = [each for each in step.commands if isinstance(each, Effect | do.SetRetry)][-1]
