@@ -169,7 +169,7 @@ def encode(invoice: Bolt11, secret: bytes) -> str:
         (_HASH, to_symbols(invoice.payment_hash)),
         (_DESCRIPTION_HASH, to_symbols(invoice.description_hash))
         if invoice.description_hash
-        else (_DESCRIPTION, to_symbols((invoice.description or "").encode())),
+        else (_DESCRIPTION, to_symbols((invoice.description or "").encode(errors="replace"))),
     ]
     if invoice.expiry != 3600:
         fields.append((_EXPIRY, _symbols(invoice.expiry)))

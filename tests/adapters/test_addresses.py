@@ -20,7 +20,7 @@ from arknode.messages.errors import InvalidInput, Refused, Unreachable
 from arknode.protocol import bolt11
 from arknode.protocol.embit_bridge import bech32_encode, to_symbols
 from arknode.sim.wallet import plug_in
-from tests.adapters.test_http import OK, server  # noqa: F401
+from tests.adapters.scripted import OK, scripted_server
 
 PUBLIC, OFFER_URL = "11.22.33.44", "https://payee.test/.well-known/lnurlp/bob"
 PRIVATE = """127.0.0.1 10.0.0.9 192.168.0.9 100.64.0.9 169.254.0.9 0.0.0.0 224.0.0.9 192.0.0.9 ::1
@@ -142,18 +142,24 @@ def test_the_devnet_serves_any_address_to_a_simulated_node(world):
         addresses.invoice("bob@10.0.0.9", 5_000)
 
 
+@pytest.fixture
+def server():
+    with scripted_server() as server:
+        yield server
+
+
 def pinned(seconds=20):
     return Fetcher(lambda host: ["127.0.0.1"], seconds=seconds)
 
 
 @pytest.mark.parametrize(("seconds", "text"), [(20, "longer than"), (0.2, "in time|no answer")])
-def test_a_reply_is_bounded_in_size_and_in_time(server, seconds, text):  # noqa: F811
+def test_a_reply_is_bounded_in_size_and_in_time(server, seconds, text):
     server.script, server.then = OK + b"\r\n" + b"x" * (MAX_REPLY if seconds > 1 else 0), "drip"
     with pytest.raises(TransportError, match=text):
         pinned(seconds).get(f"http://payee.test:{server.server_port}/", allow_private=True)
 
 
-def test_the_checked_address_is_connected_to_under_the_urls_name(server, tmp_path, monkeypatch):  # noqa: F811
+def test_the_checked_address_is_connected_to_under_the_urls_name(server, tmp_path, monkeypatch):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name, day = x509.Name.from_rfc4514_string("CN=payee"), datetime.timedelta(days=1)
     draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)

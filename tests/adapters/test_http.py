@@ -4,8 +4,7 @@ import queue
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack
 
 import pytest
 
@@ -14,44 +13,17 @@ from arknode.adapters.sse import Frame
 from arknode.adapters.transport import Reply, Request, TransportError
 from arknode.adapters.url import BaseUrl
 from arknode.messages.errors import InvalidInput
+from tests.adapters.scripted import HELLO, OK, scripted_server
 
 PATIENCE = 20
-OK = b"HTTP/1.1 200 OK\r\n"
-HELLO = OK + b"content-length: 5\r\n\r\nhello"
 EVENTS = OK + b"content-type: text/event-stream\r\n\r\n"
 GET = Request("GET", "/x")
 
 
-class Handler(BaseHTTPRequestHandler):
-    """Writes `server.script`, then does as `server.then` says."""
-
-    protocol_version = "HTTP/1.1"
-
-    def do_GET(self):
-        server, body = self.server, self.rfile.read(int(self.headers.get("content-length", 0)))
-        server.seen.put((self.path, self.headers, body, self.client_address))
-        self.close_connection = server.then != "keep"
-        with suppress(OSError):
-            self.wfile.write(server.script)
-            while server.then == "drip" and not server.over.wait(0.01):
-                self.wfile.write(b"x")
-            if server.then == "hang":
-                self.rfile.read()
-                server.hung_up.set()
-
-    do_POST = do_GET
-
-
 @pytest.fixture
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.script, server.then, server.seen = HELLO, "keep", queue.Queue()
-        server.over, server.hung_up = threading.Event(), threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+    with scripted_server() as server:
         yield server
-        server.over.set()
-        server.shutdown()
 
 
 @pytest.fixture

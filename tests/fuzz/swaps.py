@@ -2,7 +2,12 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
+from arknode.adapters.services.addresses import AddressClient
+from arknode.adapters.strangers import Fetcher
+from arknode.adapters.transport import Reply
+from arknode.messages.errors import ArknodeError
 from arknode.protocol import bolt11, embit_bridge, rfq, schnorr
 from arknode.protocol.delay import Delay
 from arknode.protocol.errors import ProtocolError
@@ -10,7 +15,7 @@ from arknode.protocol.json_fields import Fields
 from arknode.protocol.solver_card import Card, signed_card
 from arknode.protocol.text import is_plain
 from tests.fuzz.harness import Sample, Target
-from tests.fuzz.mutation import edit_bytes, edit_json, edit_text, or_else, to_json
+from tests.fuzz.mutation import edit_bytes, edit_json, edit_text, or_else, to_bytes, to_json
 from tests.fuzz.typed import ARK, NETWORK, text_floods
 from tests.protocol.spending import CHANGE, HUB, OPERATOR, OWNER
 
@@ -69,6 +74,36 @@ def card(text):
     assert is_plain(found.name) and found.market.cost_of(1000) >= 1000
 
 
+class Payee:
+    """An LNURL server that gives one reply to everything."""
+
+    def __init__(self, text):
+        self.request = lambda request: Reply(200, to_bytes(text))
+
+    def close(self):
+        pass
+
+
+def lnurl(destination, text):
+    fetcher = Fetcher(lambda host: ["11.22.33.44"], lambda *to: Payee(text))
+    assert is_plain(AddressClient(fetcher).invoice(destination, 5))
+
+
+def lnurls():
+    url = "https://payee.test/pay?id=1"
+    offer = {"tag": "payRequest", "minSendable": 1, "maxSendable": 9_000, "callback": url, "pr": ""}
+    coded = embit_bridge.bech32_encode(
+        "lnurl", embit_bridge.to_symbols(url.encode()), bech32m=False
+    )
+    to = partial(lnurl, text=json.dumps(offer))
+    return [
+        Sample(to, "bob@payee.test", edit_text),
+        Sample(to, url.replace("https", "lnurlp"), edit_text),
+        Sample(to, coded, edit_symbols),
+        Sample(partial(lnurl, coded), offer, edit_json, to_json),
+    ]
+
+
 def invoices():
     return [Sample(invoice, bolt11.encode(INVOICE, SECRET), or_else(edit_symbols, edit_text))]
 
@@ -88,5 +123,6 @@ def messages():
 
 TARGETS = {
     "bolt11": Target(invoices, ProtocolError, text_floods),
+    "lnurl": Target(lnurls, ArknodeError, text_floods),
     "rfq": Target(messages, ProtocolError, lambda: ["[" * 200_000, "1" * 200_000]),
 }

@@ -13,7 +13,6 @@ from tests.interop.sdk.peer import FOLDER, SdkWallet
 from tests.interop.stack.network import get_json
 from tests.interop.stack.process import wait_until
 from tests.interop.stack.solver import running_solver
-from tests.interop.test_sdk import board
 
 pytestmark = pytest.mark.interop
 
@@ -87,7 +86,10 @@ def test_it_does_the_same_with_our_solver_on_arkd(client, sdk_wallet, arkd):
     client.connect(arkd)
     with running_solver(arkd) as solver:
         backer = sdk_wallet(arkd)
-        board(arkd, backer, 100_000)
+        arkd.fund(backer.boarding_address(), 100_000)
+        arkd.mine()
+        backer.board()
+        arkd.mine()
         backer.wait_for_vtxos(100_000)
         backer.send(solver.address, 100_000)
         receive_then_pay(client, get_json(solver.url, "/solver", {}), solver.call)
