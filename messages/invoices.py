@@ -11,8 +11,8 @@ from arknode.messages.receipts import ReceiptChanged
 from arknode.messages.runtime import Effect, Lane
 from arknode.messages.wallet import Submit
 
-INVOICES = "invoices"
-INVOICE = "invoice"
+INVOICES = "ark.invoices"
+INVOICE = "ark.invoice"
 
 
 def invoice_address(id: str) -> str:

@@ -9,8 +9,8 @@ from arknode.messages.codec import Record, record
 from arknode.messages.runtime import Problem
 from arknode.messages.wallet import Request
 
-PAYER = "payer"
-PAY_LIST = "pay_list"
+PAYER = "ark.payer"
+PAY_LIST = "ark.pay_list"
 ALREADY_PAID = "already_paid"
 """A route that refuses with this code refuses for all the others too."""
 

@@ -6,7 +6,7 @@ from arknode.messages.actions import Action, Finality, Status
 from arknode.messages.codec import Record, record
 from arknode.protocol.outpoint import Outpoint
 
-SETTLER = "settler"
+SETTLER = "ark.settler"
 
 
 @record("receipts.changed")

@@ -12,7 +12,7 @@ from arknode.messages.wallet import Request
 from arknode.protocol.outpoint import Outpoint
 
 SCHEDULER = "scheduler"
-FORWARDER = "forwarder"
+FORWARDER = "ark.forwarder"
 UNUSED_KEYS = 2
 """How many epochs past the last used one a restore scans in full, and so how many may be opened."""
 

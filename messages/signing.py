@@ -14,7 +14,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx, TxOut
 
-SIGNING = "signing"
+SIGNING = "ark.signing"
 
 
 @record("signing.trade")

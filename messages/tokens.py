@@ -6,7 +6,7 @@ import enum
 
 from arknode.messages.codec import Record, record
 
-TOKENS = "tokens"
+TOKENS = "ark.tokens"
 
 
 class Scope(enum.StrEnum):

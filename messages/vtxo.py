@@ -12,7 +12,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 
 MANAGER = "manager"
-RECEIPTS = "receipts"
+RECEIPTS = "ark.receipts"
 WAKE = "wake"
 """The name of a VTXO's one timer."""
 

@@ -25,7 +25,7 @@ def test_the_state_diagrams_are_current():
 def test_the_table_of_owners_names_every_kind_of_actor():
     table = PAGE.read_text().partition("## Ownership")[2].partition("\n\nEvery")[0]
     cells = re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
-    named = {kind for cell in cells for kind in re.findall(r"`(\w+)[^`]*`", cell)}
+    named = {kind for cell in cells for kind in re.findall(r"`([\w.]+)[^`]*`", cell)}
     assert named == {actor.kind for actor in own_actors(Policy())}
 
 
@@ -38,6 +38,15 @@ def test_at_most_six_files_outside_a_flow_name_it(flow):
     others = [name for name in texts if flow not in name and "devnet" not in name]
     naming = [name for name in others if flow in texts[name]]
     assert 0 < len(naming) <= 6, naming
+
+
+def test_no_new_kind_of_actor_can_take_a_name_from_a_host():
+    released = (
+        "channel channels errand exit fraud manager offboard offboards onchain packages pruner "
+        "reaper receiver recovery restorer root round rounds scanner scheduler transfer vtxo wallet"
+    )
+    kinds = {actor.kind for actor in own_actors(Policy())}
+    assert {kind for kind in kinds if not kind.startswith("ark.")} == set(released.split())
 
 
 if __name__ == "__main__":
