@@ -215,9 +215,13 @@ class Link:
             return False
 
         # A node handles an id once, so mail that met a restart is sent again.
+        give_up = deadline
         while not self._hand_over(id, to, body, deadline) and not self.holds(is_stored):
+            give_up = _deadline(_GIVE_UP_SECONDS) if give_up == math.inf else give_up
             time.sleep(AWAY_SECONDS)
-            self._await_node(deadline, _UNKNOWN)
+            self._await_node(give_up, _UNKNOWN)
+            if not _left(give_up):
+                raise NotRunning(f"the node in {self.directory} takes no commands{_UNKNOWN}")
             if self.holds(is_stored):
                 break
         if envelope.reply_to:

@@ -11,6 +11,7 @@ from arknode.actors.policy import Policy
 from arknode.actors.runtime.threads import Workers
 from arknode.engine import outside as network
 from arknode.engine import wiring
+from arknode.engine.link import Link
 from arknode.engine.mirroring import Mirroring, MirrorSettings
 from arknode.engine.threaded import ThreadedLink
 from arknode.engine.wiring import Extensions
@@ -35,14 +36,16 @@ class LocalLink(ThreadedLink):
         signer: Signer | None = None,
     ) -> None:
         with contextlib.ExitStack() as stack:
-            store = open_store(directory)
-            stack.callback(store.close)
-            super().__init__(directory, store)
             self.flows = (extensions or Extensions()).all_flows()
-            if not self.holds(SYSTEM.is_empty):
+            with contextlib.closing(Link.to(directory)) as visitor:  # Another node may have it.
+                is_wallet = visitor.holds(SYSTEM.is_empty)
+            if not is_wallet:
                 message = f"{directory} holds a host's actors and no wallet: use host.System.open"
                 raise Refused(message, "no_wallet")
             self._take(directory, stack)
+            store = open_store(directory)
+            stack.callback(store.close)
+            super().__init__(directory, store)
             settings, keys = config.load(directory), setup.read_keys(directory, passphrase)
             policy = settings.policy if policy is None else config.checked(policy)
             policy = policy if automatic is None else replace(policy, automatic=automatic)

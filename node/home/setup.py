@@ -15,12 +15,13 @@ from arknode.adapters.keyfile import KeyFileError, Seed
 from arknode.adapters.signer import Randomness, SeedSigner
 from arknode.adapters.watch_only import NoSigner
 from arknode.api import inputs
+from arknode.engine.link import Link
 from arknode.engine.outside import Outside
 from arknode.home import config as settings
 from arknode.home import files
 from arknode.home.config import Config
 from arknode.home.key_file import DESCRIPTOR, is_watch_only, key_file
-from arknode.home.layout import SEED, STORE, open_store
+from arknode.home.layout import SEED, STORE
 from arknode.messages.codec import decode
 from arknode.messages.coins import Identity
 from arknode.messages.errors import (
@@ -139,7 +140,7 @@ def read_descriptor(directory: Path) -> Descriptor:
 def descriptor_of(directory: Path, passphrase: str | None) -> str:
     """Of every key epoch that the wallet knows."""
     keys = read_keys(directory, passphrase)
-    with contextlib.closing(open_store(directory)) as store, store.read() as view:
+    with contextlib.closing(Link.to(directory)) as link, link.store.read() as view:
         identity = IDENTITY.need(view)
     signer = _signer(keys, identity.network)
     _check_keys(signer, keys, identity, directory / STORE)

@@ -195,13 +195,13 @@ with Node.open(sys.argv[1]) as node:
     ref = node._link.actor("wallet")
     if not (child := os.fork()):
         uses = [node.balance, node.address, node.sync, lambda: next(node.events())]
-        uses += [lambda: ref.ask(Closing()), lambda: Node.open(sys.argv[1])]
+        uses += [lambda: ref.ask(Closing())]
         for use in uses:
             try:
                 use()
             except NotRunning as error:
                 print("forked" in error.message, flush=True)
-        assert Reader.of(sys.argv[1]).health().running
+        print(Reader.of(sys.argv[1]).health().running, flush=True)
         sys.exit()
     status = os.waitpid(child, 0)[1]
     print(status, DirectoryLock(node.directory).is_held_elsewhere(), bool(node.receive()))

@@ -287,6 +287,13 @@ def test_a_call_is_not_sent_again_to_a_store_that_was_put_back(node, client, tmp
             assert again.state_of("counter") is None
 
 
+def test_a_call_gives_up_on_a_node_whose_socket_was_deleted(node):
+    (node.directory / COMMANDS).unlink()
+    client = host.System.connect(node.directory, timeout=0.3)
+    with client, pytest.raises((NotRunning, Timeout), match="repeat it only under its key"):
+        count(client)
+
+
 def test_a_client_can_start_before_its_node(tmp_path):
     def early():
         with host.System.connect(tmp_path / "new", wait=True) as client:
