@@ -42,6 +42,7 @@ def _judge(
     with env.store.read() as view:
         known = is_known(view, vtxo.outpoint)
     is_final, provenance = not vtxo.ark_txid or vtxo.ark_txid in finalized, None
+    on_chain = False
     try:
         if not known:
             swept = env.chain.spender(vtxo.outpoint) if vtxo.unrolled else None
@@ -55,13 +56,15 @@ def _judge(
             taken = env.chain.spender(vtxo.outpoint)
             if taken and taken.block:  # Every way to spend it needs our key.
                 return Verdict(vtxo, spent_by=taken.txid)
+        on_chain = vtxo.unrolled and env.chain.sighting(vtxo.outpoint.txid) is not None
         if not vtxo.spent:
-            on_chain = vtxo.unrolled and env.chain.sighting(vtxo.outpoint.txid) is not None
             return Verdict(vtxo, provenance, on_chain=on_chain)
         spend = explain_spend(env, tracer, vtxo, is_final)
     except (ProtocolError, ArknodeError) as error:
         # A coin that has verifiably arrived is ours until its spend is proven too.
-        return Verdict(vtxo, provenance, problem=Problem.of(error))
+        # If it is on chain, only a sweep can keep it.
+        unproven = isinstance(error, ProtocolError)
+        return Verdict(vtxo, provenance, problem=Problem.of(error), on_chain=on_chain and unproven)
     if isinstance(spend, str):
         return Verdict(vtxo, provenance, spent_by=spend)
     return Verdict(vtxo, provenance, unfinished=spend)
