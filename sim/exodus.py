@@ -49,7 +49,7 @@ def leave_to_the_nodes(run: Run) -> None:
         exposed = [each for user in run.users for each in promise.deadlines(run, user)[:1]]
         if not exposed:
             return
-        live_through(run, min(each.deadline for each in exposed) + BLOCK - run.world.now)
+        live_through(run, max(0, min(each.expiry for each in exposed) - run.world.now) + BLOCK)
 
 
 def leave_without_operator(run: Run, *, fraud: bool) -> None:

@@ -282,7 +282,7 @@ def siege(run: Run, user: User, rng: random.Random) -> None:
     operator, exposed = run.world.operator, promise.deadlines(run, user)
     if not exposed:
         return
-    seconds = exposed[0].deadline + BLOCK - run.world.now
+    seconds = max(0, exposed[0].expiry - run.world.now) + BLOCK
     if rng.random() < 0.5:
         operator.stop()
         run.world.later(seconds, operator.start)

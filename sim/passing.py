@@ -32,7 +32,7 @@ def live_through(run: Run, seconds: float) -> None:
 def _quiet_for(run: Run) -> float:
     now, quiet = run.world.now, 1e9
     for user in (user for user in run.users if user.node.process.alive):
-        for deadline, _, path in promise.deadlines(run, user):
-            critical, due = (deadline - n * BLOCK - now for n in thresholds(len(path), POLICY))
+        for _, expiry, _, path in promise.deadlines(run, user):
+            critical, due = (expiry - n * BLOCK - now for n in thresholds(len(path), POLICY))
             quiet = min(quiet, due + HOUR if due > 0 else critical - _MARGIN)
     return max(quiet, BLOCK)

@@ -35,8 +35,9 @@ _CHILD_VBYTES, _SWEEP_VBYTES, _DUST = 170, 150, 330
 class Exposure(NamedTuple):
     deadline: float
     """When the operator can first sweep an output that the coin's exit must spend."""
-    delay: float
-    """How long after that output's block."""
+    expiry: float
+    """The same, or its batches' if that is sooner: publishing the top of a tree buys more time."""
+    lifetime: float
     path: dict[str, Tx]
     """The transactions of that exit which are in no block."""
 
@@ -49,26 +50,31 @@ def look(run: Run) -> None:
 
 
 def deadlines(run: Run, user: User) -> list[Exposure]:
-    """Of the coins that are worth their exit, nearest first."""
-    worthy = (each for vtxo, each in _exposed(run, user).items() if _is_worth(run, vtxo, each))
-    return sorted(worthy, key=lambda each: each.deadline)
+    """Of the coins that are worth their exit, and unexpired or still owed. Nearest first."""
+    open = (
+        each
+        for vtxo, each in _exposed(run, user).items()
+        if _is_worth(run, vtxo, each)
+        if each.expiry > run.world.now or user.watches[vtxo.outpoint].owed
+    )
+    return sorted(open, key=lambda each: each.expiry)
 
 
 def _judge(run: Run, user: User, awake: bool) -> None:
     exposed = _exposed(run, user)
     means = _Means(run, user, {t: tx for each in exposed.values() for t, tx in each.path.items()})
     for vtxo, exposure in exposed.items():
-        watch, left = user.watches[vtxo.outpoint], exposure.deadline - run.world.now
+        watch, left = user.watches[vtxo.outpoint], exposure.expiry - run.world.now
         is_worth = _is_worth(run, vtxo, exposure)
         watch.excuse = watch.excuse if awake else "asleep"
-        if left <= 0:
+        if exposure.deadline <= run.world.now:
             _lapse(user, vtxo)
             run.tally.deadlines[f"expired_{watch.excuse if is_worth else 'too_small'}"] += 1
         elif excuse := _unmet(run, user, means) if is_worth else "too_small":
             watch.excuse = excuse
         elif left >= LEAST_NOTICE + len(exposure.path) * BLOCK:
             watch.excuse = ""
-        if is_worth and 0 < left <= min(ALARM, exposure.delay / 5):
+        if is_worth and 0 < left <= min(ALARM, exposure.lifetime / 5):
             watch.alarmed = watch.alarmed or _is_alarmed(means.health)
         if watch.owed and left <= POLICY.critical_blocks * BLOCK and not watch.critical:
             watch.critical = True
@@ -120,7 +126,7 @@ def _pass_on(run: Run, user: User, txid: str) -> None:
 
 def _exposure(run: Run, vtxo: Vtxo) -> Exposure:
     """A block that takes one transaction of a tree starts the operator's delay afresh."""
-    chain, first, path = run.world.chain, (math.inf, math.inf), dict[str, Tx]()
+    chain, first, path = run.world.chain, math.inf, dict[str, Tx]()
     txids = [vtxo.outpoint.txid] if all(map(chain.confirmations, vtxo.commitment_txids)) else []
     while txids:
         if (txid := txids.pop()) in path or chain.confirmations(txid):
@@ -129,8 +135,15 @@ def _exposure(run: Run, vtxo: Vtxo) -> Exposure:
         txids += (parents := [txin.outpoint.txid for txin in path[txid].inputs])
         for parent in map(chain.transaction, parents):
             if parent and parent.block:
-                first = min(first, (parent.block.time + delay, delay))
-    return Exposure(*first, path)
+                first = min(first, parent.block.time + delay)
+    batches = filter(None, map(run.world.operator.records.batch_of, vtxo.commitment_txids))
+    ends = [(first, math.inf)]
+    for batch in batches:
+        mined = chain.transaction(batch.commitment.txid) if batch.commitment else None
+        if mined and mined.block:
+            ends.append((mined.block.time + batch.expiry, batch.expiry))
+    expiry, lifetime = min(ends)
+    return Exposure(first, expiry, lifetime, path)
 
 
 def _step(run: Run, txid: str) -> tuple[Tx, float]:

@@ -68,7 +68,9 @@ BUGS = [
 )
 def test_it_is_caught_where_the_real_code_passes(monkeypatch, bug, steps, ending, invariant):
     schedule = story(steps, ending, MIRRORED if "restore" in steps else 1)
-    assert play(schedule).violation is None
+    sound = play(schedule)
+    assert sound.violation is None
+    assert invariant != "expiry" or any(name.startswith("owed") for name in sound.tally.deadlines)
     bug(monkeypatch.setattr)
     caught = play(schedule).violation
     assert caught and caught.invariant == invariant, caught

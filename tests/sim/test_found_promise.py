@@ -1,0 +1,42 @@
+"""Bugs that runs with mirrors, restores and no rescuing user have found."""
+
+from arknode.adapters.transport import Request
+from arknode.sim.transport import Fault
+from tests.actors.exit.scenes import publish
+from tests.books import DAY, assert_at_rest, outside_address
+
+
+def test_two_operations_can_start_at_once_while_payments_wait_for_a_mirror(world, tmp_path):
+    node = world.wallet("shop", mirror=tmp_path / "mirror", mirror_wait=True)
+    first, second, third = node.grant(50_000, 50_000, 50_000)
+    started = [
+        node.refresh([first]),
+        node.refresh([second]),
+        node.leave(outside_address(), vtxos=[third]),
+    ]
+    assert [each.result().status for each in started] == ["successful"] * 3
+
+
+def test_a_coin_on_chain_is_swept_although_the_operator_calls_it_spent(world, alice, bob):
+    """A lost disk submitted a payment, and never signed its checkpoint."""
+    alice.grant(50_000)
+    alice.backup(world.directory / "copy")
+    path = alice.export_exit()
+
+    def lose_the_answer(seen):
+        is_submit = isinstance(seen, Request) and seen.path == "/v1/tx/submit"
+        return Fault.LOSE_REPLY if is_submit else None
+
+    alice.process.intercept = lose_the_answer
+    alice.send(bob.receive(), 20_000)
+    assert world.run_until(lambda: bool(world.operator.records.unfinished))
+    alice.process.kill()
+    publish(world, path)
+    world.settle()
+    restored = world.wallet("copy")
+    for _ in range(4):
+        restored.sync()
+        world.advance(DAY / 2)
+    restored.sync()
+    assert restored.balance().onchain == restored.balance().total > 49_000
+    assert_at_rest(restored)
