@@ -253,6 +253,11 @@ class Event(Record, AsJson):
     invoice: str = ""
 
 
+@record("event.came")
+class EventCame(Record):
+    """Tells an actor that had read every event that there is another."""
+
+
 @record("action.ended")
 class OperationEnded(Record):
     """Tells a host's actor how a payment that it started has ended."""

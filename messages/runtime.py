@@ -30,6 +30,7 @@ class Lane(enum.StrEnum):
     CHAIN = "chain"
     HOST = "host"
     MIRROR = "mirror"
+    WEBHOOK = "webhook"
     SERVICE = "service"
 
 

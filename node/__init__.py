@@ -57,6 +57,8 @@ if TYPE_CHECKING:
     from arknode.api.views import OnchainInfo as OnchainInfo
     from arknode.api.views import RecoveryInfo as RecoveryInfo
     from arknode.api.views import VtxoInfo as VtxoInfo
+    from arknode.api.webhooks import NewWebhook as NewWebhook
+    from arknode.api.webhooks import WebhookInfo as WebhookInfo
     from arknode.audit import Audit as Audit
     from arknode.dump.model import DeadLetterInfo as DeadLetterInfo
     from arknode.dump.model import Dump as Dump
@@ -95,6 +97,7 @@ if TYPE_CHECKING:
     from arknode.messages.runtime import Effect as Effect
     from arknode.messages.runtime import Problem as Problem
     from arknode.messages.tokens import Scope as Scope
+    from arknode.messages.webhooks import WebhookPhase as WebhookPhase
     from arknode.node import Node as Node
     from arknode.protocol.network import Network as Network
     from arknode.protocol.outpoint import Outpoint as Outpoint
@@ -139,6 +142,8 @@ _HOMES = {
     "messages.runtime": "Effect Problem",
     "messages.tokens": "Scope",
     "api.tokens": "NewToken TokenInfo TokenReader Tokens",
+    "api.webhooks": "NewWebhook WebhookInfo",
+    "messages.webhooks": "WebhookPhase",
     "node": "Node",
     "api.operation": "Operation",
     "api.operator_views": "OperatorInfo",

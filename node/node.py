@@ -30,6 +30,7 @@ from arknode.api.rotation import Rotation
 from arknode.api.routing import Routing
 from arknode.api.settling import Settling
 from arknode.api.tokens import Tokens
+from arknode.api.webhooks import Webhooks
 from arknode.engine import guests, outside, shutdown
 from arknode.engine.local import LocalLink
 from arknode.engine.wiring import Extensions, own_kinds
@@ -210,6 +211,11 @@ class Node(
     def descriptor(self, passphrase: str | None = None) -> str:
         """The public keys, for `create(watch=...)`. The seed file may need its passphrase."""
         return setup.descriptor_of(self.directory, passphrase)
+
+    @property
+    def webhooks(self) -> Webhooks:
+        """The servers to which the node posts its events."""
+        return Webhooks(self)
 
     def mnemonic(self, passphrase: str | None = None) -> str:
         """The words to write down. Read from the seed file, which may need its passphrase."""

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from arknode.api.lightning_reader import LightningReader
     from arknode.api.mirror import Mirror, MirrorCopy
     from arknode.api.tokens import TokenReader
+    from arknode.api.webhooks import WebhookReader
     from arknode.audit import Audit
 
 MAX_NAME_BYTES = 256
@@ -79,6 +80,12 @@ class Reader(Inspection):
         from arknode.api.tokens import TokenReader
 
         return TokenReader(self)
+
+    @property
+    def webhooks(self) -> WebhookReader:
+        from arknode.api.webhooks import WebhookReader
+
+        return WebhookReader(self)
 
     def now(self) -> int:
         """The node's time in Unix seconds: the system's, or a development network's own."""

@@ -15,6 +15,7 @@ QUEUE = Index("action_queue")  # Sequence number to the id of a payment that wai
 KEYS = Table("action_key", KeyBinding)
 WATCHERS = Index("action_watcher")  # "action address", for host actors that await its end.
 EVENTS = Table("event", Event)
+LISTENERS = Index("event_listener")  # Addresses of the actors that await the next event.
 WARNED = Counters("warned")  # When each standing warning was last raised.
 SEQUENCES = Counters("sequence")
 CLAIMS = Index("claim")  # An output that we expect, to the actor that will account for it.

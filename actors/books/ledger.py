@@ -17,6 +17,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import (
     Action,
     Event,
+    EventCame,
     Finality,
     KeyBinding,
     Kind,
@@ -39,6 +40,7 @@ from arknode.storage.actions import (
     EVENTS,
     HISTORY,
     KEYS,
+    LISTENERS,
     OPEN,
     QUEUE,
     WARNED,
@@ -301,6 +303,11 @@ def notify_at_end(turn: Turn, id: str) -> None:
     WATCHERS.put(turn.txn, f"{id} {turn.address}")
 
 
+def notify_at_event(turn: Turn) -> None:
+    """Have this actor told `EventCame`, once."""
+    LISTENERS.put(turn.txn, turn.address)
+
+
 def skip_events(turn: Turn, count: int) -> None:
     """Leave that many cursors unused."""
     next_number(turn.txn, "event", count)
@@ -309,6 +316,9 @@ def skip_events(turn: Turn, count: int) -> None:
 def emit(turn: Turn, event: Event) -> None:
     cursor = next_number(turn.txn, "event")
     EVENTS.put(turn.txn, ordinal(cursor), replace(event, cursor=cursor, at=int(turn.now)))
+    for address in LISTENERS.keys(turn.txn):
+        LISTENERS.delete(turn.txn, address)
+        turn.tell(address, EventCame())
 
 
 def warn(

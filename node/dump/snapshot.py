@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -23,6 +24,7 @@ from arknode.dump.redaction import PSEUDONYM, Redactor
 from arknode.engine import wiring
 from arknode.engine.link import Link
 from arknode.home import config
+from arknode.messages.codec import CodecError
 from arknode.messages.errors import ArknodeError, NotFound
 from arknode.messages.runtime import ROOT, Problem
 from arknode.messages.scanner import SCANNER
@@ -37,6 +39,7 @@ from arknode.storage.receiver import INCOMING
 from arknode.storage.scanner import HALT, halt_problem
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY, TERMS, TIP
+from arknode.storage.webhooks import webhook_troubles
 
 T = TypeVar("T")
 
@@ -180,6 +183,8 @@ def _troubles(rows: Rows, census: Census, queues: Queues, now: float) -> Iterato
         yield Trouble("mirror", problem)
     if rows.get(HALT) and (halt := halt_problem(rows.view)):
         yield Trouble(SCANNER, halt)
+    with contextlib.suppress(CodecError):  # The census tells of a row that cannot be read.
+        yield from (Trouble(*each) for each in webhook_troubles(rows.view, now))
     for address, effects in queues.effects.items():
         yield from (Trouble(address, effect.problem) for effect in effects if effect.problem)
     for kind in census.order:

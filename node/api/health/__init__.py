@@ -21,6 +21,7 @@ from arknode.api.health import (
     sample,
     servers,
     signer,
+    webhooks,
     work,
 )
 from arknode.api.health.alert import Alert, Level, Subject
@@ -45,6 +46,7 @@ _FAMILIES = (
     holds.alerts,
     addresses.alerts,
     work.alerts,
+    webhooks.alerts,
     expiry.alerts,
     fees.alerts,
 )
