@@ -11,7 +11,11 @@ import pytest
 
 TESTS = Path(__file__).resolve().parent
 SHARED = TESTS.parents[1] / "shared"
-LISTS = {"behaviour.md": r"^- ([A-Z]\d+) ", "field-faults.md": r"^\*\*(FF\d+) "}
+LISTS = {
+    "behaviour.md": r"^- ([A-Z]\d+) ",
+    "field-faults.md": r"^\*\*(FF\d+) ",
+    "lightning.md": r"^(?:- )?\*\*(LF?\d+)\b",
+}
 
 
 def claims(source):
