@@ -7,8 +7,8 @@ import enum
 from arknode.messages.codec import Record, record
 from arknode.messages.runtime import Effect, Lane, Problem, Retry
 
-WEBHOOK = "webhook"
-"""Each lives at `webhook/NAME`."""
+WEBHOOK = "ark.webhook"
+"""Each lives at `ark.webhook/NAME`."""
 GONE, NO_SECRET, LAGGING = "webhook_gone", "webhook_secret_missing", "webhook_lagging"
 
 
