@@ -89,6 +89,7 @@ if TYPE_CHECKING:
     from arknode.messages.errors import Timeout as Timeout
     from arknode.messages.errors import Unauthorized as Unauthorized
     from arknode.messages.errors import Unreachable as Unreachable
+    from arknode.messages.errors import WatchOnly as WatchOnly
     from arknode.messages.errors import WrongPassphrase as WrongPassphrase
     from arknode.messages.exit import ExitQuote as ExitQuote
     from arknode.messages.invoices import InvoiceStatus as InvoiceStatus
@@ -134,7 +135,8 @@ _HOMES = {
     "messages.errors": (
         "ActorFailed AlreadyRunning ArknodeError FeeTooHigh FundsLocked InsufficientFunds "
         "InvalidInput KeyConflict NotFound NotRunning OperationFailed Overloaded Refused "
-        "StoreError Timeout Unreachable WrongPassphrase Forbidden OverLimit Unauthorized"
+        "StoreError Timeout Unreachable WrongPassphrase Forbidden OverLimit Unauthorized "
+        "WatchOnly"
     ),
     "messages.exit": "ExitQuote",
     "messages.onchain": "Broadcast",

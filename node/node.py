@@ -95,7 +95,8 @@ class Node(
         `package` from `export_vtxos` the operator is not asked; pass it to `import_vtxos` next.
         `fallback_esplora` lists servers to fail over to. Each source is probed, and `on_warning`
         hears of whatever one lacks that a wallet can do without. With `watch`, another
-        wallet's `descriptor()`, it holds no secret, and signs by `signer_url` or `signer` if at all.
+        wallet's `descriptor()`, it holds no secret: it signs through `signer_url` or `signer`,
+        or else not at all.
         """
         path, actors, flows = Path(directory).expanduser(), tuple(actors), tuple(flows)
         # Before there is a wallet that a second try would run into.
