@@ -118,7 +118,9 @@ def test_the_simulator_plays_it_among_the_faults_and_asks_its_judge(number):
     # Each seed leaves out some kinds of play, and which ones changes as plays are added.
     drawn = (simulate.draw(seed, 15, plays=plays) for seed in range(20))
     fit = [each for each in drawn if [s.kind for s in each.steps].count("open_escrow") > 2]
-    schedule = replace(fit[number], ending=Ending.SETTLE)
+    # Its terms are only on its disk, so no restore from the words finds an escrow.
+    steps = tuple(step for step in fit[number].steps if step.kind != "restore")
+    schedule = replace(fit[number], steps=steps, ending=Ending.SETTLE)
     outcome = simulate.play(schedule, plays)
     assert outcome.violation is None
     assert outcome.tally.transitions["escrow", "locked", "releasing"]
