@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Protocol
 
 from arknode.messages.coins import Identity, KeyRef, Lock, OwnScript, Purpose
 from arknode.messages.operator import Terms
 from arknode.messages.round import Input
 from arknode.protocol.address import ArkAddress, onchain_address
+from arknode.protocol.delay import Delay
 from arknode.protocol.keys import RECEIVE, derive_key
 from arknode.protocol.network import Network
 from arknode.protocol.onchain import key_path_script
@@ -31,12 +33,20 @@ class Held(Protocol):
 
 
 def lock_for(identity: Identity, terms: Terms, purpose: Purpose, key: KeyRef) -> Lock:
-    owner = derive_key(identity.xpubs[key.epoch], key.index, key.branch)
+    xpub = identity.xpubs[key.epoch]
     if purpose is Purpose.ONCHAIN:
-        return Lock(purpose, key_path_script(owner), key, owner)
+        return _lock(xpub, key, purpose, b"", None)
     delay = terms.exit_delay if purpose is Purpose.VTXO else terms.boarding_delay
-    script = default_tree(owner, terms.signer, delay).output_script
-    return Lock(purpose, script, key, owner, terms.signer, delay)
+    return _lock(xpub, key, purpose, terms.signer, delay)
+
+
+@lru_cache(maxsize=8192)  # Room for a whole restore, which asks again after each failure.
+def _lock(xpub: str, key: KeyRef, purpose: Purpose, signer: bytes, delay: Delay | None) -> Lock:
+    owner = derive_key(xpub, key.index, key.branch)
+    if delay is None:
+        return Lock(purpose, key_path_script(owner), key, owner)
+    script = default_tree(owner, signer, delay).output_script
+    return Lock(purpose, script, key, owner, signer, delay)
 
 
 def tree_of(lock: Lock) -> TapTree:
@@ -60,8 +70,13 @@ def input_of(coin: Held) -> Input:
 
 def address_of(lock: Lock, network: Network) -> str:
     if lock.purpose is Purpose.VTXO:
-        return ArkAddress.of(network, lock.signer, lock.script[2:]).encode()
+        return _ark_address(lock.script, lock.signer, network)
     return onchain_address(lock.script, network)
+
+
+@lru_cache(maxsize=1024)
+def _ark_address(script: bytes, signer: bytes, network: Network) -> str:
+    return ArkAddress.of(network, signer, script[2:]).encode()
 
 
 def current_lock(view: View, purpose: Purpose, index: int = 0, epoch: int | None = None) -> Lock:

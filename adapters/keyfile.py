@@ -20,7 +20,8 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
-from arknode.protocol.keys import Account
+from arknode.protocol.embit_bridge import ExtendedKey
+from arknode.protocol.keys import Account, master_key
 from arknode.protocol.network import Network
 from arknode.storage.files import own_like, sync_directory
 
@@ -74,12 +75,14 @@ class Seed:
     _accounts: dict[tuple[Network, int], Account] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
+    _master: ExtendedKey | None = field(default=None, init=False, repr=False, compare=False)
 
     def account(self, network: Network, epoch: int) -> Account:
         """Derived once, since BIP39 makes that slow on purpose."""
         if (network, epoch) not in self._accounts:
-            made = Account.from_mnemonic(self.mnemonic, network, self.bip39_passphrase, epoch)
-            self._accounts[network, epoch] = made
+            master = self._master or master_key(self.mnemonic, self.bip39_passphrase)
+            object.__setattr__(self, "_master", master)
+            self._accounts[network, epoch] = Account.from_master(master, network, epoch)
         return self._accounts[network, epoch]
 
 

@@ -4,6 +4,7 @@ The path is m/86'/coin'/account'/change/index. Keys are returned untweaked, as A
 them; an on-chain address applies the taproot tweak itself.
 """
 
+import hmac
 import re
 import unicodedata
 from dataclasses import dataclass, field
@@ -56,6 +57,14 @@ def normalize_mnemonic(text: str) -> str:
     return mnemonic
 
 
+def master_key(mnemonic: str, passphrase: str = "") -> ExtendedKey:
+    """BIP39 makes this slow on purpose."""
+    if any(unicodedata.category(c) == "Cs" for c in passphrase):
+        raise MnemonicError("the BIP39 passphrase is not valid text")
+    seed = embit_bridge.mnemonic_to_seed(normalize_mnemonic(mnemonic), passphrase)
+    return ExtendedKey.from_seed(seed)
+
+
 @dataclass(frozen=True, slots=True)
 class Account:
     """The secret side of one BIP86 account. Hand `xpub` to whatever needs only public keys."""
@@ -69,12 +78,12 @@ class Account:
     def from_mnemonic(
         cls, mnemonic: str, network: Network, passphrase: str = "", account: int = 0
     ) -> Self:
+        return cls.from_master(master_key(mnemonic, passphrase), network, account)
+
+    @classmethod
+    def from_master(cls, master: ExtendedKey, network: Network, account: int = 0) -> Self:
         _check_index(account)
-        if any(unicodedata.category(c) == "Cs" for c in passphrase):
-            raise MnemonicError("the BIP39 passphrase is not valid text")
-        seed = embit_bridge.mnemonic_to_seed(normalize_mnemonic(mnemonic), passphrase)
         path = [_PURPOSE + HARDENED, network.coin_type + HARDENED]
-        master = ExtendedKey.from_seed(seed)
         parent = master.derive(path)
         node = parent.derive([account + HARDENED])
         xpub = embit_bridge.base58_encode(
@@ -105,7 +114,10 @@ def key_path(network: Network, account: int, change: int, index: int) -> tuple[i
 def derive_key(xpub: str, index: int, change: int = RECEIVE) -> bytes:
     """The x-only key at `change/index` under an account's xpub."""
     _check_index(index, change)
-    return schnorr.xonly(_public_branch(xpub, change).derive([index]).key)
+    # BIP32's public step. embit's spends most of its time writing xpubs that nobody reads.
+    branch = _public_branch(xpub, change)
+    digest = hmac.digest(branch.chain_code, branch.key + index.to_bytes(4, "big"), "sha512")
+    return schnorr.xonly(schnorr.add_to_public(branch.key, digest[:32]))
 
 
 @lru_cache(maxsize=32)

@@ -34,6 +34,16 @@ def is_public_key(key: bytes) -> bool:
     return len(key) in (32, 33) and keys.pubkey_verify(b"\x02" + key if len(key) == 32 else key)
 
 
+def add_to_public(key: bytes, scalar: bytes) -> bytes:
+    """The compressed key whose secret is this one's plus `scalar`."""
+    from btclib_secp256k1 import keys
+
+    try:
+        return keys.pubkey_tweak_add(key, scalar)
+    except ValueError:
+        raise _invalid("public") from None
+
+
 def sign(secret: bytes, digest: bytes, aux: bytes | None = None) -> bytes:
     """Sign and self-check. `aux` is 32 bytes of randomness, drawn from the system if absent."""
     from btclib_secp256k1 import ssa

@@ -27,6 +27,8 @@ def is_plain(text: str) -> bool:
 
 def decode_text(data: bytes, encodings: Sequence[str] = UNICODE) -> str:
     """Raises `UnicodeDecodeError` if it is in none of the encodings."""
+    if data.isascii() and b"\0" not in data:  # As most files are, and chardet is slow to load.
+        return data.decode()
     import chardet
 
     found = chardet.detect(

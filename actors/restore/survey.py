@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from operator import attrgetter
 
@@ -44,6 +45,8 @@ class Surveyor:
         self._answers: dict[bytes, bool] = {}
         """For that survey, so that a failure or a "slow down" costs none of those already in."""
         self._scanned: set[bytes] = set()
+        self._xpub = cache(lambda epoch: env.signer.xpub(epoch))
+        """A remote signer takes a request for each."""
 
     def __call__(self, effect: Survey, _: Emit) -> Surveyed:
         """Any failure fails the whole range: no answer is never taken for "unused"."""
@@ -90,7 +93,7 @@ class Surveyor:
         return Surveyed(effect, xpubs, tuple(used))
 
     def _with_epoch(self, identity: Identity, epoch: int) -> Identity:
-        later = map(self._env.signer.xpub, range(len(identity.xpubs), epoch + 1))
+        later = map(self._xpub, range(len(identity.xpubs), epoch + 1))
         return replace(identity, xpubs=(*identity.xpubs, *later))
 
     def _scan(self, scripts: list[bytes]) -> None:
