@@ -13,13 +13,13 @@ EDITABLE := --config-settings editable_mode=strict --editable
 SOURCES := node protocol messages storage actors adapters devnet sim
 SDK := tests/interop/sdk
 
-.PHONY: demo test lint interop fuzz bench clean FORCE
+.PHONY: demo test lint interop fuzz bench clean compiled FORCE
 
 demo: $(VENV)/with-devnet $(VENV)/linked
 	$(BIN)/arknode demo
 
-test: $(VENV)/with-dev $(VENV)/linked
-	$(BIN)/pytest -m "not interop" $(PYTEST_ARGS)
+test: compiled
+	$(BIN)/pytest -m "not interop" -n auto --dist worksteal $(PYTEST_ARGS)
 
 lint: $(VENV)/with-dev $(VENV)/linked
 	$(BIN)/ruff check .
@@ -27,7 +27,7 @@ lint: $(VENV)/with-dev $(VENV)/linked
 	$(BIN)/mypy -p arknode
 	$(BIN)/lint-imports --no-logo
 
-interop: $(VENV)/with-dev $(VENV)/linked $(SDK)/node_modules/.installed
+interop: compiled $(SDK)/node_modules/.installed
 	$(BIN)/pytest -m interop $(PYTEST_ARGS)
 
 fuzz: $(VENV)/with-dev $(VENV)/linked
@@ -38,6 +38,10 @@ bench: $(VENV)/with-bench $(VENV)/linked $(SDK)/node_modules/.installed
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info $(SDK)/node_modules
+
+# Where PYTHONDONTWRITEBYTECODE is set, every process that a test starts would compile it all again.
+compiled: $(VENV)/with-dev $(VENV)/linked
+	@$(BIN)/python -m compileall -q build/__editable__.*
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

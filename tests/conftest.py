@@ -1,4 +1,6 @@
+import ctypes
 import gc
+import platform
 
 import pytest
 
@@ -21,7 +23,16 @@ def bob(world):
     return world.wallet("bob")
 
 
+def pytest_configure():
+    """Each world's Bitcoin kernel fills 32 MB of caches: have glibc keep them for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 256 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)
+
+
 def pytest_collection_finish():
     """Spare the collector the modules and the test items, which live as long as the run."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(20_000)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import random
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from arknode.devnet.chain import faucet
-from arknode.devnet.chain.blocks import Block, build_block
+from arknode.devnet.chain.blocks import GENESIS, Block, build_block
 from arknode.devnet.chain.errors import BlockRefused, ChainError, Rejected
 from arknode.devnet.chain.kernel import Kernel
 from arknode.devnet.chain.ledger import Coin, Ledger, Spend, TxRecord
@@ -289,12 +290,21 @@ class Chain(Listeners):
         self._index(saved.blocks, saved.pool)
         if saved.blocks and self.tip.time > now + _DAY:
             raise ChainError("this chain is ahead of the clock: reopen it with the clock it had")
-        while not saved.blocks and self.height < faucet.PREMINE:
-            # Dated so that the median time starts at the clock, and not ahead of it.
-            behind = max(0, faucet.PREMINE - BURIED - self.height)
-            self._ledger.connect(self._build((), now - behind))
+        if not saved.blocks:
+            tags = tuple(self._rng.randbytes(8) for _ in range(faucet.PREMINE))
+            self._index(_premine(int(now), tags), ())
         self._kernel.connect([block.raw for block in self._ledger.blocks[1:]], self.tip.hash)
         self._save()
 
     def _save(self) -> None:
         self._store.save(self._ledger.blocks, self._ledger.pool.values(), self._fee_rate)
+
+
+@lru_cache(maxsize=4)  # A test suite starts thousands of chains from one seed.
+def _premine(now: int, tags: tuple[bytes, ...]) -> tuple[Block, ...]:
+    blocks = [GENESIS]
+    for height, tag in enumerate(tags):
+        # Dated so that the median time starts at the clock, and not ahead of it.
+        time = now - max(0, faucet.PREMINE - BURIED - height)
+        blocks.append(build_block(blocks[-1], (), time, faucet.reward(height + 1), tag))
+    return tuple(blocks[1:])
