@@ -134,7 +134,7 @@ def _check_fees(run: Run, user: User) -> None:
         if fee > 3 * POLICY.fee_cap(amount):
             raise Violation("fees", f"{user.name} paid the operator {fee} sat on {amount}")
     booked = sum(movement.fee for movement in user.node.history(status=Status.SUCCESSFUL))
-    paid = truth.fees(run, user)
+    paid = truth.fees(run, user) + sum(plays.fees(run, user) for plays in run.plays)
     # A restored history only estimates past fees, and a windfall is booked less its fee.
     if booked != paid and not (user.restores or truth.windfall(run, user)):
         raise Violation("fees", f"{user.name} paid {paid} sat in fees, and shows {booked}")
@@ -143,6 +143,7 @@ def _check_fees(run: Run, user: User) -> None:
 def _check_conservation(run: Run) -> None:
     """All that came in is held, went to whom it was meant for, or was a fee."""
     came = truth.income(run) + sum(truth.windfall(run, user) for user in run.users)
+    came += sum(plays.traded(run) for plays in run.plays)
     held = sum(sum(truth.coins(run, user).values()) for user in run.users)
     held += sum(each.amount for each in truth.stakes(run) if truth.is_unspent(run, each.outpoint))
     outlets = (script for order in run.orders if order.onchain for script in order.payments)

@@ -182,6 +182,8 @@ class Plays(dict[str, Play]):
         finish: Callable[[Run], object] = lambda run: None,
         stakes: Callable[[Run], Iterable[Stake]] = lambda run: (),
         judge: Callable[[Run], None] = lambda run: None,
+        traded: Callable[[Run], int] = lambda run: 0,
+        fees: Callable[[Run, User], int] = lambda run, user: 0,
     ) -> None:
         self.weights: dict[str, float] = {}
         self.flow = flow
@@ -192,6 +194,10 @@ class Plays(dict[str, Play]):
         """Every coin that it has made outside the wallets' balances, spent or not."""
         self.judge = judge
         """Raises `Violation` if it has gone wrong, once all has settled."""
+        self.traded = traded
+        """The sats that other parties have put into its coins, less those that they took out."""
+        self.fees = fees
+        """What a user has paid those parties for it."""
 
     def weight(self, weight: float) -> Callable[[Play], Play]:
         def enrol(play: Play) -> Play:

@@ -102,11 +102,12 @@ def operator_fees(run: Run, user: User) -> Iterator[tuple[int, int]]:
     """For each intent and offboard of this user that was carried out: its fee, and what went in."""
     records, chain = run.world.operator.records, run.world.chain
     own = set(user.scripts(Purpose.VTXO, Purpose.BOARDING))
+    staked = {stake.outpoint for stake in stakes(run) if stake.funder is user}
     for txid, batch_id in records.commitments.items():
         for intent in records.batches[batch_id].intents if chain.transaction(txid) else ():
             spent = {at: records.vtxos[at].output for at in intent.vtxos}
             spent |= {deposit.outpoint: deposit.output for deposit in intent.deposits}
-            if any(output.script in own for output in spent.values()):
+            if staked & spent.keys() or any(output.script in own for output in spent.values()):
                 yield intent.fee, sum(output.amount for output in spent.values())
     for txid, offboard in records.offboards.items():
         vtxos = [records.vtxos[at] for at in offboard.forfeits]

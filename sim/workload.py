@@ -11,6 +11,7 @@ from arknode.sim import (
     invoice_plays,
     keeping_plays,
     pay_plays,
+    swap_plays,
 )
 from arknode.sim.plays import Plays
 
@@ -21,6 +22,7 @@ OWN_PLAYS = (
     keeping_plays.PLAYS,
     pay_plays.PLAYS,
     invoice_plays.PLAYS,
+    swap_plays.PLAYS,
 )
 
 

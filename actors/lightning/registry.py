@@ -78,7 +78,9 @@ class Registry(DurableActor):
             case Begin(Action(request=PayQuoted(id))):
                 return turn.call(_fundable(turn.txn, id).actor, message)
             case Swap():  # From a package.
-                return find_swap(turn.txn, message.id) or _start(turn, message)
+                if find_swap(turn.txn, message.id) is None:
+                    return _start(turn, message)
+                return turn.call(message.actor, message)
             case Started():
                 return None
         raise Unexpected(message)

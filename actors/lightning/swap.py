@@ -84,7 +84,12 @@ class SwapActor(PolicyActor):
     def _open(self, turn: Turn, swap: Swap) -> Swap:
         if isinstance(swap.phase, Quoting):
             return self._step(turn, swap, do.Opened())
-        turn.become(swap)  # From a package, whose coins are kept next.
+        if known := turn.state_as(Swap):  # A package has brought one more of its coins.
+            noted = {each.outpoint for each in known.lockups}
+            more = (each for each in swap.lockups if each.outpoint not in noted)
+            swap = replace(known, lockups=(*known.lockups, *more))
+        CLOSED_SWAPS.delete(turn.txn, swap.id)
+        turn.become(swap)
         self._carry_out(turn, swap, do.WatchScript())
         turn.set_timer(_WAKE, 0, Wake())
         return swap

@@ -56,7 +56,7 @@ class LockupTemplate(Template):
         return replace(swap, phase=Failed(_IMPORTED)) if swap.is_pay else swap
 
     def reinstate(self, turn: Turn, entry: Entry, terms: Record) -> None:
-        turn.call(LIGHTNING, terms)
+        turn.tell(LIGHTNING, terms)
 
 
 class LockupResolver(ExitResolver):

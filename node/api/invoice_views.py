@@ -9,9 +9,11 @@ from arknode.actors.rules.invoicing import is_late, status_of, tally
 from arknode.messages.actions import Finality, Status
 from arknode.messages.invoices import Invoice as Stored
 from arknode.messages.invoices import InvoiceStatus
+from arknode.messages.lightning import Invoiced
 from arknode.messages.plain import AsJson, Json
 from arknode.protocol.uri import payment_uri
 from arknode.storage.invoices import refunds_of
+from arknode.storage.lightning import swaps_to
 from arknode.storage.txn import View
 
 
@@ -46,7 +48,7 @@ class Invoice(AsJson):
     onchain_address: str
     """Empty if it offers none."""
     uri: str
-    """Every way to pay it. It never changes."""
+    """Every way to pay it. Only its Lightning invoice ever changes."""
     key: str
     label: str
     metadata: Json
@@ -69,6 +71,9 @@ class Invoice(AsJson):
     payments: tuple[InvoicePayment, ...]
     refunds: tuple[InvoiceRefund, ...]
     cursor: int
+    lightning: str = ""
+    """A Lightning invoice for what is due, if it has one."""
+    lightning_expires_at: int | None = None
 
     @staticmethod
     def of(view: View, it: Stored, overdue: bool = False) -> Invoice:
@@ -80,13 +85,23 @@ class Invoice(AsJson):
             for each, action in refunds_of(view, it)
         )
         refunded = sum(each.amount for each in refunds)
+        swaps = (
+            each.deal for each in swaps_to(view, it.address) if isinstance(each.phase, Invoiced)
+        )
+        offer = next((each for each in [*swaps][::-1] if each.from_amount == due), None)
+        bolt11 = offer.invoice if offer else ""
+
+        def uri(amount: int) -> str:
+            lightning = bolt11 if amount == due else ""
+            return payment_uri(it.address, it.onchain_address, amount, asked.label, lightning)
+
         return Invoice(
             id=it.id,
             status=status,
             amount=asked.amount,
             address=it.address,
             onchain_address=it.onchain_address,
-            uri=payment_uri(it.address, it.onchain_address, asked.amount, asked.label),
+            uri=uri(asked.amount),
             key=asked.key,
             label=asked.label,
             metadata=json.loads(it.metadata),
@@ -97,7 +112,7 @@ class Invoice(AsJson):
             pending=sums.pending,
             settled=sums.settled,
             due=due,
-            due_uri=payment_uri(it.address, it.onchain_address, due, asked.label) if due else "",
+            due_uri=uri(due) if due else "",
             refunded=refunded,
             refundable=max(0, sums.paid - refunded),
             payments=tuple(
@@ -108,6 +123,8 @@ class Invoice(AsJson):
             ),
             refunds=refunds,
             cursor=it.seq,
+            lightning=bolt11,
+            lightning_expires_at=offer.expires_at if offer else None,
         )
 
     def qr_svg(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import logging
 import re
 from collections.abc import Mapping
 from datetime import timedelta
@@ -15,10 +16,11 @@ from arknode.api.guard import guarded
 from arknode.api.inputs import Amount
 from arknode.api.invoice_reader import InvoiceReader
 from arknode.api.invoice_views import Invoice
+from arknode.api.lightning import Lightning
 from arknode.api.operation import Operation
 from arknode.api.routing import Routing
 from arknode.messages.codec import Record
-from arknode.messages.errors import InvalidInput
+from arknode.messages.errors import InvalidInput, Refused, Unreachable
 from arknode.messages.invoices import (
     INVOICES,
     CancelInvoice,
@@ -28,11 +30,15 @@ from arknode.messages.invoices import (
     invoice_address,
 )
 from arknode.messages.invoices import Invoice as Stored
+from arknode.messages.lightning import Receive
 from arknode.messages.pay import Planned
 from arknode.messages.wallet import Submit
 from arknode.protocol.text import shown
 from arknode.protocol.uri import parse_destination
 from arknode.storage.invoices import INVOICE_KEYS
+from arknode.storage.lightning import SOLVERS
+
+log = logging.getLogger("arknode")
 
 MAX_METADATA_BYTES = 4_096
 MAX_METADATA_DEPTH = 16
@@ -55,11 +61,13 @@ class Invoices(InvoiceReader):
         expires: int | float | str | timedelta | None = None,
         metadata: Mapping[str, Any] | None = None,
         onchain: bool | None = None,
+        lightning: bool | None = None,
     ) -> Invoice:
         """Ask for an amount. A repeat under one `key` gives the same invoice, as it stands.
 
         `expires` is seconds from now, or text such as "15m". The payer sees `label`, and never
         `metadata`. Unless `onchain` says, it offers an on-chain address if a restore would find it.
+        Unless `lightning` says, it offers that if a solver gives an invoice; a repeat renews one.
         """
         key, label = inputs.key(key), inputs.text(label, "a label")
         lifetime = None if expires is None else _lifetime(expires)
@@ -68,7 +76,25 @@ class Invoices(InvoiceReader):
         request = CreateInvoice(inputs.sats(amount), key, label, lifetime, text, offered)
         if not (key and self._link.holds(lambda view: INVOICE_KEYS.has(view, key))):
             self._wallet._need_keys_scanned()
-        return self._ask(INVOICES, request)
+        made = self._ask(INVOICES, request)
+        return made if lightning is False else self._with_lightning(made, bool(lightning))
+
+    @guarded
+    def renew_lightning(self, id: str) -> Invoice:
+        """Offer Lightning for what is due. A Lightning invoice lasts about half an hour."""
+        return self._with_lightning(self.get(id), required=True)
+
+    def _with_lightning(self, invoice: Invoice, required: bool) -> Invoice:
+        if not (invoice.due and (required or not self._link.holds(SOLVERS.is_empty))):
+            return invoice
+        request = Receive(invoice.due, label=invoice.label, address=invoice.address)
+        try:
+            Lightning(self._wallet)._quoted(request)
+        except (Refused, Unreachable) as error:
+            if required:
+                raise
+            log.warning("invoice %s offers no Lightning: %s", invoice.id, error.message)
+        return self.get(invoice.id)
 
     @guarded
     def cancel(self, id: str) -> Invoice:

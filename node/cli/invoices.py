@@ -46,6 +46,9 @@ def create(
         bool | None,
         typer.Option(help="Offer an on-chain address. Unless said, if a restore would find it."),
     ] = None,
+    lightning: Annotated[
+        bool | None, typer.Option(help="Offer Lightning. Unless said, if a solver serves it.")
+    ] = None,
     qr: Qr = False,
 ) -> None:
     """Make an invoice, with one URI for every way to pay it."""
@@ -58,6 +61,7 @@ def create(
             expires=expires,
             metadata=attached,
             onchain=onchain,
+            lightning=lightning,
         )
         gap = advise_gap(node)
     _show(made, qr, gap)
