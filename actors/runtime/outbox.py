@@ -78,6 +78,11 @@ class Outbox:
             heapq.heappush(self._waiting, (job.not_before, job.seq, job))
         self.launch_due(batch.now)
 
+    def resume(self, job: Job, now: float) -> None:
+        """Take back a job that was held. If it is a retry, it still keeps its wait."""
+        heapq.heappush(self._waiting, (job.not_before, job.seq, job))
+        self.launch_due(now)
+
     def launch_due(self, now: float) -> bool:
         launched = False
         while self._waiting and self._waiting[0][0] <= now:

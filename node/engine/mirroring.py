@@ -114,11 +114,11 @@ class Mirroring:
         held, self._held = self._held, []
         for each in held:
             if each.version <= self._known.held and not self._known.problem:
-                self._outbox.launch(each.job)
+                self._outbox.resume(each.job, now)
             elif not (self._known.problem or mirror.is_late(self._known, now, _patience(each))):
                 self._held.append(each)
             elif each.stake is Stake.FORFEIT:
-                self._outbox.launch(each.job)
+                self._outbox.resume(each.job, now)
             else:
                 self._turn_back(each.job, now)
         return worked or len(held) > len(self._held)

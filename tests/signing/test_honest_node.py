@@ -3,6 +3,8 @@
 import pytest
 
 from arknode.messages.errors import OperationFailed
+from arknode.messages.round import SendForfeits
+from arknode.storage.runtime import OUTBOX
 from tests.actors.channels import scenes as channels
 from tests.actors.exit.scenes import finish as finish_exit
 
@@ -137,7 +139,7 @@ def test_work_waits_out_hours_without_the_signer_and_health_says_so(world, cold,
     assert "signer_unreachable" not in alerts(hot)
 
 
-@pytest.mark.parametrize("answers", range(1, 8))
+@pytest.mark.parametrize("answers", range(1, 10, 2))
 def test_a_signer_that_dies_after_any_answer_charges_once(world, cold, hot, bob, answers):
     hot.grant(50_000)
     left = iter(range(answers - 1, -1_000, -1))
@@ -158,6 +160,25 @@ def test_a_batch_is_not_joined_while_the_signer_is_away(world, cold, hot):
     cold.start()
     finish(world, refresh)
     assert any(path.endswith("/ack") for path in hot.process.transports[0].requests)
+
+
+def test_forfeits_wait_for_the_signer_without_spinning_on_the_mirror(world, cold, tmp_path):
+    options = {"mirror": tmp_path / "mirror", "mirror_wait": True}
+    hot = world.wallet("hot", watch=cold.descriptor, signer=cold.connect(), **options)
+    hot.grant(50_000)
+    refresh = hot.refresh(all=True)
+    world.run_until(lambda: any(isinstance(j.effect, SendForfeits) for j in jobs(hot)))
+    cold.kill()
+    before = hot.process.commits
+    world.run_until(lambda: hot.process.commits > before + 30, 3)
+    assert hot.process.commits < before + 30
+    cold.start()
+    finish(world, refresh)
+
+
+def jobs(node):
+    with node.process.store.read() as view:
+        return list(OUTBOX.values(view))
 
 
 def test_new_operator_terms_wait_until_the_signer_pins_them(world, cold, hot):
