@@ -33,6 +33,8 @@ _NUMBER = struct.Struct("N")
 _BRANCH, _LEAF, _OVERFLOW, _META_PAGE = 1, 2, 4, 8
 _MAGIC, _VERSION, _INTEGER_KEYS, _NO_SUBDIRECTORY, _BIG_VALUE = 0xBEEFC0DE, 1, 8, 0x4000, 1
 _PAGE_SIZES = [1 << power for power in range(12, 16)]
+HEADS_SIZE = _PAGE_SIZES[-1] + _META.size
+"""Enough bytes for both heads, whatever the size of a page."""
 _UNWRITTEN_PAGES = 1 << 24
 _KEPT_LEAVES = 512
 _BAD_FREE_LIST = "its list of free pages is broken"
@@ -72,7 +74,7 @@ class Leaf(NamedTuple):
 
 def read_metas(read: Read, file_size: int) -> tuple[Meta, Meta]:
     """The older, then the newer. One read takes both, as a writer may be at work."""
-    data = read(0, _PAGE_SIZES[-1] + _META.size)
+    data = read(0, HEADS_SIZE)
     first = _meta(data, 0, 0)
     size = first.free.page_size
     _need(size in _PAGE_SIZES, "its page size is impossible")

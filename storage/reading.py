@@ -20,7 +20,7 @@ from arknode.messages.errors import NotRunning, StoreError
 from arknode.storage import migrations
 from arknode.storage.checksum import FORMAT_KEY, UNSEALED_FORMATS, Damaged, name_of
 from arknode.storage.integrity import NOTE, Integrity
-from arknode.storage.pages import END, Meta, Snapshot, read_metas
+from arknode.storage.pages import END, HEADS_SIZE, Meta, Snapshot, read_metas
 from arknode.storage.store import DATA_FILE, DEFAULT_MAP_SIZE, environment, store_error, translated
 from arknode.storage.txn import View
 
@@ -187,11 +187,11 @@ class _File(Integrity):
         return data
 
     def _heads(self) -> tuple[Meta, Meta]:
-        """One that is being written can be read torn, so damage must show more than once."""
-        for _ in range(2):
-            with contextlib.suppress(Damaged):
-                return read_metas(self._read, self.size)
-        return read_metas(self._read, self.size)
+        """One that is being written can be read torn, so only what reads twice alike counts."""
+        data = self._read(0, HEADS_SIZE)
+        while (again := self._read(0, HEADS_SIZE)) != data:
+            data = again
+        return read_metas(lambda *_: data, self.size)
 
 
 class _Cursor:
