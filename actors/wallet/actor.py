@@ -23,6 +23,7 @@ from arknode.actors.wallet import (
 from arknode.messages.actions import Action, Kind, OperationEnded, Resume
 from arknode.messages.codec import Record
 from arknode.messages.errors import InvalidInput, NotFound
+from arknode.messages.onchain import SpendOnchain
 from arknode.messages.operator import Terms
 from arknode.messages.progress import Progress
 from arknode.messages.rotation import FORWARDER, Schedule, StartAction
@@ -53,10 +54,11 @@ from arknode.messages.wallet import (
     WalletState,
 )
 from arknode.storage.actions import OPEN, QUEUE
-from arknode.storage.backup import is_reconciling, stale_problem
+from arknode.storage.backup import is_reconciling, stale_copy, stale_problem
 from arknode.storage.balance import BY_CATEGORY, Category
 from arknode.storage.rotation import epoch_count, has_work
 from arknode.storage.scanner import halt_problem
+from arknode.storage.txn import View
 from arknode.storage.wallet import CLOSING, TERMS
 
 _SAFE_IN_HALT = (Kind.EXIT, Kind.REFRESH, Kind.IMPORT, Kind.RECEIVE)
@@ -175,9 +177,18 @@ class Wallet(PassActor[WalletState]):
 
 def _hold(turn: Turn, request: Request) -> Problem | None:
     """A backup that cannot catch up may have lost its operator, so it can still exit."""
-    if request.KIND not in _SAFE_IN_HALT:
-        return halt_problem(turn.txn) or stale_problem(turn.txn)
-    return stale_problem(turn.txn) if is_reconciling(turn.txn) else None
+    txn, is_safe = turn.txn, request.KIND in _SAFE_IN_HALT
+    if not is_safe and (halted := halt_problem(txn)):
+        return halted
+    may_go = (is_safe or _cannot_pay_twice(txn, request)) and not is_reconciling(txn)
+    return None if may_go else stale_problem(txn)
+
+
+def _cannot_pay_twice(view: View, request: Request) -> bool:
+    """An on-chain spend that stays in the wallet, or whose key this copy would know."""
+    if not (isinstance(request, SpendOnchain) and (copy := stale_copy(view))):
+        return False
+    return copy.has_every_key or not (request.order.rest or request.order.payments)
 
 
 def _resume_owners(turn: Turn, resume: Resume) -> None:
