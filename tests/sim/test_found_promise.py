@@ -1,5 +1,10 @@
 """Bugs that runs with mirrors, restores and no rescuing user have found."""
 
+import re
+
+import pytest
+
+from arknode import Node, Refused
 from arknode.adapters.transport import Request
 from arknode.sim.transport import Fault
 from tests.actors.exit.scenes import publish
@@ -40,3 +45,33 @@ def test_a_coin_on_chain_is_swept_although_the_operator_calls_it_spent(world, al
     restored.sync()
     assert restored.balance().onchain == restored.balance().total > 49_000
     assert_at_rest(restored)
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_restored_wallet_reaches_its_deposits_with_the_operator_gone(world, tmp_path, waits):
+    lost = world.wallet("lost", mirror=tmp_path / "mirror", mirror_wait=waits)
+    lost.deposit(50_000)
+    world.run(1)
+    lost.close()
+    world.operator.stop()
+    world.advance(91 * DAY)
+    Node.restore_mirror(tmp_path / "mirror", world.directory / "new")
+    node = world.wallet("new")
+    assert node.sweep().result().status == "successful"
+    if waits:
+        assert node.spend_onchain(outside_address(), 20_000).result().status == "successful"
+    else:
+        with pytest.raises(Refused, match="has caught up"):
+            node.spend_onchain(outside_address(), 20_000)
+
+
+def test_health_offers_an_exit_for_an_expired_coin_that_nobody_has_swept(world, alice):
+    (coin,) = alice.grant(50_000)
+    alice.deposit(20_000, onchain=True)
+    world.operator.stop()
+    world.advance(8 * DAY)
+    world.run(60)
+    (alert,) = [each for each in alice.health().alerts if each.code == "expired"]
+    alice.exit(re.findall(r"exit --vtxo ([^`]+)", alert.message))
+    world.run(300)
+    assert world.chain.confirmations(coin.txid)

@@ -40,7 +40,10 @@ def _expired(subject: Subject) -> Iterator[Alert]:
     if coins:
         sats, largest = sum(c.vtxo.amount for c in coins), max(coins, key=lambda c: c.vtxo.amount)
         text = f"coins of {sats} sat are past their expiry, so the operator can take them"
-        remedy = _remedy(subject, largest, "only it can give them back, so keep the node running")
+        way_out = "only it can give them back, so keep the node running"
+        if not largest.vtxo.swept:
+            way_out = f"`arknode exit --vtxo {largest.vtxo.outpoint}` saves it until it is swept"
+        remedy = _remedy(subject, largest, way_out)
         yield Alert(Level.CRITICAL, "expired", f"{text}: {remedy}")
 
 
