@@ -68,6 +68,7 @@ class SteppedProcess(Link, abc.ABC):
         self.on_start: Callable[[], None] = lambda: None
         self._crash: tuple[int, bool] | None = None
         try:
+            store.skip_syncs()
             self.start()
         except BaseException:
             store.close()

@@ -68,6 +68,7 @@ class Store:
         self._handles = 1
         self._gate = Gate()
         self._unsound = False
+        self._synced = True
         self.is_inherited = False
         """Whether this process is a fork of the one that opened it."""
         self._has_written = False
@@ -107,6 +108,10 @@ class Store:
             else:
                 store = _open_stores[path] = cls(path, map_size)
         return store
+
+    def skip_syncs(self) -> None:
+        """For a simulated node, whose deaths lose no page that the system has been handed."""
+        self._synced, self._unsound = False, True
 
     def need_own_process(self) -> None:
         if self.is_inherited:
@@ -311,7 +316,7 @@ class Store:
     def _open_env(self) -> Any:
         with translated(self.path), contextlib.ExitStack() as on_error:
             self._integrity.metas()  # LMDB believes them, and makes an empty file a new store.
-            env = on_error.enter_context(environment(self.path, self._map_size))
+            env = on_error.enter_context(environment(self.path, self._map_size, sync=self._synced))
             env.reader_check()
             with env.begin():
                 self._integrity.check_heads()
