@@ -11,6 +11,7 @@ from arknode.messages.operator import Terms
 from arknode.messages.signing import Replacement
 from arknode.protocol.address import witness_program
 from arknode.protocol.branch import Branch, verify_branch
+from arknode.protocol.closure import Closure
 from arknode.protocol.forfeit import Connector, build_forfeit
 from arknode.protocol.offchain import build_checkpoint
 from arknode.protocol.outpoint import Outpoint
@@ -43,6 +44,9 @@ def check_bound(psbt: Psbt, signed: Sequence[int], offered: Replacement, terms: 
     coins, traded = coins_of(psbt), set(offered.trade.coins)
     if any(coins[index] not in traded for index in signed):
         raise SignerRefused("it gives up a coin that is no part of the trade")
+    entries = (psbt.inputs[index] for index in signed)
+    if any(not each.leaves or Closure.decode(each.leaf.script).is_exit for each in entries):
+        raise SignerRefused("it could be spent without the operator, so it is no part of a batch")
     if psbt.txid == offered.commitment.txid:
         if not all(witness_program(spent.script) for spent in psbt.spent):
             raise SignerRefused("the commitment's txid could change once it is signed")

@@ -38,6 +38,7 @@ _PINNED = attrgetter(
     "boarding_delay",
 )
 _NOTHING = Evidence()
+_OWN_MONEY = "the wallet's own on-chain transaction cannot also be the replacement of its coins"
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,7 +177,9 @@ class ValidatingSigner:
             return reading.trade(trade) if trade else None
         if (tree := psbt.inputs[0].taptree) and terms.checkpoint_script in tree.scripts:
             return reading.transfer(psbt)
-        return reading.onchain(psbt, signed)
+        outlay = reading.onchain(psbt, signed)
+        self._ledger.pin([([psbt.txid], What.ONCHAIN)], _OWN_MONEY)
+        return outlay
 
     def _claim(self, offered: Replacement, pinned: Pinned) -> None:
         """Every output exists once the commitment does, and makes up for no other coins."""
@@ -185,6 +188,7 @@ class ValidatingSigner:
             branch = self._branch(offered, pinned)
             branch.signed(offered.signatures)
             places += [[outpoint] for outpoint in branch.outpoints]
+        self._ledger.pin([([offered.commitment.txid], What.TRADE)], _OWN_MONEY)
         coins = name_of(offered.trade.coins)
         complaint = "an output of the trade is missing, or has made up for other coins already"
         self._ledger.pin([(candidates, coins) for candidates in places], complaint)

@@ -55,8 +55,10 @@ def serve(
             shown = set[str]()
             while not stopping.wait(_BEAT_SECONDS):
                 held = home.ledger.held()
-                for request in (request for request in held if request.id not in shown):
-                    output.note("\n".join(_lines(request)))
+                for line in (
+                    line for each in held if each.id not in shown for line in _lines(each)
+                ):
+                    output.note(line)
                 shown = {request.id for request in held}
     output.show({"url": server.url}, "Stopped.")
 

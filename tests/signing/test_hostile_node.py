@@ -14,6 +14,7 @@ from arknode.messages.coins import KeyRef, Purpose
 from arknode.messages.errors import NotFound, SignerRefused, SignerWait
 from arknode.messages.signing import Evidence, OperatorSigned, Replacement, Trade
 from arknode.protocol import schnorr
+from arknode.protocol.forfeit import Connector, build_forfeit
 from arknode.protocol.intent import IntentKind, IntentMessage, build_proof
 from arknode.protocol.offchain import build_transfer
 from arknode.protocol.onchain import Coin, Draft
@@ -21,7 +22,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.spend import Spend
 from arknode.protocol.statement import Statement
-from arknode.protocol.tx import TxIn, TxOut
+from arknode.protocol.tx import ANCHOR, TxIn, TxOut
 from arknode.protocol.vtxo_script import default_tree
 from arknode.storage.coins import VTXOS
 from arknode.storage.wallet import TERMS
@@ -154,6 +155,30 @@ def test_a_forfeit_needs_its_verified_replacement(intruder):
     assert "fees_per_day" in held(
         intruder.sign, intruder.of_other_coin(forfeit), nothing, None, [0]
     )
+
+
+def test_the_node_cannot_make_a_batch_of_its_own_from_an_on_chain_coin(intruder):
+    own = intruder.onchain
+    coin, kept = (
+        Coin.by_key(Outpoint.of("11" * 32, 0), 50_000, own.owner),
+        TxOut(50_000, own.script),
+    )
+    psbt, intruder.keys = Draft((coin,), (kept,)).psbt, {own.script[2:]: own.key}
+    offered = Replacement(Trade(((coin.outpoint, 50_000),), (), (kept,)), psbt.tx)
+    assert "without the operator" in refused(intruder.sign, psbt, offered, (own,))
+
+
+def test_the_wallets_own_on_chain_payment_replaces_no_coin(intruder):
+    own, terms, vtxo = intruder.onchain, intruder.terms, spend_of(intruder.coins[0])
+    coin, kept = (
+        Coin.by_key(Outpoint.of("11" * 32, 0), 50_000, own.owner),
+        TxOut(50_000, own.script),
+    )
+    psbt = Draft((coin,), (kept, ANCHOR)).psbt
+    assert intruder.signer.sign(psbt, {own.script[2:]: own.key}, None, Evidence((own,)))
+    forfeit = build_forfeit(vtxo, Connector(psbt.tx.outpoint(1), ANCHOR), terms.forfeit_script)
+    offered = Replacement(Trade(((vtxo.outpoint, 50_000),), (), (kept,)), psbt.tx)
+    assert "own on-chain" in refused(intruder.sign, forfeit, offered, (own,), [0])
 
 
 def test_a_deposit_is_signed_only_into_the_commitment_that_replaces_it(intruder):

@@ -68,6 +68,14 @@ def test_it_issues_addresses_verifies_receipts_and_keeps_exit_data(world, bob, c
     assert watcher.descriptor() == cold.descriptor()
 
 
+def test_its_invoices_are_paid(world, bob, watcher):
+    bob.grant(50_000)
+    invoice = watcher.invoices.create(7_000)
+    bob.pay(invoice.uri).result()
+    world.run(1)
+    assert watcher.invoices.get(invoice.id).status == "paid"
+
+
 def test_it_sees_what_the_seed_spends(world, bob, cold, watcher):
     cold.grant(50_000)
     cold.send(bob.address(), 7_000).wait()
