@@ -24,6 +24,7 @@ SOLVERS = Table("solver", Solver)  # By key.
 CLOSED_SWAPS = Table("swap_closed", Swap)  # By id.
 SWAP_ORDER = Index("swap_order")  # Each one's id, oldest first.
 REFUND_TIMES = Index("swap_refund")  # "time id" to its actor, until the chain is past that time.
+LOOKING = Index("swap_looking")  # The ids of those that are reading their scripts.
 SWAP_NAMES = Index("swap_name")  # What each function below makes, to the newest such swap's id.
 
 

@@ -86,13 +86,13 @@ def _get_status(env: Environment, effect: GetStatus, _: Emit) -> Learnt | None:
     return Learnt(preimage) if preimage and effect.contract.opens(preimage) else None
 
 
-def _look(env: Environment, effect: Look, _: Emit) -> Looked | None:
+def _look(env: Environment, effect: Look, _: Emit) -> Looked:
     """The chain is read even if the operator is gone."""
     with env.store.read() as view:
         swap = find_swap(view, effect.swap)
         if swap is None or swap.offer is None:
-            return None
-        exiting = {each.outpoint for each in swap.lockups if find_job(view, each.outpoint)}
+            return Looked()
+        exposed = {it.outpoint for it in swap.lockups if it.at_risk or find_job(view, it.outpoint)}
         dust = TERMS.need(view).dust
     try:
         rows = env.operator.vtxos_on([swap.deal.script], keep=lambda row: row.amount >= dust)
@@ -100,7 +100,7 @@ def _look(env: Environment, effect: Look, _: Emit) -> Looked | None:
     except (ArknodeError, ProtocolError) as error:
         looked = Looked(trouble=Problem.of(error))
     if swap.is_pay and not (swap.preimage or looked.preimage):
-        on_chain = exiting | {row.outpoint for row in looked.listed if row.unrolled}
+        on_chain = exposed | {row.outpoint for row in looked.listed if row.unrolled}
         with contextlib.suppress(ArknodeError):
             return replace(looked, preimage=_preimage_on_chain(env, swap, sorted(on_chain)))
     return looked

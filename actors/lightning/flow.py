@@ -14,12 +14,11 @@ from arknode.actors.rules.routes import Payments, Place, Route
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import PayRoute
 from arknode.messages.chain import Header
-from arknode.messages.lightning import LOCKUP, Look, PayQuoted, Quoted, Quoting, Wake
+from arknode.messages.lightning import LOCKUP, PayQuoted, Quoted, Quoting, Wake
 from arknode.messages.pay import Quotes
 from arknode.storage.coins import COINS, OUTSIDE_BALANCE, find_custom
-from arknode.storage.lightning import REFUND_TIMES, check_unpaid, open_swaps
+from arknode.storage.lightning import LOOKING, REFUND_TIMES, check_unpaid, open_swaps
 from arknode.storage.receiver import CONTRACTS
-from arknode.storage.runtime import OUTBOX
 from arknode.storage.txn import View, ordinal
 
 
@@ -34,10 +33,6 @@ def _on_block(turn: Turn, tip: Header) -> None:
         if key >= ordinal(tip.median_time + 1):
             break
         turn.tell(actor, Wake())
-
-
-def _is_quiet(view: View) -> bool:
-    return not any(isinstance(job.effect, Look) for job in OUTBOX.values(view))
 
 
 def check_lockups(view: View) -> Iterator[Finding]:
@@ -62,7 +57,7 @@ FLOW = Flow(
     on_block=_on_block,
     templates=(LockupTemplate(),),
     exit_resolvers=(LockupResolver(),),
-    is_quiet=_is_quiet,
+    is_quiet=LOOKING.is_empty,
     checks=(check_lockups,),
     routes=(Route(25, PayRoute.LIGHTNING, Place.ARK, Place.LIGHTNING, _by_swap),),
 )

@@ -15,6 +15,7 @@ from arknode.actors.machine import Step
 from arknode.actors.policy import BLOCK
 from arknode.actors.runtime.retry import backoff
 from arknode.messages.lightning import FetchPreimage, Lockup, Swap
+from arknode.messages.transfer import transfer_address
 
 RETRY = backoff(2, 6 * BLOCK)
 PATIENCE = 18 * BLOCK
@@ -30,6 +31,7 @@ def advance(swap: Swap, facts: Facts, may_take: bool) -> Next:
     """`may_take`: a leaf that the operator cosigns is open to us."""
     lockups, commands = {each.outpoint: each for each in swap.lockups}, list[Command]()
     commands += (do.Forget(coin.lockup) for coin in facts.coins if _is_over(swap, coin, facts))
+    commands += (each for coin in facts.coins if coin.ended for each in call_off(coin))
     coins = [coin for coin in facts.coins if coin.is_open and not _is_over(swap, coin, facts)]
     ready = [coin for coin in coins if may_take and _may_try(coin, facts)]
     if fresh := tuple(coin.lockup for coin in ready if not has_lapsed(coin, facts)):
@@ -67,6 +69,12 @@ def poll(swap: Swap, facts: Facts, since: int) -> do.SetWake:
         due += (each.retry_at, each.exit_at, each.first_try_at + LAST_CHANCE)
     waits = (at - facts.now for at in due if at > facts.now)
     return do.SetWake(min(max(1, (facts.now - since) / 4), BLOCK, *waits))
+
+
+def call_off(coin: Standing) -> list[do.CallOff]:
+    attempt = coin.attempt if coin.is_busy and not coin.signed else None
+    is_transfer = attempt and attempt.owner == transfer_address(attempt.txid)
+    return [do.CallOff(attempt.owner)] if attempt and is_transfer else []
 
 
 def has_lapsed(coin: Standing, facts: Facts) -> bool:

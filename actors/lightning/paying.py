@@ -120,7 +120,7 @@ def _review(swap: Swap, event: object, facts: Facts) -> Next:
     if swap.preimage:  # The coin is the solver's now, whenever it takes it.
         rest = replace(facts, coins=tuple(each for each in facts.coins if each is not coin))
         paid = _linger(replace(swap, phase=Paid(), trouble=None), event, rest)
-        return first(do.Forget(coin.lockup), do.Succeed(), then=paid)
+        return first(*homing.call_off(coin), do.Forget(coin.lockup), do.Succeed(), then=paid)
     if coin.home:
         failed = _linger(replace(swap, phase=Failed(_REFUNDED), trouble=None), event, facts)
         return first(do.Fail(_REFUNDED, coin.home), then=failed)

@@ -140,5 +140,6 @@ def short(locked: int, swap: Swap) -> Problem:
 
 
 def _give_up(swap: Swap, facts: Facts, problem: Problem) -> Next:
-    dropped = (do.Forget(coin.lockup) for coin in facts.coins)
+    dropped: list[Command] = [it for coin in facts.coins for it in homing.call_off(coin)]
+    dropped += (do.Forget(coin.lockup) for coin in facts.coins)
     return Step(replace(swap, phase=Failed(problem), trouble=None), (*dropped, do.Close()))

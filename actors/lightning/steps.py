@@ -105,6 +105,13 @@ class PublishSpend:
 
 
 @dataclass(frozen=True, slots=True)
+class CallOff:
+    """Its coin has gone another way, so it need not wait for an operator that may be gone."""
+
+    transfer: str
+
+
+@dataclass(frozen=True, slots=True)
 class Forget:
     """The coin needs no more watching."""
 
@@ -154,6 +161,7 @@ Command = (
     | RecoverInRound
     | StartExit
     | PublishSpend
+    | CallOff
     | Forget
     | Park
     | Succeed

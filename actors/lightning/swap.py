@@ -14,7 +14,7 @@ from arknode.actors.machine import Machine
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Action, Payment, Resume
 from arknode.messages.codec import Record
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
 from arknode.messages.lightning import (
     LOCKUP,
     PAYING,
@@ -34,12 +34,13 @@ from arknode.messages.lightning import (
 from arknode.messages.receiver import RECEIVER, CatchUp, ScriptMoved
 from arknode.messages.recovery import RECOVERY, Keep, RecoveryVtxo
 from arknode.messages.runtime import Answer, Effect, EffectFailed, Problem
-from arknode.messages.transfer import PublishNow
+from arknode.messages.transfer import Outspent, PublishNow
 from arknode.messages.wallet import Begin, Funds, Instead, Send
 from arknode.protocol.errors import ProtocolError
 from arknode.storage.coins import need_custom
 from arknode.storage.lightning import (
     CLOSED_SWAPS,
+    LOOKING,
     REFUND_TIMES,
     SWAP_NAMES,
     by_hash,
@@ -61,6 +62,9 @@ class SwapActor(PolicyActor):
     def receive(self, turn: Turn, message: Record) -> Record | None:
         if isinstance(message, Swap):
             return self._open(turn, message)
+        answered = message.effect if isinstance(message, EffectFailed) else message
+        if isinstance(answered, Look | Looked):
+            LOOKING.delete(turn.txn, turn.key)
         if (swap := turn.state_as(Swap)) is None:
             return None  # It has closed, and this comes late.
         turn.cause = swap.operation or turn.cause
@@ -71,7 +75,7 @@ class SwapActor(PolicyActor):
                 self._step(turn, swap, QuoteAnswered(ask, problem=problem))
             case ScriptMoved(row):
                 if _is_news(turn, swap, row.outpoint, row):
-                    turn.effect(Look(swap.id))
+                    self._carry_out(turn, swap, Look(swap.id))
             case Resume():
                 if swap.lockups:
                     self._step(turn, swap, Wake())
@@ -156,6 +160,9 @@ class SwapActor(PolicyActor):
 
     def _carry_out(self, turn: Turn, swap: Swap, command: do.Command) -> None:
         match command:
+            case Look():
+                LOOKING.put(turn.txn, swap.id)
+                turn.effect(command)
             case Effect():
                 turn.effect(command)
             case do.WatchScript():
@@ -177,6 +184,8 @@ class SwapActor(PolicyActor):
                 booking.start_exit(turn, swap, coin)
             case do.PublishSpend(transfer):
                 turn.tell(transfer, PublishNow())
+            case do.CallOff(transfer):
+                turn.tell(transfer, Outspent(Problem(Cause.INPUTS_GONE, "its lockup is spent")))
             case do.Forget(lockup):
                 booking.forget(turn, swap, lockup)
             case do.Park(waiting_for):

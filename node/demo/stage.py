@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -75,6 +76,14 @@ class Stage:
             if not (self.profile.block_seconds and self.server.call(lambda d: d.chain.mempool())):
                 return
             self.advance(self.profile.block_seconds)
+
+    def sync_until(self, done: Callable[[], bool]) -> None:
+        """For what another party does in its own time."""
+        deadline = time.monotonic() + PATIENCE
+        while not done():
+            expect(time.monotonic() < deadline, "the other party never did its part")
+            time.sleep(0.05)
+            self.sync()
 
     def finish(self, operation: Operation) -> Movement:
         if self.profile.block_seconds:

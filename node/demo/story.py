@@ -15,6 +15,7 @@ from arknode.reader import Reader
 
 DEPOSITS = {"alice": 100_000, "bob": 50_000}
 PAYMENT = 21_000
+COFFEE = 5_000
 FEE_MONEY = 10_000
 HOUR, DAY = 3_600, 86_400
 EXIT_LOOKS = 16
@@ -78,6 +79,24 @@ def pay(stage: Stage) -> str:
     expect(len(ids) == 1 and received == [PAYMENT], f"Bob received {received}")
     _expect_spendable(stage, DEPOSITS["alice"] - PAYMENT, DEPOSITS["bob"] + PAYMENT)
     return f"she sent {PAYMENT:,} sat twice under one key; he verified one payment"
+
+
+def lightning(stage: Stage) -> str:
+    """Bob pays over Lightning, and is paid back"""
+    bob, call = stage.bob, stage.server.call
+    bob.lightning.use(f"{stage.server.url}/solver")
+    invoice = call(lambda devnet: devnet.lightning.invoice(COFFEE, "coffee"))
+    paid = bob.pay(invoice).result(PATIENCE)
+    proof = call(lambda devnet: devnet.lightning.payment(invoice)).preimage or b""
+    expect(proof and paid.preimage == proof, "his receipt is not the payee's preimage")
+    swap = bob.lightning.invoice(-paid.amount, payer_pays_fee=True)
+    call(lambda devnet: devnet.lightning.pay(swap.invoice))
+    stage.sync_until(lambda: bob.lightning.swap(swap.id).has_ended)
+    _expect_spendable(stage, DEPOSITS["alice"] - PAYMENT, DEPOSITS["bob"] + PAYMENT)
+    return (
+        f"he paid {COFFEE:,} sat and a fee of {paid.fee}, for preimage {proof.hex()[:12]}...\n"
+        f"his own preimage left only once a lockup of {swap.lockup_amount:,} sat was verified"
+    )
 
 
 def renew(stage: Stage) -> str:
@@ -163,6 +182,7 @@ SCENES: tuple[Callable[[Stage], str], ...] = (
     refresh,
     kill,
     pay,
+    lightning,
     renew,
     leave,
     exit_alone,
