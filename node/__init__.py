@@ -10,6 +10,7 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from arknode.actors.effects.environment import Signer as Signer
     from arknode.actors.flow import Flow as Flow
     from arknode.actors.policy import Policy as Policy
     from arknode.actors.rules.exit_policy import ExitResolver as ExitResolver
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from arknode.api.views import VtxoInfo as VtxoInfo
     from arknode.api.webhooks import NewWebhook as NewWebhook
     from arknode.api.webhooks import WebhookInfo as WebhookInfo
+    from arknode.api.webhooks import Webhooks as Webhooks
     from arknode.audit import Audit as Audit
     from arknode.dump.model import DeadLetterInfo as DeadLetterInfo
     from arknode.dump.model import Dump as Dump
@@ -107,6 +109,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "actors.rules.exit_policy": "ExitResolver Presigned Sweepable",
+    "actors.effects.environment": "Signer",
     "actors.flow": "Flow",
     "actors.policy": "Policy",
     "actors.runtime.actor": "DurableActor",
@@ -144,7 +147,7 @@ _HOMES = {
     "messages.runtime": "Effect Problem",
     "messages.tokens": "Scope",
     "api.tokens": "NewToken TokenInfo TokenReader Tokens",
-    "api.webhooks": "NewWebhook WebhookInfo",
+    "api.webhooks": "NewWebhook WebhookInfo Webhooks",
     "messages.webhooks": "WebhookPhase",
     "node": "Node",
     "api.operation": "Operation",
