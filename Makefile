@@ -28,7 +28,7 @@ lint: $(VENV)/with-dev $(VENV)/linked
 	$(BIN)/lint-imports --no-logo
 
 interop: compiled $(SDK)/node_modules/.installed
-	$(BIN)/pytest -m interop $(PYTEST_ARGS)
+	$(BIN)/pytest -m interop -n 3 $(PYTEST_ARGS)
 
 fuzz: $(VENV)/with-dev $(VENV)/linked
 	$(BIN)/python -m tests.fuzz $(FUZZ_ARGS)
