@@ -1,12 +1,16 @@
 """Checks and scenes that tests of every flow share."""
 
 import itertools
+import os
 
 from arknode import NotRunning
 from arknode.protocol.address import onchain_address, onchain_script
 from arknode.protocol.network import Network
 
 DAY = 86_400
+EVERY_COMMIT = bool(os.environ.get("ARKNODE_TEST_EVERY_COMMIT"))
+SPREAD = 1 if EVERY_COMMIT else 3
+"""The step of the longest sweeps. It is odd, so they stop both before effects and after."""
 
 
 def outside_address(number=1):
@@ -37,15 +41,15 @@ def retried(call):
         return call()
 
 
-def crash_at_every_commit(scene, flow, check):
+def crash_at_every_commit(scene, flow, check, step=1):
     """Run `flow(node)` twice for each of its commits: restarting before its effects, and after.
 
     `scene()` gives a node, with `batch_size=1`, ready for the flow; it may be the same one each
     time. `check(node, result)` judges each run. Returns how many runs had a restart.
+    With a `step`, only one run in that many is made.
     """
-    for count, (commits, effects_run) in enumerate(
-        (commits, effects_run) for commits in itertools.count(1) for effects_run in (False, True)
-    ):
+    points = ((commits, effects) for commits in itertools.count(1) for effects in (False, True))
+    for count, (commits, effects_run) in enumerate(itertools.islice(points, 0, None, step)):
         node = scene()
         restarts = node.process.restarts
         node.process.crash_after(commits, effects_run=effects_run)

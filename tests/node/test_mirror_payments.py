@@ -1,7 +1,6 @@
 """What waits for a mirror and what never does; and losing the disk after every commit."""
 
 import itertools
-import os
 
 import pytest
 
@@ -10,11 +9,17 @@ from arknode.engine.mirroring import FORFEIT_SECONDS
 from arknode.sim.process import SteppedProcess
 from arknode.sim.world import World
 from arknode.storage.mirror import LATE_SECONDS
-from tests.books import DAY, assert_at_rest, assert_audited, outside_address, paid_onchain
+from tests.books import (
+    DAY,
+    EVERY_COMMIT,
+    assert_at_rest,
+    assert_audited,
+    outside_address,
+    paid_onchain,
+)
 from tests.node.mirrors import alerts, assert_current, lose_disk, mirrored, unmount
 
 COIN, FEE_COIN, PAID = 50_000, 20_000, 6_000
-EVERY_COMMIT = bool(os.environ.get("ARKNODE_TEST_EVERY_COMMIT"))
 """Without it, fewer flows are tried, and the long ones only where their stage changes."""
 
 PAYMENTS = {

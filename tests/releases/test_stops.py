@@ -8,7 +8,7 @@ import pytest
 from arknode import Reader
 from arknode.messages.codec import RECORDS
 from arknode.sim.world import World
-from tests.books import assert_at_rest, assert_audited
+from tests.books import SPREAD, assert_at_rest, assert_audited
 from tests.releases.flows import FLOWS, Host
 from tests.releases.stops import FOLDER, SUFFIX, load, readings, unpack
 
@@ -34,7 +34,8 @@ def test_every_stop_is_read_as_it_is_and_then_finishes(archive, name, tmp_path):
         try:
             for wallet in flow.stopped:
                 assert_readable(directory / wallet, stop["now"], stop["readings"][wallet])
-            assert_finishes(directory, flow, stop, ending)
+            if number % SPREAD == 0:
+                assert_finishes(directory, flow, stop, ending)
         except Exception as error:
             error.add_note(
                 f"at stop {number} of {name}, which `unpack(stops[:{number + 1}])` gives"

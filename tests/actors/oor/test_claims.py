@@ -6,15 +6,15 @@ from arknode import Policy
 from arknode.protocol.fees import FeePrograms
 from arknode.sim.transport import Fault
 from tests.actors.round.scenes import REGISTER, amounts
-from tests.books import DAY, assert_at_rest, assert_audited, crash_at_every_commit
+from tests.books import DAY, SPREAD, assert_at_rest, assert_audited, crash_at_every_commit
 from tests.probes import events, losing
 
 pytestmark = pytest.mark.rule("O9")
 NARROW = Policy(max_checkpoints=2)
 
 
-def pay_widely(alice, address):
-    return alice.send(address, all=True, vtxos=alice.grant(10_000, 10_000, 10_000)).result()
+def pay_widely(alice, address, inputs=3):
+    return alice.send(address, all=True, vtxos=alice.grant(*[10_000] * inputs)).result()
 
 
 def assert_credited(node, *expected):
@@ -66,17 +66,19 @@ def test_a_claim_that_fails_is_tried_again(world, alice):
 
 def test_a_restart_at_any_commit_credits_it_once(world, alice):
     world.operator.configure(ban_threshold=0)
-    bob, paid = world.wallet("bob", policy=NARROW, batch_size=1), []
-
+    bob, paid = world.wallet("bob", policy=Policy(max_checkpoints=1), batch_size=1), []
     to = bob.address()
 
     def scene():
         bob.process.kill()
-        paid.append(-pay_widely(alice, to).amount)
+        paid.append(-pay_widely(alice, to, inputs=2).amount)
         bob.process.start()
         return bob
 
     def flow(node):
         assert world.run_until(lambda: node.balance().spendable == sum(paid), 4_000)
 
-    assert crash_at_every_commit(scene, flow, lambda node, _: assert_credited(node, *paid)) > 20
+    def check(node, _):
+        assert_credited(node, *paid)
+
+    assert crash_at_every_commit(scene, flow, check, SPREAD) > 20

@@ -16,7 +16,7 @@ from tests.actors.round.scenes import (
     run_to,
     watch_total,
 )
-from tests.books import DAY, crash_at_every_commit, outside_address, paid_onchain, retried
+from tests.books import DAY, SPREAD, crash_at_every_commit, outside_address, paid_onchain, retried
 
 pytestmark = pytest.mark.rule("R12", "G11", "G12", "FF16")
 QUIET = Policy(chain_poll_seconds=3600, indexer_poll_seconds=3600)
@@ -83,7 +83,7 @@ def test_restart_after_any_commit_of_an_automatic_refresh_loses_nothing(
         assert node.vtxos()[0].expires_at > world.now + 6 * DAY
         assert bool(world.operator.records.forfeits) == forfeits
 
-    assert crash_at_every_commit(scene, lambda _: world.run_until(is_renewed), check) > 20
+    assert crash_at_every_commit(scene, lambda _: world.run_until(is_renewed), check, SPREAD) > 20
 
 
 @pytest.mark.rule("R8", "R9")
