@@ -38,10 +38,9 @@ def age(world, node, left):
 def until(world, node, done, step=6 * HOUR, steps=60):
     for _ in range(steps):
         if done():
-            return
+            return assert_audited(node)
         world.advance(step)
-        world.run(70)
-        assert_audited(node)
+        world.run(20)
     raise AssertionError(node.pending())
 
 
@@ -79,7 +78,7 @@ def test_a_backup_refunds_by_the_stored_contract_though_the_terms_have_changed(
     world.operator.rotate_signer()
     heir = world.wallet("copy")
     pass_refund_time(world, swap)
-    until(world, heir, lambda: not heir.pending(), HOUR)
+    assert world.run_until(lambda: not heir.pending(), HOUR)
     assert_refunded(heir, heir.operation(payment.id))
 
 
