@@ -53,13 +53,16 @@ def _summed(action: Action, every: list[Action]) -> Action:
     statuses = {part.status for part in every}
     order = (Status.PENDING, Status.FAILED, Status.CANCELLED, Status.SUCCESSFUL)
     pending = [part for part in every if part.status is Status.PENDING]
+    inputs = dict.fromkeys(outpoint for part in every for outpoint in part.inputs)
+    outputs = dict.fromkeys(outpoint for part in every for outpoint in part.outputs)
+    passing = inputs.keys() & outputs.keys()  # Made by one part for another to spend.
     return replace(
         action,
         status=next(status for status in order if status in statuses),
         amount=sum(part.amount for part in every),
         fee=sum(part.fee for part in every),
-        inputs=tuple(outpoint for part in every for outpoint in part.inputs),
-        outputs=tuple(outpoint for part in every for outpoint in part.outputs),
+        inputs=tuple(outpoint for outpoint in inputs if outpoint not in passing),
+        outputs=tuple(outpoint for outpoint in outputs if outpoint not in passing),
         payments=tuple(payment for part in every for payment in part.payments),
         parked=pending[0].parked if pending and all(part.parked for part in pending) else "",
         problem=next((part.problem for part in every if part.problem), None),

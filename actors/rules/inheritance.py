@@ -27,6 +27,11 @@ def is_verifiable(view: View, inputs: Sequence[Outpoint]) -> bool:
     return is_within(view, {each.txid for each in inputs}, MAX_ANCESTORS - len(inputs) - 1)
 
 
+def has_room(view: View, inputs: Sequence[Outpoint]) -> bool:
+    """Whether they leave a payment half of that for other coins."""
+    return is_within(view, {each.txid for each in inputs}, MAX_ANCESTORS // 2)
+
+
 def is_due(coins: Sequence[Vtxo], at: int, policy: Policy) -> bool:
     """Whether their change would have asked for a refresh by then."""
     soonest = min(coins, key=lambda coin: coin.expires_at)

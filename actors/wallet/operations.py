@@ -8,7 +8,7 @@ from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.rules import custody
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.wallet import funding, mirroring, recovering, settling
+from arknode.actors.wallet import funding, merging, mirroring, recovering, settling
 from arknode.messages.actions import Abandon, Action, Stage, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.errors import InvalidInput, Refused
@@ -72,7 +72,7 @@ def start(
             case Claim():
                 return settling.claim(turn, action, request, policy)
             case Send():
-                return mirroring.send(turn, action, request, policy)
+                return merging.send(turn, action, request, policy)
         answer = turn.call(request.PLANNER, Begin(action))
         if isinstance(answer, Instead):
             action = replace(action, request=answer.request, note=answer.note)

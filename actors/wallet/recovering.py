@@ -19,7 +19,7 @@ from arknode.messages.actions import Action, Kind, OperationEnded, Payment, Stat
 from arknode.messages.errors import Cause
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import ReserveForfeit
-from arknode.messages.wallet import WALLET, Leave, Refresh, Returned
+from arknode.messages.wallet import WALLET, Leave, Refresh, Returned, Send
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import owned_by, with_parts
 from arknode.storage.balance import expiry_time
@@ -68,11 +68,8 @@ def _recover_first(
     for group in groups.values():
         refresh = Refresh(tuple(group), merge=request.merge)
         cap = None if action.max_fee is None else action.max_fee - foreseen.fee - spent
-        part = Action(turn.fresh_id(), Kind.REFRESH, int(turn.now), WALLET, request=refresh)
-        part = settling.refresh(turn, replace(part, max_fee=cap), refresh, policy, apart=False)
-        if part.status is not Status.PENDING:
+        if (part := refresh_first(turn, refresh, cap, policy)) is None:
             raise _Undo
-        ledger.notify_at_end(turn, part.id)
         parts.append(part.id)
         spent += with_parts(turn.txn, part).fee
     ledger.relay(turn, foreseen.inputs, ReserveForfeit(action.id, adopt=True), whole=False)
@@ -89,15 +86,25 @@ def _recover_first(
     return ledger.retract(turn, replace(waiting, parked=_WAITS_FOR, problem=None))
 
 
+def refresh_first(turn: Turn, refresh: Refresh, cap: int | None, policy: Policy) -> Action | None:
+    """Start a part, at whose end `go_on` takes up the operation that lists it."""
+    part = Action(turn.fresh_id(), Kind.REFRESH, int(turn.now), WALLET, request=refresh)
+    part = settling.refresh(turn, replace(part, max_fee=cap), refresh, policy, apart=False)
+    if part.status is not Status.PENDING:
+        return None
+    ledger.notify_at_end(turn, part.id)
+    return part
+
+
 def go_on(turn: Turn, ended: OperationEnded) -> None:
-    """Once its refreshes are over, it is a leave of the coins that it holds and that they made."""
+    """Once its refreshes are over, it pays with the coins that it holds and that they made."""
     for action in owned_by(turn.txn, WALLET):
-        refreshes = list(_refreshes(turn.txn, action))
-        if isinstance(action.request, Leave) and any(each.id == ended.id for each in refreshes):
+        request, refreshes = action.request, list(_refreshes(turn.txn, action))
+        if isinstance(request, Leave | Send) and any(each.id == ended.id for each in refreshes):
             if running := next((r for r in refreshes if r.status is Status.PENDING), None):
                 ledger.notify_at_end(turn, running.id)
             else:
-                _retarget(turn, action, action.request, refreshes)
+                _retarget(turn, action, request, refreshes)
 
 
 def _refreshes(view: View, action: Action) -> Iterator[Action]:
@@ -107,20 +114,25 @@ def _refreshes(view: View, action: Action) -> Iterator[Action]:
             yield from _refreshes(view, part)
 
 
-def _retarget(turn: Turn, action: Action, request: Leave, refreshes: list[Action]) -> None:
-    overrides, wanted = dict(request.overrides), list(action.inputs)
+def _retarget(turn: Turn, action: Action, request: Leave | Send, refreshes: list[Action]) -> None:
+    overrides = dict(request.overrides if isinstance(request, Leave) else ())
+    wanted = list(action.inputs)
     for refresh in (each for each in refreshes if each.status is Status.SUCCESSFUL):
         ledger.relay(turn, refresh.outputs, ReserveForfeit(action.id), whole=False)
         wanted += refresh.outputs
         if special := overrides.get(refresh.inputs[0]):
             overrides |= dict.fromkeys(refresh.outputs, special)
     held = [at for at in wanted if (coin := VTXOS.get(turn.txn, at)) and coin.holder == action.id]
-    if not held:
-        gone = Problem(Cause.INPUTS_GONE, "its coins were not recovered")
+    # A failed part shows the whole as failed, so a payment that went on would be made again.
+    is_whole = all(each.status is Status.SUCCESSFUL for each in refreshes)
+    if not held or not (is_whole or isinstance(request, Leave)):
+        gone = Problem(Cause.INPUTS_GONE, "its coins were not refreshed")
         ledger.fail(turn, action, next((r.problem for r in refreshes if r.problem), gone))
         return
     inputs = tuple(dict.fromkeys(held))
-    retargeted = pinned(replace(request, overrides=tuple(overrides.items())), inputs)
+    if isinstance(request, Leave):
+        request = replace(request, overrides=tuple(overrides.items()))
+    retargeted = pinned(request, inputs)
     cap = None if action.max_fee is None else action.max_fee - sum(r.fee for r in refreshes)
     ledger.record(turn, replace(action, request=retargeted, inputs=inputs, max_fee=cap))
     turn.tell(WALLET, Returned(action.id, None, retry=True))

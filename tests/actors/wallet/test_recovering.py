@@ -4,6 +4,7 @@ import pytest
 
 from arknode import FeeTooHigh, OperationFailed, Policy
 from arknode.protocol.fees import FeePrograms
+from arknode.protocol.outpoint import Outpoint
 from tests.books import (
     DAY,
     assert_at_rest,
@@ -61,10 +62,12 @@ def test_leave_fails_with_its_recovery_and_keeps_the_coin(world):
 
 
 def test_leave_that_waits_for_its_recovery_outlives_a_restart(world):
-    alice, _ = expired(world, 80_000)
+    alice, coins = expired(world, 80_000)
     leave = alice.leave(outside_address(), all=True)
     assert_audited(alice)
     alice.process.restart()
-    leave.result()
+    left = leave.result()
+    assert list(left.inputs) == coins
+    assert all(world.chain.coin(Outpoint(output)) for output in left.outputs)
     assert paid_onchain(world, outside_address()) == 80_000
     assert_at_rest(alice)
