@@ -33,7 +33,7 @@ class Facts:
     overdue: bool = False
     """It has held a coin for too long, and that coin is about to exit."""
     deserted: bool = False
-    """Expiry has started the exit of an input."""
+    """An input has begun to exit."""
     too_late: bool = False
 
 

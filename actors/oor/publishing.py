@@ -14,6 +14,7 @@ from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import ExitResolver, Presigned
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind
+from arknode.messages.coins import ExitTrigger
 from arknode.messages.errors import NotFound
 from arknode.messages.exit import EXIT, Exit, Target
 from arknode.messages.runtime import Problem
@@ -57,7 +58,9 @@ def publish(turn: Turn, plan: Plan, action: str, policy: Policy) -> None:
     targets = tuple(Target(Outpoint.of(id, 0), PAYMENT, turn.key) for id in _checkpoints(plan))
     if any(find_job(turn.txn, target.outpoint) for target in targets):
         return
-    if policy.automatic and policy.automatic_exit:
+    exits = (JOBS.get(turn.txn, coin.outpoint) for coin in plan.inputs)
+    is_asked_for = any(job and job.trigger is ExitTrigger.MANUAL for job in exits)
+    if is_asked_for or (policy.automatic and policy.automatic_exit):
         blank = Action(turn.fresh_id(), Kind.EXIT, int(turn.now), automatic=True, origin=action)
         turn.ask(EXIT, Begin(replace(blank, request=Exit(targets))), action)
     else:

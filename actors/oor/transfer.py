@@ -13,10 +13,11 @@ from arknode.actors.oor import commands as do
 from arknode.actors.oor import plans, publishing
 from arknode.actors.oor.machine import MACHINE
 from arknode.actors.policy import Policy
-from arknode.actors.rules.expiry import exits_for_expiry, is_wanted_back
+from arknode.actors.rules.expiry import is_wanted_back
 from arknode.actors.rules.selection import note_refusal
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
+from arknode.messages.coins import UnilateralExit
 from arknode.messages.errors import KeyConflict
 from arknode.messages.recovery import RECOVERY, MarkSpent
 from arknode.messages.runtime import Effect, Problem
@@ -109,7 +110,7 @@ def _facts(turn: Turn, session: Session, policy: Policy) -> do.Facts:
         exiting=any(JOBS.has(txn, at) for at in amounts),
         tiny=all(is_tiny(txn, amount) for amount in amounts.values()),
         overdue=any(is_wanted_back(coin, int(turn.now), policy) for coin in held),
-        deserted=any(map(exits_for_expiry, held)),
+        deserted=any(isinstance(coin.state, UnilateralExit) for coin in held),
         too_late=0 < session.not_after < turn.now,
     )
 

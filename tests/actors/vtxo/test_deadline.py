@@ -1,5 +1,7 @@
 """Unattended nodes whose coin is held by other work as its expiry comes."""
 
+from dataclasses import replace
+
 import pytest
 
 from arknode import Policy
@@ -221,6 +223,18 @@ def test_signed_payment_of_several_coins_is_finished_on_chain(world, alice, paye
     alice.grant(40_000)
     payment, _ = unfinalized(world, alice, payee, 45_000)
     reach_chain(world, alice, payment.txid)
+    assert_paid_on_chain(world, alice, payment, 25_000)
+
+
+def test_exit_by_hand_of_one_coin_of_a_signed_payment_finishes_the_payment(world, payee):
+    alice = world.wallet("alice", policy=replace(QUIET, automatic_exit=False))
+    alice.deposit(FEE_COIN, onchain=True)
+    first, _ = alice.grant(30_000, 40_000)
+    payment, _ = unfinalized(world, alice, payee, 45_000)
+    alice.exit([first])
+    live(world, world.now + 3 * HOUR, lambda: world.chain.confirmations(payment.txid))
+    live(world, world.now + HOUR, lambda: payment.status == "successful")
+    alice.exit([payment.movement.outputs[1]])
     assert_paid_on_chain(world, alice, payment, 25_000)
 
 
