@@ -73,9 +73,11 @@ def _refund(turn: Turn, invoice: Invoice, message: RefundInvoice) -> Planned:
     if message.whole:
         amount = earlier.amount if earlier and earlier.whole else tally(invoice).paid - refunded
     else:
-        amount = next(way.amount for way in (payee.ark, payee.onchain) if way)
+        amount = next(way.amount for way in (payee.ark, payee.onchain, payee.lightning) if way)
     ark, onchain = (way and replace(way, amount=amount) for way in (payee.ark, payee.onchain))
-    pay = replace(pay, payees=(replace(payee, ark=ark, onchain=onchain),))
+    # A swap is quoted for the amount that came with it, and for no other.
+    lightning = payee.lightning if payee.lightning and payee.lightning.amount == amount else None
+    pay = replace(pay, payees=(replace(payee, ark=ark, onchain=onchain, lightning=lightning),))
     binding = KEYS.get(turn.txn, submit.key)
     if binding and not (
         earlier and (earlier.operation, earlier.whole) == (binding.action, message.whole)

@@ -33,8 +33,9 @@ from arknode.messages.invoices import Invoice as Stored
 from arknode.messages.lightning import Receive
 from arknode.messages.pay import Planned
 from arknode.messages.wallet import Submit
+from arknode.protocol import bolt11
 from arknode.protocol.text import shown
-from arknode.protocol.uri import parse_destination
+from arknode.protocol.uri import lightning_way, parse_destination
 from arknode.storage.invoices import INVOICE_KEYS
 from arknode.storage.lightning import SOLVERS
 
@@ -123,16 +124,26 @@ class Invoices(InvoiceReader):
         A repeat under one `key` pays nothing. The default is `refund-ID`, so a second refund of
         the same invoice needs a key of its own.
         """
-        actor = self._actor(id)
-        with self._link.store.read() as view:
-            asked = payees.parsed(view, self._link.now(view), partial(parse_destination, to)).amount
-        whole = amount is None and asked is None
+        invoice, key = self.get(id), refund_key(id) if key is None else key
+        actor = invoice_address(invoice.id)
+        whole = amount is None and not self._names_amount(to)
+        if whole:  # The invoice has the last word, but a swap must be quoted for the right amount.
+            earlier = (each.amount for each in reversed(invoice.refunds) if each.key == key)
+            amount = next(earlier, invoice.refundable) or 1
 
         def send(submit: Submit) -> Planned:
             return self._wallet._ask(actor, RefundInvoice(submit, whole), Planned)
 
-        key = refund_key(id) if key is None else key
-        return self._wallet._pay(to, 1 if whole else amount, key, label, max_fee, dry_run, send)
+        return self._wallet._pay(to, amount, key, label, max_fee, dry_run, send)
+
+    def _names_amount(self, to: str) -> bool:
+        with inputs.parsing():
+            way = lightning_way(to) if isinstance(to, str) else None
+        if way:
+            return way.amount is not None or ("@" not in way.text and bolt11.is_invoice(way.text))
+        with self._link.store.read() as view:
+            found = payees.parsed(view, self._link.now(view), partial(parse_destination, to))
+        return found.amount is not None
 
     def _actor(self, id: str) -> str:
         return invoice_address(self.get(id).id)
