@@ -9,12 +9,15 @@ from arknode.actors.books import addresses, ledger
 from arknode.actors.books.addresses import add_epoch
 from arknode.actors.books.passes import progress_of
 from arknode.actors.flow import Rank
+from arknode.actors.policy import BLOCK
 from arknode.actors.restore import copies
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.retry import backoff
 from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Kind
 from arknode.messages.codec import Record
 from arknode.messages.coins import OwnScript, Purpose
+from arknode.messages.exit import WaitingForDelay
 from arknode.messages.progress import Ticket
 from arknode.messages.receiver import RECEIVER, CatchUp, CheckDue, Resubscribe
 from arknode.messages.restore import (
@@ -33,8 +36,10 @@ from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import WALLET, CheckTerms
 from arknode.protocol.keys import RECEIVE
+from arknode.storage.actions import OPEN
 from arknode.storage.backup import stale_copy
 from arknode.storage.balance import SCAN
+from arknode.storage.exits import JOBS
 from arknode.storage.receiver import INCOMING
 from arknode.storage.scanner import OWED, owe, unlearnt_problems
 from arknode.storage.txn import Txn, View
@@ -104,6 +109,12 @@ def _advance(turn: Turn, state: Restoration, message: Record) -> Restoration:
             return _go_on(turn, state)
         case Review(retry=True):
             return _again(turn, state)
+        case TryAgain() if state.problem and state.problem.retry_after and _is_saving(turn.txn):
+            # It would use up the server's allowance again, and the scan has no deadline.
+            waiting = Problem(
+                state.problem.code, "a refresh or an exit goes first under the rate limit", BLOCK
+            )
+            return _put_off(turn, state, waiting)
         case TryAgain():
             return _go_on(turn, state)
         case Review():
@@ -121,6 +132,14 @@ def _advance(turn: Turn, state: Restoration, message: Record) -> Restoration:
         case Surveyed() | EffectFailed():
             return state  # Of a scan that a wider one has replaced.
     raise Unexpected(message)
+
+
+def _is_saving(view: View) -> bool:
+    """Whether a coin's refresh or exit needs the chain source now."""
+    started = (ledger.get(view, id) for id, owner in OPEN.items(view) if owner != WALLET)
+    return any(action.kind is Kind.REFRESH for action in started) or any(
+        not isinstance(job.state, WaitingForDelay) for job in JOBS.values(view)
+    )
 
 
 def _go_on(turn: Turn, state: Restoration) -> Restoration:
@@ -236,9 +255,10 @@ def _put_off(turn: Turn, state: Restoration, problem: Problem) -> Restoration:
     if wait := problem.retry_after:  # No failure, but a long wait is worth telling.
         turn.set_timer("retry", wait, TryAgain())
         message = f"{problem.message}; the scan goes on in {wait:.0f} s"
-        return replace(
-            state, problem=replace(problem, message=message) if wait > QUIET_SECONDS else None
-        )
+        # A backup holds back its refreshes until it is told, so there short waits add up.
+        waited = turn.now - copy.opened_at if (copy := stale_copy(turn.txn)) else 0
+        is_long = waited + wait > QUIET_SECONDS
+        return replace(state, problem=replace(problem, message=message) if is_long else None)
     failures = state.failures + 1
     turn.set_timer("retry", RETRY.delay(failures), TryAgain())
     return replace(state, failures=failures, problem=problem if failures > QUIET_FAILURES else None)
