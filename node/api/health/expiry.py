@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 from arknode.actors.exit.schedule import unpublished
 from arknode.actors.policy import Custody
@@ -14,13 +15,19 @@ from arknode.api.health.servers import operator_problems
 from arknode.messages.actions import Stage
 from arknode.messages.coins import Coin, UnilateralExit
 from arknode.storage.actions import ACTIONS
-from arknode.storage.coins import VTXOS
+from arknode.storage.coins import COINS, VTXOS
+from arknode.storage.fraud import GUARDED
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
+
+_CONTRACTS = 1_000
+_CONTRACT_SECONDS = 7 * 86_400
+"""Nothing ends a swept contract, so without this its alert would hide all others for good."""
 
 
 def alerts(subject: Subject) -> Iterator[Alert]:
     yield from _expired(subject)
+    yield from _expired_contracts(subject)
     yield from _due(subject)
     if sats := subject.balance.recoverable:
         text = f"{sats} sat are expired, swept or below dust"
@@ -44,6 +51,29 @@ def _expired(subject: Subject) -> Iterator[Alert]:
         if not largest.vtxo.swept:
             way_out = f"`arknode exit --vtxo {largest.vtxo.outpoint}` saves it until it is swept"
         remedy = _remedy(subject, largest, way_out)
+        yield Alert(Level.CRITICAL, "expired", f"{text}: {remedy}")
+
+
+def _expired_contracts(subject: Subject) -> Iterator[Alert]:
+    """They are in no category of the balance, and no refresh takes them."""
+    view = subject.view
+    found = (COINS.get(view, key) for key in islice(GUARDED.keys(view), _CONTRACTS))
+    lapsed = [
+        coin.vtxo
+        for coin in found
+        if coin
+        and urgency(coin.vtxo, subject.time, subject.policy) is Urgency.EXPIRED
+        and subject.time < coin.vtxo.expires_at + _CONTRACT_SECONDS
+        and not is_negligible(view, coin.vtxo, subject.policy)
+        and unpublished(view, coin.vtxo.outpoint.txid)
+    ]
+    if lapsed:
+        sats, largest = sum(v.amount for v in lapsed), max(lapsed, key=lambda vtxo: vtxo.amount)
+        text = f"coins of {sats} sat, outside the balance, are past their expiry"
+        remedy = (
+            f"exit {largest.outpoint} before the operator sweeps it, or call "
+            "mark_recovery_spent if your program has spent it. This alert ends after a week"
+        )
         yield Alert(Level.CRITICAL, "expired", f"{text}: {remedy}")
 
 

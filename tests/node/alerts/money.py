@@ -5,6 +5,7 @@ import re
 from arknode.adapters.transport import Reply
 from arknode.protocol.address import onchain_script
 from arknode.protocol.network import Network
+from tests.actors.recovery.test_recovery import custom_coin
 from tests.books import DAY
 from tests.node.alerts.table import (
     HOUR,
@@ -54,6 +55,17 @@ def expired(world):
     near_expiry_by(world, node, -2 * HOUR)
     run(node, (yield node), "refresh")
     assert node.balance().spendable == 50_000
+
+
+@row("expired")
+def expired_outside_the_balance(world):
+    payer, node = world.wallet("payer"), world.wallet("alice", policy=MANUAL)
+    coin = node.save_recovery_vtxo(*custom_coin(payer))
+    payer.close(wait=False)
+    world.advance(coin.expires_at - world.now + 60)
+    says((yield node), coin.outpoint, "mark_recovery_spent")
+    assert not node.health().ok
+    node.mark_recovery_spent(coin.outpoint, "ab" * 32)
 
 
 @row("recoverable")
