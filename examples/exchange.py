@@ -30,8 +30,11 @@ INSERT OR IGNORE INTO progress VALUES (1, 0);
 CUSTOMER = "customer "
 NEVER_PAYABLE = ("dust", "amount_too_low", "amount_too_high", "fee_too_high")
 RETRY_SECONDS = 3
-POLICY = Policy(settle_above=1, auto_board=True)
-"""Each deposit goes into the next batch, so that it is soon settled and can pay withdrawals."""
+POLICY = Policy(settle_above=1, auto_board=True, settle_confirmations=6)
+"""Each deposit goes into the next batch, and is credited once no reorg can take that back.
+
+A customer who was credited sooner could withdraw what is then lost.
+"""
 
 
 class Exchange:
@@ -75,14 +78,14 @@ class Exchange:
         customer, id = event.label.removeprefix(CUSTOMER), f"deposit {event.operation}"
         if event.kind == "settled" and event.label.startswith(CUSTOMER):
             self.enter(id, customer, event.amount)
-        elif event.kind == "lost":  # Only a reorg can undo what was settled.
+        elif event.kind == "lost":  # After a reorg of more than six blocks.
             undo = "SELECT 'lost ' || id, customer, -amount FROM entries WHERE id = ?"
             self.db.execute(f"INSERT OR IGNORE INTO entries {undo}", (id,))
 
     def pay_out(self, node: Node, id: str, customer: str, destination: str, amount: int) -> None:
         """The money goes back to the customer only when the node says that nothing was paid."""
         try:
-            state = str(payment(node, f"withdrawal {id}", destination, amount).status)
+            state = outcome(payment(node, f"withdrawal {id}", destination, amount))
         except ArknodeError as error:
             if not (isinstance(error, InvalidInput) or error.code in NEVER_PAYABLE):
                 self.retry_at[id] = time.monotonic() + RETRY_SECONDS
@@ -113,6 +116,15 @@ def payment(node: Node, key: str, destination: str, amount: int) -> Operation:
         return node.operation(key=key)
     except NotFound:
         return node.pay(destination, amount, key=key, label=key)
+
+
+def outcome(operation: Operation) -> str:
+    """A wallet restored from a backup may not know. Then a person must look, so nothing moves."""
+    movement = operation.movement
+    if movement.status in ("pending", "successful"):
+        return str(movement.status)
+    is_unknown = movement.problem and movement.problem.code == "outcome_unknown"
+    return "unknown" if is_unknown else "failed"
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import pytest
 
 from arknode import Node, NotRunning, Reader
 from examples.exchange import CUSTOMER, Exchange
+from tests.actors.vtxo.test_deadline import cut
 from tests.books import DAY, outside_address
 from tests.examples.killing import command, killed_within, pay_on_chain, started
 from tests.node.cli.shell import paid_to, until
@@ -71,6 +72,31 @@ def test_customers_and_wallet_agree_however_it_is_killed(tmp_path, ark_devnet, a
     with Reader.of(wallet) as reader:
         assert reader.balance().total == expected.total() - reader.books.statement().fees
         assert reader.audit().ok
+    books.db.close()
+
+
+def test_a_withdrawal_is_returned_only_if_it_surely_was_not_paid(world, alice, bob):
+    alice.grant(50_000, 50_000)
+    to, books = bob.address(), Exchange(alice.directory)
+    with books.db:
+        books.enter("deposit", "ann", 30_000)
+    for id in ("cancelled", "unknown"):
+        books.withdraw(id, "ann", to, 10_000)
+    alice.cancel(alice.prepare(to, 10_000, key="withdrawal cancelled"))
+    cut(alice, "/tx/submit")
+    alice.pay(to, 10_000, key="withdrawal unknown")
+    alice.backup(world.directory / "copy", spare_addresses=0)
+    alice.process.intercept = None
+    alice.process.kill()
+    copy = world.wallet("copy")
+    assert world.run_until(lambda: not copy.pending())
+
+    for id in ("cancelled", "unknown"):
+        books.pay_out(copy, id, "ann", to, 10_000)
+
+    states = dict(books.db.execute("SELECT id, state FROM withdrawals"))
+    assert states == {"cancelled": "failed", "unknown": "unknown"}
+    assert books.balances() == {"ann": 20_000}
     books.db.close()
 
 

@@ -185,6 +185,9 @@ def test_a_commitment_that_confirms_mid_exit_ends_the_job_and_books_its_fees(wor
     assert not world.chain.transaction(coin.txid)
     assert alice.balance().total == 51_000 + FEE_COIN - paid
     assert_books_match_chain(world, alice)
+    books = alice.books.statement()
+    assert (books.received, books.sent, books.fees) == (51_000 + FEE_COIN, 0, paid)
+    assert (books.closing, books.unbooked) == (alice.balance().total, 0)
 
 
 @pytest.mark.rule("V1", "FF19")
