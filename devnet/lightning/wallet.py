@@ -30,6 +30,7 @@ _HEADERS = {"content-type": "application/json", "x-build-version": VERSION.remov
 _LEAST_LIFE = 6 * 3_600
 _MAX_DEPTH = 16
 _STOCK = 1_000_000
+_REFILL_PAUSE = 60
 
 
 class Declined(DevnetError):
@@ -62,6 +63,7 @@ class Wallet:
         self.key, self._secret = schnorr.xonly_key(secret), secret
         self._handle, self._now, self._refill = handle, now, refill
         self._info: dict[str, Any] = {}
+        self._next_refill = 0.0
 
     def read_terms(self) -> None:
         self._info = self._call("GET", "/v1/info")
@@ -108,11 +110,14 @@ class Wallet:
         """A payment from its own coins."""
         self.read_terms()
         coin = self._stock(output.amount)
-        if coin is None and self._refill is not None:
+        # A refill mines, which makes the devnet tick again, and an indexer may be slow to show it.
+        if coin is None and self._refill is not None and self._now() >= self._next_refill:
+            self._next_refill = self._now() + _REFILL_PAUSE
             self._refill(TxOut(output.amount + _STOCK, self.tree.output_script))
             coin = self._stock(output.amount)
         if coin is None:
             raise DevnetError(f"the solver has no coin that covers {output.amount} sats")
+        self._next_refill = 0.0
         change = TxOut(coin.amount - output.amount, self.tree.output_script)
         spend = Spend.collaborative(coin.outpoint, coin.amount, self.tree)
         return self.spending([spend], [output, change])
