@@ -14,9 +14,9 @@ from arknode.messages.wallet import Request
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.vhtlc import Contract
 
-LIGHTNING = "lightning"
-PAYING = "lightning_pay"
-RECEIVING = "lightning_receive"
+LIGHTNING = "ark.lightning"
+PAYING = "ark.lightning_pay"
+RECEIVING = "ark.lightning_receive"
 LOCKUP = "swap_lockup"
 """The template of a swap's coins, and their exit policy."""
 REFUNDED = "swap_refunded"

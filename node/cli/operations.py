@@ -87,6 +87,7 @@ def describe(movement: Movement) -> Iterator[str]:
         "change coin": list(_outlook(movement.change_outlook)),
         "balance": sats(movement.amount, signed=True) if movement.amount else "",
         "txid": movement.txid,
+        "preimage": movement.preimage.hex(),
         "outputs": movement.outputs,
         "skipped": [f"{coin}: {why.message}" for coin, why in movement.skipped.items()],
         "problem": problem.message if problem else "",

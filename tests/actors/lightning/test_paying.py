@@ -279,12 +279,13 @@ def test_a_lost_reply_funds_once_and_a_second_coin_is_refunded_at_its_time(world
     bob.send(stored(payer, swap).deal.contract.address(Network.REGTEST), 7_000).result()
     world.run(5)
     assert len(payer.lightning.swap(invoice).lockups) == 1
+    assert [actor.state for actor in payer.dump(kind="ark.lightning_pay").actors] == ["paid"]
     assert_sound(payer, FUNDS - AMOUNT - FEE)
     pass_refund_time(world, swap)
     assert payment.status == "successful"
     assert_sound(payer, FUNDS - AMOUNT - FEE + 7_000)
     world.advance(HOUR)
-    assert payer.dump(kind="lightning_pay").actors == ()
+    assert not payer.dump(kind="ark.lightning_pay").actors
 
 
 @pytest.mark.rule("L5")

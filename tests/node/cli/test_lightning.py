@@ -13,6 +13,7 @@ def test_a_wallet_names_a_solver_pays_and_is_paid(carol, server):
     paid = carol.json("pay", invoice, "--key", "tea")
     assert (paid["status"], paid["route"]) == ("successful", "lightning")
     assert paid["preimage"] in carol("lightning", "show", invoice).out
+    assert paid["preimage"] in carol("status", paid["id"]).out
 
     fee, *_, invoice = carol("lightning", "invoice", 20_000).out.splitlines()
     assert fee.startswith("Fee 60 sat")
