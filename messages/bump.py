@@ -11,7 +11,7 @@ from arknode.messages.wallet import Request
 from arknode.protocol.bump import Family
 
 
-@record("bump.weigh")
+@record("ark.bump.weigh")
 class Weigh(Query):
     """Answered with `Weighed`."""
 
@@ -19,13 +19,13 @@ class Weigh(Query):
     wanted: Hasten | None = None
 
 
-@record("bump.weighed")
+@record("ark.bump.weighed")
 class Weighed(Record):
     families: tuple[Family, ...]
     wanted: Hasten | None = None
 
 
-@record("bump.request")
+@record("ark.bump.request")
 class Bump(Request):
     """Answered with the action that pays: the one replaced, or a new one for a child."""
 
@@ -38,7 +38,7 @@ class Bump(Request):
     estimate: float | None = None
 
 
-@record("bump.exit")
+@record("ark.bump.exit")
 class BumpExit(Request):
     """Answered with the exit's action."""
 

@@ -38,7 +38,7 @@ class InvoiceStatus(enum.StrEnum):
         return self in (InvoiceStatus.PAID, InvoiceStatus.OVERPAID, InvoiceStatus.PAID_LATE)
 
 
-@record("invoices.create")
+@record("ark.invoices.create")
 class CreateInvoice(Record):
     """Answered with the `Invoice`. Two under one key must be equal."""
 
@@ -59,7 +59,7 @@ class Refund:
     whole: bool
 
 
-@record("invoice")
+@record("ark.invoice")
 class Invoice(Record):
     id: str
     seq: int
@@ -82,27 +82,27 @@ class Invoice(Record):
         return self.request.lifetime and self.created_at + self.request.lifetime
 
 
-@record("invoice.deadline_passed")
+@record("ark.invoice.deadline_passed")
 class DeadlinePassed(Record):
     """Whatever was paid before it has been booked, as far as the servers show."""
 
 
-@record("invoice.seen_in_time")
+@record("ark.invoice.seen_in_time")
 class SeenInTime(Record):
     receipt: str
 
 
-@record("invoice.cancel")
+@record("ark.invoice.cancel")
 class CancelInvoice(Record):
     pass
 
 
-@record("invoice.set_metadata")
+@record("ark.invoice.set_metadata")
 class SetMetadata(Record):
     metadata: str
 
 
-@record("invoice.refund")
+@record("ark.invoice.refund")
 class RefundInvoice(Record):
     """Answered as the payer answers that `Pay`."""
 
@@ -111,12 +111,12 @@ class RefundInvoice(Record):
     """It pays all that can be refunded, whatever amount its payee has."""
 
 
-@record("invoices.due")
+@record("ark.invoices.due")
 class DeadlinesDue(Record):
     pass
 
 
-@record("invoices.expiring")
+@record("ark.invoices.expiring")
 class Expiring(Record):
     """How the look at the invoices that are past their deadline stands."""
 
@@ -124,7 +124,7 @@ class Expiring(Record):
     tries: int = 0
 
 
-@record("invoices.last_look")
+@record("ark.invoices.last_look")
 class LastLook(Effect):
     """Ask the servers whether these were paid in a way that the wallet has yet to book."""
 
@@ -133,7 +133,7 @@ class LastLook(Effect):
     ids: tuple[str, ...]
 
 
-@record("invoices.last_looked")
+@record("ark.invoices.last_looked")
 class LastLooked(Record):
     ids: tuple[str, ...]
     in_doubt: tuple[str, ...]

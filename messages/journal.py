@@ -6,7 +6,7 @@ from arknode.messages.actions import Kind
 from arknode.messages.codec import Record, record
 
 
-@record("journal.entry")
+@record("ark.journal.entry")
 class Entry(Record):
     """What one movement did to the books within one second."""
 
@@ -21,7 +21,7 @@ class Entry(Record):
     """Of the movement, so that a receipt which is taken back does not count as a payment."""
 
 
-@record("journal.totals")
+@record("ark.journal.totals")
 class Totals(Record):
     balance: int = 0
     last_at: int = 0

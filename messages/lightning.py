@@ -22,7 +22,7 @@ LOCKUP = "swap_lockup"
 REFUNDED = "swap_refunded"
 
 
-@record("lightning.solver")
+@record("ark.lightning.solver")
 class Solver(Record):
     """Sent to `LIGHTNING`, it is stored. Its card has been verified."""
 
@@ -82,50 +82,50 @@ class Lockup:
 # Phases
 
 
-@record("lightning.phase.quoting")
+@record("ark.lightning.phase.quoting")
 class Quoting(Record):
     waiting: tuple[str, ...]
     """The keys of the solvers that have yet to answer."""
     problems: tuple[Problem, ...] = ()
 
 
-@record("lightning.phase.quoted")
+@record("ark.lightning.phase.quoted")
 class Quoted(Record):
     pass
 
 
-@record("lightning.phase.funding")
+@record("ark.lightning.phase.funding")
 class Funding(Record):
     pass
 
 
-@record("lightning.phase.locked")
+@record("ark.lightning.phase.locked")
 class Locked(Record):
     coin: Outpoint
     since: int
 
 
-@record("lightning.phase.paid")
+@record("ark.lightning.phase.paid")
 class Paid(Record):
     pass
 
 
-@record("lightning.phase.invoiced")
+@record("ark.lightning.phase.invoiced")
 class Invoiced(Record):
     pass
 
 
-@record("lightning.phase.claiming")
+@record("ark.lightning.phase.claiming")
 class Claiming(Record):
     """From here on the preimage counts as public."""
 
 
-@record("lightning.phase.received")
+@record("ark.lightning.phase.received")
 class Received(Record):
     pass
 
 
-@record("lightning.phase.failed")
+@record("ark.lightning.phase.failed")
 class Failed(Record):
     problem: Problem
 
@@ -133,14 +133,14 @@ class Failed(Record):
 Phase = Quoting | Quoted | Funding | Locked | Paid | Invoiced | Claiming | Received | Failed
 
 
-@record("lightning.quote_pay")
+@record("ark.lightning.quote_pay")
 class QuotePay(Record):
     """Get quotes for paying an invoice. Answered with its `Swap`."""
 
     invoice: str
 
 
-@record("lightning.receive")
+@record("ark.lightning.receive")
 class Receive(Record):
     """Get an invoice. Answered with its `Swap`. Two under one key must be equal."""
 
@@ -153,7 +153,7 @@ class Receive(Record):
     """The address of ours that it pays, if that belongs to a shop's invoice."""
 
 
-@record("lightning.swap")
+@record("ark.lightning.swap")
 class Swap(Record):
     """Sent to its own address, it opens the swap."""
 
@@ -192,14 +192,14 @@ class Swap(Record):
         return Preimage(self.own.key, self.salt)
 
 
-@record("lightning.drop_solver")
+@record("ark.lightning.drop_solver")
 class DropSolver(Record):
     """Answered with the `Solver`."""
 
     key: str
 
 
-@record("lightning.pay")
+@record("ark.lightning.pay")
 class PayQuoted(Request):
     """Fund the lockup of a quoted swap."""
 
@@ -209,24 +209,24 @@ class PayQuoted(Request):
     swap: str
 
 
-@record("lightning.homing")
+@record("ark.lightning.homing")
 class Homing(Record):
     """The request of an operation that claims or refunds a swap's coins."""
 
     swap: str
 
 
-@record("lightning.wake")
+@record("ark.lightning.wake")
 class Wake(Record):
     pass
 
 
-@record("lightning.at_risk")
+@record("ark.lightning.at_risk")
 class AtRisk(Record):
     outpoint: Outpoint
 
 
-@record("lightning.review")
+@record("ark.lightning.review")
 class Review(Record):
     """Something that the swap's next step depends on may have changed."""
 
@@ -241,7 +241,7 @@ class SolverEffect(Effect):
     LANE = Lane.SERVICE
 
 
-@record("lightning.get_quote")
+@record("ark.lightning.get_quote")
 class GetQuote(SolverEffect):
     """Answered with `QuoteAnswered`."""
 
@@ -249,14 +249,14 @@ class GetQuote(SolverEffect):
     ask: Ask
 
 
-@record("lightning.quote_answered")
+@record("ark.lightning.quote_answered")
 class QuoteAnswered(Record):
     ask: Ask
     offer: Offer | None = None
     problem: Problem | None = None
 
 
-@record("lightning.get_status")
+@record("ark.lightning.get_status")
 class GetStatus(SolverEffect):
     """Answered with `Learnt`, if the solver shows the preimage."""
 
@@ -266,19 +266,19 @@ class GetStatus(SolverEffect):
     contract: Contract
 
 
-@record("lightning.fetch_preimage")
+@record("ark.lightning.fetch_preimage")
 class FetchPreimage(Effect):
     """Answered with `Learnt`."""
 
     secret: Preimage
 
 
-@record("lightning.learnt")
+@record("ark.lightning.learnt")
 class Learnt(Record):
     preimage: bytes
 
 
-@record("lightning.look")
+@record("ark.lightning.look")
 class Look(Effect):
     """Read and verify what is on a swap's script. Answered with `Looked`."""
 
@@ -288,7 +288,7 @@ class Look(Effect):
     swap: str
 
 
-@record("lightning.looked")
+@record("ark.lightning.looked")
 class Looked(Record):
     listed: tuple[IndexedVtxo, ...] = ()
     verified: tuple[tuple[Outpoint, Provenance], ...] = ()
@@ -304,14 +304,14 @@ class ServiceQuery(Query):
     RETRY = Retry.ONCE
 
 
-@record("lightning.fetch_card")
+@record("ark.lightning.fetch_card")
 class FetchCard(ServiceQuery):
     """Answered with `Fetched`."""
 
     url: str
 
 
-@record("lightning.fetch_invoice")
+@record("ark.lightning.fetch_invoice")
 class FetchInvoice(ServiceQuery):
     """From a Lightning address or an LNURL. Answered with `Fetched`."""
 
@@ -319,6 +319,6 @@ class FetchInvoice(ServiceQuery):
     amount: int
 
 
-@record("lightning.fetched")
+@record("ark.lightning.fetched")
 class Fetched(Record):
     text: str

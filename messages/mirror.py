@@ -9,7 +9,7 @@ MIRROR_BEHIND = "mirror_behind"
 """The code under which a payment waits, whatever is wrong with the mirror."""
 
 
-@record("mirror.state")
+@record("ark.mirror.state")
 class MirrorState(Record):
     """As of the latest commit that was made with a mirror on."""
 
@@ -36,7 +36,7 @@ class MirrorState(Record):
     started_at: float = 0.0
 
 
-@record("mirror.changes")
+@record("ark.mirror.changes")
 class Changes(Record):
     """The keys that one commit wrote or deleted."""
 

@@ -49,7 +49,7 @@ class Quotes:
     """The swap that holds a quote for the payee's invoice."""
 
 
-@record("pay.pay")
+@record("ark.pay.pay")
 class Pay(Request):
     """Submitted to the payer. Its key stands for whom it pays, and never for the route."""
 
@@ -69,7 +69,7 @@ def _order(payee: Payee) -> list[tuple[bytes, int]]:
     return [(way.script, way.amount) if way else (b"", 0) for way in (payee.ark, payee.onchain)]
 
 
-@record("pay.planned")
+@record("ark.pay.planned")
 class Planned(Record):
     """The payer's answer: stored, or for a dry run, as they would be."""
 
@@ -77,7 +77,7 @@ class Planned(Record):
     parts: tuple[Action, ...] = ()
 
 
-@record("pay.list")
+@record("ark.pay.list")
 class PayList(Record):
     """An unfinished list. Its rows are in its parts, each an operation of its own."""
 
@@ -94,7 +94,7 @@ class PayList(Record):
     """Seconds for which no part could start."""
 
 
-@record("pay.start_part")
+@record("ark.pay.start_part")
 class StartPart(Record):
     """To the payer. Harmless to repeat, since a part that has started is no longer its list's."""
 
@@ -103,18 +103,18 @@ class StartPart(Record):
     max_fee: int | None
 
 
-@record("pay.part_split")
+@record("ark.pay.part_split")
 class PartSplit(Record):
     """Half of the first part's rows have become this part."""
 
     part: str
 
 
-@record("pay.part_blocked")
+@record("ark.pay.part_blocked")
 class PartBlocked(Record):
     problem: Problem
 
 
-@record("pay.wait_over")
+@record("ark.pay.wait_over")
 class TryPartAgain(Record):
     after: float

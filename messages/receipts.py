@@ -9,7 +9,7 @@ from arknode.protocol.outpoint import Outpoint
 SETTLER = "ark.settler"
 
 
-@record("receipts.changed")
+@record("ark.receipts.changed")
 class ReceiptChanged(Record):
     """Tells the actor that owns an address how a payment to it stands, each time that changes."""
 
@@ -29,7 +29,7 @@ class ReceiptChanged(Record):
         return cls(it.id, it.address, amount, paid_at, it.status, it.finality, it.outputs)
 
 
-@record("receipts.carrier")
+@record("ark.receipts.carrier")
 class Carrier(Record):
     """A coin whose fate decides a receipt's: the one that was paid, or change made from it."""
 
@@ -46,14 +46,14 @@ class Carrier(Record):
     """A commitment under it can never confirm."""
 
 
-@record("receipts.arrived")
+@record("ark.receipts.arrived")
 class Arrived(Record):
     """Book the receipt of a VTXO that has just been admitted."""
 
     receipt: Action
 
 
-@record("receipts.judge")
+@record("ark.receipts.judge")
 class Judge(Record):
     """Look again at these receipts and carriers, and with `due` at those that waited."""
 
@@ -62,12 +62,12 @@ class Judge(Record):
     due: bool = False
 
 
-@record("receipts.backfill")
+@record("ark.receipts.backfill")
 class Backfill(Record):
     """Go on through the receipts that an older release stored."""
 
 
-@record("settler.settle")
+@record("ark.settler.settle")
 class Settle(Record):
     """Take this VTXO or deposit into a batch, as soon as that can be done."""
 

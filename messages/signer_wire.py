@@ -12,7 +12,7 @@ PATH = "/signer/v1"
 MAX_CALL = 16 << 20
 
 
-@record("signer.call")
+@record("ark.signer.call")
 class Call(Record):
     """Answered as its request says, or with a `Problem`."""
 
@@ -21,28 +21,28 @@ class Call(Record):
     request: Record
 
 
-@record("signer.ready")
+@record("ark.signer.ready")
 class Ready(Record):
     """Answered with `Values`, empty."""
 
     terms: Terms
 
 
-@record("signer.xpub")
+@record("ark.signer.xpub")
 class Xpub(Record):
     """Answered with `Values`."""
 
     epoch: int
 
 
-@record("signer.cosigner")
+@record("ark.signer.cosigner")
 class Cosigner(Record):
     """Answered with `Values`."""
 
     round: str
 
 
-@record("signer.sign")
+@record("ark.signer.sign")
 class SignPsbt(Record):
     """Answered with `Values`."""
 
@@ -52,7 +52,7 @@ class SignPsbt(Record):
     evidence: Evidence
 
 
-@record("signer.attest")
+@record("ark.signer.attest")
 class Attest(Record):
     """Answered with `Values`."""
 
@@ -61,21 +61,21 @@ class Attest(Record):
     evidence: Evidence
 
 
-@record("signer.seal")
+@record("ark.signer.seal")
 class SealPackage(Record):
     """Answered with `Values`."""
 
     content_hash: bytes
 
 
-@record("signer.open_tree")
+@record("ark.signer.open_tree")
 class OpenTree(Record):
     """Answered with `TreeValues`: the public nonces."""
 
     evidence: Evidence
 
 
-@record("signer.sign_tree")
+@record("ark.signer.sign_tree")
 class FinishTree(Record):
     """Answered with `TreeValues`: the partial signatures."""
 
@@ -83,22 +83,22 @@ class FinishTree(Record):
     nonces: dict[str, dict[bytes, bytes]]
 
 
-@record("signer.values")
+@record("ark.signer.values")
 class Values(Record):
     values: tuple[bytes, ...] = ()
 
 
-@record("signer.tree_values")
+@record("ark.signer.tree_values")
 class TreeValues(Record):
     session: str
     by_txid: dict[str, bytes]
 
 
-@record("signer.payment_hash")
+@record("ark.signer.payment_hash")
 class PaymentHash(Record):
     secret: Preimage
 
 
-@record("signer.reveal_preimage")
+@record("ark.signer.reveal_preimage")
 class RevealPreimage(Record):
     secret: Preimage

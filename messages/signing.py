@@ -17,7 +17,7 @@ from arknode.protocol.tx import Tx, TxOut
 SIGNING = "ark.signing"
 
 
-@record("signing.trade")
+@record("ark.signing.trade")
 class Trade(Record):
     """Coins to be given up for outputs that a transaction of the operator's will make."""
 
@@ -29,7 +29,7 @@ class Trade(Record):
     """Names the key that cosigns the off-chain outputs."""
 
 
-@record("signing.replacement")
+@record("ark.signing.replacement")
 class Replacement(Record):
     """The operator's side of a trade: for a tree, a forfeit or a deposit's input."""
 
@@ -43,7 +43,7 @@ class Replacement(Record):
     """The transactions between the commitment and the connectors."""
 
 
-@record("signing.operator_signed")
+@record("ark.signing.operator_signed")
 class OperatorSigned(Record):
     """For a checkpoint: the payment that spends it, with every other party's signature."""
 
@@ -69,16 +69,16 @@ def outputs_of(basis: Basis) -> Sequence[TxOut]:
     return ()
 
 
-@record("signing.probe")
+@record("ark.signing.probe")
 class Probe(LiveEffect):
     """Answered with `SignerState`."""
 
 
-@record("signing.probe_due")
+@record("ark.signing.probe_due")
 class ProbeDue(Record):
     pass
 
 
-@record("signing.state")
+@record("ark.signing.state")
 class SignerState(Record):
     problem: Problem | None = None

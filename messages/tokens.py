@@ -22,7 +22,7 @@ class Scope(enum.StrEnum):
         return order.index(self) >= order.index(other)
 
 
-@record("tokens.token")
+@record("ark.tokens.token")
 class Token(Record):
     """Sent to the actor, it is stored. Its name is never given to another, since history has it."""
 
@@ -41,12 +41,12 @@ class Token(Record):
         return self.max_payment is not None or self.max_day is not None or bool(self.destinations)
 
 
-@record("tokens.revoke")
+@record("ark.tokens.revoke")
 class Revoke(Record):
     name: str
 
 
-@record("tokens.on_behalf")
+@record("ark.tokens.on_behalf")
 class OnBehalf(Record):
     """Have that actor handle the message within the token's limits, and give its answer."""
 
@@ -55,7 +55,7 @@ class OnBehalf(Record):
     message: Record
 
 
-@record("tokens.charge")
+@record("ark.tokens.charge")
 class Charge(Record):
     """The most that an unfinished operation can take from the wallet."""
 

@@ -19,7 +19,7 @@ class WebhookPhase(enum.StrEnum):
     STOPPED = "stopped"
 
 
-@record("webhook.state")
+@record("ark.webhook.state")
 class Webhook(Record):
     id: str
     """Names the file with its URL and its secret."""
@@ -32,7 +32,7 @@ class Webhook(Record):
     problem: Problem | None = None
 
 
-@record("webhook.add")
+@record("ark.webhook.add")
 class AddWebhook(Record):
     id: str
     origin: str
@@ -40,17 +40,17 @@ class AddWebhook(Record):
     """None for the events that are yet to come."""
 
 
-@record("webhook.remove")
+@record("ark.webhook.remove")
 class RemoveWebhook(Record):
     pass
 
 
-@record("webhook.retry")
+@record("ark.webhook.retry")
 class RetryWebhook(Record):
     pass
 
 
-@record("webhook.deliver")
+@record("ark.webhook.deliver")
 class DeliverEvent(Effect):
     """The actor counts the tries, since it keeps the order."""
 
@@ -61,7 +61,7 @@ class DeliverEvent(Effect):
     cursor: int
 
 
-@record("webhook.delivered")
+@record("ark.webhook.delivered")
 class EventDelivered(Record):
     id: str
     cursor: int

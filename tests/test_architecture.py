@@ -8,6 +8,7 @@ import pytest
 from arknode.actors.policy import Policy
 from arknode.dump.machines import MACHINES
 from arknode.engine.wiring import own_actors
+from tests.messages import schema
 
 PAGE = Path(__file__).parents[1] / "ARCHITECTURE.md"
 
@@ -47,6 +48,16 @@ def test_no_new_kind_of_actor_can_take_a_name_from_a_host():
     )
     kinds = {actor.kind for actor in own_actors(Policy())}
     assert {kind for kind in kinds if not kind.startswith("ark.")} == set(released.split())
+
+
+def test_no_new_tag_can_take_one_from_a_host():
+    released = (
+        "action ancestry backup channel channels errand event exit fraud manager offboard onchain "
+        "operator packages problem pruner reaper receiver recovery restore rotation round rounds "
+        "runtime scanner sync transfer vtxo wallet"
+    )
+    tags = (name for name, shape in schema.current().items() if shape["version"])
+    assert {tag.partition(".")[0] for tag in tags} == {"ark", *released.split()}
 
 
 if __name__ == "__main__":
