@@ -56,7 +56,7 @@ def test_no_new_tag_can_take_one_from_a_host():
         "operator packages problem pruner reaper receiver recovery restore rotation round rounds "
         "runtime scanner sync transfer vtxo wallet"
     )
-    tags = (name for name, shape in schema.current().items() if shape["version"])
+    tags = (name for name, shape in schema.current().items() if shape.get("version"))
     assert {tag.partition(".")[0] for tag in tags} == {"ark", *released.split()}
 
 

@@ -174,7 +174,7 @@ def test_damage_in_a_turn_stops_spending_and_is_no_crash(world, alice, bob):
 
 
 def test_old_store_with_a_broken_page_is_not_upgraded(tmp_path):
-    with tarfile.open(Path(__file__).parents[1] / "releases/0.2.0.tar.xz") as tar:
+    with tarfile.open(Path(__file__).parents[1] / "releases/0.2.0.dev0.tar.xz") as tar:
         data = tar.extractfile(f"alice/store/{DATA_FILE}").read()
     outcomes = set()
     for page in range(2, len(data) // PAGE, 3):

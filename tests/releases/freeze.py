@@ -21,7 +21,7 @@ FOLDER = Path(__file__).parent
 def start_everything(world, alice, bob):
     """Returns what each on-chain address, and Bob, must have gained once all of it has ended."""
     opened(alice, bob)
-    coins = iter(alice.grant(*range(100_000, 900_000, 100_000)))
+    coins = iter(alice.grant(*range(100_000, 1_100_000, 100_000)))
     for _ in range(3):
         alice.deposit(60_000, onchain=True)
     world.chain.auto_mine = False
@@ -45,7 +45,10 @@ def start_everything(world, alice, bob):
     world.settle()
     alice.queue_payment(addresses[3], 9_000, key="payout")
     alice.send(shop, 8_000, vtxos=[next(coins)], key="just stored")
-    return {"bob": 15_000, **dict(zip(addresses, (20_000, 7_000, 600_000, 9_000), strict=True))}
+    invoice = bob.invoices.create(16_000, key="order")
+    alice.pay([(invoice.address, 16_000), (shop, 32_000)], key="list")
+    alice.tokens.create("web", "spend", max_day=50_000)
+    return {"bob": 63_000, **dict(zip(addresses, (20_000, 7_000, 600_000, 9_000), strict=True))}
 
 
 def freeze(archive):
@@ -57,6 +60,8 @@ def freeze(archive):
             facts = {
                 "now": world.now,
                 "paid": paid,
+                "invoices": [invoice.id for invoice in bob.invoices.list()],
+                "tokens": [token.name for token in alice.tokens.list()],
                 "keys": [movement.key for movement in alice.history() if movement.key],
                 "pending": [movement.id for movement in alice.pending()],
             }

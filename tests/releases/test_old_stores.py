@@ -41,6 +41,8 @@ def test_a_released_store_opens_and_finishes(archive, tmp_path):
         paid = facts["paid"]
         assert bob.balance().spendable == paid.pop("bob")
         assert {address: paid_onchain(world, address) for address in paid} == paid
+        assert all(bob.invoices.get(id).status == "paid" for id in facts.get("invoices", ()))
+        assert [token.name for token in alice.tokens.list()] == facts.get("tokens", [])
         assert len(alice.channels()) == len(bob.channels()) == 1
         for node in (alice, bob):
             assert_at_rest(node)
