@@ -7,6 +7,7 @@ import math
 from arknode.actors.scripts import find_own
 from arknode.devnet.chain import Chain
 from arknode.messages.scanner import SCANNER, LookNow
+from arknode.protocol.tx import TxOut
 from arknode.sim.chain_plays import see_through
 from arknode.sim.passing import live_through
 from arknode.sim.plays import fund, wake
@@ -17,6 +18,7 @@ from arknode.storage.backup import COPY
 
 SHORT_PAUSES = (70, 400, HOUR, 3 * HOUR)
 FEE_COIN = 150_000
+SMALL_COIN = 4_000
 _MOST_PASSES = 300
 
 
@@ -104,6 +106,10 @@ def do_own_part(run: Run, user: User) -> None:
         lacks_coins |= movement.kind == "payout" and bool(movement.problem)
     if any(coin.outpoint in stranded for coin in user.node.onchain_coins()):
         run.attempt(user.node.sweep)  # A deposit has no deadline, so where it goes is up to them.
+    assets_wait = any(coin.assets and coin.outpoint in stranded for coin in user.node.vtxos())
+    if assets_wait and not user.node.balance().spendable:  # They cannot pay for their own refresh.
+        (made,) = run.world.operator.grant([TxOut(SMALL_COIN, user.node.script())])
+        run.funding[made.outpoint] = SMALL_COIN
     if lacks_coins or asks_for_fees(user.node.health()):
         fund(run, user, FEE_COIN, onchain=True)
 
