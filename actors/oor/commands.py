@@ -33,7 +33,7 @@ class Facts:
     overdue: bool = False
     """It has held a coin for too long, and that coin is about to exit."""
     deserted: bool = False
-    """An input has begun to exit."""
+    """An input has begun to exit, and not because the user is taking them all back."""
     too_late: bool = False
 
 

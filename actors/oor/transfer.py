@@ -13,7 +13,7 @@ from arknode.actors.oor import commands as do
 from arknode.actors.oor import plans, publishing
 from arknode.actors.oor.machine import MACHINE
 from arknode.actors.policy import Policy
-from arknode.actors.rules.expiry import is_wanted_back
+from arknode.actors.rules.expiry import exits_for_expiry, is_wanted_back
 from arknode.actors.rules.selection import note_refusal
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
@@ -99,6 +99,7 @@ def _facts(turn: Turn, session: Session, policy: Policy) -> do.Facts:
     amounts = {coin.outpoint: coin.amount for coin in plan.inputs}
     amounts |= {coin.outpoint: coin.amount for coin in plan.leaves}
     held = [coin for each in plan.inputs if (coin := VTXOS.get(txn, each.outpoint))]
+    leaving = [isinstance(coin.state, UnilateralExit) for coin in held]
     return do.Facts(
         turn.key,
         TERMS.need(txn),
@@ -110,7 +111,7 @@ def _facts(turn: Turn, session: Session, policy: Policy) -> do.Facts:
         exiting=any(JOBS.has(txn, at) for at in amounts),
         tiny=all(is_tiny(txn, amount) for amount in amounts.values()),
         overdue=any(is_wanted_back(coin, int(turn.now), policy) for coin in held),
-        deserted=any(isinstance(coin.state, UnilateralExit) for coin in held),
+        deserted=any(leaving) and (not all(leaving) or any(map(exits_for_expiry, held))),
         too_late=0 < session.not_after < turn.now,
     )
 

@@ -3,7 +3,7 @@
 import pytest
 
 from arknode import Policy, Refused
-from arknode.actors.oor import verdicts
+from arknode.actors.oor import publishing, verdicts
 from arknode.adapters.transport import Request
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.onchain import Coin, Draft
@@ -73,7 +73,10 @@ def test_a_stale_package_cannot_revive_what_a_restore_found_spent(world, alice):
     assert (caught.value.code, restored.balance().total) == ("already_spent", 0)
 
 
-def test_a_payment_fails_once_an_input_has_exited_and_gives_up_the_others(world, alice, bob):
+def test_a_payment_fails_once_an_input_has_exited_and_gives_up_the_others(
+    world, alice, bob, monkeypatch
+):
+    monkeypatch.setattr(publishing, "publish", lambda *_: None)  # As if its fees had run out.
     gone, other = alice.grant(30_000, 30_000)
     alice.deposit(50_000, onchain=True)
     alice.process.intercept = lose("/v1/tx/finalize")
@@ -89,6 +92,15 @@ def test_a_payment_fails_once_an_input_has_exited_and_gives_up_the_others(world,
     exit_to_the_end(world, alice, [other])
     assert_at_rest(alice)
     assert bob.balance().total == 0
+
+
+def test_exiting_every_coin_of_an_unfinished_payment_takes_them_all_back(world, alice, bob):
+    coins = alice.grant(30_000, 30_000)
+    alice.deposit(50_000, onchain=True)
+    alice.process.intercept = lose("/v1/tx/finalize")
+    assert alice.send(bob.receive(), 50_000).wait().stage == "committed"
+    fee = exit_to_the_end(world, alice, coins).fee
+    assert (alice.balance().onchain, bob.balance().total) == (110_000 - fee, 0)
 
 
 def test_a_backup_learns_that_the_original_exited_a_coin(world, alice):
