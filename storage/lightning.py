@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from arknode.messages.coins import Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.lightning import (
     PAYING,
@@ -11,6 +12,7 @@ from arknode.messages.lightning import (
     REFUNDED,
     Failed,
     Funding,
+    Invoiced,
     Locked,
     Solver,
     Swap,
@@ -70,6 +72,14 @@ def swaps_to(view: View, address: str) -> list[Swap]:
 def open_swaps(view: View) -> Iterator[Swap]:
     for kind in (PAYING, RECEIVING):
         yield from (swap for swap in STATES.values(view, f"{kind}/") if isinstance(swap, Swap))
+
+
+def owed_lockups(view: View) -> Iterator[Vtxo]:
+    """Those that we may have to take on chain: a payment's until it is made, or a claimed one."""
+    for swap in open_swaps(view):
+        if not (swap.preimage if swap.is_pay else isinstance(swap.phase, Invoiced)):
+            found = (COINS.get(view, each.outpoint) for each in swap.lockups)
+            yield from (coin.vtxo for coin in found if coin)
 
 
 def check_unpaid(view: View, payment_hash: bytes) -> None:

@@ -76,6 +76,14 @@ class Pricing:
             self._promised += priced.publish_fee
             self._blocks = max(self._blocks, blocks)
 
+    def add_path(self, txid: str, worth: int) -> None:
+        """Count publishing it, for a coin whose last spend is not known yet, if it is worth it."""
+        path = unpublished(self._view, txid)
+        new = [step.tx for id, step in path.items() if id not in self._covered]
+        if (fee := publishing_fee(new, self._rate)) < worth:
+            self._covered.update(path)
+            self._promised += fee
+
     @property
     def fee_coins_needed(self) -> int:
         """By these coins and the jobs under way together."""

@@ -1,4 +1,4 @@
-"""What an exit of every coin would need on chain, priced as a quote prices it.
+"""What an exit of every coin and lockup would need on chain, priced as a quote prices it.
 
 A small wallet is priced when asked. A larger one is priced by a worker, the more rarely the larger
 it is, so that no payment, block or health check costs more as the wallet grows.
@@ -19,8 +19,10 @@ from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Vtxo
 from arknode.messages.exit import MeasureReserve, Reserve, Target
 from arknode.storage.actions import SEQUENCES
+from arknode.storage.ancestry import ark_spender
 from arknode.storage.coins import VTXOS
 from arknode.storage.exits import RESERVE, find_job
+from arknode.storage.lightning import owed_lockups
 from arknode.storage.txn import View
 from arknode.storage.wallet import TIP, tip_height
 
@@ -76,6 +78,9 @@ def _price(view: View, rate: float, most: int) -> int:
     pricing = Pricing(view, b"", rate, resolvers)
     vtxos = (coin.vtxo for coin in islice(VTXOS.values(view), most))
     pricing.add(Target(vtxo.outpoint) for vtxo in vtxos if _may_exit(view, vtxo))
+    for lockup in (vtxo for vtxo in owed_lockups(view) if _may_exit(view, vtxo)):
+        # Once a spend of it is signed, the way out is through that.
+        pricing.add_path(ark_spender(view, lockup.outpoint) or lockup.outpoint.txid, lockup.amount)
     return pricing.fee_coins_needed
 
 
