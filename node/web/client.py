@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from arknode.api import inputs
 from arknode.api.awaitables import Awaitables
 from arknode.api.events import EventStream
+from arknode.api.lightning_views import SolverInfo
 from arknode.api.operation import Operation
 from arknode.home import files
 from arknode.home.layout import Directory
@@ -20,6 +21,7 @@ from arknode.messages.errors import InvalidInput, Refused
 from arknode.node import Node
 from arknode.protocol.network import Network
 from arknode.protocol.recipients import MAX_FILE_SIZE
+from arknode.protocol.solver_card import MAX_CARD_BYTES
 from arknode.web.handles import RemoteEvents, RemoteOperation
 from arknode.web.route import Route, namespace
 from arknode.web.routes import BY_NAME
@@ -112,6 +114,19 @@ class _Namespace:
         return Awaitables(self)
 
 
+def _use_solver(self: _Namespace, card: str | os.PathLike[str]) -> SolverInfo:
+    """A file is read on the caller's host. The server refuses a URL."""
+    text = card.strip().lower() if isinstance(card, str) else ""
+    if not text.startswith(("{", "http://", "https://")):
+        card = files.decode(files.read(card, MAX_CARD_BYTES), "the solver's card")
+    solver: SolverInfo = self._call("use_solver", card)
+    return solver
+
+
+_OWN_MEMBERS = {"lightning": {"use": _use_solver}}
+"""By namespace, the methods that are more than a route."""
+
+
 def _calling(route: Route) -> Callable[..., Any]:
     @functools.wraps(route.function)
     def call(self: Any, /, *args: Any, **named: Any) -> Any:
@@ -139,7 +154,8 @@ def _fill(remote: type, space: str = "") -> type:
             setattr(remote, name, _calling(BY_NAME[whole]))
         elif whole in spaces:
             bases = _Namespace, namespace(name)
-            setattr(remote, name, property(_fill(type(bases[1].__name__, bases, {}), name)))
+            made = type(bases[1].__name__, bases, _OWN_MEMBERS.get(name, {}))
+            setattr(remote, name, property(_fill(made, name)))
         elif isinstance(member, property):
             setattr(remote, name, property(_refusing(whole)))
         elif inspect.isfunction(member):

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from arknode.api.inputs import Amount
 from arknode.api.invoice_views import Invoice
+from arknode.api.lightning_views import SolverInfo
 from arknode.api.operation import Operation
 from arknode.api.views import Movement
 from arknode.messages.actions import Event, Status
-from arknode.messages.errors import Timeout
+from arknode.messages.errors import InvalidInput, Timeout
 from arknode.messages.plain import AsJson
 from arknode.node import Node
 from arknode.protocol.network import Network
@@ -65,6 +66,13 @@ def operation_result(node: Node, id: str, timeout: float | None = None) -> Movem
 def get_invoice(node: Node, id: str) -> Invoice:
     """How an invoice stands."""
     return node.invoices.get(id)
+
+
+def use_solver(node: Node, card: str) -> SolverInfo:
+    """Add a solver, or renew it, by the JSON text of its signed card."""
+    if not card.strip().startswith("{"):  # A caller must not make the node read a file or a URL.
+        raise InvalidInput("over HTTP a card is its JSON text, and not a path or a URL")
+    return node.lightning.use(card)
 
 
 def event_page(

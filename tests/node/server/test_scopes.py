@@ -16,9 +16,11 @@ LEAST = {
         GET pending operation operations/* operations/*/wait operations/*/result operations/*/trace
         GET events events/page events/cursor invoice invoices invoices/* invoices/*/wait exits
         GET operator keys health mirror mirror/wait dump dump/page dead-letters
+        GET lightning/solvers lightning/swap lightning/swaps lightning/swap/wait
     """,
     "receive": """
         POST address receive addresses invoices invoices/*/cancel invoices/*/metadata sync
+        POST lightning/invoices invoices/*/renew-lightning
     """,
     "spend": """
         POST pay pay/csv recipients invoices/*/refund send prepare board refresh leave offboard
@@ -29,7 +31,7 @@ LEAST = {
         GET operations/*/psbt audit tokens tokens/*
         POST queue-payment return-deposit operations/*/return-address psbt exit/export vtxos/export
         POST vtxos/import keys/rotate operator/trust accept-reorg dead-letters/*/retry
-        POST dead-letters/*/drop tokens/*/revoke
+        POST dead-letters/*/drop tokens/*/revoke lightning/solvers lightning/solvers/drop
     """,
 }
 TABLE = {
