@@ -33,8 +33,12 @@ class SeparateFolders(Contract):
 class NoCircles(Contract):
     """No module imports itself through others, inside functions and for typing included."""
 
+    excepted = fields.SetField(subfield=fields.StringField())
+
     def check(self, graph, verbose):
         imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+        for importer, imported in (each.split(" -> ") for each in self.excepted):
+            imports[importer] = imports[importer] - {imported}
         try:
             graphlib.TopologicalSorter(imports).prepare()
         except graphlib.CycleError as error:
