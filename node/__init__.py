@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from arknode.api.awaitables import Awaitables as Awaitables
     from arknode.api.backup import Backup as Backup
     from arknode.api.books import Books as Books
-    from arknode.api.books import Statement as Statement
-    from arknode.api.books import StatementLine as StatementLine
     from arknode.api.channel_views import ChannelInfo as ChannelInfo
     from arknode.api.channel_views import ChannelState as ChannelState
     from arknode.api.core import Synced as Synced
@@ -50,6 +48,8 @@ if TYPE_CHECKING:
     from arknode.api.operator_views import OperatorInfo as OperatorInfo
     from arknode.api.restoring import Scan as Scan
     from arknode.api.rows import Row as Row
+    from arknode.api.statements import Statement as Statement
+    from arknode.api.statements import StatementLine as StatementLine
     from arknode.api.tokens import NewToken as NewToken
     from arknode.api.tokens import TokenInfo as TokenInfo
     from arknode.api.tokens import TokenReader as TokenReader
@@ -116,7 +116,8 @@ _HOMES = {
     "audit": "Audit",
     "api.awaitables": "Awaitables",
     "api.backup": "Backup",
-    "api.books": "Books Statement StatementLine",
+    "api.books": "Books",
+    "api.statements": "Statement StatementLine",
     "api.rows": "Row",
     "api.channel_views": "ChannelInfo ChannelState",
     "api.core": "Synced",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from arknode.api.books import Statement
+from arknode.api.statements import Statement
 from arknode.messages.actions import Status
 from arknode.messages.errors import NotFound
 from arknode.protocol.address import onchain_address

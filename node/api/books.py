@@ -3,70 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from arknode.api import periods
 from arknode.api.guard import guarded
 from arknode.api.periods import When
+from arknode.api.statements import Statement, StatementLine
 from arknode.engine.link import Link
-from arknode.messages.actions import Action, Kind
+from arknode.messages.actions import Action
 from arknode.messages.journal import Entry
-from arknode.messages.plain import AsJson
 from arknode.storage import journal
 from arknode.storage.actions import ACTIONS
 from arknode.storage.balance import read_balance, scan_problem
-
-
-@dataclass(frozen=True, slots=True)
-class StatementLine(AsJson):
-    """A movement, or one recipient of it. It changes the balance by `amount` less `fee`."""
-
-    at: int
-    """When it was booked."""
-    id: str
-    kind: Kind
-    amount: int
-    fee: int
-    balance: int
-    """After this line."""
-    incoming: bool
-    reversal: bool
-    """It takes back an earlier line, or a part of one, as after a reorg."""
-    estimated: bool
-    """A restore found it, so its kind and its time are estimates."""
-    txid: str
-    key: str
-    label: str
-    address: str
-
-
-@dataclass(frozen=True, slots=True)
-class Statement(AsJson):
-    """`opening + received - sent - fees == closing`, and the next period opens with that."""
-
-    since: int
-    until: int
-    """The first second past it."""
-    closed: bool
-    """It has ended and no restore is under way, so it will read the same whenever it is asked."""
-    opening: int
-    received: int
-    sent: int
-    fees: int
-    closing: int
-    unbooked: int
-    """If it runs to the present: what pending operations have put in the balance or taken out."""
-    lines: tuple[StatementLine, ...]
-
-    def as_csv(self) -> str:
-        from arknode.api.exports import statement_csv
-
-        return statement_csv(self)
-
-    def as_beancount(self) -> str:
-        from arknode.api.exports import statement_beancount
-
-        return statement_beancount(self)
 
 
 class Books:

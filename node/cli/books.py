@@ -21,7 +21,7 @@ def statement(
     beancount: Annotated[bool, typer.Option("--beancount", help="As a Beancount ledger.")] = False,
 ) -> None:
     """Show a period's opening balance, movements, fees and closing balance."""
-    from arknode.api.exports import note_of
+    from arknode.api.statements import note_of
 
     if as_csv + beancount + invocation.wants_json() > 1:
         raise invocation.usage("choose one of --csv, --beancount and --json")

@@ -152,7 +152,7 @@ def _lines(movements: list[Movement], label: str | None) -> Iterator[Movement]:
 
 
 def _write_csv(movements: Iterable[Movement]) -> None:
-    from arknode.api.exports import as_cell
+    from arknode.api.statements import as_cell
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

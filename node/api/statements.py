@@ -1,4 +1,4 @@
-"""Statements as files. Labels come from other people, and must stay text in whatever reads them."""
+"""Statements, and their files. Labels come from other people, and must stay text in those."""
 
 from __future__ import annotations
 
@@ -7,18 +7,65 @@ import io
 import re
 import time
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from arknode.api.periods import DAY
 from arknode.dump.inert import inert
-
-if TYPE_CHECKING:
-    from arknode.api.books import Statement, StatementLine
+from arknode.messages.actions import Kind
+from arknode.messages.plain import AsJson
 
 _COLUMNS = ("time", "id", "kind", "amount", "fee", "balance", "note")
 _TEXT_COLUMNS = ("txid", "key", "label", "address")
 _WALLET, _OPENING = "Assets:Arknode", "Equity:Opening-Balances"
 _RECEIVED, _SENT, _FEES = "Income:Arknode", "Expenses:Arknode:Payments", "Expenses:Arknode:Fees"
+
+
+@dataclass(frozen=True, slots=True)
+class StatementLine(AsJson):
+    """A movement, or one recipient of it. It changes the balance by `amount` less `fee`."""
+
+    at: int
+    """When it was booked."""
+    id: str
+    kind: Kind
+    amount: int
+    fee: int
+    balance: int
+    """After this line."""
+    incoming: bool
+    reversal: bool
+    """It takes back an earlier line, or a part of one, as after a reorg."""
+    estimated: bool
+    """A restore found it, so its kind and its time are estimates."""
+    txid: str
+    key: str
+    label: str
+    address: str
+
+
+@dataclass(frozen=True, slots=True)
+class Statement(AsJson):
+    """`opening + received - sent - fees == closing`, and the next period opens with that."""
+
+    since: int
+    until: int
+    """The first second past it."""
+    closed: bool
+    """It has ended and no restore is under way, so it will read the same whenever it is asked."""
+    opening: int
+    received: int
+    sent: int
+    fees: int
+    closing: int
+    unbooked: int
+    """If it runs to the present: what pending operations have put in the balance or taken out."""
+    lines: tuple[StatementLine, ...]
+
+    def as_csv(self) -> str:
+        return statement_csv(self)
+
+    def as_beancount(self) -> str:
+        return statement_beancount(self)
 
 
 def as_cell(text: str) -> str:
