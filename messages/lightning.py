@@ -55,6 +55,10 @@ class Offer:
     script: bytes
     invoice: str
 
+    def gross_of(self, locked: int) -> int:
+        """What the payer sent for that much of the lockup, and never more than the invoice."""
+        return self.from_amount * min(locked, self.to_amount) // self.to_amount
+
     @property
     def fee(self) -> int:
         return self.from_amount - self.to_amount

@@ -95,11 +95,11 @@ def fail(turn: Turn, swap: Swap, problem: Problem, refund: str) -> None:
     ledger.fail(turn, payment, problem, signatures_void=True)
 
 
-def credit(turn: Turn, swap: Swap, id: str) -> None:
+def credit(turn: Turn, swap: Swap, id: str, gross: int) -> None:
     """Our own claim says as much itself."""
     action, owner = ledger.get(turn.txn, id), OWNERS.get(turn.txn, swap.address)
     if not action.gross:
-        ledger.annotate(turn, action := replace(action, gross=swap.deal.from_amount))
+        ledger.annotate(turn, action := replace(action, gross=gross))
         paid = replace(action, address=swap.address, finality=action.finality or Finality.SETTLED)
         if owner:
             turn.tell(owner, ReceiptChanged.of(paid))

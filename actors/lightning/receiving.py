@@ -96,7 +96,10 @@ def _review(swap: Swap, event: Review, facts: Facts) -> Next:
 def _claim(swap: Swap, event: object, facts: Facts) -> Next:
     if home := next((coin.home for coin in facts.coins if coin.home), ""):
         received = replace(swap, phase=Received(), operation=home, trouble=None)
-        return first(do.Credit(home), then=_linger(received, event, facts))
+        came = sum(coin.lockup.amount for coin in facts.coins if coin.home)
+        return first(
+            do.Credit(home, swap.deal.gross_of(came)), then=_linger(received, event, facts)
+        )
     if all(coin.ended for coin in facts.coins):
         return first(do.Warn(_LOST), then=_give_up(swap, facts, _LOST))
     step = homing.advance(swap, facts, may_take=True)

@@ -140,6 +140,8 @@ class Credit:
     """Tell whoever owns the address what the payer sent, however the coin came."""
 
     operation: str
+    gross: int
+    """The share of the payer's amount that its lockups stand for."""
 
 
 @dataclass(frozen=True, slots=True)

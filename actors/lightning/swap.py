@@ -194,8 +194,8 @@ class SwapActor(PolicyActor):
                 booking.succeed(turn, swap)
             case do.Fail(problem, refund):
                 booking.fail(turn, swap, problem, refund)
-            case do.Credit(id):
-                booking.credit(turn, swap, id)
+            case do.Credit(id, gross):
+                booking.credit(turn, swap, id, gross)
             case do.Warn(problem):
                 ledger.warn(turn, problem, tuple(each.outpoint for each in swap.lockups))
             case do.Close():

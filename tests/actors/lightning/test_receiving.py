@@ -2,10 +2,15 @@
 
 import json
 import logging
+from dataclasses import replace
 
 import pytest
 
-from arknode import FeeTooHigh, KeyConflict, Refused
+from arknode import FeeTooHigh, KeyConflict, Policy, Refused
+from arknode.actors.lightning.receiving import MACHINE
+from arknode.actors.lightning.steps import Credit, Facts, Standing
+from arknode.messages.lightning import Claiming, Lockup, Review
+from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from tests.actors.lightning.scenes import (
     ARRIVES,
@@ -174,3 +179,14 @@ def test_the_store_says_that_the_preimage_is_out_before_it_leaves(world, payee):
     world.lightning.pay(swap.invoice)
     payee.lightning.wait(swap.id)
     assert phases == [((secret_of(payee, swap),), "claiming")]
+
+
+@pytest.mark.parametrize(("came", "credited"), [(997, 1_000), (ARRIVES, ASKED), (FUNDS, ASKED)])
+def test_a_shop_is_credited_only_for_the_lockups_that_came_home(world, payee, came, credited):
+    """A solver that has seen the preimage can push a small one, and take the large one back."""
+    small, large = (Lockup(Outpoint.of("ab" * 32, n), sats) for n, sats in enumerate((came, ASKED)))
+    swap = stored(payee, payee.lightning.invoice(ASKED))
+    swap, now = replace(swap, phase=Claiming(), lockups=(small, large)), int(world.now)
+    coins = Standing(small, now + HOUR, home="pushed"), Standing(large, now + HOUR, ended=True)
+    step = MACHINE.advance(swap, Review(), Facts(now, now, Policy(), coins))
+    assert Credit("pushed", credited) in step.commands
