@@ -8,10 +8,9 @@ import re
 from itertools import islice
 
 from arknode.api import inputs
-from arknode.api.awaitables import Awaitables
 from arknode.api.guard import guarded
-from arknode.api.inspection import Inspection
 from arknode.api.invoice_views import Invoice
+from arknode.api.namespace import Namespace
 from arknode.messages.errors import InvalidInput, NotFound, Timeout
 from arknode.messages.invoices import Invoice as Stored
 from arknode.messages.invoices import InvoiceStatus
@@ -20,19 +19,7 @@ from arknode.storage.invoices import BY_STATUS, INVOICE_KEYS, find_invoice, need
 from arknode.storage.txn import View, ordinal
 
 
-class InvoiceReader:
-    def __init__(self, wallet: Inspection) -> None:
-        self._wallet, self._link = wallet, wallet._link
-
-    @property
-    def _closed(self) -> bool:
-        return self._wallet._closed
-
-    @property
-    def aio(self) -> Awaitables:
-        """The same methods for asyncio."""
-        return Awaitables(self)
-
+class InvoiceReader(Namespace):
     @guarded
     def get(self, id: str | None = None, *, key: str | None = None) -> Invoice:
         """By its id, or by the key that it was created under."""

@@ -7,10 +7,9 @@ import re
 from itertools import islice
 
 from arknode.api import inputs
-from arknode.api.awaitables import Awaitables
 from arknode.api.guard import guarded
-from arknode.api.inspection import Inspection
 from arknode.api.lightning_views import SolverInfo, SwapInfo
+from arknode.api.namespace import Namespace
 from arknode.messages.errors import InvalidInput, NotFound, Timeout
 from arknode.messages.lightning import Quoting, Swap
 from arknode.protocol import bolt11
@@ -20,19 +19,7 @@ from arknode.storage.lightning import SOLVERS, SWAP_ORDER, by_hash, by_key, find
 from arknode.storage.txn import View
 
 
-class LightningReader:
-    def __init__(self, wallet: Inspection) -> None:
-        self._wallet, self._link = wallet, wallet._link
-
-    @property
-    def _closed(self) -> bool:
-        return self._wallet._closed
-
-    @property
-    def aio(self) -> Awaitables:
-        """The same methods for asyncio."""
-        return Awaitables(self)
-
+class LightningReader(Namespace):
     @guarded
     def solvers(self) -> list[SolverInfo]:
         """Those that are asked for quotes."""

@@ -11,10 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from arknode.api import inputs, payees
-from arknode.api.awaitables import Awaitables
 from arknode.api.guard import guarded
 from arknode.api.inputs import Amount
-from arknode.api.inspection import Inspection
+from arknode.api.namespace import Namespace
 from arknode.engine.link import Link
 from arknode.messages.codec import Record
 from arknode.messages.errors import InvalidInput, NotFound
@@ -50,19 +49,7 @@ class NewToken(TokenInfo):
     """The secret. The node keeps only its hash."""
 
 
-class TokenReader:
-    def __init__(self, wallet: Inspection) -> None:
-        self._wallet, self._link = wallet, wallet._link
-
-    @property
-    def _closed(self) -> bool:
-        return self._wallet._closed
-
-    @property
-    def aio(self) -> Awaitables:
-        """The same methods for asyncio."""
-        return Awaitables(self)
-
+class TokenReader(Namespace):
     @guarded
     def list(self) -> builtins.list[TokenInfo]:
         """Every token by name, the revoked ones too."""

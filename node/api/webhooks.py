@@ -8,9 +8,8 @@ import secrets
 from dataclasses import dataclass, field
 from typing import cast
 
-from arknode.api.awaitables import Awaitables
 from arknode.api.guard import guarded
-from arknode.api.inspection import Inspection
+from arknode.api.namespace import Namespace
 from arknode.home import files
 from arknode.messages.errors import InvalidInput, NotFound, Refused, StoreError
 from arknode.messages.plain import AsJson
@@ -53,19 +52,7 @@ class NewWebhook(AsJson):
     """For the receiver, which checks each signature with it."""
 
 
-class WebhookReader:
-    def __init__(self, wallet: Inspection) -> None:
-        self._wallet, self._link = wallet, wallet._link
-
-    @property
-    def _closed(self) -> bool:
-        return self._wallet._closed
-
-    @property
-    def aio(self) -> Awaitables:
-        """The same methods for asyncio."""
-        return Awaitables(self)
-
+class WebhookReader(Namespace):
     @guarded
     def list(self) -> builtins.list[WebhookInfo]:
         """Every webhook by name, with how far it has come."""
