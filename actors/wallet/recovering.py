@@ -40,7 +40,9 @@ def leave(turn: Turn, action: Action, request: Leave, policy: Policy, apart: boo
             signs_nothing = set(direct.inputs) <= set(_lapsed(turn, direct, policy))
             if direct.status is not Status.PENDING or not (direct.inputs and signs_nothing):
                 return direct
-            whole = with_parts(turn.txn, direct)
+            # An earlier part, such as the boarding of a deposit to return, is no part of this try.
+            added = tuple(id for id in direct.parts if id not in action.parts)
+            whole = with_parts(turn.txn, replace(direct, parts=added))
             raise _Undo
     except _Undo:
         pass

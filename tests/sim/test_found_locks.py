@@ -231,3 +231,16 @@ def test_a_deposit_whose_return_never_boarded_is_returned_on_chain(world, alice)
     assert returning.status == "successful"
     assert paid_onchain(world, outside_address()) == 40_000 - returning.movement.fee
     assert_at_rest(alice)
+
+
+def test_a_return_whose_boarded_coin_expired_is_recovered_and_then_leaves(world):
+    alice = world.wallet("alice", policy=Policy(automatic=False))
+    world.operator.configure(max_expiry_gap=6 * DAY)
+    returning = alice.return_deposit(alice.deposit(40_000), outside_address())
+    assert world.run_until(lambda: "next try" in returning.movement.waiting_for)
+    alice.process.kill()
+    world.advance(8 * DAY)
+    alice.process.start()
+    live(world, alice, 1)
+    assert (returning.status, paid_onchain(world, outside_address())) == ("successful", 40_000)
+    assert_at_rest(alice)
