@@ -118,3 +118,5 @@ class PartBlocked(Record):
 @record("ark.pay.wait_over")
 class TryPartAgain(Record):
     after: float
+    set_at: float | None = None
+    """A timer rings late if the host slept or was down, and that time was waited too."""

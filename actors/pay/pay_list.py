@@ -51,8 +51,9 @@ class ListActor(DurableActor):
                 _go_on(turn, state)
             case Resume():
                 _go_on(turn, state)
-            case TryPartAgain(after):
-                _go_on(turn, replace(state, waited=state.waited + after))
+            case TryPartAgain(after, set_at):
+                passed = after if set_at is None else max(after, turn.now - set_at)
+                _go_on(turn, replace(state, waited=state.waited + passed))
             case PartSplit(id):
                 ledger.notify_at_end(turn, id)
                 _go_on(turn, replace(state, parts=(state.parts[0], id, *state.parts[1:])))
@@ -85,7 +86,7 @@ def _wait(turn: Turn, state: PayList, problem: Problem) -> None:
     )
     if not turn.has_timer(_TIMER):
         pause = min(max(_FIRST_PAUSE, state.waited), _LONGEST_PAUSE)
-        turn.set_timer(_TIMER, pause, TryPartAgain(pause))
+        turn.set_timer(_TIMER, pause, TryPartAgain(pause, turn.now))
 
 
 def _part_ended(turn: Turn, state: PayList, part: Action) -> None:

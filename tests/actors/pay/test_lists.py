@@ -209,3 +209,18 @@ def test_a_backup_taken_halfway_pays_no_row_again(world, alice, bob):
     world.run(120)
     assert copy.pay(rows, key="k").rows[-1].problem.code == "outcome_unknown"
     assert received(world, rows) == [amount for _, amount, _ in rows]
+
+
+def test_hours_that_the_host_sleeps_count_against_the_wait_for_coins(world, alice, bob):
+    alice.grant(10_000, 10_000)
+    rows = rows_for(bob, 16, 0)
+    world.chain.auto_mine = False
+    operation = alice.pay(rows)
+    alice.refresh([coin.outpoint for coin in alice.vtxos() if not coin.holder])
+    assert operation.wait().waiting_for == "its coins"
+    for hours, status in ((5, "pending"), (1, "failed")):
+        world.clock.advance(hours * 3_600)
+        world.run(60)
+        assert operation.status == status
+    assert operation.rows[-1].problem.code == "funds_locked"
+    assert_rows_are_true(world, operation, rows)
