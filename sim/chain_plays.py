@@ -61,7 +61,14 @@ def bump(run: Run, user: User, rng: random.Random) -> object:
     if not (pending := user.node.pending()):
         return None
     chosen = rng.choice([each for each in pending if each.txid or each.kind == "exit"] or pending)
-    return user.node.bump(chosen.id, fee_rate=rng.choice((None, None, 3, 12)))
+    return bump_to(user, chosen, rng.choice((None, None, 3, 12)))
+
+
+def bump_to(user: User, movement: Movement, rate: float | None) -> object:
+    bumped = user.node.bump(movement.id, fee_rate=rate)
+    if rate and movement.kind == "exit":
+        user.exit_rates[movement.id] = max(rate, user.exit_rates.get(movement.id, 0))
+    return bumped
 
 
 @PLAYS.weight(2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from arknode.actors.policy import BLOCK
@@ -131,8 +132,10 @@ def _check_kept(run: Run, claim: Claim) -> None:
     user = claim.user
     made = [each for each in truth.own_transactions(run, user) if each.tx.txid not in claim.mined]
     quoted = {movement.txid: movement.fee for movement in claim.pending}  # In a spike, maybe.
+    ordered = [(rate, _path(run, user, id)) for id, rate in user.exit_rates.items()]
     for record in made:
-        fair = 2 * STEP_FEE + 2 * _paid_for(run, record)
+        size, txids = _paid_for(run, record), {record.tx.txid, *_anchored(record)}
+        fair = max([2 * STEP_FEE + 2 * size, *(r * size for r, path in ordered if path & txids)])
         if record.fee > max(fair, quoted.get(record.tx.txid, 0)):
             raise Violation("fees", f"{user.name} paid {record.fee} sat for {record.tx.txid}")
     fees = sum(record.fee for record in made)
@@ -146,9 +149,24 @@ def _check_kept(run: Run, claim: Claim) -> None:
 
 def _paid_for(run: Run, record: TxRecord) -> int:
     """Its own size, and that of the parent whose anchor it spends."""
-    pairs = zip(record.tx.inputs, record.prevouts, strict=True)
-    parents = (run.world.chain.transaction(i.outpoint.txid) for i, out in pairs if out == ANCHOR)
+    parents = map(run.world.chain.transaction, _anchored(record))
     return record.vsize + sum(parent.vsize for parent in parents if parent)
+
+
+def _anchored(record: TxRecord) -> Iterator[str]:
+    pairs = zip(record.tx.inputs, record.prevouts, strict=True)
+    return (each.outpoint.txid for each, out in pairs if out == ANCHOR)
+
+
+def _path(run: Run, user: User, exit_id: str) -> set[str]:
+    """An exit's last transaction and its ancestors. Empty if a restore forgot the exit."""
+    path = set[str]()
+    left = [each.txid for each in user.node.history() if each.id == exit_id and each.txid]
+    while left:
+        if (txid := left.pop()) not in path and (record := run.world.chain.transaction(txid)):
+            path.add(txid)
+            left += (each.outpoint.txid for each in record.tx.inputs)
+    return path
 
 
 def _outgoings(run: Run, movement: Movement) -> int:

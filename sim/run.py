@@ -96,6 +96,8 @@ class User:
     """Those of the disk that they lost."""
     paper_coins: dict[Outpoint, int] = field(default_factory=dict)
     """Under keys that they tried to import."""
+    exit_rates: dict[str, float] = field(default_factory=dict)
+    """The highest fee rate that they named for an exit, by its id."""
 
     @property
     def signer(self) -> Signer:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from arknode.sim.chain_plays import bump_to
+from arknode.sim.faults import FAULTS
 from arknode.sim.schedule import Ending
 from arknode.sim.simulate import play
 from tests.sim.stories import story
@@ -36,3 +38,17 @@ FAIR = {
 @pytest.mark.parametrize("name", FAIR)
 def test_the_judge_raises_no_false_alarm(name):
     assert play(story(*FAIR[name])).violation is None
+
+
+@pytest.mark.parametrize(("named", "broken"), [(12, None), (11, "fees")])
+def test_an_exit_may_pay_the_rate_that_its_user_named_and_no_more(monkeypatch, named, broken):
+    def bumped_exit(run, user, rng):
+        run.world.chain.auto_mine = False
+        movement = user.node.exit([user.node.vtxos()[0].outpoint]).movement
+        bump_to(user, movement, named)
+        if broken:
+            user.node.bump(movement.id, fee_rate=12)
+
+    monkeypatch.setitem(FAULTS, "bumped_exit", bumped_exit)
+    violation = play(story("mine sync bumped_exit", Ending.SUDDEN_EXIT)).violation
+    assert (violation and violation.invariant) == broken
