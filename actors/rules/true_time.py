@@ -14,8 +14,9 @@ TOLERANCE = 300
 STALE_TIP = 3 * HOUR
 """At ten minutes a block, one gap in 65 million is longer."""
 _RECENT_TIP = 2 * HOUR
-_BLOCK_TIME_SLACK = 6 * HOUR
-"""More than a block's own time is ever ahead of the median time that its timelocks start from."""
+_BLOCK_TIME_SLACK = HOUR
+"""How long before its block a batch may be dated. No exit starts in the life that this hides, so
+it must be a small part of the critical window."""
 _LONGEST_PAUSE = 31 * DAY
 """After a longer one every coin has expired, so to wait for the chain's word costs nothing."""
 

@@ -6,6 +6,7 @@ import pytest
 
 from arknode import Node, Refused
 from arknode.adapters.transport import Request
+from arknode.sim.run import HOUR
 from arknode.sim.transport import Fault
 from tests.actors.exit.scenes import publish
 from tests.books import DAY, assert_at_rest, outside_address
@@ -75,3 +76,22 @@ def test_health_offers_an_exit_for_an_expired_coin_that_nobody_has_swept(world, 
     alice.exit(re.findall(r"exit --vtxo ([^`]+)", alert.message))
     world.run(300)
     assert world.chain.confirmations(coin.txid)
+
+
+def test_a_coin_whose_commitment_was_mined_late_exits_in_its_last_hours(world, alice):
+    alice.deposit(20_000, onchain=True)
+    (old,) = alice.grant(50_000)
+    world.run(300)
+    world.chain.auto_mine = False
+    alice.refresh([old])
+    world.run(120)
+    world.clock.advance(14 * HOUR)
+    world.chain.mine()
+    world.chain.auto_mine = True
+    deadline = world.now + world.operator.settings.batch_expiry
+    world.run(300)
+    (coin,) = alice.vtxos()
+    assert coin.outpoint != old
+    world.operator.stop()
+    world.advance(deadline - world.now - 3 * HOUR)
+    assert world.run_until(lambda: bool(world.chain.confirmations(coin.outpoint.txid)), 2 * HOUR)
