@@ -241,6 +241,6 @@ def test_a_return_whose_boarded_coin_expired_is_recovered_and_then_leaves(world)
     alice.process.kill()
     world.advance(8 * DAY)
     alice.process.start()
-    live(world, alice, 1)
+    live(world, alice, 3)  # The recovered coin is too young to leave, for a day.
     assert (returning.status, paid_onchain(world, outside_address())) == ("successful", 40_000)
     assert_at_rest(alice)
