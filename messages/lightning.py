@@ -55,9 +55,13 @@ class Offer:
     script: bytes
     invoice: str
 
+    def fee_of(self, locked: int) -> int:
+        """The share of the fee that goes with that much of the lockup."""
+        return self.fee * min(locked, self.to_amount) // self.to_amount
+
     def gross_of(self, locked: int) -> int:
         """What the payer sent for that much of the lockup, and never more than the invoice."""
-        return self.from_amount * min(locked, self.to_amount) // self.to_amount
+        return min(locked, self.to_amount) + self.fee_of(locked)
 
     @property
     def fee(self) -> int:

@@ -88,7 +88,7 @@ def retract(turn: Turn, action: Action, stage: Stage = Stage.LOCKED) -> Action:
 def revive(turn: Turn, action: Action) -> Action:
     """Take an action up, under an id that may have ended before."""
     action = _write(turn, replace(action, status=Status.PENDING))
-    _tell_owner(turn, action)
+    tell_owner(turn, action)
     return action
 
 
@@ -240,7 +240,7 @@ def set_finality(turn: Turn, receipt: Action, finality: Finality) -> None:
     annotate(turn, judged := replace(receipt, finality=finality, settled_at=settled_at))
     if receipt.finality and (is_first or finality in (Finality.EXPIRED, Finality.LOST)):
         emit(turn, _event(judged, finality.value))
-    _tell_owner(turn, judged)
+    tell_owner(turn, judged)
 
 
 def relay(
@@ -364,10 +364,10 @@ def _end(turn: Turn, action: Action, event: str) -> Action:
 
 def _announce(turn: Turn, action: Action, kind: str) -> None:
     emit(turn, _event(action, kind))
-    _tell_owner(turn, action)
+    tell_owner(turn, action)
 
 
-def _tell_owner(turn: Turn, receipt: Action) -> None:
+def tell_owner(turn: Turn, receipt: Action) -> None:
     if receipt.address and (owner := OWNERS.get(turn.txn, receipt.address)):
         turn.tell(owner, ReceiptChanged.of(receipt))
 

@@ -12,7 +12,6 @@ from arknode.messages.coins import CustomScript
 from arknode.messages.errors import Refused
 from arknode.messages.exit import EXIT, Exit, Target
 from arknode.messages.lightning import LOCKUP, Claiming, Homing, Lockup, Receive, Swap
-from arknode.messages.receipts import ReceiptChanged
 from arknode.messages.recovery import RECOVERY, Keep, MarkSpent
 from arknode.messages.rotation import StartAction
 from arknode.messages.round import Output
@@ -22,7 +21,6 @@ from arknode.messages.vtxo import Release
 from arknode.messages.wallet import WALLET, Begin, Claim
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.vhtlc import Path
-from arknode.storage.addresses import OWNERS
 from arknode.storage.ancestry import ark_spender
 
 
@@ -97,12 +95,11 @@ def fail(turn: Turn, swap: Swap, problem: Problem, refund: str) -> None:
 
 def credit(turn: Turn, swap: Swap, id: str, gross: int) -> None:
     """Our own claim says as much itself."""
-    action, owner = ledger.get(turn.txn, id), OWNERS.get(turn.txn, swap.address)
+    action = ledger.get(turn.txn, id)
     if not action.gross:
         ledger.annotate(turn, action := replace(action, gross=gross))
         paid = replace(action, address=swap.address, finality=action.finality or Finality.SETTLED)
-        if owner:
-            turn.tell(owner, ReceiptChanged.of(paid))
+        ledger.tell_owner(turn, paid)
 
 
 def _way_home(swap: Swap) -> CustomScript:
@@ -121,6 +118,6 @@ def _homing(turn: Turn, swap: Swap, id: str, amount: int, finality: Finality) ->
     paid_at = min(max((swap.created_at, *times)), int(turn.now))
     action = replace(action, kind=Kind.RECEIVE, label=swap.request.label, key=swap.request.key)
     if isinstance(swap.phase, Claiming):
-        fee = swap.deal.fee * min(amount, swap.deal.to_amount) // swap.deal.to_amount
+        fee = swap.deal.fee_of(amount)
         action = replace(action, fee=fee, gross=amount + fee)
     return replace(action, address=swap.address, paid_at=paid_at, finality=finality)

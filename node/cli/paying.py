@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from arknode.api.payments import Recipients
 
 app = typer.Typer()
+Rows = Annotated[
+    Path | None, typer.Option(metavar="CSV", help="Pay every row: address, amount, label.")
+]
 
 
 @app.command(rich_help_panel=MONEY)
@@ -26,9 +29,7 @@ def pay(
         ),
     ] = "",
     amount: Amount = None,
-    file: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="Pay every row: address, amount, label.")
-    ] = None,
+    file: Rows = None,
     label: Label = None,
     key: Key = None,
     max_fee: MaxFee = None,
@@ -49,9 +50,7 @@ def pay(
 def send(
     to: Annotated[str, typer.Argument(metavar="TO", help="An Ark address or BIP21 URI.")] = "",
     amount: Amount = None,
-    file: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="Pay every row: address, amount, label.")
-    ] = None,
+    file: Rows = None,
     all: All = False,
     vtxos: Vtxos = None,
     in_round: Annotated[
