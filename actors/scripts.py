@@ -17,6 +17,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.spend import Spend
 from arknode.protocol.taproot import TapTree
 from arknode.protocol.vtxo_script import default_tree
+from arknode.storage.delegate_keys import current_delegate
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY, SCRIPTS, SCRIPTS_FOR, TERMS
 
@@ -32,21 +33,32 @@ class Held(Protocol):
     def lock(self) -> Lock: ...
 
 
-def lock_for(identity: Identity, terms: Terms, purpose: Purpose, key: KeyRef) -> Lock:
+def lock_for(
+    identity: Identity, terms: Terms, purpose: Purpose, key: KeyRef, delegate: bytes = b""
+) -> Lock:
+    """Only a VTXO names the delegate: a deposit is never renewed."""
     xpub = identity.xpubs[key.epoch]
     if purpose is Purpose.ONCHAIN:
         return _lock(xpub, key, purpose, b"", None)
-    delay = terms.exit_delay if purpose is Purpose.VTXO else terms.boarding_delay
-    return _lock(xpub, key, purpose, terms.signer, delay)
+    if purpose is Purpose.BOARDING:
+        return _lock(xpub, key, purpose, terms.signer, terms.boarding_delay)
+    return _lock(xpub, key, purpose, terms.signer, terms.exit_delay, delegate)
 
 
 @lru_cache(maxsize=8192)  # Room for a whole restore, which asks again after each failure.
-def _lock(xpub: str, key: KeyRef, purpose: Purpose, signer: bytes, delay: Delay | None) -> Lock:
+def _lock(
+    xpub: str,
+    key: KeyRef,
+    purpose: Purpose,
+    signer: bytes,
+    delay: Delay | None,
+    delegate: bytes = b"",
+) -> Lock:
     owner = derive_key(xpub, key.index, key.branch)
     if delay is None:
         return Lock(purpose, key_path_script(owner), key, owner)
-    script = default_tree(owner, signer, delay).output_script
-    return Lock(purpose, script, key, owner, signer, delay)
+    script = default_tree(owner, signer, delay, delegate).output_script
+    return Lock(purpose, script, key, owner, signer, delay, delegate=delegate)
 
 
 def tree_of(lock: Lock) -> TapTree:
@@ -54,7 +66,7 @@ def tree_of(lock: Lock) -> TapTree:
         return TapTree(lock.custom.leaves)
     if lock.delay is None:
         raise ValueError("an on-chain key has no tap tree")
-    return default_tree(lock.owner, lock.signer, lock.delay)
+    return default_tree(lock.owner, lock.signer, lock.delay, lock.delegate)
 
 
 def spend_of(coin: Held) -> Spend:
@@ -80,10 +92,10 @@ def _ark_address(script: bytes, signer: bytes, network: Network) -> str:
 
 
 def current_lock(view: View, purpose: Purpose, index: int = 0, epoch: int | None = None) -> Lock:
-    """Under the operator's present terms, and by default the newest key epoch."""
+    """Under the operator's present terms and the delegate in use; by default the newest key epoch."""
     identity = IDENTITY.need(view)
     key = KeyRef(len(identity.xpubs) - 1 if epoch is None else epoch, RECEIVE, index)
-    return lock_for(identity, TERMS.need(view), purpose, key)
+    return lock_for(identity, TERMS.need(view), purpose, key, current_delegate(view))
 
 
 def find_own(view: View, script: bytes) -> OwnScript | None:

@@ -83,6 +83,8 @@ class Lock:
     """The least that an exit waits, once the coin is on chain, before its final spend."""
     custom: CustomScript | None = None
     """None for the default template, whose parameters are `owner`, `signer` and `delay`."""
+    delegate: bytes = b""
+    """The x-only key in a third leaf, by which a delegate can renew it. Empty for two leaves."""
 
     @property
     def in_balance(self) -> bool:

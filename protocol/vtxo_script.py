@@ -16,9 +16,15 @@ def tree_of(*leaves: Closure) -> TapTree:
 
 
 @lru_cache(maxsize=1024)
-def default_tree(owner: bytes, signer: bytes, delay: Delay) -> TapTree:
-    """Owner with operator, or owner alone after `delay`: a VTXO, or a boarding output."""
-    return tree_of(Closure((xonly(owner), xonly(signer))), Closure((xonly(owner),), delay))
+def default_tree(owner: bytes, signer: bytes, delay: Delay, delegate: bytes = b"") -> TapTree:
+    """Owner with operator, or owner alone after `delay`: a VTXO, or a boarding output.
+
+    A VTXO that a delegate may renew has a third leaf, for all three keys together.
+    """
+    leaves = Closure((xonly(owner), xonly(signer))), Closure((xonly(owner),), delay)
+    if delegate:
+        return tree_of(*leaves, Closure((xonly(owner), xonly(delegate), xonly(signer))))
+    return tree_of(*leaves)
 
 
 def sweep_script(forfeit_key: bytes, delay: Delay) -> bytes:

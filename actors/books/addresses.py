@@ -27,6 +27,7 @@ from arknode.storage.addresses import (
 )
 from arknode.storage.backup import stale_problem
 from arknode.storage.balance import SCAN, scan_problem
+from arknode.storage.delegate_keys import DELEGATE_KEYS
 from arknode.storage.rotation import change_epoch, epoch_count
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import Txn, View
@@ -43,6 +44,8 @@ def remember(txn: Txn, own: OwnScript, issued: int = 0) -> None:
     SCRIPTS.put(txn, lock.script.hex(), own)
     SCRIPTS_FOR.put(txn, f"{lock.purpose} {lock.script.hex()}")
     IN_ORDER.put(txn, place_of(lock), issued)
+    if lock.delegate:
+        DELEGATE_KEYS.put(txn, lock.delegate.hex())
     counter = f"{lock.key.epoch} {lock.purpose}"
     LAST_INDEX.put(txn, counter, max(lock.key.index, LAST_INDEX.get(txn, counter)))
 

@@ -14,7 +14,6 @@ NOT_APPLICABLE = {
     "openapi/types.openapi.json": "a schema of the HTTP API, which this layer does not speak",
 }
 NOT_BUILT = {
-    "delegation/scripts.json": "the node does not delegate",
     "delegation/requests.json": "the node does not delegate",
     "delegation/notes.json": "the node redeems no notes",
 }
