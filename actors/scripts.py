@@ -92,7 +92,7 @@ def _ark_address(script: bytes, signer: bytes, network: Network) -> str:
 
 
 def current_lock(view: View, purpose: Purpose, index: int = 0, epoch: int | None = None) -> Lock:
-    """Under the operator's present terms and the delegate in use; by default the newest key epoch."""
+    """Under the present terms and delegate, and by default the newest key epoch."""
     identity = IDENTITY.need(view)
     key = KeyRef(len(identity.xpubs) - 1 if epoch is None else epoch, RECEIVE, index)
     return lock_for(identity, TERMS.need(view), purpose, key, current_delegate(view))
