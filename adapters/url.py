@@ -72,6 +72,13 @@ class BaseUrl:
         address = getattr(address, "ipv4_mapped", None) or address
         return address.is_loopback or address.is_unspecified
 
+    def check_protected(self, what: str) -> BaseUrl:
+        """Refuse a server whose replies anybody on the way could change."""
+        if self.origin.scheme == "https" or self.is_loopback or self.origin.host.endswith(".onion"):
+            return self
+        host = self.origin.host
+        raise InvalidInput(f"{what} must be reached over TLS, and {host} is named without")
+
     def proxy(self) -> str | None:
         """The proxy that the environment names for this server. To a proxy, loopback is itself."""
         if self.is_loopback or urllib.request.proxy_bypass(self.origin.netloc.decode()):

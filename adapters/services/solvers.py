@@ -11,7 +11,7 @@ from arknode.adapters import relays
 from arknode.adapters.services import Service, Services
 from arknode.adapters.transport import Request, TransportError
 from arknode.adapters.url import BaseUrl, split_url
-from arknode.messages.errors import InvalidInput, Refused, Unreachable
+from arknode.messages.errors import Refused, Unreachable
 from arknode.protocol import nostr
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.json_fields import Fields
@@ -28,7 +28,7 @@ class SolverClient:
     def card(self, url: str) -> str:
         # Whoever could change the reply could sign it too, under a key of their own.
         base, request = split_url(url, MAX_CARD_BYTES)
-        origin = _protected(BaseUrl.parse(base), "a solver's card").origin
+        origin = BaseUrl.parse(base).check_protected("a solver's card").origin
         try:
             reply = self._services.transport(base).request(request)
         except TransportError as error:
@@ -57,7 +57,7 @@ class SolverClient:
 
     def _over_http(self, solver: Card, message: Json) -> Json | None:
         assert solver.url is not None
-        origin = _protected(BaseUrl.parse(solver.url), "a solver").origin
+        origin = BaseUrl.parse(solver.url).check_protected("a solver").origin
         if _asks_status(message):
             request = Request("GET", f"/v1/rfq/{message['rfq_id']}", limit=_MAX_REPLY)
         else:
@@ -75,7 +75,7 @@ class SolverClient:
 
     def _over_nostr(self, solver: Card, message: Json) -> Json | None:
         for url in solver.relays:
-            _protected(relays.base_of(url), "a relay")
+            relays.base_of(url).check_protected("a relay")
         answer = relays.exchange(
             solver.relays,
             solver.key,
@@ -94,12 +94,6 @@ def _asks_status(message: Json) -> bool:
 def _answer_to(message: Json, text: str) -> Json | None:
     answer = Fields.parse(text, "the reply")
     return answer.values if answer.remark("rfq_id") == message["rfq_id"] else None
-
-
-def _protected(base: BaseUrl, what: str) -> BaseUrl:
-    if base.origin.scheme == "https" or base.is_loopback or base.origin.host.endswith(".onion"):
-        return base
-    raise InvalidInput(f"{what} must be reached over TLS, and {base.origin.host} is named without")
 
 
 SERVICE = Service(Solvers, SolverClient)
