@@ -100,6 +100,16 @@ def base58_decode(text: str) -> bytes:
         raise AddressError("the text is not an address, or has a typing error") from None
 
 
+def bare_base58_encode(payload: bytes) -> str:
+    """With no checksum."""
+    return str(_embit("base58").encode(payload))
+
+
+def bare_base58_decode(text: str) -> bytes:
+    """The caller has checked that it is short, and holds only base58 digits."""
+    return bytes(_embit("base58").decode(text))
+
+
 def hash160(data: bytes) -> bytes:
     return bytes(_embit("hashes").hash160(data))
 

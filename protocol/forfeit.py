@@ -37,6 +37,8 @@ def verify_forfeit(
     connector: Connector,
     forfeit_script: bytes,
     signers: Collection[bytes],
+    *,
+    any_sighash: bool = False,
 ) -> int:
     """Check a client's forfeit as an operator does, and return the index of the VTXO input."""
     outpoints = [txin.outpoint for txin in forfeit.tx.inputs]
@@ -46,7 +48,11 @@ def verify_forfeit(
     index = outpoints.index(vtxo_outpoint)
     if (forfeit.spent[index], forfeit.spent[1 - index]) != (vtxo_output, connector.output):
         raise VerificationError("the forfeit misstates what it spends", "forfeit_wrong_inputs")
-    closure = verify_leaf_spend(forfeit, index, frozenset(map(xonly, signers)))
+    skip, entry = frozenset(map(xonly, signers)), forfeit.inputs[index]
+    closure = verify_leaf_spend(forfeit, index, skip, any_sighash=any_sighash)
+    owners = set(closure.keys) - skip
+    for key in (each.key for each in entry.leaf_signatures if each.key not in owners):
+        forfeit.verify_signature(index, key, entry.leaf, any_sighash=any_sighash)
     inputs = (TxIn(vtxo_outpoint, closure.sequence), TxIn(connector.outpoint))
     outputs = (TxOut(vtxo_output.amount + connector.output.amount, forfeit_script), ANCHOR)
     locktime = collaborative_locktime([closure])

@@ -10,6 +10,7 @@ from .condition import check_condition
 from .encoding import tagged_hash
 from .errors import SignatureError, VerificationError
 from .intent_message import IntentKind, IntentMessage
+from .note import is_note_script
 from .outpoint import Outpoint
 from .psbt import Field, Psbt, PsbtInput
 from .schnorr import xonly
@@ -92,7 +93,7 @@ def verify_proof(proof: Psbt, message: str, signers: Collection[bytes] = ()) -> 
     )
     proof, skip = proof.with_inputs({0: mirror}), frozenset(map(xonly, signers))
     for index in range(0 if mirror.leaves else 1, len(proof.inputs)):
-        if _is_note(proof.inputs[index].leaf.script):
+        if is_note_script(proof.inputs[index].leaf.script):
             _verify_note(proof, index)
         else:
             verify_leaf_spend(proof, index, skip)
@@ -118,11 +119,6 @@ def proof_fee(proof: Psbt) -> int:
     if fee < 0:
         raise VerificationError(f"the outputs exceed the inputs by {-fee} sats", "unbalanced")
     return fee
-
-
-def _is_note(script: bytes) -> bool:
-    """A note is an operator's voucher: a bare SHA-256 lock, with no key."""
-    return len(script) == 35 and script.startswith(b"\xa8\x20") and script.endswith(b"\x87")
 
 
 def _verify_note(proof: Psbt, index: int) -> None:

@@ -70,8 +70,7 @@ def price(context: Context, proof: Proof, *, estimate: bool) -> int:
     for outpoint, entry in zip(proof.outpoints, proof.psbt.inputs[1:], strict=True):
         vtxo = context.records.vtxos.get(outpoint)
         if vtxo is not None and not vtxo.unrolled:
-            times = (vtxo.expires_at, vtxo.created_at)
-            vtxos.append(FeeInput(vtxo.amount, *times, "recoverable" if vtxo.swept else "vtxo"))
+            vtxos.append(_fee_input(vtxo))
         elif entry.witness_utxo is not None:
             deposits.append(entry.witness_utxo.amount)
     onchain = proof.message.onchain_output_indexes or ()
@@ -82,6 +81,13 @@ def price(context: Context, proof: Proof, *, estimate: bool) -> int:
     fee = programs.estimated_fee if estimate else programs.registration_fee
     with refusing(Code.INTERNAL_ERROR, "failed to get intent fees"):
         return fee(vtxos, deposits, outputs, now=int(context.now()))
+
+
+def _fee_input(vtxo: Vtxo) -> FeeInput:
+    times = (vtxo.expires_at, vtxo.created_at)
+    if vtxo.is_note:
+        return FeeInput(vtxo.amount, *times, "note")
+    return FeeInput(vtxo.amount, *times, "recoverable" if vtxo.swept else "vtxo")
 
 
 def _receivers(proof: Proof) -> dict[int, TxOut]:

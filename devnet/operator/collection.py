@@ -34,7 +34,10 @@ class Collection:
         return [index for index in range(self._plan.deposits) if index not in self._signed]
 
     def add_forfeits(self, texts: Sequence[str]) -> None:
-        """As in arkd, a wrong signature is not refused here: it fails the batch."""
+        """As in arkd, a wrong signature is not refused here: it fails the batch.
+
+        Each signature counts under its own sighash type, which is all that delegation needs.
+        """
         connectors, commitment = self._plan.connectors, self._commitment.txid
         for text in texts:
             with refusing(Code.INVALID_FORFEIT_TXS, "failed to sign forfeit txs"):
@@ -43,7 +46,9 @@ class Collection:
                 if (vtxo := next((each for each in spent if each in connectors), None)) is None:
                     raise ValueError(f"forfeit tx {psbt.txid} spends no vtxo that needs one")
                 try:
-                    txid = accept_forfeit(self._context, psbt, vtxo, connectors[vtxo], commitment)
+                    txid = accept_forfeit(
+                        self._context, psbt, vtxo, connectors[vtxo], commitment, any_sighash=True
+                    )
                 except SignatureError:
                     if vtxo not in self.forfeits:
                         self.forged[vtxo] = None

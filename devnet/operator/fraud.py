@@ -15,20 +15,34 @@ from arknode.protocol.psbt import Psbt, PsbtInput
 
 
 def accept_forfeit(
-    context: Context, psbt: Psbt, outpoint: Outpoint, connector: Connector, replacement: str
+    context: Context,
+    psbt: Psbt,
+    outpoint: Outpoint,
+    connector: Connector,
+    replacement: str,
+    *,
+    any_sighash: bool = False,
 ) -> str:
     """Verify and store a forfeit that is valid once the transaction `replacement` confirms.
 
     Returns its txid. Raises `ProtocolError` or `Refusal` unless the operator could publish it.
     """
     keys, output = context.keys, context.records.vtxos[outpoint].output
-    index = verify_forfeit(psbt, outpoint, output, connector, keys.forfeit_script, keys.signers)
+    index = verify_forfeit(
+        psbt,
+        outpoint,
+        output,
+        connector,
+        keys.forfeit_script,
+        keys.signers,
+        any_sighash=any_sighash,
+    )
     check_unlocked(context, psbt.tx.locktime)
     # Any other witness that the client supplied would displace the one just verified.
     entry = replace(psbt.inputs[index], key_signature=None, final_witness=None, sighash_type=None)
     text = psbt.with_inputs({index: entry, 1 - index: PsbtInput(connector.output)}).to_base64()
     context.records.forfeits.put(
-        psbt.txid, Forfeit(outpoint, connector.outpoint, replacement, text)
+        psbt.txid, Forfeit(outpoint, connector.outpoint, replacement, text, psbt.to_base64())
     )
     return psbt.txid
 
@@ -46,7 +60,8 @@ def give_up(
         records.txs.put(link.txid, link.to_base64())
     for outpoint, txid in forfeits.items():
         if txid:
-            records.txs.put(txid, records.forfeits[txid].psbt)
+            forfeit = records.forfeits[txid]
+            records.txs.put(txid, forfeit.received or forfeit.psbt)
         if not (vtxo := records.vtxos[outpoint]).spent:
             spent.append(records.put_vtxo(vtxo, spent=True, spent_by=txid, settled_by=replacement))
     return spent
@@ -64,7 +79,9 @@ def answer_frauds(context: Context) -> None:
             if chain.confirmations(spend.txid) > MAX_REORG:
                 records.frauds.discard(outpoint)
         elif chain.confirmations(outpoint.txid):
-            _push_towards(context, records.psbt(vtxo.spent_by))
+            forfeit = records.forfeits.get(vtxo.spent_by)
+            text = forfeit.psbt if forfeit else records.txs[vtxo.spent_by]
+            _push_towards(context, Psbt.from_base64(text))
 
 
 def _push_towards(context: Context, psbt: Psbt) -> None:

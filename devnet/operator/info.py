@@ -48,7 +48,7 @@ class Info(Service):
         }
 
     def current(self) -> Json:
-        state = (self.context.settings, self.context.keys.signers)
+        state = (self.context.settings, self.context.keys.signers, self.context.keys.forfeit_script)
         if state != self._made_for:
             terms = self._terms()
             digest = sha256(json.dumps(terms).encode()).hex()
@@ -56,7 +56,7 @@ class Info(Service):
         return self._info
 
     def check_headers(self, path: str, headers: Mapping[str, str]) -> None:
-        if not path.startswith("/v1/") or path.startswith("/v1/indexer/"):
+        if not path.startswith("/v1/") or path.startswith(("/v1/indexer/", "/v1/admin/")):
             return
         settings = self.context.settings
         stated = headers.get("x-build-version", "")

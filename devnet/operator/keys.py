@@ -27,7 +27,7 @@ class Keys:
             meta.put("signers", ((self.new_secret(), 0),))
         forfeit, connector, wallet = meta["secrets"]
         self.forfeit, self.connector = schnorr.public_key(forfeit), schnorr.public_key(connector)
-        self.forfeit_script = key_path_script(self.forfeit)
+        self.forfeit_script: bytes = meta.get("forfeit script") or key_path_script(self.forfeit)
         self.connector_script = p2tr(self.connector[1:])  # Untweaked, as in arkd.
         self.wallet_script = key_path_script(schnorr.public_key(wallet))
         kept = [secret for name, secret in meta.items() if name.startswith("connector ")]
@@ -57,6 +57,11 @@ class Keys:
         *older, (current, _) = self._meta["signers"]
         self._meta.put("signers", (*older, (current, cutoff), (self.new_secret(), 0)))
         self._load_signers()
+
+    def move_forfeits(self) -> None:
+        """Have forfeits pay another address."""
+        self.forfeit_script = key_path_script(schnorr.public_key(self.new_secret()))
+        self._meta.put("forfeit script", self.forfeit_script)
 
     def add_retired(self, cutoff: int) -> None:
         """List a former signer that no coin names, and keep the present one."""

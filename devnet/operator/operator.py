@@ -19,6 +19,7 @@ from arknode.devnet.operator.errors import Refusal, Status
 from arknode.devnet.operator.info import Info
 from arknode.devnet.operator.intents import Intents
 from arknode.devnet.operator.issuer import Stranger, issue
+from arknode.devnet.operator.notes import Notes
 from arknode.devnet.operator.offboards import Offboards
 from arknode.devnet.operator.payments import Payments
 from arknode.devnet.operator.records import Intent, Vtxo
@@ -66,6 +67,7 @@ class Operator:
         self._payments = self.extend(Payments)
         for service in (VtxoIndex, TxIndex, BatchIndex, Subscriptions):
             self.extend(service)
+        self._notes = self.extend(Notes)
         self.offboards = self.extend(Offboards)
         self._info.extensions = self.offboards.advertisement
         self.records.commit()
@@ -172,6 +174,12 @@ class Operator:
         except (ProtocolError, Refusal) as error:
             raise DevnetError(f"cannot issue these assets: {error}") from error
 
+    def note(self, sats: int) -> str:
+        """Mint a note."""
+        text = self._notes.mint(sats)
+        self.records.commit()
+        return text
+
     def stranger(self, sats: int) -> Stranger:
         """One who is granted a coin now, to pay out of round later."""
         return Stranger(self._context, self._payments, sats)
@@ -194,6 +202,11 @@ class Operator:
     def rotate_signer(self, cutoff: int = 0) -> None:
         """Take a new signer key. The old one is honoured until `cutoff`, or for ever if 0."""
         self.keys.rotate(cutoff)
+        self.records.commit()
+
+    def change_forfeit_address(self) -> None:
+        """Forfeits that were signed for the old one, as a delegate's are, become void."""
+        self.keys.move_forfeits()
         self.records.commit()
 
     def forget_subscriptions(self) -> None:

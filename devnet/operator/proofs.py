@@ -34,7 +34,8 @@ class Proof:
             raise Status.INVALID_ARGUMENT(f"invalid intent message type: {message.kind}")
         if len(psbt.inputs) < 2:
             raise Code.INVALID_INTENT_PSBT("proof misses inputs")
-        with refusing(Code.INVALID_INTENT_TIMERANGE):
+        times = {"valid_at": message.valid_at, "expire_at": message.expire_at}
+        with refusing(Code.INVALID_INTENT_TIMERANGE, "", **times, now=int(context.now())):
             message.check_time(context.now())
         return Proof(psbt, message)
 

@@ -41,6 +41,10 @@ class Vtxo:
     def preconfirmed(self) -> bool:
         return self.depth > 0
 
+    @property
+    def is_note(self) -> bool:
+        return not self.commitment_txids
+
     def is_recoverable(self, now: float) -> bool:
         """Whether only a batch can take it, and then without a forfeit."""
         return self.swept or now > self.expires_at
@@ -105,12 +109,13 @@ class Batch:
 
 @dataclass(frozen=True, slots=True)
 class Forfeit:
-    """A forfeit as it was received, whatever became of its batch."""
+    """A forfeit that was accepted, whatever became of its batch."""
 
     vtxo: Outpoint
     connector: Outpoint
     commitment_txid: str
-    psbt: str
+    psbt: str  # Fit to be cosigned and published.
+    received: str = ""  # As it came, which is how the indexer serves it.
 
 
 @dataclass(frozen=True, slots=True)

@@ -151,13 +151,18 @@ class Session:
         self._blame(silent, Code.SIGNING_SESSION_TIMED_OUT, reason)
 
     def _blame(self, cosigners: Iterable[bytes], code: Code, reason: str) -> None:
-        """Fail the batch if there are any such cosigners, convicting their inputs."""
-        keys, vtxos, scripts = set(cosigners), self._context.records.vtxos, []
-        for intent in self._intents:
-            if not keys.isdisjoint(intent.cosigners):
-                scripts += [vtxos[outpoint].script for outpoint in intent.vtxos]
-                scripts += [deposit.output.script for deposit in intent.deposits]
-        self._convict(scripts, code, reason)
+        """Fail the batch if there are any such cosigners, convicting their inputs.
+
+        As in arkd, once for each intent: a silent delegate can get an owner banned in one batch.
+        """
+        keys, vtxos = set(cosigners), self._context.records.vtxos
+        guilty = [intent for intent in self._intents if not keys.isdisjoint(intent.cosigners)]
+        for intent in guilty:
+            scripts = [vtxos[outpoint].script for outpoint in intent.vtxos]
+            scripts += [deposit.output.script for deposit in intent.deposits]
+            self._context.convict(scripts, self.id, reason)
+        if guilty:
+            raise code(reason)
 
     def _convict(self, scripts: Sequence[bytes], code: Code, reason: str) -> None:
         if scripts:
