@@ -85,6 +85,15 @@ class SeedSigner:
     ) -> BranchSigner:
         return BranchSigner(self._cosigner_secret(round), branch, self._randomness)
 
+    def cosign_forfeit(self, round: str, forfeit: Psbt) -> Psbt:
+        """Sign input 0 with that cosigner's key, which is in none of the wallet's own scripts."""
+        secret = self._cosigner_secret(round)
+
+        def sign(key: bytes, digest: bytes) -> bytes:
+            return schnorr.sign(secret, digest, self._randomness(32))
+
+        return forfeit.signed([schnorr.xonly_key(secret)], sign, [0])
+
     def _sign(self, key: KeyRef, digest: bytes, *, key_path: bool = False) -> bytes:
         secret = self._secret(key)
         if key_path:

@@ -5,7 +5,6 @@ A rule raises `ProtocolError` or `Refused` if the session must not go on.
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import replace
 
 from arknode.actors.policy import Custody
@@ -14,6 +13,7 @@ from arknode.actors.round import steps as do
 from arknode.actors.round.endings import abort, engage, wait, withdraw
 from arknode.actors.round.registration import allow, begin, register
 from arknode.actors.round.steps import Facts, Step, first, step
+from arknode.actors.rules.batches import check_lifetime, listed
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.scripts import spend_of
 from arknode.messages.backup import OUTCOME_UNKNOWN
@@ -65,15 +65,15 @@ def on_registered(round: Round, news: Registered, facts: Facts) -> Step:
 
 
 def on_batch_started(round: Round, started: BatchStarted, facts: Facts) -> Step:
-    phase, policy, listed = round.phase, facts.policy, set(started.intent_hashes)
+    phase, policy = round.phase, facts.policy
     assert isinstance(phase, Registering | Queued | Acked)
-    ours = [id for id in round.intents if hashlib.sha256(id.encode()).hexdigest() in listed]
+    ours = listed(started, round.intents)
     if not ours and isinstance(phase, Registering):
         # An orphan of ours that blocks registration is out of the queue while its batch runs.
         return register(replace(round, phase=replace(phase, early=started)), facts)
     if not ours or not started.batch or _is_in(round, started.batch):
         return step(round)
-    lifetime = checks.check_lifetime(started.lifetime, policy.lifetime_floor(facts.terms.network))
+    lifetime = check_lifetime(started.lifetime, policy.lifetime_floor(facts.terms.network))
     if isinstance(phase, Acked):  # Or batch after batch could hold the coins until they expire.
         if round.retries >= policy.round_tries:
             raise Refused("the operator starts batches and finishes none", "batch_failed")

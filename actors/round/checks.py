@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from arknode.actors.round.steps import Facts
+from arknode.actors.rules.batches import check_connectors
 from arknode.actors.scripts import spend_of
 from arknode.messages.errors import Cause
 from arknode.messages.operator import Terms
@@ -18,9 +19,7 @@ from arknode.protocol.branch import (
     check_commitment,
     deposit_psbt,
     verify_branch,
-    verify_connectors,
 )
-from arknode.protocol.delay import Delay
 from arknode.protocol.errors import VerificationError
 from arknode.protocol.forfeit import Connector
 from arknode.protocol.outpoint import Outpoint
@@ -39,14 +38,6 @@ class Cleared:
     connectors: dict[Outpoint, Connector]
     links: tuple[Tx, ...] = ()
     """From the commitment to those."""
-
-
-def check_lifetime(announced: int, floor: int) -> Delay:
-    lifetime = Delay.from_api(announced)
-    if lifetime.approx_seconds < floor:
-        message = f"the batch would expire after {lifetime}, and we accept no less than {floor} s"
-        raise VerificationError(message, "unsafe_expiry")
-    return lifetime
 
 
 def check_tree(round: Round, acked: Acked, proposal: TreeProposed, terms: Terms) -> Tree:
@@ -81,7 +72,8 @@ def check_final(round: Round, tree: Tree | None, wanted: ForfeitsWanted, facts: 
     outpoints = locate(round.outputs, tx, offchain, facts.is_claimed)
     prepared = _with_deposits(round, commitment)
     nodes = [(Psbt.from_base64(node), topics) for node, topics in wanted.connectors]
-    connectors = _connectors(round, tx, nodes)
+    coins = (coin.outpoint for coin in round.forfeits + round.unverified)
+    connectors = check_connectors(coins, tx, nodes)
     links = tuple(node.tx for node, _ in nodes) if connectors else ()
     return Cleared(prepared, outpoints, ancestors, connectors, links)
 
@@ -124,19 +116,3 @@ def _with_deposits(round: Round, commitment: Psbt) -> Psbt:
     if not round.deposits:
         return commitment
     return deposit_psbt(commitment, [spend_of(deposit) for deposit in round.deposits])[0]
-
-
-def _connectors(
-    round: Round, commitment: Tx, nodes: Sequence[tuple[Psbt, tuple[str, ...]]]
-) -> dict[Outpoint, Connector]:
-    """A coin that is given none needs no forfeit, which is only the operator's risk."""
-    ours = {str(coin.outpoint): coin.outpoint for coin in round.forfeits + round.unverified}
-    inner = {txin.outpoint.txid for node, _ in nodes for txin in node.tx.inputs}
-    assigned = {
-        ours[topic]: node.txid
-        for node, topics in nodes
-        if node.txid not in inner
-        for topic in topics
-        if topic in ours
-    }
-    return verify_connectors(commitment, [node for node, _ in nodes], assigned) if assigned else {}

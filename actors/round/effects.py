@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from arknode.actors.effects.environment import Environment, TreeSigner
-from arknode.actors.ports import ArkCode, OperatorRefused, Stream
-from arknode.actors.round.feed import Feed
+from arknode.actors.effects.batch_session import BatchSession
+from arknode.actors.effects.environment import Environment
+from arknode.actors.ports import ArkCode, OperatorRefused
 from arknode.actors.round.standing import ask_standing, ask_waiver
 from arknode.actors.rules.listing import as_listed, fee_input
 from arknode.actors.rules.selection import REQUEST_REFUSALS
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import ArknodeError, Cause, Refused, SignerRefused, Unreachable
-from arknode.messages.operator import BatchEvent, StreamOpened, Terms
+from arknode.messages.operator import Terms
 from arknode.messages.round import (
     Ack,
     AskStanding,
@@ -28,7 +26,6 @@ from arknode.messages.round import (
     HungUp,
     Input,
     Listen,
-    Listening,
     Refusal,
     Register,
     Registered,
@@ -53,20 +50,6 @@ _DUPLICATE = (ArkCode.INTERNAL_ERROR, ArkCode.VTXO_ALREADY_REGISTERED)
 _LINES_KEPT = 4096
 _NO_NUMBER = -1
 _STALE_TERMS = (ArkCode.DIGEST_MISMATCH, ArkCode.INTENT_INSUFFICIENT_FEE)
-
-
-@dataclass(slots=True)
-class _Session:
-    number: int
-    feed: Feed = field(default_factory=Feed)
-    stream: Stream | None = None
-    signer: TreeSigner | None = None
-
-    def close(self) -> None:
-        if self.stream:
-            self.stream.close()
-        if self.signer:
-            self.signer.wipe()
 
 
 @dataclass(slots=True)
@@ -98,25 +81,18 @@ def handlers(env: Environment) -> dict[type[Effect], Handler]:
 class _Calls:
     def __init__(self, env: Environment) -> None:
         self._env, self._operator = env, env.operator
-        self._sessions: dict[str, _Session] = {}
+        self._sessions: dict[str, BatchSession] = {}
         self._lines: dict[str, _Line] = {}
         self._lock = threading.Lock()
 
     def listen(self, effect: Listen, emit: Emit) -> None:
-        session, cosigner = _Session(effect.session), self._env.signer.cosigner(effect.round)
-
-        def listener(event: BatchEvent) -> None:
-            opened = isinstance(event, StreamOpened)
-            if news := Listening(cosigner) if opened else session.feed.push(event):
-                emit(Heard(effect.session, news))
-
-        topics = [*effect.inputs, *([cosigner.hex()] if effect.cosigns else [])]
+        session = BatchSession(self._env, effect.round, effect.session)
         with self._lock:
             if self._line(effect).newest >= effect.session:
                 return
             self._close(effect)
             self._sessions[effect.round] = session
-            session.stream = self._operator.batch_events(topics, listener)
+            session.listen(effect.inputs, effect.cosigns, emit)
 
     def register(self, effect: Register, _: Emit) -> Heard:
         with self._lock:
@@ -166,21 +142,11 @@ class _Calls:
         self._operator.ack(effect.intent)
 
     def send_nonces(self, effect: SendNonces, _: Emit) -> None:
-        session, signer = self._session(effect), self._env.signer
-        session.signer = signer.tree_signer(
-            effect.round, effect.branch, self._env.evidence(effect.replacement)
-        )
-        nonces = session.signer.nonces
-        session.feed.expect(effect.batch, nonces)
-        cosigner = signer.cosigner(effect.round)
-        _deliver(partial(self._operator.submit_nonces, effect.batch, cosigner, nonces))
+        session = self._session(effect)
+        session.send_nonces(effect.batch, effect.branch, self._env.evidence(effect.replacement))
 
     def sign_tree(self, effect: SignTree, _: Emit) -> None:
-        signer = self._session(effect).signer
-        if signer is None:
-            raise Refused("the signing session is gone", "interrupted")
-        cosigner, partials = self._env.signer.cosigner(effect.round), signer.sign(effect.nonces)
-        _deliver(partial(self._operator.submit_tree_signatures, effect.batch, cosigner, partials))
+        self._session(effect).sign_tree(effect.batch, effect.nonces)
 
     def check_unseen(self, effect: CheckUnseen, _: Emit) -> Heard:
         self._session(effect)
@@ -246,7 +212,7 @@ class _Calls:
             return False  # None is queued, or it holds only deposits, which cannot be deleted.
         return True
 
-    def _session(self, effect: SessionEffect) -> _Session:
+    def _session(self, effect: SessionEffect) -> BatchSession:
         session = self._sessions.get(effect.round)
         if session is None or session.number != effect.session:
             raise Refused("the signing session is gone", "interrupted")
@@ -287,12 +253,3 @@ def _rejected(error: OperatorRefused, terms: Terms | None) -> Rejected:
     return Rejected(
         Problem.of(error), code, terms, number("min_fee"), refusal if of_a_coin else None
     )
-
-
-def _deliver(send: Callable[[], None]) -> None:
-    """Send the same bytes again if no answer came. If they never arrive, the batch says so."""
-    try:
-        send()
-    except Unreachable:
-        with contextlib.suppress(ArknodeError):
-            send()

@@ -8,6 +8,7 @@ from arknode.actors.ports import ArkCode
 from arknode.actors.round import steps as do
 from arknode.actors.round.endings import abort
 from arknode.actors.round.steps import Command, Facts, Step, first, step
+from arknode.actors.rules.batches import LISTEN_SECONDS, patience
 from arknode.actors.rules.listing import amendment
 from arknode.messages.actions import Stage
 from arknode.messages.errors import Cause, Refused
@@ -27,7 +28,6 @@ from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import WALLET
 
-LISTEN_SECONDS = 15
 REGISTER_AGAIN_SECONDS = 2
 MAX_UNANSWERED = 3
 _PASSING = (None, ArkCode.INTERNAL_ERROR, ArkCode.VTXO_ALREADY_REGISTERED)
@@ -138,6 +138,4 @@ def on_unserved(round: Round, _: do.DeadlinePassed, facts: Facts) -> Step:
 
 
 def allow(facts: Facts, seconds: float) -> do.SetAlarm:
-    """A slow operator gets two of its sessions, but cannot name a time that outlasts our coins."""
-    sessions = min(2 * facts.terms.longest_session, 10 * seconds)
-    return do.SetAlarm(Alarm.DEADLINE, max(seconds, sessions))
+    return do.SetAlarm(Alarm.DEADLINE, patience(facts.terms, seconds))

@@ -1,4 +1,4 @@
-"""Gathering the operator's bursts of batch events into the few messages that a round acts on."""
+"""Gathering the operator's bursts of batch events into the few messages that a cosigner acts on."""
 
 from __future__ import annotations
 
