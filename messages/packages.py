@@ -46,3 +46,4 @@ class ImportVtxos(Request):
     """Each with the wallet's script that it pays, unless that is a custom one."""
     provenance: Provenance
     skipped: dict[Outpoint, Problem]
+    delegates: tuple[bytes, ...] = ()

@@ -7,6 +7,7 @@ from dataclasses import field
 
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import Lock
+from arknode.messages.errands import Query
 from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.protocol.delay import Delay
 
@@ -29,6 +30,8 @@ class Restore(Record):
     gap: int = DEFAULT_GAP
     delays: tuple[Delay, ...] = ()
     """Exit or boarding delays that the operator once had."""
+    delegates: tuple[bytes, ...] = ()
+    """X-only keys to keep, and to search with those that the wallet has."""
 
 
 @record("restore.state")
@@ -65,6 +68,8 @@ class Survey(LiveEffect):
     ahead: tuple[int, ...] = ()
     """For this epoch and each after it, the index at which the scan would end as things stand."""
     ark_only: bool = False
+    delegates: tuple[bytes, ...] = ()
+    """Those of its scan's scope, by which a survey from before they were known is told apart."""
 
 
 @record("restore.surveyed")
@@ -86,3 +91,17 @@ class Review(Record):
 @record("restore.try_again")
 class TryAgain(Record):
     pass
+
+
+@record("ark.restore.ask_key")
+class AskDelegateKey(Query):
+    """Answered with `DelegateKey`."""
+
+    LANE = Lane.SERVICE
+
+    url: str
+
+
+@record("ark.restore.delegate_key")
+class DelegateKey(Record):
+    key: bytes

@@ -88,6 +88,7 @@ class Node(
         signer_token: str = "",
         signer_ca: Directory = "",
         signer_insecure: bool = False,
+        delegates: Iterable[str] = (),
     ) -> Self:
         """Make a wallet, from new words or the given ones, and open it.
 
@@ -96,7 +97,7 @@ class Node(
         `fallback_esplora` lists servers to fail over to. Each source is probed, and `on_warning`
         hears of whatever one lacks that a wallet can do without. With `watch`, another
         wallet's `descriptor()`, it holds no secret: it signs through `signer_url` or `signer`,
-        or else not at all.
+        or else not at all. `delegates` are as for `restore`, and are known to the first scan.
         """
         path, actors, flows = Path(directory).expanduser(), tuple(actors), tuple(flows)
         # Before there is a wallet that a second try would run into.
@@ -120,7 +121,8 @@ class Node(
         passphrase = passphrase or os.environ.get("ARKNODE_PASSPHRASE")
         with contextlib.closing(outside.connect(config)) as world:
             secrets = mnemonic, bip39_passphrase, passphrase
-            lacks = setup.create(path, config, world, *secrets, allow_mainnet, package, watch)
+            found_by = package, watch, delegates
+            lacks = setup.create(path, config, world, *secrets, allow_mainnet, *found_by)
         for message in lacks:
             (on_warning or log.warning)(message)
         return cls.open(

@@ -28,6 +28,7 @@ from arknode.storage.actions import ACTIONS, HISTORY, KEYS, OPEN, as_line
 from arknode.storage.addresses import needed_gap
 from arknode.storage.balance import Balance, expiry_time, read_balance
 from arknode.storage.coins import UTXOS, VTXOS
+from arknode.storage.delegate_keys import delegate_keys
 from arknode.storage.txn import ordinal
 from arknode.storage.wallet import IDENTITY, deposit_expiry
 
@@ -130,6 +131,11 @@ class Reader(Inspection):
         """The `gap` to write beside the words; None while a default restore finds everything."""
         with self._link.store.read() as view:
             return needed_gap(view) or None
+
+    def restore_delegates(self) -> list[str]:
+        """The delegates' keys to write beside the words, which find no coin that names one."""
+        with self._link.store.read() as view:
+            return [key.hex() for key in delegate_keys(view)]
 
     def operator_terms(self) -> OperatorInfo:
         """The operator's limits, delays and fees, as last read. `sync` reads them again."""

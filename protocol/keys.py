@@ -1,4 +1,4 @@
-"""BIP39 words and BIP86 keys, on the official SDK's path, so a mnemonic moves between wallets.
+"""BIP39 words and BIP86 keys, on the official SDK's path, so the same words give the same keys.
 
 The path is m/86'/coin'/account'/change/index. Keys are returned untweaked, as Ark scripts use
 them; an on-chain address applies the taproot tweak itself.

@@ -65,6 +65,8 @@ class Package:
     links: tuple[Link, ...]
     """Parents first."""
     seal: bytes = b""
+    delegates: tuple[bytes, ...] = ()
+    """Every x-only key that the wallet's scripts have named, which its words do not hold."""
 
     @property
     def content_hash(self) -> bytes:
@@ -93,6 +95,7 @@ class Package:
                 {"tx": at.tx.hex(), "role": at.role.value, "delay": at.delay and at.delay.sequence}
                 for at in self.links
             ],
+            **({"delegates": [key.hex() for key in self.delegates]} if self.delegates else {}),
             "seal": self.seal.hex(),
         }
         return json.dumps(document, indent=1).encode()
@@ -147,7 +150,7 @@ def parse_package(data: bytes) -> Package:
         message = f"this release reads only version {VERSION} of the package format"
         raise DecodeError(message, "package_version")
     names = "format version network wallet terms vtxos commitments transactions seal"
-    fields = _object(document, names)
+    fields = _object(document, f"{names} delegates" if "delegates" in document else names)
     return Package(
         Network.parse(_typed(fields["network"], str, "network")),
         _hex(fields["wallet"], "wallet", 32),
@@ -156,6 +159,7 @@ def parse_package(data: bytes) -> Package:
         _each(fields["commitments"], "commitments", _tx),
         _each(fields["transactions"], "transactions", _link),
         _hex(fields["seal"], "seal", 64),
+        _each(fields.get("delegates", []), "delegates", lambda key: _hex(key, "delegate", 32)),
     )
 
 

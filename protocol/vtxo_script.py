@@ -1,12 +1,13 @@
 """The tap trees of VTXOs and deposits, and which of them an operator accepts."""
 
+import re
 from collections.abc import Collection
 from functools import lru_cache
 
 from .closure import Closure
 from .delay import Delay
 from .errors import ScriptError
-from .schnorr import xonly
+from .schnorr import is_public_key, xonly
 from .taproot import TapTree
 from .tx import LOCKTIME_THRESHOLD
 
@@ -25,6 +26,21 @@ def default_tree(owner: bytes, signer: bytes, delay: Delay, delegate: bytes = b"
     if delegate:
         return tree_of(*leaves, Closure((xonly(owner), xonly(delegate), xonly(signer))))
     return tree_of(*leaves)
+
+
+def delegate_in(tree: TapTree) -> bytes:
+    """The key that a default tree would have as its delegate, if this is one; or nothing."""
+    keys = closures(tree)[2].keys if len(tree.scripts) == 3 else ()
+    return keys[1] if len(keys) == 3 else b""
+
+
+def parse_delegate_key(text: str) -> bytes:
+    """X-only. No message quotes the text, which may be a secret key given by mistake."""
+    if not re.fullmatch(r"(0[23])?[0-9a-fA-F]{64}", text := text.strip()):
+        raise ScriptError("a delegate's key is 64 or 66 hex digits", "invalid_key")
+    if not is_public_key(key := bytes.fromhex(text)):
+        raise ScriptError("the delegate's key is no public key: a digit is wrong", "invalid_key")
+    return xonly(key)
 
 
 def sweep_script(forfeit_key: bytes, delay: Delay) -> bytes:

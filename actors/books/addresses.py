@@ -50,6 +50,14 @@ def remember(txn: Txn, own: OwnScript, issued: int = 0) -> None:
     LAST_INDEX.put(txn, counter, max(lock.key.index, LAST_INDEX.get(txn, counter)))
 
 
+def keep_delegate_keys(txn: Txn, keys: Iterable[bytes]) -> tuple[bytes, ...]:
+    """Every later scan searches their scripts too. Gives those that are new."""
+    new = tuple(key for key in keys if not DELEGATE_KEYS.has(txn, key.hex()))
+    for key in new:
+        DELEGATE_KEYS.put(txn, key.hex())
+    return new
+
+
 def put_in_order(txn: Txn) -> None:
     """Older releases kept no order of addresses."""
     if not ALL_IN_ORDER.has(txn, ""):

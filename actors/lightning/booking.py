@@ -57,6 +57,7 @@ def recover(turn: Turn, swap: Swap, id: str, coin: Lockup) -> None:
         script=swap.deal.script,
         signer=swap.deal.contract.operator,
         custom=_way_home(swap),
+        delegate=b"",
     )
     action = _homing(turn, swap, id, coin.amount, Finality.UNCONFIRMED)
     request = Claim(replace(coin.listed, amount=coin.amount), lock, swap.own.script)

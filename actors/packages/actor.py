@@ -17,6 +17,7 @@ from arknode.messages.errors import Refused
 from arknode.messages.packages import PACKAGES, ImportVtxos
 from arknode.messages.receiver import RECEIVER, CatchUp, Resubscribe
 from arknode.messages.recovery import RECOVERY, Keep
+from arknode.messages.restore import RESTORER, Restore
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Admit
 from arknode.messages.wallet import Begin
@@ -49,6 +50,8 @@ class Importer(PolicyActor):
         if not new:
             why = next(iter(skipped.values()), Problem("no_coins", "the package is empty"))
             raise Refused(f"nothing was imported: {why.message}", why.code)
+        if unknown := addresses.keep_delegate_keys(turn.txn, request.delegates):
+            turn.tell(RESTORER, Restore(delegates=unknown))  # Later coins may be under them.
         holdings.keep_provenance(turn, request.provenance, self._policy)
         for entry, own in new:
             if own:

@@ -23,7 +23,7 @@ from arknode.protocol.keys import derive_key
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.package import Entry, lineage, parse_package
 from arknode.protocol.taproot import TapTree
-from arknode.protocol.vtxo_script import collaborative_closure, exit_delay
+from arknode.protocol.vtxo_script import collaborative_closure, delegate_in, exit_delay
 from arknode.storage.wallet import TERMS
 
 
@@ -55,7 +55,7 @@ def _inspect(env: Environment, effect: Inspect, _: Emit) -> ImportVtxos:
             skipped[entry.outpoint] = Problem.of(error)
     needed = lineage((entry.outpoint.txid for entry, _ in usable), ancestors)
     commitments = {id: commitment(id) for ancestor in needed.values() for id in ancestor.lifetimes}
-    return ImportVtxos(tuple(usable), Provenance(needed, commitments), skipped)
+    return ImportVtxos(tuple(usable), Provenance(needed, commitments), skipped, package.delegates)
 
 
 def _public(env: Environment, key: KeyRef) -> bytes:
@@ -70,7 +70,9 @@ def _own_script(env: Environment, entry: Entry) -> OwnScript | None:
     lock = Lock(Purpose.VTXO, tree.output_script, key, owner, signer, delay)
     if isinstance(terms := terms_of(entry), OwnScript):  # A custom template that is in the balance.
         lock = replace(lock, delay=terms.lock.delay or delay, custom=terms.lock.custom)
-    default = tree_of(replace(lock, custom=None)).scripts
+    else:
+        lock = replace(lock, delegate=delegate_in(tree))
+    default = tree_of(replace(lock, custom=None)).scripts[:2]
     if tree != tree_of(lock) or tree.scripts[:2] != default or not lock.in_balance:
         raise VerificationError(f"{entry.outpoint} does not pay this wallet", "foreign_package")
     return OwnScript(lock, entry.label)

@@ -89,7 +89,8 @@ def plan(turn: Turn, blank: Action, request: Pay, max_fee: int | None) -> list[A
 def _cut(turn: Turn, blank: Action, payees: Sequence[Payee]) -> Iterator[Action]:
     """Ark rows go first: they are done in moments, where the change of a round takes a block."""
     limit = min(TERMS.need(turn.txn).max_weight, RELAYED_WEIGHT)
-    room = max(limit // 2, limit - weights.OVERHEAD - ROOM_FOR_COINS * weights.INPUT)
+    coins = ROOM_FOR_COINS * weights.heaviest_input(turn.txn)
+    room = max(limit // 2, limit - weights.OVERHEAD - coins)
     best = [(payee.row, *next(iter(ways_of(payee).items()))) for payee in payees]
     for place in Place:
         groups, used = list[list[tuple[int, Payment]]](), room

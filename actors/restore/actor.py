@@ -39,6 +39,7 @@ from arknode.protocol.keys import RECEIVE
 from arknode.storage.actions import OPEN
 from arknode.storage.backup import stale_copy
 from arknode.storage.balance import SCAN
+from arknode.storage.delegate_keys import DELEGATE_KEYS
 from arknode.storage.exits import JOBS
 from arknode.storage.receiver import INCOMING
 from arknode.storage.scanner import OWED, owe, unlearnt_problems
@@ -85,11 +86,13 @@ class Restorer(DurableActor):
 
 
 def _start(turn: Turn, state: Restoration | None, scope: Restore) -> Restoration:
+    addresses.keep_delegate_keys(turn.txn, scope.delegates)
     if state is None or state.phase is Phase.COMPLETE:
         known = state.keys_known if state else not SCAN.has(turn.txn, "")
         return _go_on(turn, Restoration(scope, keys_known=known))
     delays = tuple(dict.fromkeys((*state.scope.delays, *scope.delays)))
-    wider = Restore(max(scope.gap, state.scope.gap), delays)
+    delegates = tuple(dict.fromkeys((*state.scope.delegates, *scope.delegates)))
+    wider = Restore(max(scope.gap, state.scope.gap), delays, delegates)
     if wider != state.scope:
         return _go_on(turn, Restoration(wider, keys_known=state.keys_known))
     return _again(turn, state)
@@ -150,6 +153,8 @@ def _go_on(turn: Turn, state: Restoration) -> Restoration:
     if state.phase is Phase.KEYS:
         for purpose in Purpose:
             addresses.give_out(turn, purpose)
+        if not DELEGATE_KEYS.is_empty(turn.txn):  # Another wallet may show one as its only address.
+            copies.watch(turn.txn, Purpose.VTXO, 0, [0])
         if not state.keys_known:
             copies.set_addresses_aside(turn)
         turn.tell(RECEIVER, Resubscribe())
@@ -163,17 +168,18 @@ def _next_survey(view: View, state: Restoration) -> Survey | None:
     epochs = len(IDENTITY.need(view).xpubs)
     if state.epoch >= epochs + EPOCHS_PROBED:
         return None
+    delays, delegates = state.scope.delays, state.scope.delegates
     if state.index >= _horizon(state, epochs):
         start = max(state.index, state.ark_index)
         end = min(start + ARK_GAP, _horizon(state, epochs, ARK_GAP))
-        return Survey(state.epoch, start, end, state.scope.delays, ark_only=True)
+        return Survey(state.epoch, start, end, delays, ark_only=True, delegates=delegates)
     end = min(state.index + KEYS_AT_ONCE, _horizon(state, epochs))
     later = (
         replace(state, epoch=n, last_used=-1)
         for n in range(state.epoch + 1, epochs + EPOCHS_PROBED)
     )
     ahead = tuple(_horizon(each, epochs) for each in (state, *later))
-    return Survey(state.epoch, state.index, end, state.scope.delays, ahead)
+    return Survey(state.epoch, state.index, end, delays, ahead, delegates=delegates)
 
 
 def _horizon(state: Restoration, epochs: int, least: int = 0) -> int:

@@ -22,6 +22,7 @@ from arknode.messages.wallet import WALLET, Cancel, Gathered
 from arknode.protocol.keys import RECEIVE
 from arknode.storage.actions import OPEN
 from arknode.storage.backup import COPY, INHERITED, blind_spots, stale_copy
+from arknode.storage.delegate_keys import delegate_keys
 from arknode.storage.rotation import epoch_count
 from arknode.storage.scanner import owe
 from arknode.storage.txn import Txn, View
@@ -62,8 +63,9 @@ def set_addresses_aside(turn: Turn) -> None:
 def watch(txn: Txn, purpose: Purpose, epoch: int, indexes: Iterable[int]) -> None:
     """Remember these keys' scripts in every form in which they may have been given out."""
     identity = IDENTITY.need(txn)
-    for index, terms in product(indexes, terms_since(txn)):
-        lock = scripts.lock_for(identity, terms, purpose, KeyRef(epoch, RECEIVE, index))
+    delegates = (b"", *delegate_keys(txn)) if purpose is Purpose.VTXO else (b"",)
+    for index, terms, delegate in product(indexes, terms_since(txn), delegates):
+        lock = scripts.lock_for(identity, terms, purpose, KeyRef(epoch, RECEIVE, index), delegate)
         if scripts.find_own(txn, lock.script) is None:
             addresses.remember(txn, OwnScript(lock))
             owe(txn, () if purpose is Purpose.VTXO else (lock.script,))

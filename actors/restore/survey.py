@@ -21,6 +21,7 @@ from arknode.messages.restore import Survey, Surveyed
 from arknode.protocol.delay import Delay
 from arknode.protocol.keys import CHANGE, RECEIVE
 from arknode.storage.backup import stale_copy
+from arknode.storage.delegate_keys import delegate_keys
 from arknode.storage.wallet import IDENTITY, TERMS
 
 FORMER_MAINNET_DELAY = Delay.seconds(605_184)
@@ -53,7 +54,7 @@ class Surveyor:
         env = self._env
         with env.store.read() as view:
             identity, terms, signers = IDENTITY.need(view), TERMS.need(view), trusted_signers(view)
-            since, stale = terms_since(view), stale_copy(view)
+            since, stale, delegates = terms_since(view), stale_copy(view), delegate_keys(view)
         if stale and effect.start == 0 and effect.epoch < len(identity.xpubs):
             _check_current(terms, env.operator.terms())
         try:
@@ -65,7 +66,8 @@ class Surveyor:
 
         def locks_of(part: Survey, tracks: Tracks) -> list[Lock]:
             keys = self._with_epoch(identity, part.epoch)
-            return list(dict.fromkeys(_locks(keys, terms, since, sorted(signers), part, tracks)))
+            locks = _locks(keys, terms, since, sorted(signers), delegates, part, tracks)
+            return list(dict.fromkeys(locks))
 
         # One script can be both a VTXO's and a deposit's, if the two delays were ever the same.
         offchain = locks_of(effect, _OFFCHAIN)
@@ -130,6 +132,7 @@ def _locks(
     terms: Terms,
     since: list[Terms],
     signers: list[bytes],
+    delegates: list[bytes],
     effect: Survey,
     tracks: Tracks,
 ) -> Iterator[Lock]:
@@ -143,5 +146,9 @@ def _locks(
             replace(terms, signer=signer, exit_delay=delay, boarding_delay=delay)
             for signer, delay in product(signers, dict.fromkeys(delays.get(purpose, ())))
         ]
-        for index, variant in product(range(effect.start, effect.end), variants or [terms]):
-            yield lock_for(identity, variant, purpose, KeyRef(effect.epoch, branch, index))
+        named = (b"", *delegates) if purpose is Purpose.VTXO else (b"",)
+        indexes = range(effect.start, effect.end)
+        for index, variant, delegate in product(indexes, variants or [terms], named):
+            yield lock_for(
+                identity, variant, purpose, KeyRef(effect.epoch, branch, index), delegate
+            )

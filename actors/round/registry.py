@@ -110,7 +110,9 @@ def _can_join(round: Round, package: Package, terms: Terms) -> bool:
     outputs = (*round.outputs, *package.outputs)
     if any(p.deposits for p in packages) and any(output.onchain for output in outputs):
         return False
-    return weights.fits(sum(len(p.inputs) for p in packages), outputs, terms.max_weight)
+    inputs = [coin for each in packages for coin in each.inputs]
+    heaviest = weights.THREE_LEAF_INPUT if any(c.lock.delegate for c in inputs) else weights.INPUT
+    return weights.fits(len(inputs), outputs, terms.max_weight, heaviest)
 
 
 def _check_amounts(package: Package) -> None:

@@ -33,16 +33,16 @@ class Template:
     """The type of what `export` gives, by which an import finds this template."""
 
     def lock(self, tree: TapTree, own: Lock | None = None) -> Lock:
-        """For a coin in the balance, the tree must begin with the two leaves of `own`."""
+        """For a coin in the balance, the tree must begin with the first two leaves of `own`."""
         custom = CustomScript(self.kind, tree.scripts, self.in_balance)
         if not self.in_balance:
             delays = (closure.delay for closure in closures(tree) if closure.delay)
             delay = min(delays, key=lambda each: each.approx_seconds, default=None)
             return Lock(Purpose.VTXO, tree.output_script, NO_KEY, b"", b"", delay, custom)
-        if own is None or tree.scripts[:2] != tree_of(own).scripts:
+        if own is None or tree.scripts[:2] != tree_of(own).scripts[:2]:
             message = f"a {self.kind} coin is in the balance, so the wallet's leaves come first"
             raise Refused(message, "wrong_template")
-        return replace(own, script=tree.output_script, custom=custom)
+        return replace(own, script=tree.output_script, custom=custom, delegate=b"")
 
     def claims(self, view: View, outpoint: Outpoint) -> bool:
         """Whether the flow expects this coin, so that whoever keeps it need not name the kind."""

@@ -49,6 +49,7 @@ class Composer:
     terms: Terms
     now: int
     ahead: int = 0
+    input_weight: int = weights.INPUT
 
     def fee(self, coins: Sequence[Source], outputs: Sequence[Output]) -> int:
         programs = self.terms.fees
@@ -130,8 +131,11 @@ class Composer:
             )
         return self._fitting(coins, outputs(fee))
 
+    def fits(self, inputs: int, outputs: Sequence[Output]) -> bool:
+        return weights.fits(inputs, outputs, self.terms.max_weight, self.input_weight)
+
     def _fitting(self, coins: Sequence[Source], outputs: tuple[Output, ...]) -> Swap:
-        if not weights.fits(len(coins), outputs, self.terms.max_weight):
+        if not self.fits(len(coins), outputs):
             raise Refused("the intent would pass the operator's weight limit", Cause.TOO_HEAVY)
         return Swap(tuple(coins), outputs)
 
@@ -153,14 +157,14 @@ class Composer:
         return refunded if fits and needed(refunded) <= paid - excess else swaps
 
     def max_inputs(self) -> int:
-        return max(1, (self.terms.max_weight - 2 * weights.OVERHEAD) // weights.INPUT)
+        return max(1, (self.terms.max_weight - 2 * weights.OVERHEAD) // self.input_weight)
 
     def intents(self, swaps: Sequence[Swap]) -> Iterator[list[Swap]]:
         """Share the swaps out among as few intents as the weight limit allows."""
         part: list[Swap] = []
         used = weights.OVERHEAD
         for swap in swaps:
-            size = weights.weight(len(swap.coins), swap.outputs)
+            size = weights.weight(len(swap.coins), swap.outputs, self.input_weight)
             if part and used + size > self.terms.max_weight:
                 yield self.exact(part)
                 part, used = [], weights.OVERHEAD

@@ -9,6 +9,7 @@ from arknode.actors.books import ledger
 from arknode.actors.books.utxos import reserve
 from arknode.actors.policy import Policy
 from arknode.actors.rules.surcharge import surcharged
+from arknode.actors.rules.weights import heaviest_input
 from arknode.actors.runtime.turn import ChildCrashed, Turn
 from arknode.actors.scripts import input_of
 from arknode.actors.wallet.compose import QUOTE_SECONDS, Composer, Source, Swap
@@ -46,7 +47,8 @@ class CoinsCrashed(ChildCrashed):
 
 def composer_for(turn: Turn, action: Action) -> Composer:
     ahead = QUOTE_SECONDS if action.least_fee else 0
-    return Composer(TERMS.need(turn.txn), expiry_time(turn.txn, turn.now), ahead)
+    view = turn.txn
+    return Composer(TERMS.need(view), expiry_time(view, turn.now), ahead, heaviest_input(view))
 
 
 def register(

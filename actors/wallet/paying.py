@@ -10,7 +10,7 @@ from itertools import islice
 from arknode.actors.books import addresses, ledger, transfers
 from arknode.actors.flow import Flows
 from arknode.actors.policy import Policy
-from arknode.actors.rules import selection, weights
+from arknode.actors.rules import selection
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import liquidity
 from arknode.actors.wallet.compose import Composer, Swap
@@ -133,7 +133,7 @@ def _start(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
     waits = waits_of(turn, action, vtxos, policy) if in_round else {}
     if wait := max(waits.values(), key=lambda wait: wait.until, default=None):
         swap = compose(replace(composer, now=wait.until))
-    if not weights.fits(len(swap.coins), swap.outputs, composer.terms.max_weight):
+    if not composer.fits(len(swap.coins), swap.outputs):
         message = f"{len(swap.coins)} coins and {len(swap.outputs)} outputs are too many at once"
         raise Refused(f"{message}: split the payment", "too_large")
     if request.everything:
@@ -211,7 +211,7 @@ def _exact(
         spent = {coin.outpoint for coin in chosen.coins}
         cut = outputs(*liquidity.cut_change(turn, chosen.change, spent, policy))
         is_free = not in_round or composer.fee(chosen.coins, cut) == chosen.fee
-        if is_free and weights.fits(len(spent), cut, composer.terms.max_weight):
+        if is_free and composer.fits(len(spent), cut):
             return Swap(chosen.coins, cut)
     return Swap(chosen.coins, outputs(chosen.change))
 

@@ -61,6 +61,9 @@ class Limits:
     """Change under a key beyond these would be as good as lost, so it counts as a payment."""
     seal_exports: bool = False
     """A seal vouches for the operator's terms in an export, which the signer is not shown."""
+    delegates: tuple[str, ...] = ()
+    """The x-only keys, in hex, that the wallet's scripts may name. The words do not hold such a
+    key, so a node that could choose it could hide the coins from their owner."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -89,20 +89,25 @@ class Reading:
         if min(fee, *held, *(output.amount for output in outputs)) < 0:
             raise SignerRefused("its amounts do not add up")
         claimed = {lock.script: lock for lock in self.claimed}
-        paid, kept, has_data = Counter[tuple[bytes, bool]](), [], False
+        paid, kept, doubt = Counter[tuple[bytes, bool]](), [], ""
+        stranger = b""
         for position, output in enumerate(outputs):
             is_onchain, script = position >= len(offchain), output.script
             if is_small := not is_onchain and output.amount and is_subdust(script):
                 script = owner_script(script)
-            if (lock := claimed.get(script)) and self._is_ours(lock, is_onchain):
+            lock = claimed.get(script)
+            if lock and lock.delegate and lock.delegate.hex() not in self.limits.delegates:
+                stranger, lock = lock.delegate[:32], None
+            if lock and self._is_ours(lock, is_onchain):
                 kept.append(lock.key)
                 fee += output.amount if is_small else 0  # No exit can reach it.
             elif is_op_return(script) and not output.amount:
-                has_data = True
+                doubt = "it pays others and carries data, which may move assets"
             else:
                 paid[script, is_onchain] += output.amount
         payments = tuple(sorted(self._paid(*to, amount) for to, amount in paid.items()))
-        doubt = "it pays others and carries data, which may move assets" if has_data else ""
+        if stranger:
+            doubt = f"an output names {stranger.hex()}, which is not among the signer's delegates"
         return Outlay(what, frozenset(rivals), payments, fee, doubt if paid else "", tuple(kept))
 
     def _is_ours(self, claim: Lock, is_onchain: bool) -> bool:
@@ -117,8 +122,8 @@ class Reading:
                 return False
             terms = replace(terms, signer=claim.signer)
         account = Identity(terms.network, (self.xpub(key.epoch),), 0, 0)
-        derived = lock_for(account, terms, claim.purpose, KeyRef(0, key.branch, key.index))
-        return derived.script == claim.script
+        key = KeyRef(0, key.branch, key.index)
+        return lock_for(account, terms, claim.purpose, key, claim.delegate).script == claim.script
 
     def _paid(self, script: bytes, is_onchain: bool, amount: int) -> Paid:
         network, address = self.terms.network, f"script {script.hex()}"

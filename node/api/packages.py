@@ -21,6 +21,7 @@ from arknode.protocol.package import MAX_PACKAGE_BYTES, Entry, Link, Package, pa
 from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import COMMITMENTS, ancestor, exit_path
 from arknode.storage.coins import VTXOS, all_custom, find_custom
+from arknode.storage.delegate_keys import delegate_keys
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY, TERMS
 
@@ -107,4 +108,5 @@ def _package(view: View, entries: tuple[Entry, ...]) -> Package:
         entries,
         tuple(Tx.parse(COMMITMENTS.need(view, id).raw) for id in roots),
         tuple(Link(found.tx, found.role, found.delay) for found in ancestors.values()),
+        delegates=tuple(delegate_keys(view)),
     )

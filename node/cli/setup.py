@@ -27,7 +27,13 @@ Delays = Annotated[
     list[int] | None,
     typer.Option("--delay", metavar="N", help="Also try this former exit or boarding delay."),
 ]
-_NOTHING_FOUND = "If you expected coins, check the operator and BIP39 passphrase, or raise --gap."
+Delegates = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--delegate", metavar="KEY_OR_URL", help="Also find the coins that name this delegate."
+    ),
+]
+_NO_DELEGATE = "If the wallet delegated, as the official one does, --delegate may find more."
 _MAX_WORDS_BYTES = 4096
 
 
@@ -62,6 +68,7 @@ def init(
     ] = False,
     gap: Gap = None,
     delays: Delays = None,
+    delegates: Delegates = None,
     package: Annotated[
         Path | None, _option("FILE", "Restore from this `export`, without the operator.")
     ] = None,
@@ -87,8 +94,8 @@ def init(
         raise invocation.usage("the --signer-* options need --signer URL")
     token = secret.given(signer_token_file, "ARKNODE_SIGNER_TOKEN") if signer else None
     searches = restore or watch is not None
-    if (gap or delays) and not searches:
-        raise invocation.usage("--gap and --delay need --restore or --watch")
+    if (gap or delays or delegates) and not searches:
+        raise invocation.usage("--delegate, --gap and --delay need --restore or --watch")
     if package and not searches:
         raise invocation.usage("--package needs --restore or --watch")
     backup = files.read(package, MAX_PACKAGE_BYTES) if package else None
@@ -124,6 +131,7 @@ def init(
         signer_token=token or "",
         signer_ca=signer_ca,
         signer_insecure=signer_insecure,
+        delegates=delegates or (),
     )
     for warning in warnings:
         output.warn(warning)
@@ -159,6 +167,7 @@ def init(
 def restore(
     gap: Gap = None,
     delays: Delays = None,
+    delegates: Delegates = None,
     mirror: Annotated[
         Path | None, _option("DIR", "Make the wallet from this mirror instead.")
     ] = None,
@@ -167,15 +176,15 @@ def restore(
     ] = None,
 ) -> None:
     """Search again for this wallet's coins, or make a wallet from its mirror."""
-    if mirror and (gap or delays):
-        raise invocation.usage("--gap and --delay do not go with --mirror")
+    if mirror and (gap or delays or delegates):
+        raise invocation.usage("--delegate, --gap and --delay do not go with --mirror")
     if mirror:
         restore_from(mirror, spare_addresses)
         return
     if spare_addresses is not None:
         raise invocation.usage("--spare-addresses needs --mirror")
     with session.node() as node:
-        _restore(node, gap, delays, {"network": node.network})
+        _restore(node, gap, delays, {"network": node.network}, delegates=delegates)
 
 
 @app.command(rich_help_panel=WALLET)
@@ -187,7 +196,7 @@ def mnemonic() -> None:
     if seed.bip39_passphrase:
         output.warn("these words restore the wallet only together with its BIP39 passphrase")
     data = {"mnemonic": seed.mnemonic, "has_bip39_passphrase": bool(seed.bip39_passphrase)}
-    output.show(data, seed.mnemonic)
+    output.show({**data, "delegates": _delegates("these words find")}, seed.mnemonic)
 
 
 @app.command(rich_help_panel=WALLET)
@@ -196,7 +205,7 @@ def descriptor() -> None:
     from arknode.home import setup
 
     text = setup.descriptor_of(invocation.directory(), secret.passphrase())
-    output.show({"descriptor": text}, text)
+    output.show({"descriptor": text, "delegates": _delegates("it finds")}, text)
 
 
 @app.command(rich_help_panel=WALLET)
@@ -213,23 +222,37 @@ def _restore(
     delays: list[int] | None,
     data: dict[str, object],
     verb: str = "Restored",
+    delegates: list[str] | None = None,
 ) -> None:
     try:
         with output.progress("Searching for coins") as update:
             scan = node.restore(
                 gap,
                 delays=delays or (),
+                delegates=delegates or (),
                 progress=lambda s: update(f"Searching: {s.checked} keys checked, {s.used} used"),
             )
     except (OperationFailed, Unreachable) as error:
-        advice = "the wallet is kept, and `arknode restore` finishes the search"
+        again = "the same command" if delegates else "`arknode restore`"
+        advice = f"the wallet is kept, and {again} finishes the search"
         raise ArknodeError(f"{error.message}; {advice}", error.code) from None
-    balance = node.balance()
+    balance, keys = node.balance(), node.restore_delegates()
     output.show(
-        {**data, "balance": balance.as_json(), "scan": scan.as_json()},
+        {**data, "balance": balance.as_json(), "scan": scan.as_json(), "delegates": keys},
         f"{verb} the {node.network} wallet in {node.directory}: {output.sats(balance.total)}.",
-        [] if scan.used or balance.total else [_NOTHING_FOUND],
+        (f"Write `--delegate {key}` beside the words." for key in keys if balance.total),
+        ["If you expected coins:"] if scan.advice else [] if keys else [_NO_DELEGATE],
+        (f"- {line}" for line in scan.advice),
     )
+
+
+def _delegates(subject: str) -> list[str]:
+    from arknode.home import setup
+
+    if keys := setup.delegates_of(invocation.directory()):
+        options = " ".join(f"--delegate {key}" for key in keys)
+        output.warn(f"{subject} every coin only together with `{options}`")
+    return keys
 
 
 def _read_words() -> str:

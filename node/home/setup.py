@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from arknode.actors.books.addresses import keep_delegate_keys
 from arknode.actors.effects.environment import Signer
+from arknode.actors.restore.port import DelegateKeys
 from arknode.actors.wallet.terms import store_terms
 from arknode.adapters import keyfile
 from arknode.adapters.keyfile import KeyFileError, Seed
 from arknode.adapters.signer import Randomness, SeedSigner
 from arknode.adapters.watch_only import NoSigner
 from arknode.api import inputs
+from arknode.api.delegate_keys import keys_of
 from arknode.engine.link import Link
 from arknode.engine.outside import Outside
 from arknode.home import config as settings
@@ -39,8 +42,9 @@ from arknode.protocol.block import GENESIS
 from arknode.protocol.descriptor import Descriptor
 from arknode.protocol.keys import derive_key, generate_mnemonic, normalize_mnemonic
 from arknode.protocol.network import Network
-from arknode.protocol.package import parse_package
+from arknode.protocol.package import Package, parse_package
 from arknode.storage.balance import SCAN, TIMES
+from arknode.storage.delegate_keys import DELEGATE_KEYS
 from arknode.storage.lock import DirectoryLock
 from arknode.storage.meta import META
 from arknode.storage.store import Store
@@ -60,6 +64,7 @@ def create(
     allow_mainnet: bool = False,
     package: bytes | None = None,
     watch: str | None = None,
+    delegates: Iterable[str] = (),
 ) -> tuple[str, ...]:
     """Gives what the chain sources lack that a wallet can do without.
 
@@ -75,8 +80,12 @@ def create(
             keys: Keys = Seed(normalize_mnemonic(words), bip39_passphrase)
         else:
             keys = Descriptor.parse(watch)
+    if delegates and mnemonic is None and watch is None:
+        raise InvalidInput("`delegates` are searched by a restore, so give `mnemonic` or `watch`")
     check_vacant(directory)
-    terms = outside.operator.terms() if package is None else _terms_in(package, keys)
+    delegate_keys = keys_of(delegates, lambda url: outside.services(DelegateKeys).key_at(url))
+    backup = None if package is None else _own_package(package, keys)
+    terms = decode(backup.terms, Terms) if backup else outside.operator.terms()
     tip = outside.chain.tip()
     network = terms.network
     _check_network(network, outside, allow_mainnet)
@@ -105,6 +114,7 @@ def create(
             with contextlib.closing(Store.create(directory / STORE)) as store, store.write() as txn:
                 IDENTITY.put(txn, "", identity)
                 store_terms(txn, terms)
+                keep_delegate_keys(txn, (*delegate_keys, *(backup.delegates if backup else ())))
                 if mnemonic is not None or watch is not None:
                     SCAN.put(txn, "")
                 TIP.put(txn, "", Tip(tip, offset))
@@ -146,6 +156,17 @@ def descriptor_of(directory: Path, passphrase: str | None) -> str:
     _check_keys(signer, keys, identity, directory / STORE)
     xpubs = max(identity.xpubs, keys.xpubs if isinstance(keys, Descriptor) else (), key=len)
     return Descriptor(signer.fingerprint(), xpubs).encode(identity.network)
+
+
+def delegates_of(directory: Path) -> list[str]:
+    """None if the store cannot be read, which is just when the words are needed."""
+    with (
+        contextlib.suppress(StoreError),
+        contextlib.closing(Link.to(directory)) as link,
+        link.store.read() as view,
+    ):
+        return list(DELEGATE_KEYS.keys(view))
+    return []
 
 
 def read_seed(directory: Path, passphrase: str | None) -> Seed:
@@ -206,13 +227,13 @@ def check_vacant(directory: Path) -> None:
         raise Refused(f"{directory} already holds a wallet; nothing was changed", "wallet_exists")
 
 
-def _terms_in(data: bytes, keys: Keys) -> Terms:
-    """As this seed's own backup has them, for when the operator is gone."""
+def _own_package(data: bytes, keys: Keys) -> Package:
+    """Its terms are believed, since this seed sealed them and the operator may be gone."""
     with inputs.parsing():
         package = parse_package(data)
         xpub = _signer(keys, package.network).xpub(SEAL_KEY.epoch)
         package.check_owner(package.network, derive_key(xpub, SEAL_KEY.index, SEAL_KEY.branch))
-    return decode(package.terms, Terms)
+    return package
 
 
 def _devnet_offset(outside: Outside) -> float:

@@ -22,6 +22,7 @@ from arknode.home.layout import Directory, open_store
 from arknode.messages.errors import InvalidInput, StoreError, WatchOnly
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.text import shown
+from arknode.protocol.vtxo_script import parse_delegate_key
 from arknode.storage.files import sync_directory
 from arknode.storage.wallet import TERMS
 
@@ -33,6 +34,7 @@ max_payment = {0.max_payment}
 max_per_day = {0.max_per_day}
 destinations = []  # With none listed, any address is paid.
 fees_per_day = {0.fees_per_day}
+delegates = []  # The keys of the delegates that the wallet's scripts may name.
 """
 
 
@@ -118,8 +120,13 @@ def read_limits(path: Path) -> Limits:
                 table[key] = tuple(each.strip() for each in value)
                 continue
             case _:
-                complaint = f"{key} must be a list of addresses in quotes"
+                items = "keys" if key == "delegates" else "addresses"
+                complaint = f"{key} must be a list of {items} in quotes"
         raise InvalidInput(f"{path}: {complaint}", "invalid_config")
+    try:
+        table["delegates"] = tuple(parse_delegate_key(k).hex() for k in table.get("delegates", ()))
+    except ProtocolError as error:
+        raise InvalidInput(f"{path}: delegates: {error}", "invalid_config") from None
     return Limits(**table)
 
 

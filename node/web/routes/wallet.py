@@ -13,6 +13,7 @@ ROUTES = (
     Route(READ, "GET /onchain-coins", "onchain_coins", "coins"),
     Route(READ, "GET /addresses", "addresses", "addresses"),
     Route(READ, "GET /restore-gap", "restore_gap", "gap"),
+    Route(READ, "GET /restore-delegates", "restore_delegates", "delegates"),
     Route(READ, "GET /history", "history", "movements"),
     Route(READ, "GET /statement", "books.statement"),
     Route(READ, "GET /pending", "pending", "movements"),

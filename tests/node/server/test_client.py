@@ -54,6 +54,7 @@ READS = {
     "onchain_coins": {},
     "addresses": {"kind": "ark"},
     "restore_gap": {},
+    "restore_delegates": {},
     "history": {},
     "pending": {},
     "invoices.get": {"key": "i"},
