@@ -39,6 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _guarded(args: list[str]) -> int:
     try:
+        from arknode.cli import _shortcut
+
+        if (status := _shortcut.run(args)) is not None:
+            return status
         from arknode.cli import program
 
         return program.run(args)

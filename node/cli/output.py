@@ -6,11 +6,9 @@ Labels and error text come from other people, so every line is made inert on its
 from __future__ import annotations
 
 import contextlib
-import json
 import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TextIO
 
 from arknode.cli import invocation
 from arknode.dump.inert import inert as inert
@@ -19,16 +17,21 @@ from arknode.dump.inert import inert as inert
 def show(data: Mapping[str, object], *parts: str | Iterable[str]) -> None:
     """A command's result: `data` under --json, and otherwise the parts, each a line or lines."""
     if invocation.wants_json():
-        _write(sys.stdout, json.dumps(data))
+        import json
+
+        _write("stdout", json.dumps(data))
     else:
         for part in parts:
             for line in [part] if isinstance(part, str) else part:
-                _write(sys.stdout, line)
-    sys.stdout.flush()
+                _write("stdout", line)
+    _flush("stdout")
 
 
 def file(text: str) -> None:
     """A result that another program reads: in UTF-8, whatever the terminal's encoding."""
+    if visit := invocation.visit():
+        visit.said.append(("file", text))
+        return
     sys.stdout.flush()
     if buffer := getattr(sys.stdout, "buffer", None):
         buffer.write(text.encode())
@@ -39,8 +42,20 @@ def file(text: str) -> None:
 
 def note(line: str) -> None:
     """A remark that is no part of the result."""
-    _write(sys.stderr, line)
-    sys.stderr.flush()
+    _write("stderr", line)
+    _flush("stderr")
+
+
+def repeat(said: Iterable[Sequence[str]]) -> None:
+    """Print what a command said as a `Visit`."""
+    for kind, text in said:
+        if kind == "file":
+            file(text)
+        elif kind == "stderr":
+            _flush("stdout")
+            note(text)
+        else:
+            _write("stdout", text)
 
 
 def warn(message: str) -> None:
@@ -91,6 +106,10 @@ def table(
 @contextlib.contextmanager
 def progress(text: str) -> Iterator[Callable[[str], None]]:
     """A spinner on a terminal, and nothing elsewhere. Yields a function that changes its text."""
+    if visit := invocation.visit():
+        visit.doing = text
+        yield lambda text: setattr(visit, "doing", text)
+        return
     if not sys.stderr.isatty():
         yield lambda text: None
         return
@@ -112,6 +131,15 @@ def when(timestamp: float | None) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(timestamp)) if timestamp else ""
 
 
-def _write(stream: TextIO, line: str) -> None:
+def _flush(name: str) -> None:
+    if not invocation.visit():
+        getattr(sys, name).flush()
+
+
+def _write(name: str, line: str) -> None:
+    if visit := invocation.visit():
+        visit.said.append((name, line))
+        return
+    stream = getattr(sys, name)
     encoding = stream.encoding or "utf-8"
     stream.write(inert(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")

@@ -25,7 +25,7 @@ _HELP = ["-h", "--help"]
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """A negative number is an argument, so that it is refused as an amount, not an option."""
-        own = (param for param in self.params if param not in _GLOBALS)
+        own = (param for param in self.params if param not in GLOBALS)
         if "url" in invocation.given and any("--url" in param.opts for param in own):
             raise invocation.usage("this command has a --url of its own: put it after the command")
         valued = {
@@ -117,7 +117,7 @@ def _add_globals(command: Any) -> None:
         if not (param.required or param.multiple or param.nargs != 1):
             param.process_value = partial(_convert_if_given, param.process_value)
     own = {name for param in command.params for name in param.opts}
-    command.params += [param for param in _GLOBALS if own.isdisjoint(param.opts)]
+    command.params += [param for param in GLOBALS if own.isdisjoint(param.opts)]
     for param in command.params:
         if getattr(param, "is_flag", False):
             param.metavar = ""  # Else help shows "<bool>", as if a value had to follow.
@@ -173,7 +173,7 @@ def _parameters_of_globals() -> list[Any]:
     return params
 
 
-_GLOBALS = _parameters_of_globals()
+GLOBALS = _parameters_of_globals()
 
 
 def _show_version(asked: bool) -> None:

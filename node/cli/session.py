@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from arknode.cli import invocation, output, secret
+from arknode.engine.shutdown import interrupt as interrupt
 from arknode.engine.shutdown import on_stop as on_stop
 from arknode.messages.errors import AlreadyRunning, NotFound, Timeout, Unreachable
 
 if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
     from arknode.messages.runtime import Problem
     from arknode.node import Node
     from arknode.reader import Reader
@@ -30,6 +33,8 @@ def reader() -> Reader:
         return _remote(url)
     from arknode.reader import Reader
 
+    if visit := invocation.visit():
+        return visit.reader()
     return Reader.of(invocation.directory())
 
 
@@ -44,19 +49,30 @@ def node(*, catch_up: bool = False, automatic: bool = False) -> Iterator[Node]:
         with _remote(url) as remote, on_stop(interrupt):
             yield remote
         return
-    with contextlib.ExitStack() as stack:
-        queue = stack.enter_context(contextlib.ExitStack())
-        queue.enter_context(turn())
-        opened = _open(automatic)
-        stack.callback(close, opened)
-        if not opened.runs_here:
-            queue.close()
-        stack.enter_context(on_stop(interrupt))
-        if catch_up:
-            _catch_up(opened, CATCH_UP_SECONDS)
-        yield opened
-        if (mirror := opened.mirror.status()) and mirror.problem:
-            output.warn(mirror.problem.message)
+    with contextlib.ExitStack() as queue:
+        if visit := invocation.visit():
+            opened = visit.node()
+        else:
+            queue.enter_context(turn())
+            opened = _open(automatic)
+        with using(opened):
+            if not opened.runs_here:
+                queue.close()
+            if catch_up:
+                _catch_up(opened, CATCH_UP_SECONDS)
+            yield opened
+
+
+@contextlib.contextmanager
+def using(opened: Node) -> Iterator[None]:
+    """Close it in good order, however the command ends."""
+    try:
+        with on_stop(interrupt):
+            yield
+            if (mirror := opened.mirror.status()) and mirror.problem:
+                output.warn(mirror.problem.message)
+    finally:
+        close(opened)
 
 
 @contextlib.contextmanager
@@ -76,19 +92,22 @@ def online(key: str | None = None) -> Iterator[Node]:
 @contextlib.contextmanager
 def turn() -> Iterator[None]:
     """Commands queue here, so that whoever holds the node's lock after that is there to stay."""
-    from filelock import FileLock
-
     from arknode.engine.link import Link
 
-    directory = invocation.directory()
-    Link.to(directory).close()  # The lock would create a directory whose name was mistyped.
-    lock = FileLock(directory / "command.lock", mode=0o600)
+    Link.to(invocation.directory()).close()  # The lock would create a mistyped directory.
+    lock = turn_lock()
     with contextlib.suppress(OSError), output.progress("Waiting for another command to finish"):
         lock.acquire(timeout=TURN_SECONDS)
     try:
         yield
     finally:
         lock.release()
+
+
+def turn_lock() -> BaseFileLock:
+    from filelock import FileLock
+
+    return FileLock(invocation.directory() / "command.lock", mode=0o600)
 
 
 def close(opened: Node) -> None:
@@ -103,10 +122,6 @@ def is_running() -> bool:
 
     with contextlib.closing(SocketClient(invocation.directory())) as client:
         return client.is_listening()
-
-
-def interrupt() -> None:
-    raise KeyboardInterrupt
 
 
 def _remote(url: str) -> Node:

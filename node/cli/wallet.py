@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import time
 from typing import Annotated
 
 import typer
 
-from arknode.cli import invocation, output, session
+from arknode.cli import _balance, invocation, output, session
 from arknode.cli.options import WALLET
 
 app = typer.Typer()
@@ -27,27 +25,13 @@ def balance(
             total = wallet.books.balance_at(at)
         output.show({"at": at, "total": total}, f"total  {output.sats(total)}")
         return
-    buckets, doubt = _stored_balance()
-    if doubt:
-        output.warn(doubt)
-    width = len(output.sats(buckets["total"]))
-    rows = {name: output.sats(amount).rjust(width) for name, amount in buckets.items()}
-    output.show({**buckets, "scan_problem": doubt} if doubt else buckets, output.fields(rows))
-
-
-def _stored_balance() -> tuple[dict[str, int], str]:
-    """With any reason why it may be too low."""
-    if invocation.url() is not None:
-        with session.reader() as wallet:
-            health = wallet.health()
-        doubts = (alert.message for alert in health.alerts if alert.code == "scan_incomplete")
-        return health.balance.as_json(), next(doubts, "")
-    # Not by a `Reader`, which first defines every kind of record.
-    from arknode.engine.link import Link
-    from arknode.storage.balance import node_time, read_balance, scan_problem
-
-    with contextlib.closing(Link.to(invocation.directory())) as link, link.store.read() as view:
-        return read_balance(view, node_time(view, time.time())).as_json(), scan_problem(view)
+    if invocation.url() is None:
+        _balance.show(*_balance.stored())
+        return
+    with session.reader() as wallet:
+        health = wallet.health()
+    doubts = (alert.message for alert in health.alerts if alert.code == "scan_incomplete")
+    _balance.show(health.balance.as_json(), next(doubts, ""))
 
 
 @app.command(rich_help_panel=WALLET)

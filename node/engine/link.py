@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from arknode.engine.socket_client import AWAY_SECONDS, SocketClient
 from arknode.engine.sockets import COMMANDS, WATCH_SECONDS
@@ -42,6 +42,16 @@ _RESEND_SECONDS = tables.REMEMBER_SECONDS / 2
 """A caller that was suspended for longer may hold an id that the node has forgotten."""
 _STORED = "; the request is stored, and runs at its next start"
 _UNKNOWN = "; the request may be stored, so repeat it only under its key"
+
+
+class Parcel(NamedTuple):
+    """Mail on its way to a node, with what it takes to learn later whether it got there."""
+
+    id: str
+    to: str
+    body: bytes
+    began: float
+    file: int | None
 
 
 class _Calls(threading.local):
@@ -143,6 +153,15 @@ class Link:
         finally:
             self.calls.deadline = None
 
+    def see_through(self, parcel: Parcel) -> Record | None:
+        """The answer to an `ask` that another link may or may not have delivered."""
+        is_stored = functools.partial(self._is_stored, parcel)
+        if not self.holds(is_stored):
+            self._await_node(math.inf, _UNKNOWN)
+            if not self.holds(is_stored):
+                self._deliver(parcel, math.inf)
+        return self._answer(parcel.id, None)
+
     def wait(self, predicate: Predicate, timeout: float | None) -> bool:
         """False if it is still untrue after `timeout` seconds."""
         deadline = _deadline(self.timeout if timeout is None else timeout)
@@ -167,10 +186,13 @@ class Link:
                 return predicate(view)
 
     def close(self) -> None:
+        self._hang_up()
+        self.store.close()
+
+    def _hang_up(self) -> None:
         if self._remote:
             self._remote.actor_stopped.set()
         self._client.close()
-        self.store.close()
 
     def _send(
         self,
@@ -197,7 +219,6 @@ class Link:
 
     def _post(self, to: str, envelope: Envelope[Any]) -> None:
         from arknode.actors.runtime.actor import unwrap
-        from arknode.storage.backup import stale_copy
 
         message, key = unwrap(envelope)
         body = encode(message, MAX_MESSAGE)
@@ -205,18 +226,25 @@ class Link:
         deadline = self.calls.deadline or _deadline(self.timeout)
         self._await_node(deadline, "", self.awaits_node)
         self.calls.sent += 1
-        began, file = time.time(), self._file_id()
+        self._deliver(Parcel(id, to, body, time.time(), self._file_id()), deadline)
+        if envelope.reply_to:
+            envelope.reply_to.set_get_hook(functools.partial(self._answer, id))
 
-        def is_stored(view: View) -> bool:
-            if tables.SEEN.has(view, id):
-                return True
-            if stale_copy(view) or file != self._file_id() or time.time() > began + _RESEND_SECONDS:
-                raise NotRunning(f"the store cannot tell what became of this call{_UNKNOWN}")
-            return False
+    def _is_stored(self, parcel: Parcel, view: View) -> bool:
+        from arknode.storage.backup import stale_copy
 
-        # A node handles an id once, so mail that met a restart is sent again.
+        if tables.SEEN.has(view, parcel.id):
+            return True
+        is_forgotten = time.time() > parcel.began + _RESEND_SECONDS
+        if stale_copy(view) or parcel.file != self._file_id() or is_forgotten:
+            raise NotRunning(f"the store cannot tell what became of this call{_UNKNOWN}")
+        return False
+
+    def _deliver(self, parcel: Parcel, deadline: float) -> None:
+        """A node handles an id once, so mail that met a restart is sent again."""
+        is_stored = functools.partial(self._is_stored, parcel)
         give_up = deadline
-        while not self._hand_over(id, to, body, deadline) and not self.holds(is_stored):
+        while not self._hand_over(*parcel[:3], deadline) and not self.holds(is_stored):
             give_up = _deadline(_GIVE_UP_SECONDS) if give_up == math.inf else give_up
             time.sleep(AWAY_SECONDS)
             self._await_node(give_up, _UNKNOWN)
@@ -224,8 +252,6 @@ class Link:
                 raise NotRunning(f"the node in {self.directory} takes no commands{_UNKNOWN}")
             if self.holds(is_stored):
                 break
-        if envelope.reply_to:
-            envelope.reply_to.set_get_hook(functools.partial(self._answer, id))
 
     def _hand_over(self, id: str, to: str, body: bytes, deadline: float) -> bool:
         """False if the node went away before it said that the mail is on disk."""

@@ -13,6 +13,7 @@ from arknode.engine import outside as network
 from arknode.engine import wiring
 from arknode.engine.link import Link
 from arknode.engine.mirroring import Mirroring, MirrorSettings
+from arknode.engine.sockets import Connection
 from arknode.engine.threaded import ThreadedLink
 from arknode.engine.wiring import Extensions
 from arknode.home import config, setup
@@ -46,6 +47,7 @@ class LocalLink(ThreadedLink):
             store = open_store(directory)
             stack.callback(store.close)
             super().__init__(directory, store)
+            self._home = directory.absolute()  # A host may change its working directory.
             settings, keys = config.load(directory), setup.read_keys(directory, passphrase)
             policy = settings.policy if policy is None else config.checked(policy)
             policy = policy if automatic is None else replace(policy, automatic=automatic)
@@ -72,3 +74,10 @@ class LocalLink(ThreadedLink):
 
     def now(self, view: View | None = None) -> float:
         return self.env.clock()
+
+    def _on_command(self, client: Connection, line: bytes) -> bool:
+        try:
+            from arknode.cli._visit import attend
+        except Exception:  # As in a bundle without the parser, or one that was upgraded meanwhile.
+            return False
+        return attend(self, self._home, client, line)

@@ -40,6 +40,10 @@ def on_stop(action: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def interrupt() -> None:
+    raise KeyboardInterrupt
+
+
 def await_signal(is_running: Callable[[], bool]) -> None:
     if not _is_main_thread():
         raise Refused("only the main thread can wait for a signal")

@@ -29,6 +29,8 @@ MAX_GROWTH = 64 << 20
 _CHECK_SECONDS = 0.05
 
 AwaitCommit = Callable[[Callable[[], bool], float], object]
+OnCommand = Callable[[Connection, bytes], bool]
+"""Does a command line for a client. If it gives False, the client is hung up on."""
 
 
 class SocketServer:
@@ -47,9 +49,11 @@ class SocketServer:
         except OSError as error:  # The coins need their node more than its clients do.
             log.warning("no other process can use the node in %s: %s", directory, error)
 
-    def serve(self, dispatcher: Dispatcher, await_commit: AwaitCommit) -> None:
+    def serve(
+        self, dispatcher: Dispatcher, await_commit: AwaitCommit, on_command: OnCommand
+    ) -> None:
         self._dispatcher, self._store = dispatcher, dispatcher.store
-        self._await_commit = await_commit
+        self._await_commit, self._on_command = await_commit, on_command
         self._share()
         for name, listener in self._listeners.items():
             _spawn(self._accept, name, listener)
@@ -113,6 +117,9 @@ class SocketServer:
                 match client.receive(IDLE_SECONDS):
                     case ["post", str(id), str(to), bytes(body)] if name == COMMANDS:
                         client.send(*self._post(Post(id, to, body)))
+                    case ["command", sockets.INSTALLATION, bytes(line)] if name == COMMANDS:
+                        if not self._on_command(client, line):
+                            break
                     case ["hold"]:
                         self._hold(client)
                     case ["watch", int(seen)]:

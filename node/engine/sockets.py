@@ -8,6 +8,9 @@ A frame is a length in four bytes, then a msgpack list. A client sends one and r
 | `hold`                      | A commit, whose pages stay until `release` or a hang-up       |
 | `release`                   | None is sent                                                  |
 | `watch`, commit             | The latest commit, once it is another or a moment has passed  |
+| `command`, installation, line | `busy` until `done` with its output, or else a hang-up      |
+
+Before a command posts a payment it sends `posting`, and waits for the client's `post it`.
 """
 
 from __future__ import annotations
@@ -15,7 +18,6 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
-import tempfile
 import time
 import weakref
 from collections.abc import Iterator
@@ -24,11 +26,12 @@ from typing import Any
 
 import msgpack
 
-from arknode.messages.codec import MAX_MESSAGE
-
 COMMANDS, READS = "node.sock", "read.sock"
-"""Only the first takes a `post`, so that a file's mode can tell who may spend."""
-MAX_FRAME = MAX_MESSAGE + 4096
+"""Only the first takes a `post` or a `command`, so that a file's mode can tell who may spend."""
+MAX_FRAME = (32 << 20) + 4096
+"""Room for the codec's longest message. Commands start without the codec."""
+INSTALLATION = f"{os.path.realpath(__file__)!a} {os.stat(__file__).st_mtime_ns}"
+"""A node that was started before an upgrade, or from another copy, has another."""
 WATCH_SECONDS = 0.5
 _MAX_PATH = 100
 _CHUNK = 1 << 16
@@ -66,6 +69,8 @@ def address(directory: Path, name: str) -> Iterator[str]:
         finally:
             os.close(descriptor)
     else:
+        import tempfile
+
         with tempfile.TemporaryDirectory(dir="/tmp") as short:
             os.symlink(directory.absolute(), f"{short}/d")
             yield f"{short}/d/{name}"

@@ -13,6 +13,7 @@ from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.threads import DispatcherThread
 from arknode.engine.link import Link, Predicate
 from arknode.engine.socket_server import SocketServer
+from arknode.engine.sockets import Connection
 from arknode.messages.errors import NotRunning
 from arknode.storage.lock import DirectoryLock
 from arknode.storage.pulse import Heart, Pulse
@@ -44,7 +45,7 @@ class ThreadedLink(Link):
         self._thread.start()
         stack.callback(self._server.close)
         stack.callback(self._thread.stop)
-        self._server.serve(dispatcher, self._await_commit)
+        self._server.serve(dispatcher, self._await_commit, self._on_command)
         self._resources = stack.pop_all()
 
     def is_running(self) -> bool:
@@ -76,6 +77,10 @@ class ThreadedLink(Link):
     def close(self) -> None:
         self._stopped = True
         self._resources.close()
+
+    def _on_command(self, client: Connection, line: bytes) -> bool:
+        """Only a wallet has commands."""
+        return False
 
     def _beat(self) -> None:
         problem = self.dispatcher.problem

@@ -61,7 +61,7 @@ def _call_lines(path, function):
 def command_lines(command=None, path="$ arknode"):
     command = command or program.build()
     yield path
-    own = [p for p in command.params if path == "$ arknode" or p not in program._GLOBALS]
+    own = [p for p in command.params if path == "$ arknode" or p not in program.GLOBALS]
     for place, param in enumerate(p for p in own if p.param_type_name == "argument"):
         yield f"{path} argument {place}: {param.name}"
     for param in (p for p in own if p.param_type_name == "option"):

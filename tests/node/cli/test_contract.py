@@ -74,7 +74,7 @@ def test_balance_is_what_a_reader_gives(carol):
 @pytest.mark.parametrize(
     ("args", "unwanted"),
     [
-        (["balance"], "pydantic rich httpx embit filelock arknode.actors arknode.protocol"),
+        (["balance"], "typer pydantic rich httpx embit filelock arknode.actors arknode.protocol"),
         (["history"], "pydantic rich.console httpx embit arknode.actors"),
         (["--version"], "pydantic httpx arknode.protocol arknode.node arknode.devnet arknode.sim"),
     ],
