@@ -14,7 +14,10 @@ def name_delegate(node, key=DELEGATE):
     return node.address()
 
 
-def delegates_of(node):
-    """Of each coin that it holds."""
+def coins_of(node):
     with node.process.store.read() as view:
-        return [coin.vtxo.lock.delegate for coin in VTXOS.values(view)]
+        return [coin.vtxo for coin in VTXOS.values(view)]
+
+
+def delegates_of(node):
+    return [vtxo.lock.delegate for vtxo in coins_of(node)]
