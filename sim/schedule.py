@@ -102,6 +102,11 @@ class Schedule:
         return cls(seed, wallets, steps, Ending(ending), operations, like, signers)
 
 
+def like_of(seed: int) -> str | None:
+    """Mainnet for one of each two seeds; drawn, so as to be tied to nothing else that they pick."""
+    return "mainnet" if random.Random(f"like {seed // 2}").getrandbits(1) == seed % 2 else None
+
+
 def _check_keys(data: object, known: list[str]) -> None:
     """Other keys may hold notes, but a misspelt one would quietly play another run."""
     if not isinstance(data, Mapping):

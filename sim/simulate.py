@@ -8,8 +8,9 @@ import json
 import logging
 import random
 import tempfile
+import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -38,6 +39,7 @@ class Outcome:
     violation: Violation | None = None
     dumps: dict[str, Json] = field(default_factory=dict)
     """Each wallet's actors as the violation found them."""
+    cpu_seconds: float = field(default=0.0, compare=False)
 
 
 def draw(
@@ -64,6 +66,7 @@ def load(path: Path) -> Schedule:
 
 
 def play(schedule: Schedule, plays: Sequence[Plays] = ()) -> Outcome:
+    began = time.process_time()
     scratch = tempfile.TemporaryDirectory(prefix="arknode-sim-")
     with scratch as folder, _crashes_noticed(), _rare_collections():
         run, violation, dumps = Run(schedule, Path(folder), (*OWN_PLAYS, *plays)), None, {}
@@ -76,7 +79,8 @@ def play(schedule: Schedule, plays: Sequence[Plays] = ()) -> Outcome:
                 violation = _crash("a call failed", error)
             if violation:
                 dumps = _dumps(run)
-    return Outcome(schedule, run.digest.hexdigest(), run.tally, run.steps_taken, violation, dumps)
+    digest, took = run.digest.hexdigest(), time.process_time() - began
+    return Outcome(schedule, digest, run.tally, run.steps_taken, violation, dumps, took)
 
 
 def _dumps(run: Run) -> dict[str, Json]:
@@ -88,8 +92,14 @@ def _dumps(run: Run) -> dict[str, Json]:
     return dumps
 
 
-def shrink(failed: Outcome, budget: int = 150, plays: Sequence[Plays] = ()) -> Outcome:
+def shrink(
+    failed: Outcome,
+    budget: int = 150,
+    plays: Sequence[Plays] = (),
+    again: Callable[[Schedule], Outcome] | None = None,
+) -> Outcome:
     """Drop ever smaller runs of steps while the same invariant fails, in `budget` plays."""
+    again = again or (lambda schedule: play(schedule, plays))
     invariant = failed.violation.invariant if failed.violation else None
     played = failed.schedule.steps[: failed.steps_taken]
     failed = replace(failed, schedule=replace(failed.schedule, steps=played))
@@ -98,7 +108,7 @@ def shrink(failed: Outcome, budget: int = 150, plays: Sequence[Plays] = ()) -> O
         end = len(failed.schedule.steps)
         while end > 0 and budget:
             steps, start = failed.schedule.steps, max(0, end - size)
-            tried = play(replace(failed.schedule, steps=steps[:start] + steps[end:]), plays)
+            tried = again(replace(failed.schedule, steps=steps[:start] + steps[end:]))
             if tried.violation and tried.violation.invariant == invariant:
                 failed = tried
             end, budget = start, budget - 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import json
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,11 +12,16 @@ from typing import Annotated, Any
 import typer
 
 from arknode.cli import output
-from arknode.cli.devnet import Like, needing_devnet
+from arknode.cli.devnet import needing_devnet
 from arknode.cli.options import DEVELOP
 from arknode.messages.errors import InvalidInput
 
 app = typer.Typer()
+
+
+class Conditions(enum.StrEnum):
+    MAINNET = "mainnet"
+    DEVNET = "devnet"
 
 
 @app.command(rich_help_panel=DEVELOP)
@@ -32,23 +38,46 @@ def simulate(
     replay: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Play a saved schedule instead.")
     ] = None,
-    like: Like = None,
+    like: Annotated[
+        Conditions | None,
+        typer.Option(help="The conditions of every run. By default half the seeds have each."),
+    ] = None,
+    results: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Add a line for each run, and skip those that it has."),
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Play on this Dask scheduler's workers.")
+    ] = None,
+    timeout: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=10**6, metavar="SECONDS", help="Fail a run that takes longer as hung."
+        ),
+    ] = None,
 ) -> None:
     """Run wallets and an operator through random work and faults, and check every sat."""
+    if cluster is not None and (jobs > 1 or not cluster):
+        raise InvalidInput("--cluster takes a scheduler's address, and no --jobs: its workers play")
     with needing_devnet():
         from arknode.sim.campaign import campaign
+        from arknode.sim.schedule import like_of
         from arknode.sim.simulate import draw, load
 
-        seeds = range(seed, seed + runs)
-        schedules = [load(replay)] if replay else [draw(each, operations) for each in seeds]
+        drawn = (draw(each, operations, like_of(each)) for each in range(seed, seed + runs))
+        schedules = [load(replay)] if replay else list(drawn)
         if like:
-            schedules = [replace(schedule, like=like.value) for schedule in schedules]
+            profile = None if like is Conditions.DEVNET else like.value
+            schedules = [replace(schedule, like=profile) for schedule in schedules]
         with output.progress("Simulating") as say:
             summary = campaign(
                 schedules,
                 jobs=jobs,
                 shrunk=shrink,
-                progress=lambda so_far: say(f"{so_far.runs} runs, {len(so_far.failures)} failed"),
+                progress=lambda so_far: say(f"{so_far.runs} runs, {len(so_far.failed)} failed"),
+                results=results,
+                cluster=cluster,
+                timeout=timeout,
             ).as_json()
     output.show(summary, _describe(summary))
     if save:
@@ -80,6 +109,8 @@ def _describe(summary: dict[str, Any]) -> Iterator[str]:
             "Transitions": counts("transitions"),
             "Never reached": summary["unreached"],
             "Runs": f"{summary['runs']:,}, with {done:,} operations in {summary['seconds']} s",
+            "Speed": f"{done / max(summary['cpu_seconds'], 0.01):.0f} operations a CPU second",
+            "Code": summary["code"] + _resumption(summary),
             "Digest": summary["digest"],
             "Violations": str(len(summary["violations"])),
         }
@@ -99,3 +130,9 @@ def _describe(summary: dict[str, Any]) -> Iterator[str]:
                 ],
             }
         )
+
+
+def _resumption(summary: dict[str, Any]) -> str:
+    resumed, outdated = summary["resumed"], summary["outdated"]
+    told = f"; the results file had {resumed:,} of these runs, and {outdated:,} of other code"
+    return told if resumed or outdated else ""

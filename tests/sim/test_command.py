@@ -20,7 +20,9 @@ def in_two_processes(*options):
         return subprocess.Popen([sys.executable, *command], env=env, stdout=subprocess.PIPE)
 
     processes = [start("1", "1"), start("2", "2")]
-    return (json.loads(each.communicate()[0]) | {"seconds": 0} for each in processes)
+    return (
+        json.loads(each.communicate()[0]) | {"seconds": 0, "cpu_seconds": 0} for each in processes
+    )
 
 
 def test_a_seed_gives_one_digest_whatever_the_process_the_hash_seed_and_the_jobs():

@@ -8,7 +8,7 @@ from arknode.sim.simulate import draw, play
 @pytest.mark.parametrize("seed", range(20))
 def test_no_sat_is_lost(seed):
     outcome = play(draw(seed))
-    assert outcome.violation is None, f"arknode simulate --seed {seed}"
+    assert outcome.violation is None, f"arknode simulate --seed {seed} --like devnet"
     assert outcome.tally.operations.total() >= 20
 
 
