@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import FrameType
@@ -34,6 +35,7 @@ T = TypeVar("T")
 HOST = "127.0.0.1"
 MAX_BODY = 4 * 1024 * 1024
 MAX_BACKLOG = 100_000  # Frames waiting for a reader that has stopped reading.
+_DELEGATE = "/delegate"
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
 
 log = logging.getLogger(__name__)
@@ -45,6 +47,9 @@ class Server:
     def __init__(self, devnet: Devnet, port: int) -> None:
         self.url = f"http://{HOST}:{port}"
         self.esplora_url = f"{self.url}/esplora"
+        self.delegate_url = f"{self.url}{_DELEGATE}"
+        self.delegate: Callable[[Request], Response] | None = None
+        """Answers under `delegate_url`. It is a client, so it runs on a thread and may call us."""
         self._devnet, devnet.url = devnet, self.url
         # The relay needs the lightning extra. Without it, cards name HTTP alone.
         devnet.relay = f"ws://{HOST}:{port}/relay" if nostr.available() else None
@@ -141,6 +146,9 @@ class Server:
         path, headers = incoming.scope["path"], dict(incoming.headers.items())
         client = incoming.client.host if incoming.client else ""
         request = Request(incoming.method, path, query, headers, bytes(body), client)
+        if self.delegate and path.startswith(f"{_DELEGATE}/"):
+            request = replace(request, path=path.removeprefix(_DELEGATE))
+            return await asyncio.to_thread(self.delegate, request)
         with self._lock:
             if self._stopping.is_set():
                 return problem(503, "the devnet is shutting down")

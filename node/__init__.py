@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from arknode.api.channel_views import ChannelInfo as ChannelInfo
     from arknode.api.channel_views import ChannelState as ChannelState
     from arknode.api.core import Synced as Synced
+    from arknode.api.delegate_server import DelegateServerReader as DelegateServerReader
+    from arknode.api.delegate_server import DelegateServerStatus as DelegateServerStatus
+    from arknode.api.delegate_server import RenewalInfo as RenewalInfo
     from arknode.api.events import EventStream as EventStream
     from arknode.api.exit_views import ExitInfo as ExitInfo
     from arknode.api.exit_views import ExitStep as ExitStep
@@ -72,6 +75,8 @@ if TYPE_CHECKING:
     from arknode.messages.actions import PayRoute as PayRoute
     from arknode.messages.actions import Status as Status
     from arknode.messages.codec import Record as Record
+    from arknode.messages.delegate_server import DelegateSettings as DelegateSettings
+    from arknode.messages.delegate_server import RenewalStatus as RenewalStatus
     from arknode.messages.errors import ActorFailed as ActorFailed
     from arknode.messages.errors import AlreadyRunning as AlreadyRunning
     from arknode.messages.errors import ArknodeError as ArknodeError
@@ -122,6 +127,8 @@ _HOMES = {
     "api.channel_views": "ChannelInfo ChannelState",
     "api.core": "Synced",
     "dump.model": "DeadLetterInfo Dump OperationTrace",
+    "api.delegate_server": "DelegateServerReader DelegateServerStatus RenewalInfo",
+    "messages.delegate_server": "DelegateSettings RenewalStatus",
     "api.events": "EventStream",
     "api.exit_views": "ExitInfo ExitStep ExitTx",
     "api.health": "Alert Health Level",

@@ -34,6 +34,7 @@ from arknode.storage.wallet import IDENTITY, deposit_expiry
 
 if TYPE_CHECKING:
     from arknode.api.backup import Backup
+    from arknode.api.delegate_server import DelegateServerReader
     from arknode.api.health import Health
     from arknode.api.invoice_reader import InvoiceReader
     from arknode.api.lightning_reader import LightningReader
@@ -81,6 +82,13 @@ class Reader(Inspection):
         from arknode.api.tokens import TokenReader
 
         return TokenReader(self)
+
+    @property
+    def delegate_server(self) -> DelegateServerReader:
+        """The requests that this wallet holds as other people's delegate."""
+        from arknode.api.delegate_server import DelegateServerReader
+
+        return DelegateServerReader(self)
 
     @property
     def webhooks(self) -> WebhookReader:

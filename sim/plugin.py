@@ -65,10 +65,15 @@ def ark_world(tmp_path: Path) -> Iterator[World]:
 
 @pytest.fixture
 def ark_devnet() -> Iterator[Server]:
-    """A development network over real HTTP on loopback, at `url` and `esplora_url`."""
-    from arknode.devnet.server import serve_in_background
+    """A development network over real HTTP on loopback, at `url` and `esplora_url`.
 
-    with serve_in_background() as server:
+    Its delegate is at `delegate_url`.
+    """
+    from arknode.devnet.server import serve_in_background
+    from arknode.sim.devnet_delegate import DevnetDelegate
+
+    with serve_in_background() as server, contextlib.closing(DevnetDelegate(None)) as delegate:
+        delegate.attach(server)
         yield server
 
 

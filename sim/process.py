@@ -22,6 +22,7 @@ from arknode.dump.model import DeadLetterInfo
 from arknode.dump.records import Rows
 from arknode.engine.link import Link, Predicate
 from arknode.messages.errors import ArknodeError, NotRunning, Timeout
+from arknode.sim.transport import Server
 from arknode.storage.store import Store
 from arknode.storage.txn import View
 
@@ -35,6 +36,7 @@ class Surroundings(Protocol):
     clock: ManualClock
     devnet: Devnet
     rng: random.Random
+    servers: dict[str, Server]
     noted_dead_letters: dict[Path, list[DeadLetterInfo]]
 
     @property

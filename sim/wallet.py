@@ -18,6 +18,7 @@ from arknode.adapters.esplora import EsploraChain
 from arknode.adapters.keyfile import Seed
 from arknode.adapters.services import Services
 from arknode.adapters.url import BaseUrl
+from arknode.devnet import wire
 from arknode.engine import wiring
 from arknode.engine.mirroring import Mirroring, MirrorSettings
 from arknode.engine.outside import Outside
@@ -147,6 +148,16 @@ class _Chain(EsploraChain):
         """The simulated time is the system's here, and adopting it would undo any skew."""
 
 
+class _Host:
+    """The world's server at that origin. For any other host, the devnet answers."""
+
+    def __init__(self, world: Surroundings, url: BaseUrl) -> None:
+        self._world, self._origin = world, str(url.origin).rstrip("/")
+
+    def handle(self, request: wire.Request) -> wire.Response | wire.Stream:
+        return self._world.servers.get(self._origin, self._world.devnet).handle(request)
+
+
 def plug_in(
     world: Surroundings, intercept: Intercept | None = None, client: str = ""
 ) -> tuple[Outside, tuple[SimTransport, SimTransport]]:
@@ -156,9 +167,8 @@ def plug_in(
     rng = random.Random(world.rng.getrandbits(128))
 
     def connect(url: str) -> SimTransport:
-        """Whatever host the URL names, the devnet answers."""
-        prefix = BaseUrl.parse(url).prefix
-        return SimTransport(world.devnet, prefix, intercept, world.clock.now, client)
+        base = BaseUrl.parse(url)
+        return SimTransport(_Host(world, base), base.prefix, intercept, world.clock.now, client)
 
     services = Services(connect, simulated=True)
 

@@ -28,11 +28,13 @@ from arknode.messages.runtime import Effect
 from arknode.sim.process import SteppedProcess
 from arknode.sim.signer import SimSigner
 from arknode.sim.system import SimSystem, SystemProcess
+from arknode.sim.transport import Server
 from arknode.sim.wallet import Process, SimNode, plug_in
 
 if TYPE_CHECKING:
     from arknode.devnet.lightning.network import Lightning
     from arknode.devnet.lightning.solver import Solver
+    from arknode.sim.delegate import SimDelegate
 
 MAX_STEPS = 1_000_000
 _LEAST_WAIT = 0.001
@@ -68,6 +70,8 @@ class World:
         self.processes: list[Process] = []
         self.systems: list[SystemProcess] = []
         self.signers: list[SimSigner] = []
+        self.servers: dict[str, Server] = {}
+        """Those beside the devnet, by origin."""
         self.noted_dead_letters: dict[Path, list[DeadLetterInfo]] = {}
         self._expected_dead: list[str] = []
 
@@ -148,6 +152,26 @@ class World:
         self.signers.append(signer := SimSigner(self, directory))
         signer.set_limits(**limits)
         return signer
+
+    def delegate(
+        self,
+        name: str = "delegate",
+        *,
+        url: str | None = None,
+        batch_size: int = 256,
+        **settings: int,
+    ) -> SimDelegate:
+        """A real delegate with a wallet of its own, and these `DelegateSettings`.
+
+        With another's `url`, it answers there in that one's place.
+        """
+        from arknode.messages.delegate_server import DelegateSettings
+        from arknode.sim.delegate import SimDelegate
+
+        url = url or f"http://127.0.0.1:{7002 + len(self.servers)}"
+        node = self.wallet(name, batch_size=batch_size)
+        self.servers[url] = delegate = SimDelegate(node, url, DelegateSettings(**settings))
+        return delegate
 
     def system(
         self,

@@ -95,8 +95,9 @@ def serve(
     offboard: Annotated[bool | None, _term(None, "Serve the offboard extension.")] = None,
     error_details: Annotated[bool | None, _term(None, "Give refusals their details.")] = None,
     retired_signer: Annotated[bool | None, _term(None, "List a signer past its cutoff.")] = None,
+    delegate_fee: Annotated[int, _trait("SATS", "What the delegate asks for a request.")] = 0,
 ) -> None:
-    """Serve a regtest chain, its Esplora API and an operator. State is kept in --dir."""
+    """Serve a regtest chain, its Esplora API, an operator and a delegate. State is in --dir."""
     directory = invocation.directory(DIRECTORY)
     traits: dict[str, Any] = {
         "block_seconds": block_seconds,
@@ -127,6 +128,8 @@ def serve(
     def announce(server: Server) -> None:
         urls = {"operator": server.url, "esplora": server.esplora_url}
         urls["solver"] = f"{server.url}/solver"
+        urls["delegate"] = server.delegate_url
+        delegate.attach(server)
         output.show(
             {"url": server.url, **urls, "directory": str(directory)},
             output.fields({**urls, "state": directory}),
@@ -138,6 +141,8 @@ def serve(
         from arknode.devnet import server
         from arknode.devnet.operator import SessionSchedule
         from arknode.devnet.profile import Profile
+        from arknode.messages.delegate_server import DelegateSettings
+        from arknode.sim.devnet_delegate import DevnetDelegate
 
         programs = {name: _program(fee) for name, fee in fees.items() if fee is not None}
         traits["fees"] = replace(Profile.of(like and like.value).settings.fees, **programs)
@@ -145,7 +150,9 @@ def serve(
             traits["schedule"] = SessionSchedule(60 * schedule, schedule_window)
         traits |= {"like": like and like.value, "auto_mine": auto_mine}
         given = {name: value for name, value in traits.items() if value is not None}
-        server.serve(directory, port, clock=clock, on_ready=announce, **given)
+        delegate = DevnetDelegate(directory / "delegate", DelegateSettings(delegate_fee))
+        with contextlib.closing(delegate):
+            server.serve(directory, port, clock=clock, on_ready=announce, **given)
 
 
 @commands.command()

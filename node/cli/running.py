@@ -91,25 +91,44 @@ def run(
         raise invocation.usage("the options of the HTTP API go with --listen HOST:PORT")
     if metrics_host is not None and metrics_port is None:
         raise invocation.usage("--metrics-host goes with --metrics-port")
-    stopping = threading.Event()
-    with session.reader() as wallet, contextlib.ExitStack() as stack:
-        cursor = wallet.events().skip_to_end().cursor
+
+    @contextlib.contextmanager
+    def serving(node: Node) -> Iterator[None]:
+        if listen is None:
+            yield
+            return
+        from arknode.server import Server
+
+        hosts = allow_host or ()
+        with Server(
+            node, listen, tls_cert=tls_cert, tls_key=tls_key, insecure=insecure, hosts=hosts
+        ) as server:
+            output.note(f"HTTP API: {server.url}")
+            yield
+
+    with contextlib.ExitStack() as stack:
         if metrics_port is not None:
             from arknode.metrics import HOST, MetricsServer
 
+            wallet = stack.enter_context(session.reader())
             host = HOST if metrics_host is None else metrics_host
             metrics = stack.enter_context(MetricsServer(wallet, metrics_port, host))
             output.note(f"Metrics: {metrics.url}")
+        stay_up(serving, mirror, mirror_wait)
+
+
+def stay_up(
+    serving: Callable[[Node], contextlib.AbstractContextManager[None]],
+    mirror: str | None = None,
+    mirror_wait: bool = False,
+) -> None:
+    """Run the node within `serving`, and print its events, until a signal comes."""
+    stopping = threading.Event()
+    with session.reader() as wallet, contextlib.ExitStack() as stack:
+        cursor = wallet.events().skip_to_end().cursor
         node = _start(mirror, mirror_wait)
         stack.callback(session.close, node)
-        if listen is not None:
-            from arknode.server import Server
-
-            hosts = allow_host or ()
-            server = Server(
-                node, listen, tls_cert=tls_cert, tls_key=tls_key, insecure=insecure, hosts=hosts
-            )
-            output.note(f"HTTP API: {stack.enter_context(server).url}")
+        stack.enter_context(serving(node))
         # Signals are caught only until closing begins, so a second need not wait for a round.
         with session.on_stop(stopping.set):
             _say(f"Running the {node.network} wallet in {node.directory}. Ctrl-C stops it.")

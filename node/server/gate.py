@@ -28,27 +28,27 @@ from arknode.web.statuses import failure_of
 
 log = logging.getLogger("arknode.server")
 
-_SAFE = {
+SAFE_HEADERS = {
     "cache-control": "no-store",
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",
     "content-security-policy": "default-src 'none'; frame-ancestors 'none'",
 }
 """On each response that does not set its own."""
-_ADVICE = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}
+ADVICE = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}
 _MOST_BUCKETS = 10_000
 
 
 def refusal(error: ArknodeError) -> JSONResponse:
     status, failure = failure_of(error)
-    return JSONResponse(failure.as_json(), status, _ADVICE.get(status))
+    return JSONResponse(failure.as_json(), status, ADVICE.get(status))
 
 
 class Gate:
     def __init__(self, app: ASGIApp, node: Node, limits: Limits, hosts: Collection[str]) -> None:
         self._app, self._node, self._limits = app, node, limits
         self._hosts = {"localhost", *(host.lower() for host in hosts)}
-        self._buckets: dict[str, tuple[float, float]] = {}
+        self._rates = Rates(limits)
         self._open = Counter[str]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -61,7 +61,7 @@ class Gate:
             nonlocal started
             if message["type"] == "http.response.start":
                 started, headers = True, MutableHeaders(scope=message)
-                for name, value in _SAFE.items():
+                for name, value in SAFE_HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)
 
@@ -89,7 +89,8 @@ class Gate:
             raise Overloaded(f"token {name} has {most} requests open: try again when one ends")
         self._open[name] += 1
         try:
-            await self._app(scope, _replaying(await self._body(headers, receive), receive), send)
+            body = await read_body(headers, receive, self._limits)
+            await self._app(scope, _replaying(body, receive), send)
         finally:
             self._open[name] -= 1
 
@@ -118,10 +119,20 @@ class Gate:
             if scheme.lower() == "bearer":
                 caller = authenticate(self._node, secret.strip())
         finally:
-            self._count(caller.token.name if caller else f"@{(scope.get('client') or '?')[0]}")
+            self._rates.count(
+                caller.token.name if caller else f"@{(scope.get('client') or '?')[0]}"
+            )
         return caller
 
-    def _count(self, who: str) -> None:
+
+class Rates:
+    """A token bucket for each caller."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def count(self, who: str) -> None:
         now, limits = time.monotonic(), self._limits
         left, then = self._buckets.pop(who, (limits.burst, now))
         left = min(limits.burst, left + (now - then) * limits.rate)
@@ -131,21 +142,22 @@ class Gate:
         if left < 1:
             raise Overloaded(f"over {limits.rate:g} requests a second: slow down", "rate_limited")
 
-    async def _body(self, headers: Headers, receive: Receive) -> bytes:
-        most, seconds = self._limits.body_bytes, self._limits.slow_seconds
-        body, declared, more = bytearray(), int(headers.get("content-length", 0)), True
-        try:
-            async with asyncio.timeout(seconds):
-                while more and max(declared, len(body)) <= most:
-                    if (message := await receive())["type"] != "http.request":
-                        raise InvalidInput("the request was cut off")
-                    body += message.get("body", b"")
-                    more = message.get("more_body", False)
-        except TimeoutError:
-            raise InvalidInput(f"the body took over {seconds:g} s", "request_timeout") from None
-        if max(declared, len(body)) > most:
-            raise InvalidInput(f"a request's body has at most {most} bytes", "body_too_large")
-        return bytes(body)
+
+async def read_body(headers: Headers, receive: Receive, limits: Limits) -> bytes:
+    most, seconds = limits.body_bytes, limits.slow_seconds
+    body, declared, more = bytearray(), int(headers.get("content-length", 0)), True
+    try:
+        async with asyncio.timeout(seconds):
+            while more and max(declared, len(body)) <= most:
+                if (message := await receive())["type"] != "http.request":
+                    raise InvalidInput("the request was cut off")
+                body += message.get("body", b"")
+                more = message.get("more_body", False)
+    except TimeoutError:
+        raise InvalidInput(f"the body took over {seconds:g} s", "request_timeout") from None
+    if max(declared, len(body)) > most:
+        raise InvalidInput(f"a request's body has at most {most} bytes", "body_too_large")
+    return bytes(body)
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

@@ -14,6 +14,7 @@ from typing import Any, Self, cast
 from urllib.parse import urlsplit
 
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from arknode.home.layout import Directory
@@ -26,33 +27,27 @@ from arknode.web.limits import Limits, is_loopback
 _CLOSE_SECONDS = 3
 
 
-class Server:
-    """Serves a node at `url`, on a thread of its own, until it is closed. Port 0 takes a free one.
-
-    Beyond loopback it needs `tls_cert`, or else `insecure`. Without TLS it answers only to IP
-    addresses, `localhost`, the name that it listens on, and `hosts`.
-    """
+class Listener:
+    """Serves an application at `url`, on a thread of its own. `private` is what TLS would hide."""
 
     def __init__(
         self,
-        node: Node,
+        app: ASGIApp,
         listen: str,
-        *,
-        tls_cert: Directory | None = None,
-        tls_key: Directory | None = None,
-        insecure: bool = False,
-        hosts: Collection[str] = (),
-        limits: Limits | None = None,
+        tls_cert: Directory | None,
+        tls_key: Directory | None,
+        insecure: bool,
+        limits: Limits,
+        private: str,
     ) -> None:
-        (host, port), limits = _address(listen), limits or Limits()
+        host, port = _address(listen)
         if tls_key and not tls_cert:
             raise InvalidInput("a TLS key goes with a certificate")
         if not (tls_cert or insecure or is_loopback(host)):
-            message = f"on {host}, tokens would cross the network in the clear: give --tls-cert"
+            message = f"on {host}, {private} would cross the network in the clear: give --tls-cert"
             raise InvalidInput(f"{message} and --tls-key, or else --insecure", "tls_required")
-        self._app = create_app(node, limits=limits, hosts=(host, *hosts))
         config = uvicorn.Config(
-            self._app,
+            app,
             http=cast(Any, functools.partial(_Connection, limits=limits)),
             loop="asyncio",
             lifespan="off",
@@ -89,9 +84,36 @@ class Server:
         self.close()
 
     def close(self) -> None:
-        """End the streams, and give other requests a moment to finish. The node runs on."""
-        self._app.state.closing = self._server.should_exit = True
+        self._server.should_exit = True
         self._thread.join()
+
+
+class Server(Listener):
+    """Serves a node at `url`, on a thread of its own, until it is closed. Port 0 takes a free one.
+
+    Beyond loopback it needs `tls_cert`, or else `insecure`. Without TLS it answers only to IP
+    addresses, `localhost`, the name that it listens on, and `hosts`.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        listen: str,
+        *,
+        tls_cert: Directory | None = None,
+        tls_key: Directory | None = None,
+        insecure: bool = False,
+        hosts: Collection[str] = (),
+        limits: Limits | None = None,
+    ) -> None:
+        limits = limits or Limits()
+        self._app = create_app(node, limits=limits, hosts=(_address(listen)[0], *hosts))
+        super().__init__(self._app, listen, tls_cert, tls_key, insecure, limits, "tokens")
+
+    def close(self) -> None:
+        """End the streams, and give other requests a moment to finish. The node runs on."""
+        self._app.state.closing = True
+        super().close()
 
 
 def _address(listen: str) -> tuple[str, int]:
