@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from arknode.messages.codec import encode
 from arknode.messages.coins import Expired, Live
 from arknode.messages.runtime import Flight, Lane, Timer, Trace
 from arknode.messages.vtxo import WAKE, Tick, vtxo_address
@@ -54,9 +55,8 @@ def _fill(txn: Txn, outpoint: Outpoint) -> None:
         tables.set_timer(txn, vtxo_address(copy), WAKE, Timer(number, vtxo.expires_at, Tick()))
     for number in range(traces.KEPT - traces.TURNS.count(txn)):
         cause = f"operation {number // 20}"
-        traces.file(
-            txn, cause, COINS + number, Trace(cause, 0, 1, "", "wallet", "Submit", "-", "-")
-        )
+        trace = Trace(cause, 0, 1, "", "wallet", "Submit", "-", "-")
+        traces.file(txn, [(cause, COINS + number, encode(trace))])
 
 
 def _note_flight(txn: Txn) -> None:

@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import enum
-import functools
 import inspect
 import sys
 import threading
@@ -22,13 +21,15 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 import msgpack
 
 from arknode.messages.errors import ArknodeError
+from arknode.messages.frozen import is_ours as is_ours
+from arknode.messages.frozen import is_sealed, speed_up
 
 MAX_BYTES = 64 << 20
 MAX_MESSAGE = MAX_BYTES // 2
 """Leaves room for the records that wrap a message."""
 _SMALL = 1 << 18
 _HARMLESS = 1_024
-_RECALLED_ROWS, _RECALLED_BYTES = 512, 4_096
+_RECALLED_ROWS, _RECALLED_BYTES = 1_024, 4_096
 _STORABLE = (
     "Use int, float, bool, str, bytes, an enum, tuple[X, ...], dict[str, X], X | None, "
     "a dataclass or a record"
@@ -90,14 +91,10 @@ def register(tag: str, version: int = 1) -> Callable[[type[R]], type[R]]:
             check_fields(cls)
         cls.TAG, cls.VERSION = tag, version
         RECORDS[tag] = cls
-        _recent.cache_clear()  # A reloaded module gives an old tag a new class.
+        forget_rows()  # A reloaded module gives an old tag a new class.
         return cls
 
     return define
-
-
-def is_ours(cls: type) -> bool:
-    return cls.__module__.startswith("arknode.")
 
 
 def check_fields(cls: type) -> None:
@@ -128,20 +125,32 @@ def known_hints(cls: type) -> dict[str, Any]:
 class _PerThread(threading.local):
     def __init__(self) -> None:
         self.pack = msgpack.Packer().pack  # Making a packer costs more than a small record does.
+        self.is_exact = True
+        """Whether what was last written would be read back as equal, type for type."""
 
 
 _per_thread = _PerThread()
+_rows: dict[bytes, Record] = {}
 
 
 def encode(value: Record, limit: int = MAX_BYTES) -> bytes:
     try:
-        data: bytes = _per_thread.pack(_write_record(value))
+        data: bytes = _per_thread.pack(_RECORD_WRITERS[type(value)](value))
     except Exception as error:
         raise CodecError(f"cannot store {type(value).__name__}: {error}") from error
     if len(data) > _SMALL:
         _per_thread.pack = msgpack.Packer().pack  # A packer never gives its buffer back.
     if len(data) > limit:
         raise CodecError(f"cannot store {type(value).__name__}: over {limit} bytes")
+    return data
+
+
+def encode_row(value: Record) -> bytes:
+    """`encode` for a row that `recall` will soon be asked for, and then need not decode."""
+    _per_thread.is_exact = True
+    data = encode(value)
+    if _per_thread.is_exact:
+        _remember(data, value)
     return data
 
 
@@ -166,13 +175,23 @@ def recall(data: bytes, expected: type[T]) -> T:
 
     Equal bytes may give the very same object, so the caller must change nothing inside it.
     """
-    value = _recent(data) if len(data) <= _RECALLED_BYTES else None
-    return value if isinstance(value, expected) else decode(data, expected)
+    value = _rows.get(data)
+    if isinstance(value, expected):
+        return value
+    row = decode(data, expected)
+    _remember(data, row)
+    return row
 
 
-@functools.lru_cache(maxsize=_RECALLED_ROWS)
-def _recent(data: bytes) -> Record:
-    return decode(data, Record)
+def forget_rows() -> None:
+    _rows.clear()
+
+
+def _remember(data: bytes, value: Any) -> None:
+    if len(data) <= _RECALLED_BYTES:
+        if len(_rows) >= _RECALLED_ROWS:
+            _rows.clear()  # The few that are in use come back for less than an order would cost.
+        _rows[data] = value
 
 
 def _check_lengths(data: bytes) -> None:
@@ -200,13 +219,14 @@ class _Compiled(dict[type, Convert]):
 
     def __missing__(self, cls: type) -> Convert:
         self[cls] = convert = self._build(cls)
+        speed_up(cls)
         return convert
 
 
-def _write_record(value: Any) -> Any:
-    if not isinstance(value, Record):
-        raise TypeError(f"{type(value).__name__} is not a record")
-    return _WRITERS[type(value)](value)
+def _record_writer(cls: type) -> Convert:
+    if not issubclass(cls, Record):
+        raise TypeError(f"{cls.__name__} is not a record")
+    return _WRITERS[cls]
 
 
 def _read_record(raw: Any) -> Any:
@@ -226,12 +246,18 @@ def _wrong(value: Any, wanted: str) -> Any:
     raise TypeError(f"{wanted}, not {type(value).__name__}")
 
 
+def _inexact(value: T) -> T:
+    """It is stored as another type, or it can be changed afterwards."""
+    _per_thread.is_exact = False
+    return value
+
+
 class _Source:
     """Python expressions that check and convert one value, in one direction."""
 
     def __init__(self, reading: bool) -> None:
         self.reading = reading
-        self.scope: dict[str, Any] = {"wrong": _wrong}
+        self.scope: dict[str, Any] = {"wrong": _wrong, "inexact": _inexact}
         self.where = ""
         self.dataclasses: list[type] = []
         """The untagged ones that it has met."""
@@ -247,12 +273,13 @@ class _Source:
     def convert(self, hint: Any, var: str) -> str:
         origin, args = typing.get_origin(hint), typing.get_args(hint)
         if hint in (int, str, bytes, bool):
-            test = f"type({var}) is {hint.__name__}"
             if hint is str and not self.reading:
-                test = f"isinstance({var}, str)"
-            return self.checked(var, test, var, hint.__name__)
+                other = self.checked(f"inexact({var})", f"isinstance({var}, str)", var, "str")
+                return f"({var} if type({var}) is str else {other})"
+            return self.checked(var, f"type({var}) is {hint.__name__}", var, hint.__name__)
         if hint is float:
-            return self.checked(f"float({var})", f"type({var}) in (float, int)", var, "float")
+            other = self.checked(f"inexact(float({var}))", f"type({var}) is int", var, "float")
+            return f"({var} if type({var}) is float else {other})"
         if origin in (types.UnionType, typing.Union):
             rest = tuple(arg for arg in args if arg is not types.NoneType)
             inner = self.convert(rest[0], var) if len(rest) == 1 else self.tagged(rest, var)
@@ -265,6 +292,7 @@ class _Source:
             key, item = self.name(None), self.name(None)
             pair = f"{self.convert(args[0], key)}: {self.convert(args[1], item)}"
             body = f"{{{pair} for {key}, {item} in {var}.items()}}"
+            body = body if self.reading else f"inexact({body})"
             return self.checked(body, f"type({var}) is dict", var, "dict")
         if isinstance(hint, type):
             return self.instance(hint, var)
@@ -275,7 +303,8 @@ class _Source:
         if args[-1] is ...:
             item = self.name(None)
             body = f"[{self.convert(args[0], item)} for {item} in {var}]"
-            return self.checked(f"tuple({body})" if self.reading else body, test, var, "tuple")
+            body = f"(tuple({body}) if {var} else ())" if self.reading else f"({var} and {body})"
+            return self.checked(body, test, var, "tuple")
         items = "".join(f"{self.convert(arg, f'{var}[{i}]')}, " for i, arg in enumerate(args))
         return self.checked(f"({items})", f"{test} and len({var}) == {len(args)}", var, "tuple")
 
@@ -284,10 +313,14 @@ class _Source:
             return self.tagged((cls,), var)
         name = self.name(cls)
         if issubclass(cls, enum.Enum):
-            return f"{name}({var})" + ("" if self.reading else ".value")
+            if self.reading:
+                return f"{name}({var})"
+            return f"({var} if type({var}) is {name} else inexact({name}({var})))._value_"
         if issubclass(cls, str):
             made = f"{name}({var})"
-            made = made if self.reading else f"({var} if type({var}) is {name} else {made})"
+            made = (
+                made if self.reading else f"({var} if type({var}) is {name} else inexact({made}))"
+            )
             return self.checked(made, f"isinstance({var}, str)", var, cls.__name__)
         if not dataclasses.is_dataclass(cls):
             raise TypeError(f"{self.where} has a type that cannot be stored: {cls.__name__}")
@@ -310,7 +343,9 @@ class _Source:
 
         if self.reading:
             return f"{self.name(check)}({self.name(_read_record)}({var}))"
-        return f"{self.name(_write_record)}({self.name(check)}({var}))"
+        written = f"{self.name(_WRITERS)}[type({var})]({var})"
+        test = f"isinstance({var}, {self.name(classes)})"
+        return f"({written} if {test} else wrong({var}, {wanted!r}))"
 
     def function(self, lines: list[str]) -> Convert:
         made: dict[str, Convert] = {}
@@ -324,6 +359,8 @@ def _build_writer(cls: type) -> Convert:
         if "TAG" not in vars(cls):
             raise TypeError(f"{cls.__name__} has no tag: declare it with @record")
         items += [repr(cls.TAG), repr(cls.VERSION)]
+    if not is_sealed(cls):
+        lines.append("inexact(value)")
     for index, (field, hint) in enumerate(stored_fields(cls)):
         source.where = f"{cls.__name__}.{field.name}"
         lines.append(f"f{index} = value.{field.name}")
@@ -359,4 +396,5 @@ def _build_reader(cls: type) -> Convert:
 
 
 _WRITERS = _Compiled(_build_writer)
+_RECORD_WRITERS = _Compiled(_record_writer)
 _READERS = _Compiled(_build_reader)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 
 from . import schnorr
 from .embit_bridge import (
@@ -37,6 +38,7 @@ class ArkAddress:
         return cls(network.ark_prefix, schnorr.xonly(signer), schnorr.xonly(output_key))
 
     @classmethod
+    @lru_cache(maxsize=256)  # The caller reads it, and then the wallet before each try.
     def decode(cls, text: str) -> "ArkAddress":
         """Read an address of any network and operator. To pay one, use `parse`."""
         if is_segwit_address(text):

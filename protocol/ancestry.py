@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import lru_cache
 
 from . import schnorr
 from .branch import BATCH_OUTPUT, check_offchain_shape, check_tree_depth, is_relayable, tree_step
@@ -19,8 +18,6 @@ from .vtxo_script import check_accepted, closures
 MAX_ANCESTORS = 2_000
 MAX_INPUTS = 128  # More than fit, with their witnesses, in a transaction that can be relayed.
 _ANY_DELAY = Delay.blocks(1)
-
-_parse = lru_cache(maxsize=256)(Tx.parse)  # Each is read again for its children and its coins.
 
 
 class Role(StrEnum):
@@ -46,7 +43,7 @@ class Ancestor:
 
     @property
     def tx(self) -> Tx:
-        return _parse(self.raw)
+        return Tx.parse(self.raw)
 
 
 @dataclass(frozen=True, slots=True)

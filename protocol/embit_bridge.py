@@ -1,6 +1,6 @@
 """The one door to embit: typed, strict, and loaded on first use (importing it takes 60 ms).
 
-embit parses transactions, reads and writes bech32 and base58, and derives BIP32 and BIP39 keys.
+embit reads and writes bech32 and base58, and derives BIP32 and BIP39 keys.
 Its PSBT and taproot sighash are not used: the first rewrites sequence 0 and shares one dict of
 unknown fields between all inputs, the second is wrong for SINGLE and ANYONECANPAY.
 """
@@ -12,13 +12,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from .encoding import Reader
-from .errors import AddressError, DecodeError, ProtocolError
-
-# Previous txid, previous index, scriptSig, sequence, witness.
-RawInput = tuple[str, int, bytes, int, tuple[bytes, ...]]
-# Version, inputs, outputs (amount, script), locktime.
-RawTx = tuple[int, Sequence[RawInput], Sequence[tuple[int, bytes]], int]
+from .errors import AddressError, ProtocolError
 
 HARDENED = 0x80000000
 _MAX_BECH32_LENGTH = 1023
@@ -28,21 +22,6 @@ _MAX_BASE58_LENGTH = 120
 @cache
 def _embit(module: str) -> Any:
     return import_module(f"embit.{module}")
-
-
-def read_tx(data: bytes) -> RawTx:
-    # embit takes a short read for a small number; our reader raises instead.
-    reader = Reader(data, "transaction")
-    try:
-        tx = _embit("transaction").Transaction.read_from(reader)
-    except _embit("base").EmbitError as error:
-        raise DecodeError(f"not a transaction: {error}") from None
-    reader.finish()
-    inputs = [
-        (i.txid.hex(), i.vout, i.script_sig.data, i.sequence, tuple(i.witness.items))
-        for i in tx.vin
-    ]
-    return tx.version, inputs, [(o.value, o.script_pubkey.data) for o in tx.vout], tx.locktime
 
 
 def ecdsa_sighash(data: bytes, index: int, script_code: bytes, amount: int | None) -> bytes:

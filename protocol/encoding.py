@@ -46,7 +46,8 @@ def uint32(number: int) -> bytes:
 
 def sized(data: bytes) -> bytes:
     """`data` behind its length."""
-    return compact_size(len(data)) + data
+    size = len(data)
+    return (size.to_bytes() if size < 0xFD else compact_size(size)) + data
 
 
 def encode_stack(items: Sequence[bytes]) -> bytes:
@@ -56,7 +57,7 @@ def encode_stack(items: Sequence[bytes]) -> bytes:
 
 def decode_stack(data: bytes) -> tuple[bytes, ...]:
     reader = Reader(data, "witness")
-    items = tuple(reader.sized() for _ in range(reader.size()))
+    items = reader.stack()
     reader.finish()
     return items
 
@@ -80,18 +81,28 @@ class Reader:
         self._at = end
         return self._data[start:end]
 
+    def number(self, width: int) -> int:
+        return int.from_bytes(self.read(width), "little")
+
     def size(self) -> int:
         first = self.read(1)[0]
         if first < 0xFD:
             return first
         width, least = {0xFD: (2, 0xFD), 0xFE: (4, 1 << 16), 0xFF: (8, 1 << 32)}[first]
-        number = int.from_bytes(self.read(width), "little")
+        number = self.number(width)
         if number < least:
             raise DecodeError(f"the {self._what} holds a length that is not in its shortest form")
         return number
 
     def sized(self) -> bytes:
+        data, start = self._data, self._at + 1
+        if start <= len(data) and (size := data[start - 1]) < 0xFD and start + size <= len(data):
+            self._at = start + size
+            return data[start : start + size]
         return self.read(self.size())
+
+    def stack(self) -> tuple[bytes, ...]:
+        return tuple([self.sized() for _ in range(self.size())])
 
     def finish(self) -> None:
         if self.remaining:

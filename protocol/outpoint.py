@@ -22,6 +22,8 @@ class Outpoint(str):
     __slots__ = ()
 
     def __new__(cls, text: str) -> Self:
+        if type(text) is cls:
+            return text
         match = _OUTPOINT.fullmatch(text.lower()) if isinstance(text, str) else None
         if match is None or int(match[1]) > 0xFFFFFFFF:
             raise DecodeError(f"{text!r:.90} is not an outpoint (txid:index)", "invalid_outpoint")
@@ -30,6 +32,13 @@ class Outpoint(str):
     @classmethod
     def of(cls, txid: str, vout: int) -> Self:
         return cls(f"{txid}:{vout}")
+
+    @classmethod
+    def parse(cls, data: bytes) -> Self:
+        """From the 36 bytes of `serialize`, any of which spell one."""
+        if len(data) != 36:
+            raise DecodeError("an outpoint has 36 bytes", "invalid_outpoint")
+        return str.__new__(cls, f"{data[31::-1].hex()}:{int.from_bytes(data[32:], 'little')}")
 
     @property
     def txid(self) -> str:
@@ -41,4 +50,4 @@ class Outpoint(str):
 
     def serialize(self) -> bytes:
         """The 36 bytes by which an input names it."""
-        return bytes.fromhex(self.txid)[::-1] + self.vout.to_bytes(4, "little")
+        return bytes.fromhex(self[:64])[::-1] + int(self[65:]).to_bytes(4, "little")

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from . import schnorr
 from .encoding import Reader
@@ -24,6 +25,7 @@ from .tx import Tx, TxOut
 __all__ = ["Field", "LeafSignature", "Psbt", "PsbtInput", "Sign", "SignRequest"]
 
 MAX_PSBT_BYTES = 8_000_000
+_RECALLED_BYTES = 4_096
 _MAGIC = b"psbt\xff"
 _UNSIGNED_TX, _VERSION = b"\x00", b"\xfb"
 
@@ -67,15 +69,7 @@ class Psbt:
     def parse(cls, data: bytes) -> "Psbt":
         if len(data) > MAX_PSBT_BYTES or not data.startswith(_MAGIC):
             raise DecodeError("not a PSBT, or an oversized one")
-        reader = Reader(data[len(_MAGIC) :], "PSBT")
-        header = read_map(reader)
-        if _UNSIGNED_TX not in header or header.get(_VERSION, bytes(4)) != bytes(4):
-            raise DecodeError("the PSBT is not of version 0, or holds no transaction")
-        tx = Tx.parse(header.pop(_UNSIGNED_TX))
-        inputs = tuple(read_input(read_map(reader)) for _ in tx.inputs)
-        outputs = tuple(_fields(read_map(reader)) for _ in tx.outputs)
-        reader.finish()
-        return cls(tx, inputs, outputs, _fields(header))
+        return _parse_again(bytes(data)) if len(data) <= _RECALLED_BYTES else _parse(data)
 
     @classmethod
     def from_base64(cls, text: str) -> "Psbt":
@@ -123,8 +117,8 @@ class Psbt:
         self, index: int, leaf_hash: bytes | None = None, sighash_type: int = SIGHASH_DEFAULT
     ) -> bytes:
         """What an input signs: by the leaf with that hash, or else by its key path."""
-        sighasher = self._sighasher or Sighasher(self.tx, self.spent)
-        object.__setattr__(self, "_sighasher", sighasher)
+        if (sighasher := self._sighasher) is None:
+            object.__setattr__(self, "_sighasher", sighasher := Sighasher(self.tx, self.spent))
         return sighasher.digest(index, leaf_hash, sighash_type)
 
     def sign_requests(
@@ -227,5 +221,20 @@ class Psbt:
         return SignatureError(message, "missing_signature")
 
 
+def _parse(data: bytes) -> Psbt:
+    reader = Reader(data[len(_MAGIC) :], "PSBT")
+    header = read_map(reader)
+    if _UNSIGNED_TX not in header or header.get(_VERSION, bytes(4)) != bytes(4):
+        raise DecodeError("the PSBT is not of version 0, or holds no transaction")
+    tx = Tx.parse(header.pop(_UNSIGNED_TX))
+    inputs = tuple([read_input(read_map(reader)) for _ in tx.inputs])
+    outputs = tuple([_fields(read_map(reader)) for _ in tx.outputs])
+    reader.finish()
+    return Psbt(tx, inputs, outputs, _fields(header))
+
+
+_parse_again = lru_cache(maxsize=128)(_parse)  # A turn reads what a worker signed, then a worker.
+
+
 def _fields(pairs: dict[bytes, bytes]) -> tuple[Field, ...]:
-    return tuple(Field(key, value) for key, value in pairs.items())
+    return tuple(map(Field, pairs, pairs.values()))

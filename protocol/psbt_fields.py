@@ -70,8 +70,10 @@ def read_map(reader: Reader) -> dict[bytes, bytes]:
 
 
 def write_map(pairs: Iterable[tuple[bytes, bytes]], unknown: Iterable[Field] = ()) -> bytes:
-    everything = [*pairs, *((entry.key, entry.value) for entry in unknown)]
-    return b"".join(sized(key) + sized(value) for key, value in everything) + b"\x00"
+    parts = [sized(key) + sized(value) for key, value in pairs]
+    for entry in unknown:
+        parts.append(sized(entry.key) + sized(entry.value))
+    return b"".join(parts) + b"\x00"
 
 
 def read_input(fields: dict[bytes, bytes]) -> PsbtInput:

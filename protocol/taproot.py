@@ -16,6 +16,7 @@ UNSPENDABLE_KEY = bytes.fromhex("50929b74c1a04954b78b4b6035e97a5e078a5a0f28ec96d
 
 _MAX_DEPTH = 128
 _MAX_LEAVES = 1024
+_RECALLED_BYTES = 1024
 
 # A wallet meets the same few trees again and again, and the tweak is most of their cost.
 _tweak = lru_cache(maxsize=1024)(schnorr.tweak_public)
@@ -46,7 +47,8 @@ class Leaf:
 
     @property
     def hash(self) -> bytes:
-        return leaf_hash(self.script)
+        is_small = len(self.script) <= _RECALLED_BYTES
+        return (_leaf_hash_again if is_small else leaf_hash)(self.script)
 
     @property
     def keys(self) -> tuple[bytes, ...]:
@@ -119,8 +121,10 @@ class TapTree:
         return Leaf(script, control_block)
 
     def _laid_out(self) -> _Layout:
-        layout = self._layout or _lay_out(self.scripts)
-        object.__setattr__(self, "_layout", layout)
+        if (layout := self._layout) is None:
+            is_small = sum(map(len, self.scripts)) <= _RECALLED_BYTES
+            layout = (_lay_out_again if is_small else _lay_out)(tuple(self.scripts))
+            object.__setattr__(self, "_layout", layout)
         return layout
 
 
@@ -147,3 +151,7 @@ def _lay_out(scripts: Sequence[bytes]) -> _Layout:
     key, parity = _tweak(UNSPENDABLE_KEY, root)
     head = bytes([LEAF_VERSION | parity]) + UNSPENDABLE_KEY
     return _Layout(root, key, {s: head + path for s, path in zip(scripts, paths, strict=True)})
+
+
+_leaf_hash_again = lru_cache(maxsize=512)(leaf_hash)
+_lay_out_again = lru_cache(maxsize=512)(_lay_out)

@@ -1,9 +1,9 @@
 """Immutable Bitcoin transactions."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import lru_cache
 
-from . import embit_bridge
 from .encoding import Reader, compact_size, encode_stack, from_hex, sha256, sized, uint32
 from .errors import DecodeError, ProtocolError
 from .outpoint import Outpoint
@@ -16,6 +16,7 @@ LOCKTIME_THRESHOLD = 500_000_000  # From here on a locktime is a Unix time, not 
 TRUC_VERSION = 3
 
 _SEGWIT_MARKER = b"\x00\x01"
+_RECALLED_BYTES = 8_192
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +31,7 @@ class TxOut:
     @classmethod
     def parse(cls, data: bytes) -> "TxOut":
         reader = Reader(data, "output")
-        output = cls(int.from_bytes(reader.read(8), "little"), reader.sized())
+        output = cls(reader.number(8), reader.sized())
         reader.finish()
         return output
 
@@ -66,22 +67,7 @@ class Tx:
     def parse(cls, data: bytes) -> "Tx":
         if len(data) > MAX_TX_BYTES:
             raise DecodeError("the transaction is larger than a block")
-        version, inputs, outputs, locktime = embit_bridge.read_tx(data)
-        tx = cls(
-            version,
-            tuple(
-                TxIn(Outpoint.of(txid, vout), sequence, witness, script_sig)
-                for txid, vout, script_sig, sequence, witness in inputs
-            ),
-            tuple(TxOut(amount, script) for amount, script in outputs),
-            locktime,
-        )
-        # Padded lengths and empty witness sections parse, but no node would relay them.
-        if tx.serialize() != data:
-            raise DecodeError("the transaction is not in its canonical encoding")
-        if not tx.has_witness:
-            object.__setattr__(tx, "_txid", _hash_id(data))
-        return tx
+        return _parse_again(bytes(data)) if len(data) <= _RECALLED_BYTES else _parse(data)
 
     @classmethod
     def from_hex(cls, text: str) -> "Tx":
@@ -104,8 +90,8 @@ class Tx:
 
     @property
     def txid(self) -> str:
-        txid = self._txid or _hash_id(self.serialize(witness=False))
-        object.__setattr__(self, "_txid", txid)
+        if (txid := self._txid) is None:
+            object.__setattr__(self, "_txid", txid := _hash_id(self.serialize(witness=False)))
         return txid
 
     @property
@@ -136,9 +122,39 @@ class Tx:
     def with_witnesses(self, witnesses: Sequence[tuple[bytes, ...]]) -> "Tx":
         """The same transaction with one new witness for each input."""
         pairs = zip(self.inputs, witnesses, strict=True)
-        tx = replace(self, inputs=tuple(replace(txin, witness=stack) for txin, stack in pairs))
+        inputs = tuple(TxIn(old.outpoint, old.sequence, new, old.script_sig) for old, new in pairs)
+        tx = Tx(self.version, inputs, self.outputs, self.locktime)
         object.__setattr__(tx, "_txid", self._txid)
         return tx
+
+
+def _parse(data: bytes) -> Tx:
+    """Only the canonical encoding: no node would relay padded lengths or empty witnesses."""
+    reader = Reader(data, "transaction")
+    version, is_segwit = reader.number(4), data[4:5] == _SEGWIT_MARKER[:1]
+    if is_segwit and reader.read(2) != _SEGWIT_MARKER:
+        raise DecodeError("not a transaction: its segwit marker is wrong")
+    start = len(data) - reader.remaining
+    heads = [
+        (Outpoint.parse(reader.read(36)), reader.sized(), reader.number(4))
+        for _ in range(reader.size())
+    ]
+    outputs = tuple([TxOut(reader.number(8), reader.sized()) for _ in range(reader.size())])
+    body = data[start : len(data) - reader.remaining]
+    inputs = [
+        TxIn(outpoint, sequence, reader.stack() if is_segwit else (), script_sig)
+        for outpoint, script_sig, sequence in heads
+    ]
+    tx = Tx(version, tuple(inputs), outputs, reader.number(4))
+    reader.finish()
+    if is_segwit and not tx.has_witness:
+        raise DecodeError("the transaction is not in its canonical encoding")
+    object.__setattr__(tx, "_txid", _hash_id(data[:4] + body + data[-4:]))
+    return tx
+
+
+# A payment's transactions come back in each PSBT, and are read again for their children and coins.
+_parse_again = lru_cache(maxsize=1024)(_parse)
 
 
 def _hash_id(data: bytes) -> str:

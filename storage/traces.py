@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from arknode.messages.runtime import Trace
@@ -19,23 +19,46 @@ KEPT_EACH = 2_000
 """So that one operation that retries for days does not push out all the others."""
 
 
-def file(txn: Txn, cause: str, order: int, turn: Trace) -> None:
+Filed = tuple[str, int, bytes]
+"""A cause, the turn's place among all turns, and its encoded `Trace`."""
+
+
+def file(txn: Txn, turns: Iterable[Filed]) -> None:
     """Each turn past the limits takes the place of an old one."""
-    folder = _folder(cause)
-    TURNS.put(txn, folder + ordinal(order), turn)
-    length = LENGTHS.add(txn, folder)
-    if length == 1:
-        FOLDERS.put(txn, ordinal(order) + folder)
-    if length > KEPT_EACH:
-        TURNS.delete(txn, TURNS.first_key(txn, folder) or "")
-    elif META.get(txn, "traces") < KEPT:
-        META.add(txn, "traces")
-    elif oldest := FOLDERS.first_key(txn):
+    by_cause: dict[str, list[Filed]] = {}
+    for turn in turns:
+        by_cause.setdefault(turn[0], []).append(turn)
+    added = 0
+    for cause, filed in by_cause.items():
+        folder = _folder(cause)
+        prefix = TURNS.prefix + folder.encode()
+        for _, order, data in filed:
+            txn.put(b"%b%016x" % (prefix, order), data)
+        length = LENGTHS.add(txn, folder, len(filed))
+        if length == len(filed):
+            FOLDERS.put(txn, ordinal(filed[0][1]) + folder)
+        added += len(filed) - _drop(txn, folder, min(len(filed), length - KEPT_EACH))
+    if added:
+        _make_room(txn, added)
+
+
+def _make_room(txn: Txn, added: int) -> None:
+    room = max(0, KEPT - META.get(txn, "traces"))
+    if room:
+        META.add(txn, "traces", min(room, added))
+    excess = added - room
+    while excess > 0 and (oldest := FOLDERS.first_key(txn)):
         folder = oldest[16:]
-        TURNS.delete(txn, TURNS.first_key(txn, folder) or "")
+        excess -= _drop(txn, folder, excess)
         if TURNS.is_empty(txn, folder):
             FOLDERS.delete(txn, oldest)
             LENGTHS.delete(txn, folder)
+
+
+def _drop(txn: Txn, folder: str, most: int) -> int:
+    """Its oldest turns. Returns how many."""
+    keys = list(islice(TURNS.keys(txn, folder), most)) if most > 0 else []
+    return sum(TURNS.delete(txn, key) for key in keys)
 
 
 def filed_under(view: View, cause: str) -> Iterator[tuple[str, bytes]]:

@@ -8,7 +8,7 @@ from zlib import crc32
 
 import lmdb
 
-from arknode.messages.codec import Record, encode, recall
+from arknode.messages.codec import Record, encode_row, recall
 from arknode.messages.errors import InvalidInput
 from arknode.storage.checksum import SOUND, TRAILER, Damaged, name_of, seal
 from arknode.storage.integrity import Integrity
@@ -21,6 +21,8 @@ TxnError = lmdb.Error
 MAX_KEY = 511
 _PAGE = 64
 _LONG, _MAX_LONG_ROWS = 4096, 1024
+_MAX_KNOWN = 4096
+_UNKNOWN: Any = object()
 
 
 class View:
@@ -130,7 +132,12 @@ class View:
         """The key under the cursor, once its checksum holds. A long value is read only once."""
         key: bytes = cursor.key()
         long_rows = self._integrity.long_rows
-        if key not in long_rows and len(self._plain(key, cursor.value())) > _LONG:
+        if key in long_rows:
+            return key
+        stored = cursor.value()
+        if crc32(stored, crc32(key)) != SOUND:
+            self._plain(key, stored)
+        if len(stored) > _LONG + TRAILER:
             if len(long_rows) > _MAX_LONG_ROWS:
                 long_rows.clear()
             long_rows.add(key)
@@ -150,13 +157,25 @@ class View:
 class Txn(View):
     """A write transaction that can be wound back to any earlier point within it."""
 
-    __slots__ = ("ruin", "undo")
+    __slots__ = ("_known", "ruin", "undo")
 
     def __init__(self, txn: Any, integrity: Integrity, sealed: bool) -> None:
         super().__init__(txn, integrity, sealed)
+        self._known: dict[bytes, bytes | None] = {}
+        """Rows that it has checked or written, and keys that it has found absent."""
         self.undo: list[tuple[bytes, bytes | None]] = []
         self.ruin: Exception | None = None
         """The error that spoilt this transaction, kept in case a handler swallows it."""
+
+    def get(self, key: bytes) -> bytes | None:
+        value: bytes | None = self._known.get(key, _UNKNOWN)
+        if value is _UNKNOWN:
+            value = View.get(self, key)
+            if value is None or len(value) <= _LONG:
+                self._known[key] = value
+            if len(self._known) > _MAX_KNOWN:
+                self._known.clear()
+        return value
 
     def put(self, key: bytes, value: bytes) -> None:
         if len(key) > MAX_KEY:  # LMDB's own complaint would fail every turn in the batch.
@@ -168,9 +187,17 @@ class Txn(View):
         except TxnError as error:
             self.ruin = self.ruin or error
             raise
-        self.undo.append((key, None if old is None else self._plain(key, old)))
+        known = self._known
+        if key in known:
+            self.undo.append((key, known.pop(key)))
+        else:
+            self.undo.append((key, None if old is None else self._plain(key, old)))
+        if len(value) <= _LONG and len(known) < _MAX_KNOWN:
+            known[key] = value
 
     def delete(self, key: bytes) -> bool:
+        if self._known.get(key, _UNKNOWN) is None:
+            return False
         if self._clear:
             self._clear(key)
         try:
@@ -182,12 +209,15 @@ class Txn(View):
             self._check_absent(key)
         else:
             self.undo.append((key, self._plain(key, old)))
+        if key in self._known or len(self._known) < _MAX_KNOWN:
+            self._known[key] = None
         return old is not None
 
     def rollback(self, mark: int) -> None:
         """Undo every write made since `undo` had that length."""
         while len(self.undo) > mark:
             key, old = self.undo.pop()
+            self._known.pop(key, None)
             if old is None:
                 self._txn.delete(key)
             else:
@@ -258,7 +288,7 @@ class Table(_Keyspace, Generic[V]):
         return row
 
     def put(self, txn: Txn, key: str, row: V) -> None:
-        txn.put(self.prefix + key.encode(), encode(row))
+        txn.put(self.prefix + key.encode(), encode_row(row))
 
     def items(
         self, view: View, within: str = "", start: str = "", reverse: bool = False

@@ -13,6 +13,7 @@ from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, decode, enco
 from arknode.messages.errors import ActorFailed, ArknodeError, NotFound, Refused
 from arknode.messages.runtime import Answer, DeadLetter, Lineage, Mail, Problem, Started
 from arknode.storage import runtime as tables
+from arknode.storage import traces
 from arknode.storage.meta import META
 from arknode.storage.txn import TxnError, ordinal
 
@@ -51,9 +52,9 @@ class Delivery:
         mailboxes = self._mailboxes
         mailboxes.release_due(self.batch.now)
         self._collect()
-        writes, undo = 0, self.batch.txn.undo
+        writes, undo, traced = 0, self.batch.txn.undo, self.batch.traces
         for _ in range(turns):
-            letter = mailboxes.take(urgent_only=writes >= MAX_WRITES)
+            letter = mailboxes.take(writes + len(traced) >= MAX_WRITES)
             if letter is None:
                 break
             self._handle(*letter)
@@ -61,7 +62,8 @@ class Delivery:
             self._collect()
 
     def close(self) -> None:
-        """Write the mail that is still waiting."""
+        """Write the traces, and the mail that is still waiting."""
+        traces.file(self.batch.txn, self.batch.traces)
         put = self.batch.txn.put
         for seq, mail in self._unwritten.items():
             put(b"%b%016x" % (_MAIL, seq), encode(mail))

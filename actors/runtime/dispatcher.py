@@ -23,7 +23,7 @@ from arknode.actors.runtime.mailboxes import Mailboxes
 from arknode.actors.runtime.outbox import Executor, Handler, Outbox, Report
 from arknode.actors.runtime.supervision import Root
 from arknode.actors.runtime.turn import Batch, actor_at, is_address
-from arknode.messages.codec import MAX_MESSAGE, RECORDS, Record, encode, is_ours
+from arknode.messages.codec import MAX_MESSAGE, RECORDS, Record, encode, forget_rows, is_ours
 from arknode.messages.errors import NotFound, NotRunning, Overloaded, StoreError
 from arknode.messages.runtime import Effect, Post
 from arknode.storage import runtime as tables
@@ -85,6 +85,7 @@ class Dispatcher:
 
     def start(self) -> None:
         """Take over the mailboxes, and let each singleton recover before any mail is handled."""
+        forget_rows()  # So that a restart within one process reads what a new process would.
         self.store.migrate()
         for actor in self.actors.values():
             actor._start_actor_loop()

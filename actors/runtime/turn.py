@@ -11,7 +11,7 @@ from collections.abc import Container, Iterator, Mapping
 from types import TracebackType
 from typing import Any, ClassVar, Protocol, TypeVar
 
-from arknode.messages.codec import MAX_MESSAGE, Record, encode, recall
+from arknode.messages.codec import MAX_MESSAGE, Record, encode, encode_row, recall
 from arknode.messages.errors import ActorFailed, NotFound, Refused
 from arknode.messages.runtime import Answer, Effect, Flight, Job, Mail, Problem, Timer, Trace
 from arknode.storage import runtime as tables
@@ -28,6 +28,7 @@ Letter = tuple[Mail, Record | None]
 MAX_ADDRESS = 256
 _STATE = tables.STATES.prefix
 _UNREAD: Any = object()
+_NAMELESS = frozenset({str, int, bool, bytes, float, tuple, type(None)})
 
 
 class ChildCrashed(ActorFailed):
@@ -92,6 +93,7 @@ class Batch:
         self.seq = META.get(txn, "seq")
         self.letters: list[Letter] = []
         self.jobs: list[Job] = []
+        self.traces: list[traces.Filed] = []
         self.crashes: list[tuple[str, Exception]] = []
         self.current: Turn | None = None
 
@@ -103,13 +105,14 @@ class Batch:
         """Mail from the runtime itself."""
         self.letters.append((Mail(self.next_seq(), to, encode(message), cause, sender), message))
 
-    def mark(self) -> tuple[int, int, int]:
-        return len(self.txn.undo), len(self.letters), len(self.jobs)
+    def mark(self) -> tuple[int, int, int, int]:
+        return len(self.txn.undo), len(self.letters), len(self.jobs), len(self.traces)
 
-    def rollback(self, mark: tuple[int, int, int]) -> None:
+    def rollback(self, mark: tuple[int, int, int, int]) -> None:
         self.txn.rollback(mark[0])
         del self.letters[mark[1] :]
         del self.jobs[mark[2] :]
+        del self.traces[mark[3] :]
 
     def run(
         self, actor: Behaviour, address: str, message: Record, cause: str, sender: str
@@ -149,7 +152,7 @@ class Batch:
         for cause, note in {turn.cause: "", **dict(turn.notes)}.items():
             if cause:
                 trace = Trace(turn.cause, *route, *change, effects, note)
-                traces.file(self.txn, cause, order, trace)
+                self.traces.append((str(cause), order, encode(trace)))
 
 
 def _headline(message: Record) -> str:
@@ -157,6 +160,8 @@ def _headline(message: Record) -> str:
     wrapped = []
     for name in getattr(message, "__match_args__", ()):
         value = getattr(message, name, None)
+        if type(value) in _NAMELESS:
+            continue
         if isinstance(value, Problem):
             wrapped.append(value.code[:40])
         elif isinstance(value, Record):
@@ -220,7 +225,7 @@ class Turn:
     def become(self, state: Record) -> None:
         if self._state is _UNREAD:
             _ = self.state
-        self.txn.put(_STATE + self.address.encode(), encode(state))
+        self.txn.put(_STATE + self.address.encode(), encode_row(state))
         self._state = state
 
     def retire(self, final: Record | None = None) -> None:

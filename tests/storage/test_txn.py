@@ -35,6 +35,7 @@ def apply(txn, changes, model):
         else:
             ROWS.put(txn, key, value)
             model[key] = value
+        assert ROWS.get(txn, key) == value
     return model
 
 
@@ -46,6 +47,7 @@ def test_table_behaves_as_a_sorted_dict_that_can_be_wound_back(store, kept, undo
         mark = len(txn.undo)
         apply(txn, undone, dict(model))
         txn.rollback(mark)
+        assert all(ROWS.get(txn, key) == model.get(key) for key, _ in (*kept, *undone))
         rows = sorted(row for row in model.items() if row[0].startswith(within))
         onward = [row for row in rows if row[0] >= within + start]
         back = [row for row in rows[::-1] if not start or row[0] < within + start]
