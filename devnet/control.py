@@ -55,6 +55,8 @@ def _route(devnet: Steerable, request: Request) -> dict[str, object] | None:
             script = onchain_script(_field(request, "address", "text", str), Network.REGTEST)
             outpoint = chain.fund(script, _field(request, "sats", "a whole number", int))
             return {"txid": outpoint.txid, "vout": outpoint.vout}
+        case "POST", "note":
+            return {"note": operator.note(_field(request, "sats", "a whole number", int))}
         case "POST", "mine":
             blocks = _field(request, "blocks", "a whole number", int)
             if not 1 <= blocks <= MAX_BLOCKS:

@@ -21,6 +21,7 @@ from arknode.api.exits import Exits
 from arknode.api.hosting import Hosting
 from arknode.api.invoices import Invoices
 from arknode.api.lightning import Lightning
+from arknode.api.notes import Notes
 from arknode.api.offboarding import Offboarding
 from arknode.api.onchain import Onchain
 from arknode.api.packages import Packages
@@ -50,6 +51,7 @@ class Node(
     Routing,
     Exits,
     Offboarding,
+    Notes,
     Onchain,
     Rotation,
     Restoring,

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote, unquote
 
+from . import note
 from .address import ArkAddress, is_ark_address, onchain_address, onchain_script
 from .amounts import AmountError, format_btc, parse_amount
 from .bolt11 import bare
@@ -93,6 +94,10 @@ def parse_destination(
     text = _unpadded(text)
     if not text:
         raise AddressError("the address is missing")
+    if text.rpartition("://")[2].startswith(note.PREFIX):
+        raise AddressError(
+            "that is a note, which cannot be paid: redeem it", "unsupported_destination"
+        )
     if uri := _URI.fullmatch(text):
         path, fields = uri[1].rstrip("/").strip(), _fields(uri[2] or "")
         chosen = _choose(path, fields, network, operator_keys, onchain)

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from arknode.actors.effects import notes
 from arknode.actors.effects.clock import NodeClock
 from arknode.actors.policy import Custody, Policy
 from arknode.actors.ports import Chain, Operator, Proof, Services
 from arknode.actors.scripts import Held, find_own, spend_of
 from arknode.messages.coins import KeyRef, Preimage
+from arknode.messages.notes import is_note
 from arknode.messages.operator import Terms
 from arknode.messages.packages import Seal
 from arknode.messages.signing import Basis, Evidence, Trade, outputs_of
@@ -156,6 +158,11 @@ class Environment:
         trade: Trade | None = None,
     ) -> Proof:
         text = (message if isinstance(message, IntentMessage) else IntentMessage(message)).encode()
+        if any(is_note(coin.lock) for coin in coins):  # Notes share an intent with no coin.
+            if trade and (evidence := self.evidence(trade)):
+                self.signer.attest(notes.statement_of(trade), (), evidence)
+            with self.store.read() as view:
+                return notes.proof_of(view, text, coins, outputs), text
         proof = build_proof(text, [spend_of(coin) for coin in coins], outputs)
         return self.signed(proof, coins, None, trade), text
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from arknode.actors.effects.batch_session import BatchSession
 from arknode.actors.effects.environment import Environment
+from arknode.actors.effects.notes import without_proof
 from arknode.actors.ports import ArkCode, OperatorRefused
 from arknode.actors.round.standing import ask_standing, ask_waiver
 from arknode.actors.rules.listing import as_listed, fee_input
@@ -15,6 +16,7 @@ from arknode.actors.rules.selection import REQUEST_REFUSALS
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import ArknodeError, Cause, Refused, SignerRefused, Unreachable
+from arknode.messages.notes import is_note
 from arknode.messages.operator import Terms
 from arknode.messages.round import (
     Ack,
@@ -99,7 +101,10 @@ class _Calls:
             line = self._line(effect)
         with line.intent:
             self._session(effect)
-            return self._register(effect)
+            heard = self._register(effect)
+        if isinstance(news := heard.news, Rejected) and any(is_note(c.lock) for c in effect.inputs):
+            return replace(heard, news=replace(news, problem=without_proof(news.problem)))
+        return heard
 
     def _register(self, effect: Register) -> Heard:
         try:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from arknode.messages.coins import Vtxo
 from arknode.messages.errors import Refused
+from arknode.messages.notes import is_note
 from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.vtxo import Amend
 from arknode.protocol.fees import FeeInput
@@ -45,11 +46,12 @@ def is_outdated(vtxo: Vtxo, row: IndexedVtxo, terms: Terms) -> bool:
 
 def fee_input(vtxo: Vtxo) -> FeeInput:
     """Until the indexer has given its dates, ours stand in."""
+    swept = vtxo.swept or vtxo.called_swept
     return FeeInput(
         vtxo.amount,
         vtxo.listed_expiry or vtxo.expires_at,
         vtxo.listed_birth or vtxo.created_at,
-        "recoverable" if vtxo.swept or vtxo.called_swept else "vtxo",
+        "recoverable" if swept else "note" if is_note(vtxo.lock) else "vtxo",
     )
 
 

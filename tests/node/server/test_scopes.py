@@ -20,7 +20,7 @@ LEAST = {
     """,
     "receive": """
         POST address receive addresses invoices invoices/*/cancel invoices/*/metadata sync
-        POST lightning/invoices invoices/*/renew-lightning
+        POST lightning/invoices invoices/*/renew-lightning redeem
     """,
     "spend": """
         POST pay pay/csv recipients invoices/*/refund send prepare board refresh leave offboard

@@ -1,0 +1,30 @@
+"""The command that redeems a note."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from arknode.cli import files, invocation, operations, secret, session
+from arknode.cli.options import MONEY, DryRun, Label, MaxFee
+
+app = typer.Typer()
+
+_MAX_NOTE_BYTES = 1024
+
+
+@app.command(rich_help_panel=MONEY)
+def redeem(
+    # Taken only to be refused, as the parser's own error would print it.
+    misplaced: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    label: Label = None,
+    max_fee: MaxFee = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Turn an operator's note (on stdin) into a coin."""
+    if misplaced:
+        raise invocation.usage("give the note on stdin: other users can read an argument")
+    note = secret.ask("Note") if secret.can_prompt() else files.read_stdin(_MAX_NOTE_BYTES)
+    with session.node(catch_up=True) as node:
+        operations.report(node.redeem(note, label=label or "", max_fee=max_fee, dry_run=dry_run))
