@@ -4,6 +4,7 @@ PYTHON ?= python3
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
 FUZZ_ARGS ?=
+SOAK_ARGS ?=
 
 VENV := .venv
 BIN := $(VENV)/bin
@@ -13,7 +14,7 @@ EDITABLE := --config-settings editable_mode=strict --editable
 SOURCES := node protocol messages storage actors adapters devnet sim
 SDK := tests/interop/sdk
 
-.PHONY: demo test lint interop fuzz bench clean compiled FORCE
+.PHONY: demo test lint interop fuzz soak bench clean compiled FORCE
 
 demo: $(VENV)/with-devnet $(VENV)/linked
 	$(BIN)/arknode demo
@@ -32,6 +33,9 @@ interop: compiled $(SDK)/node_modules/.installed
 
 fuzz: $(VENV)/with-dev $(VENV)/linked
 	$(BIN)/python -m tests.fuzz $(FUZZ_ARGS)
+
+soak: compiled
+	$(BIN)/python -m arknode.sim.soak $(SOAK_ARGS)
 
 bench: $(VENV)/with-bench $(VENV)/linked $(SDK)/node_modules/.installed
 	$(BIN)/python -m bench $(BENCH_ARGS)

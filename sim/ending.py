@@ -31,11 +31,15 @@ def heal(run: Run) -> None:
         user.node.process.crash_after(None)
         user.node.process.dispatcher.batch_size = user.node.process.batch_size
     world.keep_appointments(math.inf)
-    world.operator.faults.clear()
-    world.chain.auto_mine = True
-    _unpin(world.chain)
+    heal_servers(run)
     for user in run.users:
         wake(user)
+
+
+def heal_servers(run: Run) -> None:
+    run.world.operator.faults.clear()
+    run.world.chain.auto_mine = True
+    _unpin(run.world.chain)
 
 
 def _unpin(chain: Chain) -> None:
@@ -62,17 +66,21 @@ def settle(run: Run) -> None:
         drive(run)
         for user in run.users:
             _rescan(run, user)
-        if all(map(_is_at_rest, run.users)):
+        if all(map(is_at_rest, run.users)):
             return
         live_through(run, pause)
+    raise unsettled(run)
+
+
+def unsettled(run: Run) -> Violation:
     for user in run.users:
         for stuck in user.node.pending():
             message = f"{user.name}: {stuck.kind} {stuck.id} waits for {stuck.waiting_for!r}"
-            raise Violation("liveness", f"{message} ({stuck.problem})")
-    raise Violation("liveness", "funds are pending or the chain is unread, with no operation open")
+            return Violation("liveness", f"{message} ({stuck.problem})")
+    return Violation("liveness", "funds are pending or the chain is unread, with no operation open")
 
 
-def _is_at_rest(user: User) -> bool:
+def is_at_rest(user: User) -> bool:
     """An explorer's rate limit outlasts its fault, and hides the chain meanwhile."""
     health = user.node.health()
     is_blind = any(alert.code == "chain_unreachable" for alert in health.alerts)
@@ -117,11 +125,11 @@ def do_own_part(run: Run, user: User) -> None:
 def drive(run: Run) -> None:
     """Sync every wallet until that makes nothing new: what one finishes, another must hear of."""
     for _ in range(_MOST_PASSES):
-        before = _news(run)
+        before = news(run)
         for user in run.users:
             run.attempt(user.node.sync, timeout=600)
         run.world.settle()
-        if _news(run) == before:
+        if news(run) == before:
             return
         follow_chain(run)
     raise Violation("liveness", "the wallets never stop making transactions")
@@ -143,6 +151,6 @@ def look_at_chain(run: Run) -> None:
     run.world.settle()
 
 
-def _news(run: Run) -> tuple[int, ...]:
+def news(run: Run) -> tuple[int, ...]:
     records = run.world.operator.records
     return run.world.chain.height, len(records.vtxos), len(records.unfinished)

@@ -210,7 +210,13 @@ class Plays(dict[str, Play]):
 
 
 class Run:
-    def __init__(self, schedule: Schedule, directory: Path, plays: Sequence[Plays]) -> None:
+    def __init__(
+        self,
+        schedule: Schedule,
+        directory: Path,
+        plays: Sequence[Plays],
+        world: type[StormyWorld] = StormyWorld,
+    ) -> None:
         self.plays = plays
         self.rng = rng = random.Random(f"run {schedule.seed}")
         settings = Settings(
@@ -224,7 +230,7 @@ class Run:
         if schedule.like:
             settings = replace(Profile.of(schedule.like).settings, gather_seconds=1)
             auto_mine = False
-        self.world = StormyWorld(directory, schedule.seed, settings, auto_mine, like=schedule.like)
+        self.world = world(directory, schedule.seed, settings, auto_mine, like=schedule.like)
         self.profile = self.world.devnet.profile
         """What the network goes back to when a fault passes."""
         self.tally, self.digest = Tally(), hashlib.sha256()

@@ -51,7 +51,7 @@ class Weather:
     watch: Callable[[Request], None] = field(default=lambda request: None)
 
     def attach(self, process: Process) -> None:
-        process.intercept = self._intercept
+        process.intercept = self.intercept
         commit = process.store._commit
 
         def commit_or_fail(txn: Any) -> None:
@@ -66,7 +66,7 @@ class Weather:
     def clear(self) -> None:
         self.noise, self.flakiness, self.failing_commits, self.disk_full = 0.0, 0.0, 0, False
 
-    def _intercept(self, subject: Request | Delivery) -> Fault | Reply | None:
+    def intercept(self, subject: Request | Delivery) -> Fault | Reply | None:
         is_request = isinstance(subject, Request)
         if isinstance(subject, Request):
             self.watch(subject)  # Even a request that is lost has left the node.

@@ -1,0 +1,1 @@
+"""Real processes, threads, sockets and syncs, under the simulator's plays and its judge."""
