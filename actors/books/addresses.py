@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.runtime.turn import Turn
@@ -11,6 +10,7 @@ from arknode.actors.scripts import address_of, current_lock, find_own
 from arknode.messages.actions import Payment
 from arknode.messages.coins import Lock, OwnScript, Purpose
 from arknode.messages.errors import Refused
+from arknode.messages.frozen import replace
 from arknode.messages.receiver import RECEIVER, Resubscribe
 from arknode.messages.restore import RESTORER, Restoration
 from arknode.messages.runtime import Problem

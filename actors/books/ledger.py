@@ -9,7 +9,6 @@ import contextlib
 import hashlib
 import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import islice
 
 from arknode.actors.books import utxos
@@ -27,6 +26,7 @@ from arknode.messages.actions import (
 )
 from arknode.messages.codec import encode
 from arknode.messages.errors import SIGNER_WAITS, Cause, KeyConflict, NotFound, Refused
+from arknode.messages.frozen import replace
 from arknode.messages.receipts import Judge, ReceiptChanged
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import MANAGER, RECEIPTS, Relay, Relayed, Release, VtxoEvent

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import abc
-from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from arknode.actors.flow import PolicyActor
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
+from arknode.messages.frozen import replace
 from arknode.messages.progress import Progress, Ticket
 from arknode.messages.runtime import Problem
 from arknode.storage.runtime import STATES

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 from arknode.actors.books import ledger
@@ -13,6 +12,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import Held, find_own, input_of, spend_of
 from arknode.messages.actions import Action, Stage
 from arknode.messages.errors import Cause, NotFound, Refused
+from arknode.messages.frozen import replace
 from arknode.messages.round import Output
 from arknode.messages.transfer import (
     Accepted,

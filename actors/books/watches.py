@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.chain import Sighting
+from arknode.messages.frozen import replace
 from arknode.messages.scanner import SCANNER, Eventuality, Fate, Finding, LookNow, TxNews
 from arknode.storage.actions import SEQUENCES, next_number
 from arknode.storage.scanner import SETTLED

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.books import addresses, ledger
 from arknode.actors.flow import Rank
 from arknode.actors.invoices.machine import MACHINE, Announce, check_refund
@@ -13,6 +11,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Event, OperationEnded, Status
 from arknode.messages.codec import Record
 from arknode.messages.errors import KeyConflict, NotFound
+from arknode.messages.frozen import replace
 from arknode.messages.invoices import INVOICE, Invoice, Refund, RefundInvoice
 from arknode.messages.pay import PAYER, Pay, Planned
 from arknode.storage.actions import KEYS

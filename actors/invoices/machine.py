@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from arknode.actors.machine import Machine, Step
 from arknode.actors.rules.invoicing import status_of, tally
 from arknode.messages.actions import Finality, OperationEnded, Status
 from arknode.messages.errors import Refused
+from arknode.messages.frozen import replace
 from arknode.messages.invoices import (
     INVOICE,
     CancelInvoice,

@@ -7,8 +7,6 @@ our answer to that, and the checkpoint leaves only once both are on disk.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.machine import Machine, Step
 from arknode.actors.oor import commands as do
 from arknode.actors.oor import steps
@@ -21,6 +19,7 @@ from arknode.messages.actions import Abandon, Resume, Stage
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.disputes import DisputeCause
 from arknode.messages.errors import Cause
+from arknode.messages.frozen import replace
 from arknode.messages.mirror import MIRROR_BEHIND
 from arknode.messages.operator import Terms
 from arknode.messages.receiver import RECEIVER, Hints

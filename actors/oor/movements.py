@@ -7,13 +7,12 @@ But what it paid to a fresh address is a receipt of its own, so that it can be b
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import address_of, find_own
 from arknode.messages.actions import RESTORED, Action, Event, Finality, Kind, Stage, Status
+from arknode.messages.frozen import replace
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receipts import Judge
 from arknode.messages.vtxo import RECEIPTS

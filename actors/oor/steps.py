@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.machine import Step
 from arknode.actors.oor import commands as do
 from arknode.actors.oor.commands import Command, Facts
 from arknode.messages.disputes import Dispute, DisputeCause
+from arknode.messages.frozen import replace
 from arknode.messages.runtime import Problem
 from arknode.messages.transfer import (
     Completed,

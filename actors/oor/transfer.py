@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import assert_never
 
 from arknode.actors.books import holdings, ledger
@@ -19,6 +18,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.coins import UnilateralExit
 from arknode.messages.errors import KeyConflict
+from arknode.messages.frozen import replace
 from arknode.messages.recovery import RECOVERY, MarkSpent
 from arknode.messages.runtime import Effect, Problem
 from arknode.messages.transfer import (

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from arknode.actors.books import holdings, ledger, transfers
 from arknode.actors.books.exits import force_exit
@@ -17,6 +16,7 @@ from arknode.messages.actions import Action, Kind, OperationEnded, Payment, Stag
 from arknode.messages.coins import AUTO, Coin, ExitTrigger, Provenance
 from arknode.messages.disputes import NO_DISPUTE, Dispute, DisputeCause
 from arknode.messages.errors import Cause, Refused
+from arknode.messages.frozen import replace
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import Verdict
 from arknode.messages.round import Output

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from arknode.actors.books import addresses, ledger
 from arknode.actors.books.ancestry import place_commitment
@@ -16,6 +15,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Finality, Resume, Status
 from arknode.messages.codec import Record
 from arknode.messages.coins import Purpose
+from arknode.messages.frozen import replace
 from arknode.messages.receipts import SETTLER, Arrived, Backfill, Carrier, Judge, Settle
 from arknode.messages.runtime import Problem, Started
 from arknode.messages.scanner import Fate, TxNews

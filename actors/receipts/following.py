@@ -8,7 +8,6 @@ change of finality is passed back along the links.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import takewhile
 
 from arknode.actors.books import ledger
@@ -17,6 +16,7 @@ from arknode.actors.receipts.judging import judge
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Finality, Status
 from arknode.messages.coins import Spent
+from arknode.messages.frozen import replace
 from arknode.messages.receipts import Carrier
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS

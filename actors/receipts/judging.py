@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.policy import Policy
 from arknode.messages.actions import Finality
 from arknode.messages.coins import Coin, Failed, Forfeited, Spent, UnilateralExit, Utxo
+from arknode.messages.frozen import replace
 from arknode.messages.receipts import Carrier
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import COMMITMENTS, SPENT_BEFORE_RESTORE

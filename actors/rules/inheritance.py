@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.messages.actions import ChangeOutlook
 from arknode.messages.coins import Vtxo
+from arknode.messages.frozen import replace
 from arknode.protocol.ancestry import MAX_ANCESTORS
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ANCESTORS, DAY, is_within

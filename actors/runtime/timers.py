@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.runtime.absent import is_absent
 from arknode.actors.runtime.turn import Batch
 from arknode.messages.codec import encode
+from arknode.messages.frozen import replace
 from arknode.messages.runtime import Mail, Timer
 from arknode.storage import runtime as tables
 from arknode.storage.txn import Txn

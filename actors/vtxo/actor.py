@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.books.exits import may_afford_now
 from arknode.actors.books.holders import is_unsigned, spent_for
 from arknode.actors.flow import PolicyActor, Rank
@@ -17,6 +15,7 @@ from arknode.messages.codec import Record
 from arknode.messages.coins import AUTO, Coin, Expired, Live, Terminal, Vtxo
 from arknode.messages.errors import NotFound
 from arknode.messages.fraud import FRAUD, Guard
+from arknode.messages.frozen import replace
 from arknode.messages.vtxo import (
     MANAGER,
     WAKE,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 
 from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import Urgency, urgency
@@ -40,6 +40,7 @@ from arknode.messages.coins import (
     UnilateralExit,
 )
 from arknode.messages.errors import FundsLocked, Refused
+from arknode.messages.frozen import replace
 from arknode.messages.vtxo import (
     Amend,
     Engage,

@@ -6,12 +6,12 @@ No flow keeps a deadline of its own. Whoever holds the coin, these times are wha
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from arknode.actors.policy import BLOCK, Custody, Policy
 from arknode.actors.rules.expiry import Deadlines, Urgency, can_exit_in_time, deadlines, urgency
 from arknode.actors.runtime.retry import backoff
 from arknode.messages.coins import Coin, Expired, Forfeiting, Hold, Live, PendingForfeit, Vtxo
+from arknode.messages.frozen import replace
 from arknode.messages.vtxo import Redate, Release
 
 GRACE = BLOCK

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.books import addresses, ledger
 from arknode.actors.books.passes import PassActor
 from arknode.actors.flow import Rank
@@ -23,6 +21,7 @@ from arknode.actors.wallet import (
 from arknode.messages.actions import Action, Kind, OperationEnded, Resume
 from arknode.messages.codec import Record
 from arknode.messages.errors import InvalidInput, NotFound
+from arknode.messages.frozen import replace
 from arknode.messages.onchain import SpendOnchain
 from arknode.messages.operator import Terms
 from arknode.messages.progress import Progress

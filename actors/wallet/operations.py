@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.rules import custody
@@ -12,6 +10,7 @@ from arknode.actors.wallet import funding, merging, mirroring, recovering, settl
 from arknode.messages.actions import Abandon, Action, Stage, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.errors import InvalidInput, Refused
+from arknode.messages.frozen import replace
 from arknode.messages.wallet import (
     WALLET,
     Begin,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -19,6 +18,7 @@ from arknode.actors.wallet.postponing import postpone, waits_of
 from arknode.messages.actions import Action, Stage
 from arknode.messages.coins import Purpose, Vtxo
 from arknode.messages.errors import Cause, FundsLocked, InsufficientFunds, InvalidInput, Refused
+from arknode.messages.frozen import replace
 from arknode.messages.round import Output
 from arknode.messages.transfer import Prepared, Session, Submitting
 from arknode.messages.wallet import WALLET, QueueStalled, Route, Send
