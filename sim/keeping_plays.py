@@ -8,6 +8,7 @@ from typing import Any
 
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import ArknodeError
+from arknode.messages.restore import RESTORER, Restore
 from arknode.node import Node
 from arknode.protocol.outpoint import Outpoint
 from arknode.sim.plays import Plays, wake
@@ -81,13 +82,14 @@ def replace_disk(run: Run, user: User, ruin: Callable[[], bool] = lambda: True) 
         name, options = f"{user.name}-new", {"mirror": mirror.path, "mirror_wait": mirror.waits}
     elif not (user.backup or run.world.operator.running):
         return None  # The words make no wallet without an operator.
+    delegates = lost.restore_delegates()  # The user has written them beside the words.
     if not ruin():
         return None
     lost.process.kill()
     try:
         if mirror:
             Node.restore_mirror(mirror.path, run.world.directory / name)
-        found = run.wallet(name, user.cold, mnemonic=words, **options)
+        found = run.wallet(name, user.cold, mnemonic=words, delegates=delegates, **options)
     except ArknodeError:
         wake(user)
         raise
@@ -97,5 +99,7 @@ def replace_disk(run: Run, user: User, ruin: Callable[[], bool] = lambda: True) 
     if not user.keeps_keys:  # What the lost disk alone knew is not owed by its successor.
         user.watches.clear()
     lost.close(wait=False)
+    if unknown := sorted({*delegates} - {*found.restore_delegates()}):  # The backup is older.
+        found.process.ask(RESTORER, Restore(delegates=tuple(map(bytes.fromhex, unknown))))
     run.adopt(user)
     return found.import_vtxos(user.package) if user.package else found

@@ -120,13 +120,14 @@ class World:
         mirror_wait: bool = False,
         watch: str | None = None,
         signer: Signer | None = None,
+        delegates: Iterable[str] = (),
     ) -> SimNode:
         """Open the wallet of that name as `Node.open` would. It is made first if it is new."""
         directory, more = self.directory / name, extensions or Extensions()
         if not directory.exists():
             outside, _ = plug_in(self, client=name)
             secrets = mnemonic, bip39_passphrase, passphrase
-            setup.create(directory, _NOWHERE, outside, *secrets, watch=watch)
+            setup.create(directory, _NOWHERE, outside, *secrets, watch=watch, delegates=delegates)
         policy = policy or Policy()
         policy = policy if automatic is None else replace(policy, automatic=automatic)
         extensions = Extensions(

@@ -72,14 +72,14 @@ def sdk_installed():
 
 @pytest.fixture
 def sdk_wallet(sdk_installed, tmp_path):
-    """`sdk_wallet(network, mnemonic=None)` opens a wallet of the official SDK."""
+    """`sdk_wallet(network, mnemonic=None, **options)` opens a wallet of the official SDK."""
     numbers = count(1)
     with ExitStack() as cleanup:
 
-        def open_wallet(network, mnemonic=None):
+        def open_wallet(network, mnemonic=None, **options):
             wallet = SdkWallet(f"sdk-{next(numbers)}", tmp_path, mnemonic)
             cleanup.callback(wallet.kill)
-            wallet.connect(network)
+            wallet.connect(network, **options)
             return wallet
 
         yield open_wallet

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from arknode import InvalidInput, Node
+from arknode import InvalidInput, Node, Refused, Unreachable
+from arknode.sim.transport import Fault
 from tests.actors.exit.scenes import FEE_COIN, finish, strand
 from tests.actors.three_leaves.scenes import DELEGATE, OTHER, delegates_of, name_delegate
 from tests.books import SPREAD, assert_at_rest, assert_audited, crash_at_every_commit, retried
@@ -90,6 +91,24 @@ def test_what_is_no_delegate_is_refused_and_not_quoted(alice, given):
         alice.restore(delegates=given)
     assert KEY not in refusal.value.message
     assert alice.restore_delegates() == []
+
+
+def test_a_url_is_asked_for_its_key(world, alice):
+    delegate = world.delegate()
+    name_delegate(alice, delegate.key[1:])
+    alice.grant(50_000)
+    node = world.wallet("again", mnemonic=words_of(alice))
+    node.process.intercept = lambda x: Fault.LOSE if "/v1/delegat" in x.path else None
+    with pytest.raises(Unreachable, match="its key in hex"):
+        node.restore(delegates=[delegate.url])
+    node.process.intercept = None
+    with pytest.raises(Refused, match="not a delegate"):
+        node.restore(delegates=[f"{world.devnet.url}/nothing"])
+    node.restore(delegates=[delegate.url])
+    assert (node.balance().spendable, node.restore_delegates()) == (
+        50_000,
+        [delegate.key[1:].hex()],
+    )
 
 
 def test_a_watch_only_wallet_is_told_the_key_too(world, owner):

@@ -9,6 +9,7 @@ import {
   MnemonicIdentity,
   Ramps,
   RestArkProvider,
+  RestDelegateProvider,
   RestIndexerProvider,
   Wallet,
 } from "@arkade-os/sdk";
@@ -34,7 +35,7 @@ const optionalAmount = (sats) => (sats == null ? undefined : BigInt(sats));
 
 const commands = {
   // Every provider is given, since a missing one falls back to a public host.
-  async create({ mnemonic, operatorUrl, esploraUrl }) {
+  async create({ mnemonic, operatorUrl, esploraUrl, delegateUrl, walletMode }) {
     operator = new Operator(operatorUrl);
     wallet = await Wallet.create({
       identity: MnemonicIdentity.fromMnemonic(mnemonic, { isMainnet: false }),
@@ -45,6 +46,8 @@ const commands = {
         walletRepository: new InMemoryWalletRepository(),
         contractRepository: new InMemoryContractRepository(),
       },
+      delegateProvider: delegateUrl ? new RestDelegateProvider(delegateUrl) : undefined,
+      walletMode,
       settlementConfig: false,
     });
   },
@@ -79,6 +82,14 @@ const commands = {
   },
   offboard: async ({ address, sats }) =>
     new Ramps(wallet).offboard(address, await fees(), optionalAmount(sats)),
+  async delegate({ seconds }) {
+    const at = seconds == null ? undefined : new Date(Date.now() + 1000 * seconds);
+    const manager = await wallet.getDelegateManager();
+    const [vtxos, address] = await Promise.all([wallet.getVtxos(), wallet.getAddress()]);
+    const { delegated, failed } = await manager.delegate(vtxos, address, at);
+    if (failed.length) throw failed[0].error;
+    return delegated.length;
+  },
   finalizePending: () => wallet.finalizePendingTxs(),
 };
 

@@ -34,9 +34,10 @@ class SdkWallet:
         self.mnemonic = mnemonic or bip39.mnemonic_from_bytes(os.urandom(16))
         self._process = Process(name, ["node", *program], folder, piped=True)
 
-    def connect(self, network):
+    def connect(self, network, **options):
+        """The options are `delegateUrl` and `walletMode`."""
         urls = {"operatorUrl": network.operator_url, "esploraUrl": network.esplora_url}
-        self._call("create", mnemonic=self.mnemonic, **urls)
+        self._call("create", mnemonic=self.mnemonic, **urls, **options)
 
     def address(self):
         return self._call("address")
@@ -76,6 +77,10 @@ class SdkWallet:
     def offboard(self, address, sats=None):
         """Leave with `sats`, or with everything. Fees come out of the amount."""
         return self._call("offboard", address=address, sats=sats)
+
+    def delegate(self, seconds=None):
+        """Ask to have all VTXOs renewed that soon, or when the SDK likes. Returns their count."""
+        return self._call("delegate", seconds=seconds)
 
     def finalize_pending(self):
         """Finish payments that were submitted but not finalized, and return their txids."""
