@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from arknode.actors.runtime.turn import Turn
     from arknode.messages.actions import Action
     from arknode.messages.chain import Header
-    from arknode.messages.runtime import Effect, Job
+    from arknode.messages.receiver import Incoming, Verdict
+    from arknode.messages.runtime import Effect, Job, Problem
     from arknode.messages.signing import Trade
     from arknode.messages.vtxo import VtxoEvent
     from arknode.protocol.outpoint import Outpoint
@@ -80,12 +81,19 @@ class Flow:
     """The same, asked of one transaction, for a flow that can need very many."""
     will_book: Callable[[View, str], bool] = lambda view, txid: False
     """It has yet to book that transaction, so nobody else may take it for a stranger's."""
+    withholds: Callable[[Turn, Incoming, Verdict], Problem | None] = lambda turn, claim, found: None
+    """Why the receiver must not book the indexer's claim yet. It asks again, and only sends mail.
+
+    Any cause but `busy` counts against the claim, so that a coin called spent ends up disputed.
+    """
     returning: Callable[[View, Action], int] = lambda view, action: 0
     """Sats that a pending operation will soon make spendable, so that a payment waits for them."""
     stake: Callable[[View, Job], Stake | None] = lambda view, job: None
     """What an effect of its own gives away, so that it can be made to wait for the mirror."""
     is_quiet: Callable[[View], bool] = lambda view: True
     """False while `sync` should wait for it."""
+    closer: Callable[[View], str] = lambda view: ""
+    """An actor with work that must not wait for the next start. `close` tells it `Closing`."""
     checks: tuple[Callable[[View], Iterable[Finding]], ...] = ()
     """For the audit."""
     fee_reserve: Callable[[View, Policy], int] = lambda view, policy: 0

@@ -19,6 +19,7 @@ from arknode.messages.errors import NotFound
 from arknode.messages.recovery import RecoveryVtxo
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import MAX_MONEY
+from arknode.storage.absence import CONTRACT_DATES, DEEP_DATES, LEAST_MARGIN, date_key, margin
 from arknode.storage.balance import BY_CATEGORY, Category, credit
 from arknode.storage.txn import Index, Table, Txn, View, ordinal
 
@@ -166,6 +167,7 @@ def reindex(txn: Txn, old: Coin | None, new: Coin | None) -> None:
         OUTSIDE_BALANCE.put(txn, new.vtxo.outpoint)
         if new.vtxo.counts_blocks and not isinstance(new.state, Terminal):
             BY_HEIGHT.put(txn, new.vtxo.outpoint)
+    _redate(txn, _date_row(old), _date_row(new))
     was, now = old and category_of(old), new and category_of(new)
     if new and now and not was:
         BY_KEY.put(txn, _key_of(new))
@@ -193,6 +195,26 @@ def reindex(txn: Txn, old: Coin | None, new: Coin | None) -> None:
                 UNCONFIRMED.delete(txn, vtxo.outpoint)
             if vtxo.counts_blocks:
                 BY_HEIGHT.delete(txn, vtxo.outpoint)
+
+
+def _date_row(coin: Coin | None) -> tuple[Index, str, str] | None:
+    """Most coins have none, as their place by expiry says when they need the node."""
+    if coin is None or isinstance(coin.state, Terminal) or coin.vtxo.swept:
+        return None
+    vtxo, needed = coin.vtxo, margin(coin.vtxo.depth)
+    if vtxo.lock.in_balance and needed == LEAST_MARGIN:
+        return None
+    dates = DEEP_DATES if vtxo.lock.in_balance else CONTRACT_DATES
+    return dates, date_key(vtxo.expires_at - needed, vtxo.outpoint), str(vtxo.expires_at)
+
+
+def _redate(
+    txn: Txn, old: tuple[Index, str, str] | None, new: tuple[Index, str, str] | None
+) -> None:
+    if old and old != new:
+        old[0].delete(txn, old[1])
+    if new and old != new:
+        new[0].put(txn, *new[1:])
 
 
 def utxo_bucket(utxo: Utxo) -> str:

@@ -27,6 +27,7 @@ from arknode.storage.wallet import SIGNERS, TERMS, TIP
 WALKED_LEVELS = 4
 """Most payments end in known ancestors within this many. Beyond it, the chain is listed whole."""
 PREFETCHED_LEVELS = 12
+MAX_CONNECTOR_DEPTH = 16
 MAX_COMMITMENTS = MAX_ANCESTORS // 2
 """Each brings at least a tree transaction and a checkpoint."""
 
@@ -71,6 +72,10 @@ class Tracer:
                 self._at_hand |= got
                 wanted = self._unknown(_parents(got.values()), asked)
 
+    def offer(self, psbts: Iterable[Psbt]) -> None:
+        """Transactions from elsewhere, to go before the indexer's. They are verified alike."""
+        self._at_hand |= {psbt.txid: psbt for psbt in psbts}
+
     def trace(self, vtxo: IndexedVtxo) -> Provenance:
         """What must be stored for this coin, beyond the store and this tracer's earlier results."""
         try:
@@ -94,6 +99,30 @@ class Tracer:
             return [], ""
         proof = self._env.prove(IntentKind.GET_DATA, [Input(vtxo.outpoint, vtxo.amount, own.lock)])
         return self._env.operator.ancestors(vtxo.outpoint, proof, MAX_ANCESTORS)
+
+    def shown(self, vtxo: IndexedVtxo, txid: str) -> Psbt:
+        """Unverified: a transaction by which the indexer explains the spend of this coin."""
+        if txid in self._at_hand:
+            return self._at_hand[txid]
+        try:
+            found = self._env.operator.virtual_txs([txid])
+        except IndexerPrivate:
+            found = self._env.operator.virtual_txs([txid], self.unlock(vtxo)[1])
+        if txid not in found:
+            raise VerificationError(f"the indexer does not show {txid}", "unproven_spend")
+        return found[txid]
+
+    def check_connector(self, vtxo: IndexedVtxo, txid: str) -> None:
+        """A forfeit for a batch that never confirmed is void, and so is any intent proof."""
+        for _ in range(MAX_CONNECTOR_DEPTH):
+            if txid == vtxo.settled_by:
+                return
+            inputs = self.shown(vtxo, txid).tx.inputs
+            if len(inputs) != 1:
+                break
+            txid = inputs[0].outpoint.txid
+        message = f"{vtxo.spent_by} is not of batch {vtxo.settled_by}"
+        raise VerificationError(message, "unproven_spend")
 
     def commitment(self, txid: str) -> Commitment:
         """From the chain, never from the operator."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from arknode.actors.books import ledger
+from arknode.actors.flow import Flows
 from arknode.actors.oor import claims, movements, verdicts
 from arknode.actors.policy import Policy
 from arknode.actors.rules import listing
@@ -137,12 +138,9 @@ def conclude(turn: Turn, judged: Iterable[Verdict], policy: Policy) -> None:
         if claims.is_running(turn.txn, verdict.judged.outpoint):  # Its end decides.
             _put(turn.txn, replace(incoming, due=None))
             continue
-        problem = verdict.problem
-        try:
-            with turn.atomic():
-                verdicts.apply(turn, _whole(turn.txn, verdict, proven), incoming.past, policy)
-        except (ProtocolError, Refused) as error:
-            problem = Problem.of(error)
+        objections = (flow.withholds(turn, incoming, verdict) for flow in Flows.of(turn))
+        problem = next(filter(None, objections), None)
+        problem = problem or _apply(turn, verdict, proven, incoming.past, policy)
         turn.cause = ""
         if incoming.vtxo != verdict.judged:
             continue  # The indexer has said more meanwhile.
@@ -153,6 +151,17 @@ def conclude(turn: Turn, judged: Iterable[Verdict], policy: Policy) -> None:
     movements.announce(turn, mark)
     if SCAN.has(turn.txn, ""):
         turn.tell(RESTORER, Review())
+
+
+def _apply(
+    turn: Turn, verdict: Verdict, proven: Provenance, past: bool, policy: Policy
+) -> Problem | None:
+    try:
+        with turn.atomic():
+            verdicts.apply(turn, _whole(turn.txn, verdict, proven), past, policy)
+    except (ProtocolError, Refused) as error:
+        return Problem.of(error)
+    return verdict.problem
 
 
 def _whole(view: View, verdict: Verdict, proven: Provenance) -> Verdict:

@@ -9,7 +9,6 @@ from arknode.actors.effects.environment import Environment
 from arknode.actors.effects.provenance import Tracer
 from arknode.actors.effects.spending import find_pending
 from arknode.actors.policy import Custody
-from arknode.actors.ports import IndexerPrivate
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.scripts import find_own, input_of, spend_of
 from arknode.messages.errors import Cause, Refused
@@ -26,8 +25,6 @@ from arknode.storage.balance import expiry_time
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
-
-MAX_CONNECTOR_DEPTH = 16
 
 
 def explain_spend(
@@ -52,7 +49,7 @@ def explain_spend(
             return vtxo.settled_by  # It needed no forfeit, and we can enforce nothing on it.
     if not vtxo.spent_by:
         raise VerificationError("it names no transaction", "unproven_spend")
-    psbt = _fetch(env, tracer, vtxo, vtxo.spent_by)
+    psbt = tracer.shown(vtxo, vtxo.spent_by)
     outpoints = [txin.outpoint for txin in psbt.tx.inputs]
     if vtxo.outpoint not in outpoints:
         raise VerificationError(f"{vtxo.spent_by} does not spend it", "unproven_spend")
@@ -63,30 +60,8 @@ def explain_spend(
         return vtxo.ark_txid or vtxo.spent_by
     if len(outpoints) != 2 or not vtxo.settled_by:
         raise VerificationError(f"{vtxo.spent_by} belongs to no batch", "unproven_spend")
-    _check_connector(env, tracer, vtxo, outpoints[1 - index].txid)
+    tracer.check_connector(vtxo, outpoints[1 - index].txid)
     return vtxo.settled_by
-
-
-def _check_connector(env: Environment, tracer: Tracer, vtxo: IndexedVtxo, txid: str) -> None:
-    """A forfeit for a batch that never confirmed is void, and so is any intent proof."""
-    for _ in range(MAX_CONNECTOR_DEPTH):
-        if txid == vtxo.settled_by:
-            return
-        inputs = _fetch(env, tracer, vtxo, txid).tx.inputs
-        if len(inputs) != 1:
-            break
-        txid = inputs[0].outpoint.txid
-    raise VerificationError(f"{vtxo.spent_by} is not of batch {vtxo.settled_by}", "unproven_spend")
-
-
-def _fetch(env: Environment, tracer: Tracer, vtxo: IndexedVtxo, txid: str) -> Psbt:
-    try:
-        found = env.operator.virtual_txs([txid])
-    except IndexerPrivate:
-        found = env.operator.virtual_txs([txid], tracer.unlock(vtxo)[1])
-    if txid not in found:
-        raise VerificationError(f"the indexer does not show {txid}", "unproven_spend")
-    return found[txid]
 
 
 def _plan_of(env: Environment, pending: Cosigned, spent: Outpoint) -> Plan:

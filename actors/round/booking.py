@@ -6,13 +6,12 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
-from arknode.actors.books import holdings, ledger, utxos, watches
+from arknode.actors.books import batches, holdings, ledger, utxos, watches
 from arknode.actors.books.ancestry import drop_commitment
-from arknode.actors.books.holdings import receipt_id
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Action, Kind, Stage, Status
-from arknode.messages.coins import Forfeiting, PendingForfeit, UnilateralExit
-from arknode.messages.errors import Cause, Refused
+from arknode.messages.actions import Action, Kind, Status
+from arknode.messages.coins import Forfeiting, PendingForfeit
+from arknode.messages.errors import Cause
 from arknode.messages.round import Attempt, Package, SendForfeits
 from arknode.messages.round_state import Rejection, Round
 from arknode.messages.runtime import Problem
@@ -20,22 +19,17 @@ from arknode.messages.scanner import Eventuality, Fate, TxNews
 from arknode.messages.vtxo import (
     MANAGER,
     RECEIPTS,
-    Fatal,
-    ForfeitConfirmed,
     ForfeitRequest,
     ForfeitUndone,
     Relay,
     Relayed,
-    Release,
     ReserveForfeit,
-    Withdraw,
 )
 from arknode.messages.wallet import WALLET, Returned
 from arknode.protocol.branch import is_relayable
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 from arknode.storage import coins
-from arknode.storage.actions import OPEN
 from arknode.storage.ancestry import COMMITMENTS, exit_path
 from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.txn import View
@@ -127,21 +121,10 @@ def _give_up(turn: Turn, package: Package, txid: str) -> int:
     vtxos = [coin for coin in package.forfeits if coins.VTXOS.has(turn.txn, coin.outpoint)]
     held = (coins.UTXOS.get(turn.txn, coin.outpoint) for coin in package.deposits)
     deposits = [utxo for utxo in held if utxo and utxo.holder in ("", package.action)]
-    outpoints = [coin.outpoint for coin in vtxos]
-    for outpoint in outpoints:
-        _take_back(turn, outpoint, package.action)
-    ledger.relay(turn, outpoints, ForfeitConfirmed(txid, waived=True))
+    batches.give_up(turn, [coin.outpoint for coin in vtxos], package.action, txid)
     for deposit in deposits:
         utxos.spend(turn.txn, deposit.outpoint)
     return sum(coin.amount for coin in vtxos) + sum(utxo.amount for utxo in deposits)
-
-
-def _take_back(turn: Turn, outpoint: Outpoint, action: str) -> None:
-    """A coin that was freed at its expiry. If a reorg returns it, it must return to this round."""
-    coin = coins.VTXOS.need(turn.txn, outpoint)
-    if coin.holder != action and not isinstance(coin.state, UnilateralExit):
-        ledger.relay(turn, [outpoint], Release(coin.holder))
-        ledger.relay(turn, [outpoint], ReserveForfeit(action))
 
 
 def _as_paid(action: Action, package: Package) -> Action:
@@ -174,15 +157,11 @@ def undo(turn: Turn, round: Round, attempt: Attempt, news: TxNews) -> bool:
     txn, for_good = turn.txn, news.fate is Fate.DEAD
     pairs = zip(attempt.outpoints, attempt.outputs, strict=True)
     ours = {at: output for at, output in pairs if coins.is_known(txn, at)}
-    kept = [at for at, output in ours.items() if not output.payment]
+    kept = {at: output.amount for at, output in ours.items() if not output.payment}
     if len(kept) < len(ours) and not for_good:
         return False  # A payment to ourselves has a receipt, which `receipts` reopens.
-    try:
-        used = ledger.relay(turn, kept, Withdraw(), whole=not for_good).errors
-    except Refused:
+    if not batches.withdraw(turn, kept, news):
         return False
-    if used:
-        _write_off(turn, attempt.txid, sum(ours[at].amount for at in used))
     ledger.relay(turn, (coin.outpoint for coin in round.forfeits), ForfeitUndone(attempt.txid))
     for package in round.packages:
         for deposit in package.deposits:
@@ -190,19 +169,3 @@ def undo(turn: Turn, round: Round, attempt: Attempt, news: TxNews) -> bool:
         action = ledger.get(txn, package.action)
         ledger.reopen(turn, action, f"commitment {attempt.txid} to confirm again after a reorg")
     return True
-
-
-def _write_off(turn: Turn, txid: str, used: int) -> None:
-    """What was made of its outputs is void, and the round's inputs come back in its place."""
-    heirs = {
-        coin.vtxo.outpoint: coin.vtxo.amount
-        for coin in coins.VTXOS.values(turn.txn)
-        if txid in coin.vtxo.commitments and not OPEN.has(turn.txn, receipt_id(coin.vtxo.outpoint))
-    }
-    note = f"commitment {txid} can never confirm, so payments made from its coins are void"
-    ledger.relay(turn, heirs, Fatal(note))
-    void = tuple(at for at in heirs if not coins.VTXOS.has(turn.txn, at))
-    action = Action(turn.fresh_id(), Kind.RETURN, int(turn.now), stage=Stage.COMMITTED, note=note)
-    amount = used - sum(heirs[at] for at in void)
-    ledger.finish(turn, replace(action, amount=amount, inputs=void, txid=txid))
-    ledger.warn(turn, Problem("commitment_dead", note), void[:100])

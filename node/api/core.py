@@ -151,9 +151,21 @@ class Core(Reader):
                         self._link.ask(WALLET, Closing())
                 with contextlib.suppress(ArknodeError):  # Even if the node was too busy for that.
                     self._link.wait(_all_parked, CLOSE_SECONDS)
+                    self._wind_up()
+                with contextlib.suppress(ArknodeError):
                     self._link.wait(lambda view: not is_in_batch(view), BATCH_SECONDS)
         finally:
             super().close()
+
+    def _wind_up(self) -> None:
+        def closers(view: View) -> list[str]:
+            return [actor for flow in self._link.flows if (actor := flow.closer(view))]
+
+        with self._link.store.read() as view:
+            busy = closers(view)
+        for actor in busy:
+            self._link.ask(actor, Closing())
+        self._link.wait(lambda view: not closers(view), CLOSE_SECONDS)
 
     def _ask(self, to: str, message: Record, reply: type[R], timeout: float | None = None) -> R:
         value = self._link.ask(to, message, timeout)
