@@ -117,6 +117,9 @@ class ArkdNetwork(Network):
         }
         self.admin("/intentFees", {"fees": fees})
 
+    def note(self, sats):
+        return self.admin("/note", {"amount": sats, "quantity": 1})["notes"][0]
+
     def gather(self, intents):
         self.admin("/settings", {"settings": {"roundMinParticipantsCount": intents}})
 

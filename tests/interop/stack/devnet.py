@@ -38,6 +38,9 @@ class DevNetwork(Network):
     def set_intent_fees(self, **programs):
         self._configure(fees=FeePrograms(**programs))
 
+    def note(self, sats):
+        return self.server.call(lambda devnet: devnet.operator.note(sats))
+
     def gather(self, intents):
         self._configure(min_intents=intents)
 
