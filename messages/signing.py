@@ -50,7 +50,14 @@ class OperatorSigned(Record):
     ark_tx: Psbt
 
 
-Basis = Trade | Replacement | OperatorSigned | None
+@record("ark.signing.delegated")
+class Delegated(Record):
+    """For a request to a delegate: the unsigned proof of its intent."""
+
+    proof: Psbt
+
+
+Basis = Trade | Replacement | OperatorSigned | Delegated | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +73,8 @@ def outputs_of(basis: Basis) -> Sequence[TxOut]:
             return (*offchain, *onchain)
         case OperatorSigned(ark_tx):
             return ark_tx.tx.outputs
+        case Delegated(proof):
+            return proof.tx.outputs
     return ()
 
 

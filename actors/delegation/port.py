@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from arknode.protocol.delegation import DelegateInfo, Request
+    from arknode.protocol.psbt import Psbt
 
 
 class Delegates(Protocol):
@@ -18,3 +19,9 @@ class Delegates(Protocol):
 
     def submit(self, url: str, request: Request) -> None:
         """Sending the same request again changes nothing."""
+
+    def branch(self, url: str, request: str, commitment: str) -> tuple[list[Psbt], list[Psbt]]:
+        """What it kept of that batch: the request's branch, leaf last, and the connectors.
+
+        Both are empty if it has none. Only this project's server keeps any.
+        """

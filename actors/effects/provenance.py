@@ -147,8 +147,8 @@ class Tracer:
                     raise
                 continue  # A tree transaction that the indexer left out, as verifying will say.
             txs[id] = Tx.parse(commitment.raw)
-        ancestors = verify_ancestry(txid, fetched, txs, self._known, self._trust)
-        made_by = ancestors.get(txid) or self._known(txid)
+        ancestors = verify_ancestry(txid, fetched, txs, self.known, self._trust)
+        made_by = ancestors.get(txid) or self.known(txid)
         is_vtxo = made_by is not None and made_by.role is not Role.CHECKPOINT
         claimed = [TxOut(vtxo.amount, vtxo.script)]
         if self._is_subdust(vtxo):
@@ -190,9 +190,9 @@ class Tracer:
     def _unknown(self, txids: Sequence[str], asked: set[str]) -> list[str]:
         fresh = [txid for txid in dict.fromkeys(txids) if txid not in asked]
         asked.update(fresh)
-        return [txid for txid in fresh if not self._known(txid)]
+        return [txid for txid in fresh if not self.known(txid)]
 
-    def _known(self, txid: str) -> Ancestor | None:
+    def known(self, txid: str) -> Ancestor | None:
         with self._env.store.read() as view:
             return self._ancestors.get(txid) or ancestor(view, txid)
 

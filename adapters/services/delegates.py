@@ -13,8 +13,10 @@ from arknode.messages.errors import Refused, Unreachable
 from arknode.protocol import delegation
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.json_fields import Fields
+from arknode.protocol.psbt import Psbt
 
 _MAX_REPLY = 16 * 1024
+_MAX_KEPT = 4 << 20
 _INFO_PATHS = ("/v1/delegate/info", "/v1/delegator/info")
 _JSON = {"content-type": "application/json"}
 _NO_SUCH_ROUTE = (404, 405, 501)
@@ -50,6 +52,21 @@ class DelegateClient:
         except ProtocolError as error:  # Such as a captive portal's page.
             raise Unreachable(f"{_origin(url)} does not answer as a delegate: {error}") from None
 
+    def branch(self, url: str, request: str, commitment: str) -> tuple[list[Psbt], list[Psbt]]:
+        reply = self._ask(url, Request("GET", f"/v1/delegate/requests/{request}", limit=_MAX_KEPT))
+        if reply.status in _NO_SUCH_ROUTE:
+            return [], []
+        if reply.status != 200:
+            raise _failure(url, reply)
+        try:
+            for kept in _listed(Fields.parse(reply.body, "its reply"), "branches"):
+                branch = Fields.of(kept, "a branch")
+                if branch.text("commitmentTxid") == commitment:
+                    return _psbts(branch, "treeTxs"), _psbts(branch, "connectorTxs")
+        except ProtocolError as error:
+            raise Refused(f"{_origin(url)} does not answer as a delegate: {error}") from None
+        return [], []
+
     def _ask(self, url: str, request: Request) -> Reply:
         # Whoever could change the reply could put in a key and a fee address of their own.
         BaseUrl.parse(url).check_protected("a delegate")
@@ -57,6 +74,16 @@ class DelegateClient:
             return self._services.transport(url).request(request)
         except TransportError as error:
             raise Unreachable(f"the delegate does not answer: {error}") from None
+
+
+def _listed(fields: Fields, name: str) -> list[object]:
+    if not isinstance(items := fields.values.get(name, []), list):
+        raise fields.wrong(name, "a list")
+    return items
+
+
+def _psbts(fields: Fields, name: str) -> list[Psbt]:
+    return [Psbt.from_base64(str(text)) for text in _listed(fields, name)]
 
 
 def _origin(url: str) -> str:

@@ -6,6 +6,7 @@ import enum
 from dataclasses import dataclass
 
 from arknode.messages.coins import KeyRef
+from arknode.messages.errors import SignerRefused
 
 
 class What(enum.StrEnum):
@@ -14,6 +15,7 @@ class What(enum.StrEnum):
     ONCHAIN = "onchain"
     STATEMENT = "statement"
     SEAL = "seal"
+    DELEGATION = "delegation"
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -64,6 +66,8 @@ class Limits:
     delegates: tuple[str, ...] = ()
     """The x-only keys, in hex, that the wallet's scripts may name. The words do not hold such a
     key, so a node that could choose it could hide the coins from their owner."""
+    max_delegate_fee: int = 2_000
+    """For each request. It counts as a fee, since the signer cannot tell whose address it is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +78,16 @@ class Usage:
     fees: int
 
 
+def _check_delegation(outlay: Outlay, limits: Limits, used: Usage) -> None:
+    """Most requests are replaced and never paid, so they must leave room for a real refresh."""
+    if outlay.what is What.DELEGATION and used.fees + outlay.fee > limits.fees_per_day // 2:
+        spent = f"with {used.fees} sat of fees signed for, a request's {outlay.fee}"
+        raise SignerRefused(f"{spent} passes half of fees_per_day of {limits.fees_per_day}")
+
+
 def objection(outlay: Outlay, limits: Limits, listed: frozenset[str], used: Usage) -> str:
     """Why it needs approval, if it does. `listed` has the scripts of the destinations."""
+    _check_delegation(outlay, limits, used)
     if outlay.doubt:
         return outlay.doubt
     if outlay.payments:

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from arknode.actors.effects.environment import Signer, TreeSigner
 from arknode.actors.policy import Policy
-from arknode.adapters.signing import replacements
+from arknode.adapters.signing import delegating, replacements
 from arknode.adapters.signing.ledger import Ledger
 from arknode.adapters.signing.outlay import Limits, Outlay, What, objection
 from arknode.adapters.signing.reading import Reading, intent_of, name_of, place
@@ -17,9 +17,10 @@ from arknode.messages.coins import KeyRef, Preimage
 from arknode.messages.errors import SignerRefused, SignerWait
 from arknode.messages.operator import Terms
 from arknode.messages.packages import Seal
-from arknode.messages.signing import Evidence, OperatorSigned, Replacement, Trade
+from arknode.messages.signing import Delegated, Evidence, OperatorSigned, Replacement, Trade
 from arknode.protocol.address import ArkAddress, is_ark_address, onchain_script
 from arknode.protocol.branch import Branch
+from arknode.protocol.delegation import PARTIAL_SIGHASH
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.intent import proof_message
 from arknode.protocol.network import Network
@@ -110,7 +111,9 @@ class ValidatingSigner:
                 raise SignerRefused("it names an input that it does not have")
             if not (requests := psbt.sign_requests(keys, indexes)):
                 return ()
-            if any(r.sighash_type not in (SIGHASH_DEFAULT, SIGHASH_ALL) for r in requests):
+            is_forfeit = isinstance(evidence.basis, Delegated) and psbt != evidence.basis.proof
+            kinds = (PARTIAL_SIGHASH,) if is_forfeit else (SIGHASH_DEFAULT, SIGHASH_ALL)
+            if any(request.sighash_type not in kinds for request in requests):
                 raise SignerRefused("a signature would leave part of the transaction open")
             signed = [request.index for request in requests]
             if outlay := self._read(psbt, signed, evidence, pinned):
@@ -165,6 +168,8 @@ class ValidatingSigner:
             outlay = reading.trade(basis.trade)
             self._claim(basis, pinned)
             return outlay
+        if isinstance(basis, Delegated):
+            return delegating.read(psbt, basis.proof, reading)
         if isinstance(basis, OperatorSigned):
             delay = checkpoint_delay(terms.checkpoint_script, terms.forfeit_key)
             if delay.approx_seconds < pinned.policy.checkpoint_floor(terms.network):
