@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import socket
 import ssl
 import threading
@@ -11,8 +12,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from functools import lru_cache, partial
 from typing import Any, Self
 
+import httpcore
 import httpx
 
 from arknode.adapters.fields import one_line
@@ -25,30 +28,43 @@ from arknode.storage.steady import steady
 __all__ = ["HttpTransport", "Reply", "Request", "Transport", "TransportError"]
 
 _CLOSED = "the connection was closed on our side"
-_IDLE_LINES = 8
+_IDLE_LINES = 32
+_WITH_BODY = ("POST", "PUT", "PATCH")
 _MAX_STREAM_REFUSAL = 64 * 1024
 # Common servers drop an idle connection at five seconds; reusing one just then loses a request.
-_LIMITS = httpx.Limits(max_connections=1, keepalive_expiry=4)
+_KEEP_ALIVE = 4
+_FAILURES = (
+    httpcore.TimeoutException,
+    httpcore.NetworkError,
+    httpcore.ProtocolError,
+    httpcore.ProxyError,
+    httpcore.UnsupportedProtocol,
+    OSError,
+    TransportError,
+)
 
 
-class _Line:
+class _Line(httpcore.SyncBackend):
     """One connection, which another thread can cut in the middle of a read.
 
-    httpx times each read, not the whole exchange, and closing a socket does not wake its reader.
+    httpcore times each read, not the whole exchange, and closing a socket does not wake its reader.
     Shutting it down does, so the line keeps a handle on the socket beneath any TLS.
     """
 
-    def __init__(self, tls: ssl.SSLContext, proxy: str | None) -> None:
-        self.http = httpx.HTTPTransport(verify=tls, proxy=proxy, limits=_LIMITS)
+    def __init__(self, tls: ssl.SSLContext, proxy: httpcore.Proxy | None) -> None:
+        self.http = httpcore.ConnectionPool(
+            tls, proxy, max_connections=1, keepalive_expiry=_KEEP_ALIVE, network_backend=self
+        )
         self.cut_because: str | None = None
         self._socket: socket.socket | None = None
         self._lock = threading.Lock()
 
-    def trace(self, event: str, info: dict[str, Any]) -> None:
-        if event.endswith("connect_tcp.complete"):
-            self._hold(info["return_value"].get_extra_info("socket").dup())
-            if self.cut_because:
-                self.cut(self.cut_because)
+    def connect_tcp(self, *args: Any, **named: Any) -> httpcore.NetworkStream:
+        stream = super().connect_tcp(*args, **named)
+        self._hold(stream.get_extra_info("socket").dup())
+        if self.cut_because:
+            self.cut(self.cut_because)
+        return stream
 
     def cut(self, reason: str) -> None:
         with self._lock, suppress(OSError):
@@ -94,24 +110,22 @@ class HttpTransport:
         self._headers = {"user-agent": "arknode", "accept-encoding": "identity"}
         if self._base.authorization:
             self._headers["authorization"] = self._base.authorization
-        self._tls, self._route = _tls_context(self._base, ca_file), self._base
+        origin = self._base.origin
+        self._headers["host"] = origin.netloc.decode()
+        self._tls, route = _tls_context(self._base, ca_file), self._base
         if address is not None:
-            self._route = replace(self._base, origin=self._base.origin.copy_with(host=address))
-            self._headers["host"] = self._base.origin.netloc.decode()
-            _expect_name(self._tls, self._base.origin.raw_host.decode())
-        self._proxy = None if self._route.is_loopback else self._base.proxy()
+            route = replace(self._base, origin=origin.copy_with(host=address))
+            _expect_name(self._tls, origin.raw_host.decode())
+        self._url = partial(
+            httpcore.URL, scheme=origin.raw_scheme, host=route.origin.raw_host, port=origin.port
+        )
+        self._proxy = None if route.is_loopback else _proxy(self._base)
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._deadlines: dict[_Line, float] = {}
         self._streams: set[_Stream] = set()
         self._watching = False
-        try:
-            self._idle = [self._new_line()]
-        except (ValueError, ImportError, httpx.InvalidURL):
-            raise InvalidInput(
-                "the proxy named in the environment cannot be used: it must be an http:// or "
-                "https:// URL, or socks5:// with the socksio package installed"
-            ) from None
+        self._idle: list[_Line] = []
 
     def __enter__(self) -> Self:
         return self
@@ -197,22 +211,27 @@ class HttpTransport:
                 wait = min(min(self._deadlines.values()) - now, self._timeout)
 
     @contextmanager
-    def _exchange(self, line: _Line, request: Request, silence: float) -> Iterator[httpx.Response]:
+    def _exchange(
+        self, line: _Line, request: Request, silence: float
+    ) -> Iterator[httpcore.Response]:
         timeouts = {"connect": self._connect_timeout, "write": self._timeout, "read": silence}
+        headers = {**self._headers, **request.headers}
+        if request.body or request.method in _WITH_BODY:
+            headers["content-length"] = str(len(request.body))
         try:
-            outgoing = httpx.Request(
+            outgoing = httpcore.Request(
                 request.method,
-                self._route.join(request),
-                headers={**self._headers, **request.headers},
-                content=request.body or None,
-                extensions={"timeout": timeouts, "trace": line.trace},
+                self._url(target=self._base.target(request)),
+                headers=[(name.encode(), value.encode()) for name, value in headers.items()],
+                content=request.body,
+                extensions={"timeout": timeouts},
             )
             response = line.http.handle_request(outgoing)
             try:
                 yield response
             finally:
                 response.close()
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, TransportError) as error:
+        except _FAILURES as error:
             raise self._failure(line.cut_because or _describe(error, silence)) from None
         if line.cut_because:  # To a reply with no stated length, a cut looks like its end.
             raise self._failure(line.cut_because)
@@ -239,7 +258,7 @@ class HttpTransport:
             if not _is_stream(response):
                 return _read(response, _MAX_STREAM_REFUSAL)
             parser = FrameParser(self._max_frame)
-            for chunk in response.iter_raw():
+            for chunk in response.iter_stream():
                 for frame in parser.feed(chunk):
                     if not stream.closed:
                         reader.on_frame(frame)
@@ -268,7 +287,7 @@ def _tls_context(base: BaseUrl, ca_file: str) -> ssl.SSLContext:
 
 
 def _expect_name(tls: ssl.SSLContext, name: str) -> None:
-    """httpx can be told the name too, but forgets it in a tunnel through a proxy."""
+    """httpcore can be told the name too, but forgets it in a tunnel through a proxy."""
 
     def naming(wrap: Callable[..., object]) -> Callable[..., object]:
         return lambda *args, **named: wrap(*args, **named | {"server_hostname": name})
@@ -277,45 +296,64 @@ def _expect_name(tls: ssl.SSLContext, name: str) -> None:
         setattr(tls, method, naming(getattr(tls, method)))
 
 
-def _is_stream(response: httpx.Response) -> bool:
-    kind: str = response.headers.get("content-type", "").lower()
-    return response.status_code == 200 and kind.startswith("text/event-stream")
+def _proxy(base: BaseUrl) -> httpcore.Proxy | None:
+    if (url := base.proxy()) is None:
+        return None
+    try:
+        proxy = httpx.Proxy(url)
+        if proxy.url.scheme.startswith("socks"):
+            importlib.import_module("socksio")
+    except (ValueError, ImportError, httpx.InvalidURL):
+        raise InvalidInput(
+            "the proxy named in the environment cannot be used: it must be an http:// or "
+            "https:// URL, or socks5:// with the socksio package installed"
+        ) from None
+    return httpcore.Proxy(str(proxy.url), proxy.raw_auth)
 
 
-def _read(response: httpx.Response, limit: int) -> Reply:
+def _header(response: httpcore.Response, name: bytes) -> str:
+    return b", ".join([v for key, v in response.headers if key.lower() == name]).decode("latin-1")
+
+
+def _is_stream(response: httpcore.Response) -> bool:
+    kind = _header(response, b"content-type").lower()
+    return response.status == 200 and kind.startswith("text/event-stream")
+
+
+def _read(response: httpcore.Response, limit: int) -> Reply:
     body = bytearray()
-    for chunk in response.iter_raw():
+    for chunk in response.iter_stream():
         body += chunk
         if len(body) > limit:
             raise TransportError(f"the reply is longer than {limit} bytes")
-    headers = response.headers
-    told = _retry_after(headers), _date(headers, "date"), headers.get("location")
-    return Reply(response.status_code, bytes(body), *told)
+    now, location = _date(_header(response, b"date")), _header(response, b"location")
+    wait = _retry_after(_header(response, b"retry-after"), now)
+    return Reply(response.status, bytes(body), wait, now, location or None)
 
 
-def _date(headers: httpx.Headers, name: str) -> float | None:
+@lru_cache(maxsize=4)  # It changes once a second.
+def _date(text: str) -> float | None:
     try:
-        date = parsedate_to_datetime(headers.get(name, ""))
+        date = parsedate_to_datetime(text)
         return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
     except (ValueError, TypeError, OverflowError):
         return None
 
 
-def _retry_after(headers: httpx.Headers) -> float | None:
+def _retry_after(wait: str, now: float | None) -> float | None:
     """Seconds, or a date. A date is held against the server's own clock, as ours may be wrong."""
-    wait = headers.get("retry-after", "")
     if wait.isdecimal():
         return float(wait)
-    until, now = _date(headers, "retry-after"), _date(headers, "date")
+    until = _date(wait) if wait else None
     return None if until is None or now is None else max(0.0, until - now)
 
 
 def _describe(error: Exception, silence: float) -> str:
     match error:
-        case httpx.ConnectTimeout():
+        case httpcore.ConnectTimeout():
             return "no connection could be made in time"
-        case httpx.TimeoutException():
+        case httpcore.TimeoutException():
             return f"no answer for {silence:g} s"
-        case httpx.LocalProtocolError() | httpx.InvalidURL():  # Their text quotes the request.
+        case httpcore.LocalProtocolError():  # Its text quotes the request.
             return "the request is not valid HTTP"
     return one_line(str(error)) or type(error).__name__

@@ -56,11 +56,12 @@ class BaseUrl:
             basic_auth(url.username, url.password) if url.userinfo else None,
         )
 
-    def join(self, request: Request) -> httpx.URL:
+    def target(self, request: Request) -> bytes:
+        """The path and query, as they go on the wire."""
         target = ("" if request.from_root else self.prefix) + quote(request.path, safe="/,")
         if request.query:
             target += "?" + urlencode(request.query, safe=":")
-        return self.origin.copy_with(raw_path=target.encode() or b"/")
+        return target.encode() or b"/"
 
     @property
     def is_loopback(self) -> bool:

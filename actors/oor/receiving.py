@@ -10,12 +10,13 @@ from functools import partial
 from arknode.actors.effects.environment import Environment
 from arknode.actors.oor.checking import check
 from arknode.actors.oor.inbox import is_news
+from arknode.actors.oor.verdicts import is_in_hand
 from arknode.actors.ports import ScriptStream
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import scripts_for
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import RateLimited
-from arknode.messages.operator import IndexedVtxo
+from arknode.messages.operator import IndexedVtxo, ScriptActivity, ScriptEvent
 from arknode.messages.receiver import (
     Check,
     Extend,
@@ -27,7 +28,8 @@ from arknode.messages.receiver import (
     Subscribe,
 )
 from arknode.messages.runtime import Effect
-from arknode.storage.receiver import CONTRACTS
+from arknode.storage.receiver import CONTRACTS, watch_on
+from arknode.storage.txn import View
 
 HINTS_PER_MESSAGE = 1_000
 SCRIPTS_PER_STEP = 1_000
@@ -70,9 +72,16 @@ class _Calls:
             if self._stream:
                 self._stream.close()
             self._subscription = effect.subscription
-            self._stream = self._env.operator.script_events(
-                self._scripts(), lambda event: emit(StreamNews(effect.subscription, event))
-            )
+            hear = partial(self._hear, effect.subscription, emit)
+            self._stream = self._env.operator.script_events(self._scripts(), hear)
+
+    def _hear(self, subscription: int, emit: Emit, event: ScriptEvent) -> None:
+        """The echo of our own payment would cost a commit, in the way of the payment's last."""
+        if isinstance(event, ScriptActivity):
+            with self._env.store.read() as view:
+                if all(_is_echo(view, vtxo) for vtxo in event.vtxos):
+                    return
+        emit(StreamNews(subscription, event))
 
     def extend(self, effect: Extend, emit: Emit) -> Extended:
         with self._lock:
@@ -121,6 +130,11 @@ class _Calls:
     def _scripts(self) -> list[bytes]:
         with self._env.store.read() as view:
             return [*map(bytes.fromhex, CONTRACTS.keys(view)), *scripts_for(view, Purpose.VTXO)]
+
+
+def _is_echo(view: View, vtxo: IndexedVtxo) -> bool:
+    is_watched = vtxo.unrolled or watch_on(view, vtxo.script)
+    return not is_watched and (is_in_hand(view, vtxo) or not is_news(view, vtxo))
 
 
 def _hint(listed: Sequence[IndexedVtxo], emit: Emit) -> None:

@@ -20,6 +20,8 @@ from arknode.messages.runtime import Lane
 log = logging.getLogger("arknode.runtime")
 
 WORKERS_PER_LANE = 4
+OPERATOR_WORKERS = 32
+"""A payment holds a worker for a whole round trip, so this many can be on their way at once."""
 POLL_SECONDS = 0.1
 """How soon an idle node notices a jump of its clock, or damage that another process has found."""
 
@@ -45,7 +47,8 @@ class _Worker(pykka.ThreadingActor):
 class _Pool:
     """Workers start on demand, and stay out of pykka's registry, which belongs to the host."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
+        self._width = width
         self._lock = threading.Lock()
         self._backlog: deque[Work] = deque()
         self._idle: list[pykka.ActorRef[Any]] = []
@@ -56,7 +59,7 @@ class _Pool:
         with self._lock:
             if self._stopped:
                 return
-            if not self._idle and len(self._all) < WORKERS_PER_LANE:
+            if not self._idle and len(self._all) < self._width:
                 worker = _Worker(self._next_work)
                 worker._start_actor_loop()
                 self._all.append(worker.actor_ref)
@@ -82,7 +85,8 @@ class _Pool:
 
 class Workers:
     def __init__(self) -> None:
-        self._pools = {lane: _Pool() for lane in Lane}
+        self._pools = {lane: _Pool(WORKERS_PER_LANE) for lane in Lane}
+        self._pools[Lane.OPERATOR] = _Pool(OPERATOR_WORKERS)
 
     def __call__(self, lane: Lane, work: Work) -> None:
         self._pools[lane].submit(work)
