@@ -1,4 +1,4 @@
-"""python -m bench [NAME...]: measure, print a table and write bench/results.json."""
+"""python -m bench [NAME...]: measure, print each row, and write bench/results.json."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import importlib
 import json
 import pkgutil
 import tempfile
+import time
 from pathlib import Path
 from types import ModuleType
 
@@ -14,7 +15,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from bench import groups, long
-from bench.measure import Row
+from bench.measure import Row, note
 
 HERE = Path(__file__).parent
 KEYS = ("name", "ours", "peer", "ratio", "target", "met")
@@ -34,11 +35,16 @@ def main() -> None:
     if not arguments.dir.is_dir():
         parser.error(f"{arguments.dir} is not a directory")
     rows: list[Row] = []
+    started = time.monotonic()
     for name in arguments.names or usual:
         with tempfile.TemporaryDirectory(prefix=".scratch-", dir=arguments.dir) as scratch:
-            rows += importlib.import_module(known[name]).run(Path(scratch))
-    results = [{key: getattr(row, key) for key in KEYS} for row in rows]
-    (HERE / "results.json").write_text(json.dumps(results, indent=2) + "\n")
+            for row in importlib.import_module(known[name]).run(Path(scratch)):
+                work, ours, peer, ratio, target, met = _cells(row)
+                note(f"{work}: {ours} beside {peer} is {ratio}; target {target}, met: {met}")
+                rows.append(row)
+                results = [{key: getattr(each, key) for key in KEYS} for each in rows]
+                (HERE / "results.json").write_text(json.dumps(results, indent=2) + "\n")
+        note(f"{name} ended at {time.monotonic() - started:.0f} s\n")
     Console().print(_table(rows))
 
 
@@ -51,10 +57,14 @@ def _table(rows: list[Row]) -> Table:
     figures = (Column(name, justify="right", no_wrap=True) for name in KEYS[1:])
     table = Table("work", *figures, box=None)
     for row in rows:
-        target = f"{'<=' if row.at_most else '>='} {_figure(row.target)}"
-        measured = (_figure(value) + row.unit for value in (row.ours, row.peer))
-        table.add_row(row.name, *measured, _figure(row.ratio), target, "yes" if row.met else "NO")
+        table.add_row(*_cells(row))
     return table
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    target = f"{'<=' if row.at_most else '>='} {_figure(row.target)}"
+    measured = (_figure(value) + row.unit for value in (row.ours, row.peer))
+    return row.name, *measured, _figure(row.ratio), target, "yes" if row.met else "NO"
 
 
 def _figure(value: float) -> str:

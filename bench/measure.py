@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 Step = Callable[[], int]
 """Does some work, and returns how many operations it finished."""
+Clock = Callable[[], float]
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,39 @@ class Row:
     @property
     def met(self) -> bool:
         return self.ratio <= self.target if self.at_most else self.ratio >= self.target
+
+
+@dataclass
+class Spent:
+    """What some operations took: seconds of waiting, and of their own and the operator's CPU."""
+
+    operations: int = 0
+    seconds: float = 0
+    cpu: float = 0
+    operator_cpu: float = 0
+
+    @property
+    def rate(self) -> float:
+        return self.operations / self.seconds
+
+
+@contextlib.contextmanager
+def spending(cpu: Clock, operator_cpu: Clock) -> Iterator[Spent]:
+    """The block counts its `operations`."""
+    spent = Spent()
+    before, start = (operator_cpu(), cpu()), time.perf_counter()
+    yield spent
+    spent.seconds = time.perf_counter() - start
+    spent.cpu, spent.operator_cpu = cpu() - before[1], operator_cpu() - before[0]
+
+
+def note_cpu(work: str, cases: Mapping[str, Sequence[Spent]]) -> None:
+    parts = []
+    for name, spents in cases.items():
+        scale = 1000 / sum(each.operations for each in spents)
+        own, other = sum(each.cpu for each in spents), sum(each.operator_cpu for each in spents)
+        parts.append(f"{name} {own * scale:.2f} (operator {other * scale:.2f})")
+    note(f"ms of CPU for {work}: {', '.join(parts)}")
 
 
 def note(text: str) -> None:

@@ -2,6 +2,7 @@
 // In: {"command": NAME, ...arguments}. Out: the result. A failure ends the process.
 import { createInterface } from "node:readline";
 import { createRequire } from "node:module";
+import { setTimeout as sleep } from "node:timers/promises";
 
 // The packages are installed once, beside the interoperability tests.
 const require = createRequire(new URL("../tests/interop/sdk/", import.meta.url));
@@ -69,6 +70,23 @@ const commands = {
   cpuSeconds() {
     const { user, system } = process.cpuUsage();
     return (user + system) / 1e6;
+  },
+  // Its subscription opens in the background, and nothing says when.
+  async listen() {
+    await wallet.getBalance();
+    await sleep(500);
+    return null;
+  },
+  // Read from its store, since `getBalance` would add requests of its own.
+  async stored({ count, seconds }) {
+    const [address, deadline] = [await wallet.getAddress(), Date.now() + seconds * 1000];
+    for (;;) {
+      const vtxos = await wallet.walletRepository.getVtxos(address);
+      if (vtxos.length >= count || Date.now() > deadline) {
+        return vtxos.reduce((sum, vtxo) => sum + vtxo.value, 0);
+      }
+      await sleep(5);
+    }
   },
   available: async () => (await wallet.getBalance()).available,
   send: ({ address, sats, count }) =>

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import multiprocessing
+import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -25,28 +26,31 @@ class Stage:
         self.esplora_url = f"{self.operator_url}/esplora"
 
     def wallet(self, name: str, **options: Any) -> Node:
-        directory = self._scratch / name
-        return Node.create(
-            directory, operator=self.operator_url, esplora=self.esplora_url, **options
-        )
+        urls = {"operator": self.operator_url, "esplora": self.esplora_url}
+        return Node.create(self._scratch / name, **urls | options)
 
     def grant(self, address: str, sats: int, count: int = 1, per_leaf: int = 1) -> None:
         """One real, confirmed batch with that many VTXOs."""
-        self._call(_grant, [TxOut(sats, ArkAddress.decode(address).script)] * count, per_leaf)
+        self.call(_grant, [TxOut(sats, ArkAddress.decode(address).script)] * count, per_leaf)
 
     def mine(self) -> None:
-        self._call(_mine)
+        self.call(_mine)
 
     def advance(self, seconds: float) -> None:
-        self._call(_advance, seconds)
+        self.call(_advance, seconds)
 
     def configure(self, **settings: Any) -> None:
-        self._call(_configure, settings)
+        self.call(_configure, settings)
 
     def failed_batches(self) -> int:
-        return int(self._call(_failed_batches))
+        return int(self.call(_failed_batches))
 
-    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def cpu_seconds(self) -> float:
+        """The operator's so far. It answers even while it has requests to serve."""
+        return float(self.call(None))
+
+    def call(self, function: Callable[..., Any] | None, *arguments: Any) -> Any:
+        """Run a function of the devnet in its process."""
         self._pipe.send((function, arguments))
         return self._pipe.recv()
 
@@ -92,6 +96,9 @@ def _serve(pipe: Connection, clock: str, settings: dict[str, Any]) -> None:
         with contextlib.suppress(EOFError):
             while True:
                 function, arguments = pipe.recv()
+                if function is None:
+                    pipe.send(time.process_time())
+                    continue
                 pipe.send(server.call(lambda devnet: function(devnet, *arguments)))  # noqa: B023
 
 

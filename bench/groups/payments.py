@@ -4,71 +4,76 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from arknode import Node
 from bench import sdk
-from bench.measure import Row, Step, interleave, note, timed
+from bench.distance import far
+from bench.measure import Clock, Row, Spent, note_cpu, spending, timed
 from bench.stage import NINETY_DAYS, WAIT, Stage, check, expect, stage
 
 COINS, SATS, PRICE = 16, 1_000_000, 1_000
+ROUND_TRIP, WARM_UP = 0.1, 4
 EARLY, LATE, AROUND = 10, 200, 7
 """Each figure is the median of the payments that many places either side."""
 
 
-def run(scratch: Path) -> list[Row]:
+def run(scratch: Path) -> Iterator[Row]:
     with stage(scratch, "wall", batch_expiry=NINETY_DAYS) as network:
-        return [*_rates(network), _depth(network)]
+        near = {"one at a time": (1, 5), f"{COINS} at once": (COINS, 10)}
+        yield from _rates(network, "near", network.operator_url, near, rounds=7, seconds=0.5)
+        with far(network.operator_url, ROUND_TRIP) as url:
+            cases = {f"{COINS} at once, {ROUND_TRIP * 1000:.0f} ms away": (COINS, 12)}
+            yield from _rates(network, "far", url, cases, rounds=3, seconds=2)
+        yield _depth(network)
 
 
-def _rates(network: Stage) -> list[Row]:
-    with network.wallet("payee") as node:
-        payee = node.address()
-    with sdk.running() as peer, network.wallet("payer") as node:
-        urls = {"operatorUrl": network.operator_url, "esploraUrl": network.esplora_url}
-        for address in (node.address(), peer("wallet", **urls)):
+def _rates(
+    network: Stage,
+    name: str,
+    url: str,
+    cases: Mapping[str, tuple[int, float]],
+    rounds: int,
+    seconds: float,
+) -> list[Row]:
+    """Each case is how many payments are asked for at once, and its target."""
+    with network.wallet(f"{name}-payee") as payee:
+        to = payee.address()
+    with sdk.running() as peer, network.wallet(f"{name}-payer", operator=url) as node:
+        peer_address = peer("wallet", operatorUrl=url, esploraUrl=network.esplora_url)
+        for address in (node.address(), peer_address):
             network.grant(address, SATS, COINS)
         expect(node, COINS * SATS)
         deadline = time.monotonic() + 30
         while peer("available") < COINS * SATS:
             check(time.monotonic() < deadline, "the SDK does not see its coins")
-        paid = 0
 
         def ours(count: int) -> int:
-            nonlocal paid
-            for payment in [node.send(payee, PRICE) for _ in range(count)]:
-                payment.result(WAIT)
-            paid += count
-            return count
+            return len([each.result(WAIT) for each in [node.send(to, PRICE) for _ in range(count)]])
 
         def theirs(count: int) -> int:
-            nonlocal paid
-            paid += count
-            return len(peer("send", address=payee, sats=PRICE, count=count))
+            return len(peer("send", address=to, sats=PRICE, count=count))
 
-        cases = {
-            "ours": lambda: ours(1),
-            "sdk": lambda: theirs(1),
-            "ours at once": lambda: ours(COINS),
-            "sdk at once": lambda: theirs(COINS),
-        }
-        rate = interleave(cases, rounds=7, seconds=0.3)
-        ours_ms = _cpu_ms(cases["ours"], time.process_time)
-        theirs_ms = _cpu_ms(cases["sdk"], lambda: peer("cpuSeconds"))
-        note(f"CPU for a payment: {ours_ms:.1f} ms in the node, {theirs_ms:.1f} ms in the SDK")
-    with Node.open(node.directory.with_name("payee")) as node:
+        def take_turn(pay: Callable[[int], int], cpu: Clock, count: int) -> Spent:
+            with spending(cpu, network.cpu_seconds) as spent:
+                until = time.perf_counter() + seconds
+                while time.perf_counter() < until:
+                    spent.operations += pay(count)
+            return spent
+
+        paid, rows = ours(COINS) + theirs(WARM_UP), []
+        for case, (count, target) in cases.items():
+            sides = (ours, time.process_time), (theirs, lambda: peer("cpuSeconds"))
+            turns = [[take_turn(*side, count) for side in sides] for _ in range(rounds)]
+            spents = dict(zip(("the node", "the SDK"), zip(*turns, strict=True), strict=True))
+            note_cpu(f"a payment, {case}", spents)
+            paid += sum(spent.operations for turn in turns for spent in turn)
+            rates = (statistics.median(each.rate for each in side) for side in spents.values())
+            rows.append(Row(f"payments, {case}, vs the SDK", *rates, target))
+    with Node.open(payee.directory) as node:
         expect(node, paid * PRICE)
-    return [
-        Row("payments, one at a time, vs the SDK", rate["ours"], rate["sdk"], 3),
-        Row(f"payments, {COINS} at once, vs the SDK", rate["ours at once"], rate["sdk at once"], 3),
-    ]
-
-
-def _cpu_ms(pay: Step, clock: Callable[[], float], count: int = 20) -> float:
-    started = clock()
-    paid = sum(pay() for _ in range(count))
-    return (clock() - started) / paid * 1000
+    return rows
 
 
 class _Chain:

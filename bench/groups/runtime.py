@@ -80,10 +80,10 @@ def run(scratch: Path) -> list[Row]:
     with contextlib.ExitStack() as stack:
         rate = interleave({name: stack.enter_context(case) for name, case in cases.items()})
     return [
-        Row("durable turns vs bare LMDB, 256 a commit", rate["turns"], rate["lmdb 256"], 1 / 3),
+        Row("durable turns vs bare LMDB, 256 a commit", rate["turns"], rate["lmdb 256"], 0.6),
         Row("durable turns vs persist-queue", rate["turns"], rate["queue"], 20),
         Row("durable turns vs DBOS steps", rate["turns"], rate["dbos"], 40),
-        Row("one ask at a time vs bare LMDB, 1 a commit", rate["asks"], rate["lmdb 1"], 0.6),
+        Row("one ask at a time vs bare LMDB, 1 a commit", rate["asks"], rate["lmdb 1"], 0.85),
     ]
 
 
