@@ -13,6 +13,7 @@ SCOPES = ("read", "receive", "spend", "admin")
 LEAST = {
     "read": """
         GET node balance balance/booked vtxos onchain-coins addresses restore-gap history statement
+        GET restore-delegates
         GET pending operation operations/* operations/*/wait operations/*/result operations/*/trace
         GET events events/page events/cursor invoice invoices invoices/* invoices/*/wait exits
         GET operator keys health mirror mirror/wait dump dump/page dead-letters
