@@ -10,9 +10,10 @@ from arknode.devnet.clock import Clock
 from arknode.devnet.errors import DevnetError
 from arknode.devnet.operator import Operator
 from arknode.devnet.wire import Request, Response
-from arknode.protocol.address import onchain_script
+from arknode.protocol.address import ArkAddress, onchain_script
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.network import Network
+from arknode.protocol.tx import TxOut
 
 if TYPE_CHECKING:
     from arknode.devnet.lightning.site import Site
@@ -57,6 +58,12 @@ def _route(devnet: Steerable, request: Request) -> dict[str, object] | None:
             return {"txid": outpoint.txid, "vout": outpoint.vout}
         case "POST", "note":
             return {"note": operator.note(_field(request, "sats", "a whole number", int))}
+        case "POST", "issue":
+            script = ArkAddress.decode(_field(request, "address", "text", str)).script
+            said = {k: str(v) for k, v in _field(request, "metadata", "an object", dict).items()}
+            units = _field(request, "units", "a whole number", int)
+            coin = operator.issue(TxOut(operator.settings.dust, script), units, metadata=said)
+            return {"asset": next(iter(coin.assets)), "outpoint": coin.outpoint}
         case "POST", "mine":
             blocks = _field(request, "blocks", "a whole number", int)
             if not 1 <= blocks <= MAX_BLOCKS:

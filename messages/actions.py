@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from arknode.messages.codec import Record, record
-from arknode.messages.plain import AsJson
+from arknode.messages.plain import AsJson, Units
 from arknode.messages.runtime import Problem
 from arknode.protocol.outpoint import Outpoint
 
@@ -73,6 +75,7 @@ class Kind(enum.StrEnum):
     CHANNEL = "channel"
     PAY_LIST = "pay_list"
     REFUND = "refund"
+    BURN = "burn"
 
     @property
     def success_event(self) -> str:
@@ -97,6 +100,7 @@ _SUCCESS_EVENTS = {
     Kind.FORWARD: "forwarded",
     Kind.PAY_LIST: "paid_list",
     Kind.REFUND: "refunded",
+    Kind.BURN: "burned",
 }
 
 
@@ -110,6 +114,29 @@ class Payment(AsJson):
     def bare(self) -> Payment:
         """Less what does not tell two requests apart: the address's spelling, and the label."""
         return Payment("", self.script, self.amount)
+
+
+@dataclass(frozen=True, slots=True)
+class AssetMove(AsJson):
+    asset: str
+    amount: Units
+    """What it adds to that asset's balance once successful, in the smallest units."""
+    address: str = ""
+    """The payee's, if it is paid to one."""
+
+
+def netted(
+    earlier: Iterable[AssetMove],
+    came: Iterable[tuple[str, int]] = (),
+    went: Iterable[tuple[str, int]] = (),
+) -> tuple[AssetMove, ...]:
+    """One move for each asset whose balance changes."""
+    net = Counter[str]()
+    for asset, units in (*((m.asset, m.amount) for m in earlier), *came):
+        net[asset] += units
+    for asset, units in went:
+        net[asset] -= units
+    return tuple(AssetMove(asset, Units(units)) for asset, units in sorted(net.items()) if units)
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,6 +227,7 @@ class Action(Record):
     """The payee's proof that it was paid."""
     gross: int = 0
     """What the payer of a receipt sent, where others took a fee on the way."""
+    assets: tuple[AssetMove, ...] = ()
 
     @property
     def state(self) -> str:
@@ -251,6 +279,8 @@ class Event(Record, AsJson):
     """When its operation was paid or made. `at` is when we noticed."""
     finality: Finality = Finality.NONE
     invoice: str = ""
+    assets: tuple[AssetMove, ...] = ()
+    """Those of its operation. `amount` is only the sats that carry them."""
 
 
 @record("event.came")

@@ -322,6 +322,10 @@ class _Source:
                 made if self.reading else f"({var} if type({var}) is {name} else inexact({made}))"
             )
             return self.checked(made, f"isinstance({var}, str)", var, cls.__name__)
+        if issubclass(cls, int):  # As digits, since it may pass msgpack's 64 bits.
+            test = f"type({var}) is {'str' if self.reading else name}"
+            made = f"{name if self.reading else 'str'}({var})"
+            return self.checked(made, test, var, cls.__name__)
         if not dataclasses.is_dataclass(cls):
             raise TypeError(f"{self.where} has a type that cannot be stored: {cls.__name__}")
         if cls not in self.dataclasses:

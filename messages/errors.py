@@ -107,7 +107,12 @@ class Unauthorized(Refused):
 class Forbidden(Refused):
     """The token may not do that."""
 
-    codes: ClassVar[tuple[str, ...]] = ("forbidden", "destination_forbidden")
+    codes: ClassVar[tuple[str, ...]] = ("forbidden", "destination_forbidden", "assets_forbidden")
+
+
+def assets_forbidden(token: str) -> Forbidden:
+    message = f"token {token} has limits, which count only sats, so it parts with no asset"
+    return Forbidden(message, "assets_forbidden")
 
 
 class OverLimit(Forbidden):

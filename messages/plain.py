@@ -8,6 +8,12 @@ from typing import Any
 Json = dict[str, Any]
 
 
+class Units(int):
+    """An amount of an asset. It is stored and sent as digits, since a double would round it."""
+
+    __slots__ = ()
+
+
 class AsJson:
     """The base of a dataclass that callers are handed."""
 
@@ -27,7 +33,7 @@ def as_json(value: Any) -> Json:
 
 
 def plain(value: Any) -> Any:
-    if isinstance(value, str):
+    if isinstance(value, str | Units):
         return str(value)
     if isinstance(value, bytes):
         return value.hex()

@@ -11,6 +11,7 @@ from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.round import Input, Output
 from arknode.messages.runtime import Lane, LiveEffect, Problem
 from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import TxOut
 
 
 def transfer_address(txid: str) -> str:
@@ -53,6 +54,13 @@ class Plan(Record):
     leaves: tuple[LeafInput, ...] = ()
     """Further inputs, which come after those."""
     consents: tuple[Consent, ...] = ()
+    packet: bytes = b""
+    """The script of the output that moves the inputs' assets. It comes after the others."""
+
+    @property
+    def txouts(self) -> list[TxOut]:
+        coins = [output.txout for output in self.outputs]
+        return [*coins, TxOut(0, self.packet)] if self.packet else coins
 
 
 @record("transfer.cosigned")

@@ -59,6 +59,8 @@ class ReserveSpend(VtxoEvent):
     holder: str
     signed: bool = False
     """The operator holds the payment already, so it must be finished even after expiry."""
+    assets: Assets = ()
+    """What the payment's packet lists for this coin, which must be all that it carries."""
 
 
 @record("vtxo.engage")

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from arknode.actors.rules.exit_policy import Sweepable as Sweepable
     from arknode.actors.runtime.actor import DurableActor as DurableActor
     from arknode.api.address_views import AddressInfo as AddressInfo
+    from arknode.api.asset_reader import AssetBalance as AssetBalance
+    from arknode.api.asset_reader import AssetReader as AssetReader
+    from arknode.api.assets import AssetInfo as AssetInfo
+    from arknode.api.assets import Assets as Assets
     from arknode.api.awaitables import Awaitables as Awaitables
     from arknode.api.backup import Backup as Backup
     from arknode.api.books import Books as Books
@@ -68,6 +72,7 @@ if TYPE_CHECKING:
     from arknode.dump.model import DeadLetterInfo as DeadLetterInfo
     from arknode.dump.model import Dump as Dump
     from arknode.dump.model import OperationTrace as OperationTrace
+    from arknode.messages.actions import AssetMove as AssetMove
     from arknode.messages.actions import Event as Event
     from arknode.messages.actions import Finality as Finality
     from arknode.messages.actions import Kind as Kind
@@ -101,6 +106,7 @@ if TYPE_CHECKING:
     from arknode.messages.exit import ExitQuote as ExitQuote
     from arknode.messages.invoices import InvoiceStatus as InvoiceStatus
     from arknode.messages.onchain import Broadcast as Broadcast
+    from arknode.messages.plain import Units as Units
     from arknode.messages.rotation import KeyStage as KeyStage
     from arknode.messages.runtime import Effect as Effect
     from arknode.messages.runtime import Problem as Problem
@@ -119,6 +125,9 @@ _HOMES = {
     "actors.policy": "Policy",
     "actors.runtime.actor": "DurableActor",
     "audit": "Audit",
+    "api.asset_reader": "AssetBalance AssetReader",
+    "api.assets": "AssetInfo Assets",
+    "messages.plain": "Units",
     "api.awaitables": "Awaitables",
     "api.backup": "Backup",
     "api.books": "Books",
@@ -141,7 +150,7 @@ _HOMES = {
     "api.lightning_reader": "LightningReader",
     "api.lightning_views": "SolverInfo SwapInfo",
     "api.key_views": "KeyInfo",
-    "messages.actions": "Event Finality Kind Payment PayRoute Status",
+    "messages.actions": "AssetMove Event Finality Kind Payment PayRoute Status",
     "messages.codec": "Record",
     "messages.errors": (
         "ActorFailed AlreadyRunning ArknodeError FeeTooHigh FundsLocked InsufficientFunds "

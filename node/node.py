@@ -16,6 +16,7 @@ from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.outbox import Handler
+from arknode.api.assets import Assets
 from arknode.api.channels import Channels
 from arknode.api.exits import Exits
 from arknode.api.hosting import Hosting
@@ -197,6 +198,11 @@ class Node(
         from arknode.web.session import Session
 
         return cast(Self, RemoteNode(Session(directory, token, ca, insecure, timeout), wait))
+
+    @property
+    def assets(self) -> Assets:
+        """Arkade assets: their balances and history, and asking for, sending and burning them."""
+        return Assets(self)
 
     @property
     def invoices(self) -> Invoices:

@@ -33,6 +33,7 @@ from arknode.storage.txn import ordinal
 from arknode.storage.wallet import IDENTITY, deposit_expiry
 
 if TYPE_CHECKING:
+    from arknode.api.asset_reader import AssetReader
     from arknode.api.backup import Backup
     from arknode.api.delegate_server import DelegateServerReader
     from arknode.api.health import Health
@@ -64,6 +65,12 @@ class Reader(Inspection):
     def books(self) -> Books:
         """Statements, and the balance at any date."""
         return Books(self._link)
+
+    @property
+    def assets(self) -> AssetReader:
+        from arknode.api.asset_reader import AssetReader
+
+        return AssetReader(self)
 
     @property
     def invoices(self) -> InvoiceReader:

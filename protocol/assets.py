@@ -26,6 +26,7 @@ MAX_ASSET_AMOUNT = 2**64 - 1
 MAX_ENTRIES = 1_000  # Of groups in a packet, and of each list in a group.
 
 _MAX_INDEX = 0xFFFF
+_PACKET_WEIGHT, _GROUP_WEIGHT = 28, 180
 _MAGIC, _ASSET_RECORD = b"ARK", 0
 _HAS_ID, _HAS_CONTROL, _HAS_METADATA = 1, 2, 4
 _LOCAL, _FROM_INTENT = 1, 2
@@ -96,6 +97,26 @@ def carrying_output(inputs: Mapping[int, Assets], vout: int | Mapping[int, int])
     return packet_output(groups) if groups else None
 
 
+def moving_output(inputs: Sequence[Assets], outputs: Sequence[Assets], burnt: Assets) -> TxOut:
+    """The packet of a payment, from what each input carries and each output gets.
+
+    The operator would burn any difference in silence, so all of it must be named in `burnt`.
+    """
+    groups = []
+    for name in sorted({name for each in (*inputs, *outputs, burnt) for name in each}):
+        ins = tuple(AssetInput(vin, it[name]) for vin, it in enumerate(inputs) if name in it)
+        outs = tuple(AssetOutput(vout, it[name]) for vout, it in enumerate(outputs) if name in it)
+        if sum(each.amount for each in ins) != sum(e.amount for e in outs) + burnt.get(name, 0):
+            raise _invalid(f"does not account for every unit of {name}")
+        groups.append(AssetGroup(name, ins, outs))
+    return packet_output(groups)
+
+
+def most_per_coin(max_weight: int) -> int:
+    """How many assets arkd lets one coin carry: what would fill half of a transaction."""
+    return max(0, (max_weight // 2 - _PACKET_WEIGHT) // _GROUP_WEIGHT)
+
+
 def leaf_output(output: TxOut, intent_txid: str) -> TxOut:
     """What the operator puts into the batch leaf for this extension output of an intent proof.
 
@@ -119,6 +140,26 @@ def output_assets(tx: Tx, vout: int) -> dict[str, int]:
     return assets_by_output(packet_of(tx), tx.txid).get(vout, {})
 
 
+def given_to(tx: Tx, vout: int) -> tuple[tuple[str, int], ...]:
+    """The same, by id. An operator that let a malformed packet pass knows no assets."""
+    try:
+        return tuple(sorted(output_assets(tx, vout).items()))
+    except DecodeError:
+        return ()
+
+
+def taken_from(tx: Tx, vin: int) -> tuple[tuple[str, int], ...]:
+    """What the transaction's packet says that one of its inputs carries, by id."""
+    entries = ((group.asset_id or "", each) for group in packet_of(tx) for each in group.inputs)
+    return tuple(sorted((name, each.amount) for name, each in entries if each.vin == vin))
+
+
+def issuance_of(tx: Tx, name: str) -> AssetGroup | None:
+    """The group that issued this asset, if that is in this transaction."""
+    issued = ((index, each) for index, each in enumerate(packet_of(tx)) if each.asset_id is None)
+    return next((each for index, each in issued if asset_id(tx.txid, index) == name), None)
+
+
 def assets_by_output(packet: Packet, txid: str) -> dict[int, dict[str, int]]:
     given: dict[int, dict[str, int]] = {}
     for index, group in enumerate(packet):
@@ -133,6 +174,14 @@ def packet_of(tx: Tx) -> Packet:
     script = next((each.script for each in tx.outputs if is_extension(each.script)), None)
     data = None if script is None else read_extension(script).get(_ASSET_RECORD)
     return () if data is None else decode_packet(data)
+
+
+def only_packet(script: bytes) -> Packet:
+    """The packet of an extension output that holds nothing else, in the one way to write it."""
+    packet = decode_packet(read_extension(script).get(_ASSET_RECORD, b""))
+    if packet_output(packet).script != script:
+        raise _invalid("comes with other data")
+    return packet
 
 
 def packet_output(groups: Sequence[AssetGroup]) -> TxOut:
@@ -176,6 +225,17 @@ def decode_packet(data: bytes) -> Packet:
     reader.finish()
     _check_packet(groups)
     return groups
+
+
+def encode_metadata(pairs: Sequence[tuple[bytes, bytes]]) -> bytes:
+    return _listed(pairs, lambda pair: b"".join(map(_sized, pair)))
+
+
+def decode_metadata(data: bytes) -> tuple[tuple[bytes, bytes], ...]:
+    reader = Reader(data, "asset metadata")
+    pairs = _read_list(reader, _read_pair)
+    reader.finish()
+    return pairs
 
 
 def _invalid(problem: str) -> DecodeError:
@@ -223,7 +283,7 @@ def _encode_group(group: AssetGroup) -> bytes:
         fields += bytes([_BY_GROUP]) + _index(group.control)
     if group.metadata:
         flags |= _HAS_METADATA
-        fields += _listed(group.metadata, lambda pair: b"".join(map(_sized, pair)))
+        fields += encode_metadata(group.metadata)
     moves = _listed(group.inputs, _encode_input) + _listed(group.outputs, _encode_output)
     return bytes([flags]) + fields + moves
 

@@ -61,7 +61,7 @@ class _Layout:
 def parse_recipients(
     data: bytes, network: Network, operator_keys: Collection[bytes]
 ) -> tuple[Recipient, ...]:
-    text = _decode(data)
+    text = text_of(data)
     if len(text) > MAX_HEAD and not re.search("[A-Za-z0-9]{26}", text[:MAX_HEAD]):
         raise RecipientsError(f"the file has no address in its first {MAX_HEAD} characters")
     delimiter = _find_delimiter(text[: MAX_HEAD + MAX_LENGTH])
@@ -90,7 +90,7 @@ def _naming_row(number: int) -> Iterator[None]:
         raise RecipientsError(f"row {number}: {error}") from error
 
 
-def _decode(data: bytes) -> str:
+def text_of(data: bytes) -> str:
     if len(data) > MAX_FILE_SIZE:
         raise RecipientsError(f"the file is larger than {MAX_FILE_SIZE // 2**20} MiB")
     if data.startswith(_WORKBOOKS):
@@ -242,7 +242,8 @@ def _check_shape(cells: list[str], layout: _Layout, delimiter: str) -> None:
         raise RecipientsError("it is a total, not a recipient; delete the row")
     for asset in filter(None, (_cell(cells, column) for column in layout.asset_columns)):
         if unit_named(asset) is None and asset.lower() != "bitcoin":
-            raise RecipientsError(f"it asks for the asset {asset!r:.30}; only bitcoin can be sent")
+            message = f"it asks for the asset {asset!r:.30}; only bitcoin can be sent"
+            raise RecipientsError(f"{message} from this list: see `assets send`")
     amount, following = _cell(cells, layout.amount), _cell(cells, layout.amount + 1)
     repeats_header = layout.unit is not None and unit_named(following) == layout.unit
     if _CURRENCY.fullmatch(following) and layout.unit_column is None and not repeats_header:

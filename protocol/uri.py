@@ -18,6 +18,8 @@ MAX_LENGTH = 8_192
 
 _URI = re.compile(r"bitcoin:(?://)?([^?#]*)(?:\?([^#]*))?(?:#.*)?", re.IGNORECASE | re.DOTALL)
 _DECIMAL = re.compile(r"[0-9]+\.?[0-9]*|\.[0-9]+")
+# A link copied from a page's source keeps its escape, which would hide the next key.
+_SEPARATOR = re.compile("&(?:amp;)*", re.IGNORECASE)
 _SEGWIT_KEYS = ("bc", "tb", "bcrt")
 _UNDERSTOOD_KEYS = ("amount", "label", "message", "ark", *_SEGWIT_KEYS)
 _SINGLE_KEYS = ("amount", "label", "message", "pop")
@@ -112,6 +114,21 @@ def parse_destination(
     return _onchain(text, network)
 
 
+def take_fields(text: str, keys: Collection[str]) -> tuple[str, _Fields]:
+    """The text without these keys of a URI, and their values, for a caller that reads them."""
+    taken: _Fields = defaultdict(list)
+    if len(text) > MAX_LENGTH or not (uri := _URI.fullmatch(_unpadded(text))):
+        return text, taken
+    rest = []
+    for pair in _SEPARATOR.split(uri[2] or ""):
+        name, _, value = pair.partition("=")
+        if (key := _unpadded(unquote(name)).lower().removeprefix("req-")) in keys:
+            taken[key].append(unquote(value))
+        else:
+            rest.append(pair)
+    return f"bitcoin:{uri[1]}?{'&'.join(rest)}", taken
+
+
 def payment_uri(
     ark: ArkAddress | str | None = None,
     onchain: str | None = None,
@@ -188,13 +205,12 @@ def _fields(query: str, also: Collection[str] = ()) -> _Fields:
     """The values of each key that is not empty. Whatever forbids paying is refused here."""
     fields: _Fields = defaultdict(list)
     seen = set()
-    # A link copied from a page's source keeps its escape, which would hide the next key.
-    for pair in re.split("&(?:amp;)*", query, flags=re.IGNORECASE):
+    for pair in _SEPARATOR.split(query):
         name, _, value = pair.partition("=")
         name = _unpadded(unquote(name)).lower()
         key = name.removeprefix("req-")
         if key.startswith("asset"):
-            message = "the URI asks for an asset, not for bitcoin, and this wallet sends no assets"
+            message = "the URI asks for an asset, not for bitcoin: `assets send` pays an assetid"
             raise AddressError(message, "asset_request")
         if key in seen and key in _SINGLE_KEYS:
             raise AddressError(f"the URI has more than one {key}", "invalid_uri")

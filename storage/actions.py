@@ -11,6 +11,8 @@ from arknode.storage.txn import Counters, Index, Table, Txn, View
 ACTIONS = Table("action", Action)
 HISTORY = Index("history")  # Sequence number to action id.
 OPEN = Index("action_open")  # Action id to its owner.
+ASSET_HISTORY = Index("asset_history")  # "asset sequence" to the id of an action that moves it.
+ANY_ASSET = "any"
 QUEUE = Index("action_queue")  # Sequence number to the id of a payment that waits for change.
 KEYS = Table("action_key", KeyBinding)
 WATCHERS = Index("action_watcher")  # "action address", for host actors that await its end.
@@ -63,6 +65,7 @@ def _summed(action: Action, every: list[Action]) -> Action:
         fee=sum(part.fee for part in every),
         inputs=tuple(outpoint for outpoint in inputs if outpoint not in passing),
         outputs=tuple(outpoint for outpoint in outputs if outpoint not in passing),
+        assets=tuple(move for part in every for move in part.assets),
         payments=tuple(payment for part in every for payment in part.payments),
         parked=pending[0].parked if pending and all(part.parked for part in pending) else "",
         problem=next((part.problem for part in every if part.problem), None),

@@ -10,18 +10,18 @@ from arknode.actors.rules.listing import as_listed
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import address_of, find_own
 from arknode.messages.actions import Action, Kind, Stage
-from arknode.messages.coins import Assets, Lock, Provenance, Vtxo
+from arknode.messages.coins import Lock, Provenance, Vtxo
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receipts import Arrived
 from arknode.messages.round import Output
 from arknode.messages.scanner import Eventuality, Fate
 from arknode.messages.vtxo import RECEIPTS, Admit
 from arknode.protocol.ancestry import Role
-from arknode.protocol.assets import output_assets
-from arknode.protocol.errors import DecodeError
+from arknode.protocol.assets import given_to
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import ANCESTORS, COMMITMENTS
+from arknode.storage.assets import moves
 from arknode.storage.coins import VTXOS, find_coin, is_known
 from arknode.storage.expiry import counts_blocks, expiry_of
 from arknode.storage.txn import View
@@ -44,16 +44,9 @@ def describe(view: View, outpoint: Outpoint, amount: int, lock: Lock, now: int) 
         preconfirmed=made_by.role is not Role.TREE,
         unconfirmed=any(COMMITMENTS.need(view, id).block is None for id in made_by.lifetimes),
         swept=amount < TERMS.need(view).dust,
-        assets=_assets(made_by.tx, outpoint.vout),
+        assets=given_to(made_by.tx, outpoint.vout),
         counts_blocks=counts_blocks(view, outpoint.txid),
     )
-
-
-def _assets(tx: Tx, vout: int) -> Assets:
-    try:
-        return tuple(sorted(output_assets(tx, vout).items()))
-    except DecodeError:
-        return ()  # An operator that let this packet pass knows no assets.
 
 
 def take(
@@ -85,6 +78,7 @@ def take(
             note="it carries assets, so its sats are kept apart" if vtxo.assets else "",
             address=address_of(own.lock, IDENTITY.need(turn.txn).network),
             paid_at=paid_at or int(turn.now),
+            assets=moves(turn.txn, [vtxo]) if vtxo.assets else (),
         )
         turn.call(RECEIPTS, Arrived(receipt))
     return vtxo

@@ -36,6 +36,8 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins, journal, reaper
 from arknode.storage.actions import (
     ACTIONS,
+    ANY_ASSET,
+    ASSET_HISTORY,
     CLAIMS,
     EVENTS,
     HISTORY,
@@ -115,6 +117,8 @@ def _write(turn: Turn, action: Action) -> Action:
     action = replace(action, seq=seq, updated_at=int(turn.now))
     journal.note(txn, old, action, turn.now)
     ACTIONS.put(txn, action.id, action)
+    for asset in {ANY_ASSET, *(move.asset for move in action.assets)} if action.assets else ():
+        ASSET_HISTORY.put(txn, f"{asset} {ordinal(seq)}", action.id)
     pending = action.status is Status.PENDING
     waits = f", waits for {action.parked}" if action.parked else ""
     turn.notes.append((action.id, f"{action.stage}{waits}" if pending else action.status.value))
@@ -376,6 +380,7 @@ def _event(action: Action, kind: str) -> Event:
     problem = action.problem or Problem("", "")
     event = Event(0, kind, 0, action.id, action.amount, action.label, action.key, action.outputs)
     event = replace(event, address=action.paid_address, paid_at=action.paid_at or action.created_at)
+    event = replace(event, assets=action.assets) if action.assets else event
     return replace(event, code=problem.code, message=problem.message, finality=action.finality)
 
 

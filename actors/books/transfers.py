@@ -24,6 +24,7 @@ from arknode.messages.transfer import (
 )
 from arknode.messages.vtxo import ReserveSpend
 from arknode.protocol.ancestry import MAX_ANCESTORS
+from arknode.protocol.assets import taken_from
 from arknode.protocol.intent import IntentKind, IntentMessage, build_proof
 from arknode.protocol.offchain import Transfer, build_transfer, checkpoint_delay
 from arknode.protocol.psbt import Psbt
@@ -44,7 +45,7 @@ def spends(plan: Plan) -> list[Spend]:
 
 @lru_cache(maxsize=64)  # The wallet builds it for its id, and a worker again to sign it.
 def build(plan: Plan) -> Transfer:
-    return build_transfer(spends(plan), [out.txout for out in plan.outputs], plan.checkpoint_script)
+    return build_transfer(spends(plan), plan.txouts, plan.checkpoint_script)
 
 
 def pending_proof(plan: Plan) -> Psbt:
@@ -84,7 +85,11 @@ def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
     plan = session.plan
     tx, inputs = build(plan).ark_tx.tx, tuple(coin.outpoint for coin in plan.inputs)
     signed = isinstance(session.phase, Submitting) and session.phase.submits > 0
-    ledger.relay(turn, inputs, ReserveSpend(action.id, signed))
+    if plan.packet:
+        for vin, outpoint in enumerate(inputs):
+            ledger.relay(turn, [outpoint], ReserveSpend(action.id, signed, taken_from(tx, vin)))
+    else:
+        ledger.relay(turn, inputs, ReserveSpend(action.id, signed))
     prepared = isinstance(session.phase, Prepared)
     change = [output.amount for output in plan.outputs if not output.payment]
     vtxos = [VTXOS.need(turn.txn, outpoint).vtxo for outpoint in inputs]

@@ -49,8 +49,7 @@ def signed(env: Environment, plan: Plan, psbt: Psbt, basis: Basis = None) -> Psb
 def for_submit(env: Environment, plan: Plan) -> Transfer:
     """The Ark transaction with all but the operator's signature. The checkpoints have none."""
     if plan.leaves:
-        outputs = [output.txout for output in plan.outputs]
-        ours = build_transfer(_revealed(env, plan), outputs, plan.checkpoint_script)
+        ours = build_transfer(_revealed(env, plan), plan.txouts, plan.checkpoint_script)
     else:
         ours = transfers.build(plan)
     ark_tx = ours.ark_tx

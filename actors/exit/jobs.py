@@ -13,7 +13,7 @@ from arknode.actors.exit.machine import MACHINE, final_spends
 from arknode.actors.rules.exit_policy import Resolvers
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
-from arknode.messages.actions import Action, Kind, Stage
+from arknode.messages.actions import Action, AssetMove, Kind, Stage
 from arknode.messages.chain import Block
 from arknode.messages.coins import Lock, Purpose, UnilateralExit, Utxo
 from arknode.messages.errors import Refused
@@ -24,6 +24,7 @@ from arknode.protocol.tx import Tx, total
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
 from arknode.storage.ancestry import exit_path
+from arknode.storage.assets import moves
 from arknode.storage.exits import ENDED_JOBS, JOBS, find_step
 from arknode.storage.txn import View
 
@@ -85,7 +86,7 @@ def _book(turn: Turn, job: ExitJob, command: e.Booking, resolvers: Resolvers) ->
         case e.BookSpentElsewhere(spender):
             spent = Action(turn.fresh_id(), Kind.SPENT_ELSEWHERE, int(turn.now), txid=spender)
             spent = replace(spent, stage=Stage.COMMITTED, inputs=(job.outpoint,))
-            ledger.finish(turn, replace(spent, amount=-job.amount))
+            ledger.finish(turn, replace(spent, amount=-job.amount, assets=abandoned(txn, job)))
         case e.Succeed(tx, block):
             _succeed(turn, job, tx, block)
         case e.Fail(problem):
@@ -103,6 +104,11 @@ def _book(turn: Turn, job: ExitJob, command: e.Booking, resolvers: Resolvers) ->
             assert_never(command)
 
 
+def abandoned(view: View, job: ExitJob) -> tuple[AssetMove, ...]:
+    coin = coins.find_coin(view, job.outpoint) if job.in_balance else None
+    return moves(view, (), [coin.vtxo] if coin else [])
+
+
 def _succeed(turn: Turn, job: ExitJob, tx: Tx, block: Block) -> None:
     txn, gained = turn.txn, 0
     for outpoint, lock in own_outputs(txn, tx).items():
@@ -117,6 +123,7 @@ def _succeed(turn: Turn, job: ExitJob, tx: Tx, block: Block) -> None:
         fee=job.paid + (job.amount - total(tx.outputs) if job.sweeps else 0),
         txid=tx.txid,
         raw_tx=tx.serialize(),
+        assets=abandoned(txn, job),
         outputs=tuple(tx.outpoint(index) for index in range(len(tx.outputs))),
         payments=tuple(replace(paid, amount=total(tx.outputs)) for paid in action.payments),
     )

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.books.exits import force_exit
 from arknode.actors.exit.events import Affordable, Declined
-from arknode.actors.exit.jobs import advance, own_outputs
+from arknode.actors.exit.jobs import abandoned, advance, own_outputs
 from arknode.actors.exit.machine import cannot_start
 from arknode.actors.exit.pricing import Priced, Pricing
 from arknode.actors.policy import Custody, Policy
@@ -16,12 +17,14 @@ from arknode.actors.rules.worth import is_negligible
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import ExitTrigger, UnilateralExit, Vtxo
-from arknode.messages.errors import FeeTooHigh, NotFound, Refused, WatchOnly
+from arknode.messages.errors import FeeTooHigh, NotFound, Refused, WatchOnly, assets_forbidden
 from arknode.messages.exit import EXIT, Exit, ExitJob, ExitQuote, Pending, Target
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import ExitFailed, ExitWanted
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage import coins
+from arknode.storage import assets, coins
+from arknode.storage.ancestry import ANCESTORS, exit_path
+from arknode.storage.balance import Category
 from arknode.storage.exits import JOBS, find_job, is_confirmed
 from arknode.storage.tokens import is_limited
 from arknode.storage.txn import View
@@ -49,13 +52,13 @@ def price(
     if len({target.outpoint for target in targets}) != len(targets):
         raise Refused("a coin can exit under only one policy", "exit_conflict")
     kept: dict[Outpoint, Problem] = {}
+    carriers = _carriers(view, but={target.outpoint for target in request.targets})
     for target in targets:
         resolvers.of(target)
-        job, coin = find_job(view, target.outpoint), coins.VTXOS.get(view, target.outpoint)
+        job = find_job(view, target.outpoint)
         is_new = job is None or job.retriable
-        if is_new and coin and coin.vtxo.assets and not request.targets:
-            message = f"VTXO {target.outpoint} carries assets, which an exit abandons: name it"
-            kept[target.outpoint] = Problem("carries_assets", message)
+        if is_new and (problem := _would_abandon(view, target.outpoint, carriers)):
+            kept[target.outpoint] = problem
         elif job is None or job.retriable:
             new.append(target)
         elif request.targets and (job.target != target or script not in (b"", job.destination)):
@@ -72,11 +75,39 @@ def price(
     return pricing, known
 
 
+def _carriers(view: View, but: Collection[Outpoint]) -> dict[str, list[Outpoint]]:
+    """The coins whose assets can still be kept, by the transaction that made them."""
+    found: dict[str, list[Outpoint]] = {}
+    for outpoint, holding in assets.holdings(view).items():
+        if outpoint not in but and holding.bucket != Category.EXITING:
+            found.setdefault(outpoint.txid, []).append(outpoint)
+    return found
+
+
+def _would_abandon(
+    view: View, outpoint: Outpoint, carriers: Mapping[str, list[Outpoint]]
+) -> Problem | None:
+    """An exit publishes whole transactions, so it also takes the coins that those made."""
+    if outpoint in carriers.get(outpoint.txid, ()):
+        message = f"VTXO {outpoint} carries assets, which an exit abandons: name it"
+        return Problem("carries_assets", message)
+    path = exit_path(view, outpoint.txid) if carriers and ANCESTORS.has(view, outpoint.txid) else ()
+    if not (taken := [at for txid in path for at in carriers.get(txid, ())]):
+        return None
+    named = ", ".join(taken[:_NAMED_PROBLEMS])
+    message = f"the exit of {outpoint} would abandon the assets on {named}"
+    return Problem("carries_assets", f"{message}: name those too, or refresh this coin first")
+
+
 def begin(turn: Turn, action: Action, request: Exit, rate: float, resolvers: Resolvers) -> Action:
     """One job and one movement for each coin. The first movement stands for them all."""
     pricing, known = price(turn.txn, request, rate, resolvers)
+    if limited := is_limited(turn.txn, action.token):
+        carriers = _carriers(turn.txn, but=())
+        if any(_would_abandon(turn.txn, each.target.outpoint, carriers) for each in pricing.priced):
+            raise assets_forbidden(action.token)
     # A token's charge would not cover new fee limits for an exit that is under way.
-    for job in () if is_limited(turn.txn, action.token) else known:
+    for job in () if limited else known:
         _repeat(turn, job, action.max_fee, request.fee_rate)
     if not pricing.priced:
         if known:
@@ -177,6 +208,7 @@ def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:
         fee=priced.publish_fee + priced.sweep_fee,
         amount=gained - priced.publish_fee - (priced.amount if in_balance else 0),
         payments=(replace(to, amount=payout),) if to else (),
+        assets=abandoned(turn.txn, job),
     )
     ledger.record(turn, action)
 

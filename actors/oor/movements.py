@@ -11,7 +11,7 @@ from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import address_of, find_own
-from arknode.messages.actions import RESTORED, Action, Event, Finality, Kind, Stage, Status
+from arknode.messages.actions import RESTORED, Action, Event, Finality, Kind, Stage, Status, netted
 from arknode.messages.frozen import replace
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receipts import Judge
@@ -40,6 +40,7 @@ def credit(turn: Turn, vtxo: IndexedVtxo, txid: str, past: bool, policy: Policy)
         movement = ledger.record_found(turn, dated, moved=True)
     outputs, amount = (*movement.outputs, vtxo.outpoint), movement.amount + vtxo.amount
     movement = replace(movement, outputs=outputs, amount=amount, change=_gave(movement, vtxo))
+    movement = replace(movement, assets=netted(movement.assets, came=vtxo.assets))
     _save(turn, movement, not vtxo.preconfirmed, policy)
 
 
@@ -51,6 +52,7 @@ def debit(turn: Turn, vtxo: IndexedVtxo, txid: str, past: bool, policy: Policy) 
     inputs, amount = (*movement.inputs, vtxo.outpoint), movement.amount - vtxo.amount
     movement = replace(movement, inputs=inputs, amount=amount, change=_gave(movement))
     movement = replace(movement, address="", finality=Finality.NONE, settled_at=0)  # No receipt.
+    movement = replace(movement, assets=netted(movement.assets, went=vtxo.assets))
     _save(turn, movement, txid != vtxo.ark_txid, policy)
 
 
@@ -63,7 +65,8 @@ def announce(turn: Turn, since: int) -> None:
     for _, id in HISTORY.items(turn.txn, start=ordinal(since + 1)):
         spend = ledger.get(turn.txn, id)
         if spend.kind is Kind.SPENT_ELSEWHERE and id == _id(spend.txid):
-            ledger.emit(turn, Event(0, spend.kind.value, 0, id, spend.amount, "", "", spend.inputs))
+            event = Event(0, spend.kind.value, 0, id, spend.amount, "", "", spend.inputs)
+            ledger.emit(turn, replace(event, assets=spend.assets))
 
 
 def _id(txid: str) -> str:

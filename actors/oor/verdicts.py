@@ -12,7 +12,16 @@ from arknode.actors.oor import movements
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import address_of, find_own
-from arknode.messages.actions import Action, Kind, OperationEnded, Payment, Stage, Status
+from arknode.messages.actions import (
+    Action,
+    AssetMove,
+    Kind,
+    OperationEnded,
+    Payment,
+    Stage,
+    Status,
+    netted,
+)
 from arknode.messages.coins import AUTO, Coin, ExitTrigger, Provenance
 from arknode.messages.disputes import NO_DISPUTE, Dispute, DisputeCause
 from arknode.messages.errors import Cause, Refused
@@ -23,10 +32,12 @@ from arknode.messages.round import Output
 from arknode.messages.transfer import Failed, Plan, Session, Submitting
 from arknode.messages.vtxo import Amend, Release, SpentElsewhere
 from arknode.protocol.ancestry import Role
+from arknode.protocol.assets import given_to
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS, CLAIMS
 from arknode.storage.addresses import OWNERS
 from arknode.storage.ancestry import ANCESTORS, SPENT_BEFORE_RESTORE, ark_spender
+from arknode.storage.assets import moves, proven
 from arknode.storage.coins import VTXOS, is_known
 from arknode.storage.exits import find_job
 from arknode.storage.receiver import INCOMING, INCOMING_SETTLED, watch_on
@@ -95,16 +106,18 @@ def _admit(turn: Turn, vtxo: IndexedVtxo, past: bool, policy: Policy) -> None:
     claim = INCOMING.get(turn.txn, vtxo.outpoint)
     taken = holdings.take(turn, vtxo.outpoint, output, vtxo, claim.paid_at if claim else 0)
     if taken and not is_payment:
-        verified = replace(vtxo, preconfirmed=taken.preconfirmed)
+        verified = replace(vtxo, preconfirmed=taken.preconfirmed, assets=proven(turn.txn, taken))
         movements.credit(turn, verified, _made_by(verified), past, policy)
         ledger.funds_moved(turn)
 
 
 def _admit_refund(turn: Turn, vtxo: IndexedVtxo, owner: str) -> None:
     """Another party has sent back what we had locked in a contract."""
-    if holdings.take(turn, vtxo.outpoint, Output(vtxo.amount, vtxo.script), vtxo):
+    if taken := holdings.take(turn, vtxo.outpoint, Output(vtxo.amount, vtxo.script), vtxo):
         refund = Action(holdings.receipt_id(vtxo.outpoint), Kind.REFUND, int(turn.now))
-        refund = replace(refund, stage=Stage.COMMITTED, amount=vtxo.amount)
+        refund = replace(
+            refund, stage=Stage.COMMITTED, amount=vtxo.amount, assets=moves(turn.txn, [taken])
+        )
         refund = replace(refund, outputs=(vtxo.outpoint,), txid=vtxo.outpoint.txid)
         turn.tell(owner, OperationEnded.of(ledger.finish(turn, refund)))
 
@@ -150,7 +163,13 @@ def _debit(turn: Turn, coin: Coin, txid: str, ark_txid: str, past: bool, policy:
             raise Refused(f"operation {coin.holder} has yet to settle {vtxo.outpoint}", Cause.BUSY)
     ledger.relay(turn, [vtxo.outpoint], SpentElsewhere(txid))
     spent = IndexedVtxo(vtxo.outpoint, vtxo.amount, b"", vtxo.created_at, 0, ark_txid=ark_txid)
-    movements.debit(turn, spent, txid, past, policy)
+    movements.debit(turn, replace(spent, assets=proven(turn.txn, vtxo)), txid, past, policy)
+
+
+def _given_away(view: View, plan: Plan) -> tuple[AssetMove, ...]:
+    tx, change = transfers.build(plan).ark_tx.tx, enumerate(plan.outputs)
+    kept = (pair for vout, out in change if not out.payment for pair in given_to(tx, vout))
+    return netted(moves(view, (), (VTXOS.need(view, c.outpoint).vtxo for c in plan.inputs)), kept)
 
 
 def _adopt(turn: Turn, coin: Coin, plan: Plan) -> None:
@@ -178,6 +197,7 @@ def _adopt(turn: Turn, coin: Coin, plan: Plan) -> None:
     else:
         paid = tuple(Payment("", out.script, out.amount) for out in plan.outputs if out.payment)
         action = Action(turn.fresh_id(), Kind.SEND, int(turn.now), payments=paid)
+        action = replace(action, assets=_given_away(turn.txn, plan))
     turn.cause = action.id
     action = ledger.revive(turn, replace(action, problem=None))
     transfers.open_transfer(turn, action, Session(action.id, plan, Submitting(submits=1)))

@@ -24,6 +24,7 @@ from arknode.messages.wallet import Begin
 from arknode.protocol.package import Entry
 from arknode.storage.actions import CLAIMS
 from arknode.storage.ancestry import SPENDERS, SPENT_BEFORE_RESTORE
+from arknode.storage.assets import moves
 from arknode.storage.coins import ENDED_VTXOS, VTXOS, find_custom
 from arknode.storage.txn import View
 
@@ -66,6 +67,9 @@ class Importer(PolicyActor):
             stage=Stage.COMMITTED,
             amount=sum(entry.amount for entry, own in new if own),
             outputs=tuple(entry.outpoint for entry, _ in new),
+            assets=moves(
+                turn.txn, (VTXOS.need(turn.txn, e.outpoint).vtxo for e, own in new if own)
+            ),
             skipped=skipped,
             request=None,
         )

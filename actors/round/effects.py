@@ -44,6 +44,7 @@ from arknode.protocol.assets import carrying_output
 from arknode.protocol.intent import IntentKind, IntentMessage
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import TxOut
+from arknode.storage.assets import proven
 from arknode.storage.coins import VTXOS
 from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.wallet import TERMS
@@ -198,13 +199,14 @@ class _Calls:
             return ()  # If the fee is then too low, the operator says so.
         with self._env.store.read() as view:
             fees, held = TERMS.need(view).fees, [VTXOS.get(view, row.outpoint) for row in rows]
+            owed = {coin.vtxo.outpoint: proven(view, coin.vtxo) for coin in held if coin}
         now = int(self._env.clock())
 
         def terms_of(vtxo: Vtxo) -> object:
             return fees.vtxo_term(fee_input(vtxo), now), vtxo.assets
 
         pairs = (
-            (coin.vtxo, replace(as_listed(coin.vtxo, row), assets=row.assets))
+            (coin.vtxo, as_listed(replace(coin.vtxo, assets=owed[row.outpoint]), row))
             for coin, row in zip(held, rows, strict=True)
             if coin
         )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.messages.coins import Vtxo
+from arknode.messages.coins import Assets, Vtxo
 from arknode.messages.errors import Refused
 from arknode.messages.notes import is_note
 from arknode.messages.operator import IndexedVtxo, Terms
@@ -17,14 +17,19 @@ from arknode.protocol.fees import FeeInput
 
 
 def as_listed(vtxo: Vtxo, row: IndexedVtxo) -> Vtxo:
-    """A row with no assets takes none away, as an event may leave them out."""
+    """A row takes no asset away: an event may leave them out, and a refresh would burn them."""
     return replace(
         vtxo,
         called_swept=vtxo.called_swept or row.swept,
         listed_birth=row.created_at,
         listed_expiry=row.expires_at,
-        assets=row.assets or vtxo.assets,
+        assets=at_least(vtxo.assets, row.assets),
     )
+
+
+def at_least(known: Assets, listed: Assets) -> Assets:
+    """The operator lets a coin move only with all that it lists, though the rest is never shown."""
+    return known if any(dict(listed).get(asset, 0) < units for asset, units in known) else listed
 
 
 def amendment(vtxo: Vtxo) -> Amend:

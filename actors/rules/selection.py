@@ -11,11 +11,14 @@ from arknode.actors.books import ledger
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rules import inheritance
 from arknode.actors.runtime.turn import Turn
+from arknode.messages.actions import Payment
 from arknode.messages.coins import Coin, Vtxo
 from arknode.messages.errors import Cause, FundsLocked, InsufficientFunds, InvalidInput, Refused
 from arknode.messages.operator import Terms
 from arknode.messages.vtxo import Amend, ReserveSpend
+from arknode.protocol.address import ArkAddress, is_ark_address
 from arknode.protocol.ancestry import MAX_ANCESTORS
+from arknode.protocol.errors import AddressError
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import Category, expiry_time, read_balance
 from arknode.storage.coins import VTXOS, coins_in, largest_coins, outpoints_in, sizes_from
@@ -301,3 +304,14 @@ def shortfall(coins: Sequence[Vtxo], amount: int, min_change: int, fee: Fee) -> 
         f"{min_change}): send everything ({held - charged} sat), or less",
         Cause.CHANGE_TOO_SMALL,
     )
+
+
+def check_payable(view: View, now: float, payments: Iterable[Payment]) -> None:
+    """Judged after the key and before every try: a signer may have lapsed meanwhile."""
+    network, signers = TERMS.need(view).network, payable_signers(view, now)
+    for payment in payments:
+        if is_ark_address(payment.address):
+            try:
+                ArkAddress.decode(payment.address).check_payable(network, signers)
+            except AddressError as error:
+                raise InvalidInput(str(error), error.code) from None

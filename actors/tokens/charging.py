@@ -13,7 +13,7 @@ from typing import Any
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Status
 from arknode.messages.codec import Record
-from arknode.messages.errors import Forbidden, OverLimit
+from arknode.messages.errors import Forbidden, OverLimit, assets_forbidden
 from arknode.messages.pay import Planned
 from arknode.messages.tokens import Charge, Token
 from arknode.messages.wallet import Submit
@@ -41,6 +41,8 @@ def call(turn: Turn, token: Token, to: str, message: Record) -> Record | None:
     if not changed:  # A repeat under its key, or nothing to do.
         return reply
     _need_own(token, tried[0])
+    if any(move.amount < 0 for action in changed for move in action.assets):
+        raise assets_forbidden(token.name)
     _settle(turn, token.name)
     fee = sum(action.fee for action in changed)
     # The parts that it leaves alone keep the fee caps that they had.

@@ -28,6 +28,8 @@ from arknode.messages.vtxo import (
     VtxoEvent,
     Withdraw,
 )
+from arknode.protocol.outpoint import Outpoint
+from arknode.storage import assets
 from arknode.storage.balance import expiry_time
 from arknode.storage.coins import ENDED_COINS, OVERDUE, reindex
 
@@ -54,7 +56,7 @@ class VtxoActor(PolicyActor):
         if isinstance(message, Withdraw):
             if not isinstance(coin.state, Live | Expired) and coin.holder != AUTO:
                 raise refusal(coin, message, False)
-            reindex(turn.txn, coin, None)
+            _reindex(turn, coin, None)
             OVERDUE.delete(turn.txn, turn.key)
             turn.retire()
             return None
@@ -90,7 +92,7 @@ class VtxoActor(PolicyActor):
         self._store(turn, known, coin, now)
 
     def _store(self, turn: Turn, old: Coin | None, new: Coin, now: int) -> None:
-        reindex(turn.txn, old, new)
+        _reindex(turn, old, new)
         if isinstance(new.state, Terminal):
             turn.retire(new)
             ENDED_COINS.put(turn.txn, turn.key, new)
@@ -105,3 +107,9 @@ class VtxoActor(PolicyActor):
             cause, turn.cause = turn.cause, ""  # Its expiry is no part of the operation in hand.
             turn.set_timer(WAKE, max(0, wake - now), Tick(max(wake, now)))
             turn.cause = cause
+
+
+def _reindex(turn: Turn, old: Coin | None, new: Coin | None) -> None:
+    if (old and old.vtxo.assets) or (new and new.vtxo.assets):
+        assets.note(turn.txn, Outpoint(turn.key), new)
+    reindex(turn.txn, old, new)

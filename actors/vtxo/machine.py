@@ -130,7 +130,7 @@ def advance(
             return to(PendingForfeit(holder, now))
         case PendingForfeit() | Forfeiting(), ReserveForfeit(holder) if holder == coin.holder:
             return stay  # A retry, not a rival.
-        case _, ReserveSpend(signed=False) if coin.vtxo.assets:
+        case _, ReserveSpend(signed=False, assets=listed) if listed != coin.vtxo.assets:
             raise carries_assets(coin.vtxo)
         case Live(), ReserveSpend(holder) if not expired:
             return to(Spending(holder, now))

@@ -6,7 +6,7 @@ from arknode.actors.books import ledger
 from arknode.actors.policy import Policy
 from arknode.actors.rules import custody
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.wallet import funding, merging, mirroring, recovering, settling
+from arknode.actors.wallet import funding, merging, mirroring, paying, recovering, settling
 from arknode.messages.actions import Abandon, Action, Stage, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.errors import InvalidInput, Refused
@@ -80,6 +80,8 @@ def start(
                 raise action.problem.refusal()  # As its planner would have, leaving nothing.
             return action
         assert isinstance(answer, Action), "a planner answers with its action or another request"
+        if answer.stage is Stage.QUEUED:
+            paying.bound_wait(turn, policy)
         return answer
 
 

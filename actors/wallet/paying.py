@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 
 from arknode.actors.books import addresses, ledger, transfers
-from arknode.actors.flow import Flows
+from arknode.actors.books.returning import comes_back
 from arknode.actors.policy import Policy
 from arknode.actors.rules import selection
 from arknode.actors.runtime.turn import Turn
@@ -22,27 +22,24 @@ from arknode.messages.frozen import replace
 from arknode.messages.round import Output
 from arknode.messages.transfer import Prepared, Session, Submitting
 from arknode.messages.wallet import WALLET, QueueStalled, Route, Send
-from arknode.protocol.address import ArkAddress, is_ark_address
-from arknode.protocol.errors import AddressError
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.offchain import MAX_CHECKPOINTS
 from arknode.protocol.tx import MAX_MONEY
 from arknode.storage.actions import OPEN
-from arknode.storage.balance import BY_CATEGORY, Category, read_balance
-from arknode.storage.wallet import TERMS
+from arknode.storage.balance import read_balance
 
 QUEUE_TIMER = "queue"
 
 
 def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
     """Start the payment, or queue it behind the change that it needs."""
-    _check_payable(turn, request)
+    selection.check_payable(turn.txn, turn.now, request.payments)
     action, amount = replace(action, payments=request.payments), request.outlay
     if request.funds:
         action = replace(action, fee=request.funds.fee)
         if turn.now > request.funds.not_after:
             raise Refused("its quote ended while it waited for coins", "quote_expired")
-    if request.everything and not request.vtxos and _comes_back(turn, 1):
+    if request.everything and not request.vtxos and comes_back(turn, 1):
         return _queue(turn, action, request, policy, "everything includes change still in flight")
     try:
         with turn.atomic():
@@ -55,7 +52,7 @@ def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
         missing = max(1, amount - usable)
         # One that was postponed held nothing meanwhile, so any round may have its coins now.
         overtaken = action.not_before and read_balance(turn.txn, turn.now).pending >= missing
-        if overtaken or _comes_back(turn, missing):
+        if overtaken or comes_back(turn, missing):
             return _queue(turn, action, request, policy, refusal.message)
         if isinstance(refusal, InsufficientFunds):
             balance = read_balance(turn.txn, turn.now)
@@ -71,6 +68,9 @@ def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
             if balance.boarding >= missing:
                 advice = f"{balance.boarding} sat of deposits must first join with `arknode board`"
                 raise InsufficientFunds(f"{refusal.message}; {advice}") from None
+            if balance.assets >= missing:
+                advice = f"{balance.assets} sat carry assets, and a refresh frees any to spare"
+                raise InsufficientFunds(f"{refusal.message}; {advice}") from None
             if request.funds:
                 why = f"with its fee of {request.funds.fee} sat, {missing} sat is missing"
                 raise InsufficientFunds(f"{refusal.message}: {why}") from None
@@ -83,40 +83,20 @@ def _leaving(turn: Turn) -> int:
     return sum(max(0, -each.amount) for each in actions if each.stage not in ledger.UNSUBMITTED)
 
 
-def _check_payable(turn: Turn, request: Send) -> None:
-    """Judged here, after the key and before every try: a signer may have lapsed meanwhile."""
-    network, signers = TERMS.need(turn.txn).network, selection.payable_signers(turn.txn, turn.now)
-    for payment in request.payments:
-        if is_ark_address(payment.address):
-            try:
-                ArkAddress.decode(payment.address).check_payable(network, signers)
-            except AddressError as error:
-                raise InvalidInput(str(error), error.code) from None
+def bound_wait(turn: Turn, policy: Policy) -> None:
+    """A payment has joined the queue, where none waits for ever."""
+    if not turn.has_timer(QUEUE_TIMER):
+        turn.set_timer(QUEUE_TIMER, policy.change_wait_seconds, QueueStalled())
 
 
 def _queue(turn: Turn, action: Action, request: Send, policy: Policy, reason: str) -> Action:
     if request.route is Route.PREPARED:  # Its caller is owed the outputs at once.
         raise FundsLocked(f"{reason}; prepare it again once the pending payments are done")
-    if not turn.has_timer(QUEUE_TIMER):
-        turn.set_timer(QUEUE_TIMER, policy.change_wait_seconds, QueueStalled())
+    bound_wait(turn, policy)
     queued = replace(action, owner=WALLET, amount=-request.outlay)
     return ledger.retract(
         turn, replace(queued, parked="its coins" if action.not_before else ""), Stage.QUEUED
     )
-
-
-def _comes_back(turn: Turn, missing: int) -> bool:
-    """Whether that much is about to return, as change or from a refresh that nobody asked for."""
-    for _, amount in BY_CATEGORY.items(turn.txn, f"{Category.ASKING} "):
-        if (missing := missing - int(amount)) <= 0:
-            return True
-    for id, owner in OPEN.items(turn.txn):
-        if owner != WALLET:
-            other = ledger.get(turn.txn, id)
-            missing -= sum(flow.returning(turn.txn, other) for flow in Flows.of(turn))
-        if missing <= 0:
-            return True
-    return False
 
 
 def _start(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:

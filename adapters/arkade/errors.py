@@ -20,6 +20,7 @@ _REJECTIONS = {3, 5}  # Invalid argument, and not found.
 # The indexer gives these no code of their own, so their text is all there is.
 _NEEDS_PROOF = re.compile(r"missing auth|auth token|auth not configured")
 _UNKNOWN_VTXO = "vtxo not found"
+_UNKNOWN_ASSET = re.compile(r"asset [0-9a-f]+ not found")
 # A proxy may strip the details, and some facts are only ever in the text. An extension's
 # four-digit codes can free coins that are signed away, so those count only in the details.
 _HEADLINE = re.compile(r"(?:rpc error: code = \w+ desc = )?([A-Z][A-Z0-9_]+) \(([0-9]{1,3})\): ")
@@ -75,7 +76,7 @@ def _from_status(status: Value) -> ArknodeError:
         return IndexerPrivate(f"the indexer wants proof that the coin is ours: {text}")
     if text.startswith(_UNKNOWN_VTXO):
         return OperatorRefused(message, "vtxo_not_found", ArkCode.VTXO_NOT_FOUND)
-    if grpc_code in _FINAL:
+    if grpc_code in _FINAL or _UNKNOWN_ASSET.fullmatch(text):
         return OperatorRefused(message, is_rejection=rejects)
     return unreachable(text)
 

@@ -13,12 +13,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from arknode.actors.scripts import lock_for
+from arknode.adapters.signing.assets import asset_doubt
 from arknode.adapters.signing.outlay import Limits, Outlay, Paid, What
 from arknode.messages.coins import Identity, KeyRef, Lock, Purpose
 from arknode.messages.errors import SignerRefused
 from arknode.messages.operator import Terms
 from arknode.messages.signing import Trade
 from arknode.protocol.address import ArkAddress, onchain_address
+from arknode.protocol.assets import is_extension
 from arknode.protocol.branch import check_offchain_shape
 from arknode.protocol.closure import Closure
 from arknode.protocol.errors import ProtocolError
@@ -90,7 +92,7 @@ class Reading:
             raise SignerRefused("its amounts do not add up")
         claimed = {lock.script: lock for lock in self.claimed}
         paid, kept, doubt = Counter[tuple[bytes, bool]](), [], ""
-        stranger = b""
+        stranger, holders = b"", dict[int, str | None]()
         for position, output in enumerate(outputs):
             is_onchain, script = position >= len(offchain), output.script
             if is_small := not is_onchain and output.amount and is_subdust(script):
@@ -99,16 +101,22 @@ class Reading:
             if lock and lock.delegate and lock.delegate.hex() not in self.limits.delegates:
                 stranger, lock = lock.delegate[:32], None
             if lock and self._is_ours(lock, is_onchain):
+                holder = "a coin below dust" if is_small else None
                 kept.append(lock.key)
                 fee += output.amount if is_small else 0  # No exit can reach it.
             elif is_op_return(script) and not output.amount:
-                doubt = "it pays others and carries data, which may move assets"
+                doubt = doubt if is_extension(script) else "it pays others and carries data"
+                continue
             else:
+                holder = self._paid(script, is_onchain, output.amount).address
                 paid[script, is_onchain] += output.amount
+            if not is_onchain:
+                holders[position] = holder
         payments = tuple(sorted(self._paid(*to, amount) for to, amount in paid.items()))
         if stranger:
             doubt = f"an output names {stranger.hex()}, which is not among the signer's delegates"
-        return Outlay(what, frozenset(rivals), payments, fee, doubt if paid else "", tuple(kept))
+        doubt = "; ".join(filter(None, (doubt if paid else "", asset_doubt(outputs, holders))))
+        return Outlay(what, frozenset(rivals), payments, fee, doubt, tuple(kept))
 
     def _is_ours(self, claim: Lock, is_onchain: bool) -> bool:
         key, limits, terms = claim.key, self.limits, self.terms

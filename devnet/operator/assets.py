@@ -15,9 +15,6 @@ from arknode.protocol.tx import ANCHOR, Tx
 Controls = Mapping[str, str]
 """For each asset ever issued, the id of its control asset, or "" if it has none."""
 
-# arkd lets half of a transaction's weight go to the packet, and sizes a group at 180.
-_PACKET_OVERHEAD, _GROUP_WEIGHT = 28, 180
-
 
 def check_assets(context: Context, tx: Tx, coins: Sequence[Outpoint], first: int = 0) -> Packet:
     """The packet of a transaction whose inputs, from index `first` on, stand for these coins."""
@@ -25,7 +22,7 @@ def check_assets(context: Context, tx: Tx, coins: Sequence[Outpoint], first: int
     known = {vin: vtxos[coin] for vin, coin in enumerate(coins, first) if coin in vtxos}
     held = {vin: vtxo.assets for vin, vtxo in known.items() if vtxo.assets}
     check_packet(tx, packet, held, context.records.assets)
-    most = max(0, (context.settings.max_tx_weight // 2 - _PACKET_OVERHEAD) // _GROUP_WEIGHT)
+    most = assets.most_per_coin(context.settings.max_tx_weight)
     for vout, given in assets.assets_by_output(packet, tx.txid).items():
         if len(given) > most:
             text = f"output {vout} has {len(given)} assets, exceeds max {most}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from arknode.devnet.chain import BURIED
 from arknode.devnet.operator.context import Context
@@ -50,7 +50,15 @@ class Stranger:
         return psbt.signed([self._key[1:]], lambda _, hash: schnorr.sign(secret, hash, bytes(32)))
 
 
-def issue(context: Context, payments: Payments, output: TxOut, amounts: Sequence[int]) -> Vtxo:
+def issue(
+    context: Context,
+    payments: Payments,
+    output: TxOut,
+    amounts: Sequence[int],
+    metadata: Mapping[str, str],
+) -> Vtxo:
     """Pay `output` with a new asset for each amount."""
-    packet = packet_output([AssetGroup(None, (), (AssetOutput(0, each),)) for each in amounts])
+    said = tuple((key.encode(), value.encode()) for key, value in metadata.items() if value)
+    groups = [AssetGroup(None, (), (AssetOutput(0, each),), None, said) for each in amounts]
+    packet = packet_output(groups)
     return Stranger(context, payments, output.amount).pay([output, packet])[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 from arknode.devnet.chain import BURIED, Chain
 from arknode.devnet.clock import Clock
 from arknode.devnet.errors import DevnetError
+from arknode.devnet.operator.asset_index import AssetIndex
 from arknode.devnet.operator.batch_index import BatchIndex
 from arknode.devnet.operator.batches import Batches
 from arknode.devnet.operator.context import Context, Service
@@ -65,7 +66,7 @@ class Operator:
         self._intents = self.extend(Intents)
         self.extend(lambda context: Batches(context, self._intents))
         self._payments = self.extend(Payments)
-        for service in (VtxoIndex, TxIndex, BatchIndex, Subscriptions):
+        for service in (VtxoIndex, TxIndex, BatchIndex, AssetIndex, Subscriptions):
             self.extend(service)
         self._notes = self.extend(Notes)
         self.offboards = self.extend(Offboards)
@@ -166,11 +167,13 @@ class Operator:
             self._context.chain.mine(confirmations)
         return vtxos
 
-    def issue(self, output: TxOut, *amounts: int) -> Vtxo:
+    def issue(
+        self, output: TxOut, *amounts: int, metadata: Mapping[str, str] | None = None
+    ) -> Vtxo:
         """Have a stranger pay `output` out of round, issuing to it a new asset for each amount."""
         self._check_gifts([output])
         try:
-            return issue(self._context, self._payments, output, amounts)
+            return issue(self._context, self._payments, output, amounts, metadata or {})
         except (ProtocolError, Refusal) as error:
             raise DevnetError(f"cannot issue these assets: {error}") from error
 

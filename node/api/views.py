@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from arknode.api.rows import Row, rows_of
 from arknode.messages.actions import (
     Action,
+    AssetMove,
     ChangeOutlook,
     Finality,
     Kind,
@@ -25,6 +26,7 @@ from arknode.messages.plain import plain as plain
 from arknode.messages.runtime import Problem
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS
+from arknode.storage.assets import proven
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
 
@@ -78,6 +80,8 @@ class Movement:
     """The name of the token that asked for it over HTTP."""
     preimage: bytes = b""
     """Of a payment over Lightning that has succeeded: the proof that the invoice was paid."""
+    assets: tuple[AssetMove, ...] = ()
+    """The assets that it moves. `amount` is only the sats that carry them."""
 
     @classmethod
     def of(cls, action: Action, parts: Sequence[Action] = ()) -> Movement:
@@ -119,7 +123,7 @@ class VtxoInfo:
     """The operation that has reserved it."""
     dispute: str
     assets: dict[str, int] = dataclasses.field(default_factory=dict, hash=False)
-    """The amount of each asset that it carries, by id. Payments leave such a coin alone."""
+    """The amount of each asset that it carries, by id. Payments of sats leave it alone."""
     address: str = ""
     label: str = ""
     paid_at: int = 0
@@ -141,7 +145,7 @@ class VtxoInfo:
             vtxo.depth,
             coin.holder,
             str(vtxo.dispute),
-            dict(vtxo.assets),
+            dict(proven(view, vtxo)),
             *_address_and_label(view, vtxo.lock),
             _times(view, vtxo.outpoint, min(vtxo.listed_birth or now, vtxo.created_at))[0],
         )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from arknode.cli import devnet_lightning, invocation, output
+from arknode.cli import devnet_assets, devnet_lightning, invocation, output
 from arknode.cli.devnet_client import PORT, URL, Url, post
 from arknode.cli.options import DEVELOP
 from arknode.messages.errors import ArknodeError, Refused
@@ -26,6 +26,7 @@ app.add_typer(
 )
 
 commands.add_typer(devnet_lightning.commands, name="lightning", help="Play the rest of Lightning.")
+commands.command()(devnet_assets.issue)
 
 
 class ClockMode(enum.StrEnum):

@@ -133,7 +133,8 @@ def events(
 
 def event_line(event: Event) -> str:
     amount = sats(event.amount, signed=event.kind != "expiring") if event.amount else ""
-    parts = (event.kind, amount, event.operation, event.label, event.message)
+    assets = map(operations.moved, event.assets)
+    parts = (event.kind, amount, *assets, event.operation, event.label, event.message)
     return "  ".join([f"{event.cursor:>4}", when(event.at), *filter(None, parts)])
 
 

@@ -14,7 +14,7 @@ from arknode.cli.output import sats
 if TYPE_CHECKING:
     from arknode.api.operation import Operation
     from arknode.api.views import Movement
-    from arknode.messages.actions import ChangeOutlook
+    from arknode.messages.actions import AssetMove, ChangeOutlook
 
 _STAGES = {
     "queued": "waiting for coins",
@@ -81,6 +81,7 @@ def describe(movement: Movement) -> Iterator[str]:
             f"{sats(paid.amount)} to {paid.address}" if paid.amount else paid.address
             for paid in movement.payments
         ],
+        "assets": [moved(move) for move in movement.assets],
         "coins": movement.inputs,
         "fee": sats(movement.fee),
         "change": sats(movement.change) if movement.change else "",
@@ -94,6 +95,10 @@ def describe(movement: Movement) -> Iterator[str]:
         "note": movement.note,
     }
     yield from (f"  {line}" for line in output.fields(rows))
+
+
+def moved(move: AssetMove) -> str:
+    return f"{move.amount:+,} of asset {move.asset}{move.address and ' to '}{move.address}"
 
 
 def _summary(movement: Movement) -> dict[str, object]:

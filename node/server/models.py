@@ -22,6 +22,7 @@ from arknode.api.operation import Operation
 from arknode.api.views import Movement
 from arknode.audit import Audit
 from arknode.messages.actions import Payment
+from arknode.messages.plain import Units
 from arknode.storage.balance import Balance
 from arknode.web.extra_calls import Recipient
 from arknode.web.values import choices, fields_of, is_object
@@ -88,6 +89,8 @@ def result(hint: Any) -> Any:
         return Literal[tuple(each.value for each in hint)]  # type: ignore[var-annotated]
     if hint is bytes:
         return Annotated[str, _HEX]
+    if hint is Units:
+        return Annotated[str, Field(pattern="^-?[0-9]+$", description="A whole number, as digits.")]
     return str if isinstance(hint, type) and issubclass(hint, str) else hint
 
 

@@ -10,10 +10,13 @@ import typing
 from typing import Any
 
 from arknode.messages.actions import Payment
+from arknode.messages.plain import Units
 from arknode.protocol.address import ArkAddress, is_ark_address, onchain_script
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.network import Network
 from arknode.storage.balance import Balance
+
+_FROM_TEXT = (str, enum.Enum, Units)
 
 
 def choices(hint: Any) -> tuple[Any, ...]:
@@ -52,7 +55,7 @@ def from_json(hint: Any, value: Any, network: Network | None) -> Any:
         return _balance(**named) if hint is Balance else hint(**named)
     if hint is bytes:
         return bytes.fromhex(value)
-    return hint(value) if isinstance(hint, type) and issubclass(hint, str | enum.Enum) else value
+    return hint(value) if isinstance(hint, type) and issubclass(hint, _FROM_TEXT) else value
 
 
 def _balance(assets: int, **sats: int) -> Balance:
