@@ -50,6 +50,8 @@ class Exit(Request):
     """A dry run, which reports a lack of fee coins where the real thing refuses."""
     fee_rate: float | None = None
     """sat/vB, in place of the estimate."""
+    abandon_assets: bool = False
+    """As if every coin that carries assets were named."""
 
     def canonical(self) -> Request:
         to = self.destination and Payment("", self.destination.script, 0)

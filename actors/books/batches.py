@@ -17,6 +17,7 @@ from arknode.messages.vtxo import Fatal, ForfeitConfirmed, Release, ReserveForfe
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
 from arknode.storage.actions import OPEN
+from arknode.storage.assets import moves
 
 
 def give_up(turn: Turn, outpoints: Sequence[Outpoint], action: str, commitment: str) -> None:
@@ -39,14 +40,14 @@ def withdraw(turn: Turn, made: Mapping[Outpoint, int], news: TxNews) -> bool:
     except Refused:
         return False
     if used:
-        _write_off(turn, news.txid, sum(made[at] for at in used))
+        _write_off(turn, news.txid, {at: made[at] for at in used})
     return True
 
 
-def _write_off(turn: Turn, txid: str, used: int) -> None:
+def _write_off(turn: Turn, txid: str, used: Mapping[Outpoint, int]) -> None:
     """What was made of its outputs is void, and its inputs come back in its place."""
     heirs = {
-        coin.vtxo.outpoint: coin.vtxo.amount
+        coin.vtxo.outpoint: coin.vtxo
         for coin in coins.VTXOS.values(turn.txn)
         if txid in coin.vtxo.commitments and not OPEN.has(turn.txn, receipt_id(coin.vtxo.outpoint))
     }
@@ -54,6 +55,8 @@ def _write_off(turn: Turn, txid: str, used: int) -> None:
     ledger.relay(turn, heirs, Fatal(note))
     void = tuple(at for at in heirs if not coins.VTXOS.has(turn.txn, at))
     action = Action(turn.fresh_id(), Kind.RETURN, int(turn.now), stage=Stage.COMMITTED, note=note)
-    amount = used - sum(heirs[at] for at in void)
-    ledger.finish(turn, replace(action, amount=amount, inputs=void, txid=txid))
+    amount = sum(used.values()) - sum(heirs[at].amount for at in void)
+    back = (coin.vtxo for at in used if (coin := coins.find_coin(turn.txn, at)))
+    assets = moves(turn.txn, back, (heirs[at] for at in void))
+    ledger.finish(turn, replace(action, amount=amount, inputs=void, txid=txid, assets=assets))
     ledger.warn(turn, Problem("commitment_dead", note), void[:100])

@@ -52,12 +52,15 @@ def price(
     if len({target.outpoint for target in targets}) != len(targets):
         raise Refused("a coin can exit under only one policy", "exit_conflict")
     kept: dict[Outpoint, Problem] = {}
-    carriers = _carriers(view, but={target.outpoint for target in request.targets})
+    named = {target.outpoint for target in request.targets}
+    carriers = {} if request.abandon_assets else _carriers(view, but=named)
     for target in targets:
         resolvers.of(target)
         job = find_job(view, target.outpoint)
         is_new = job is None or job.retriable
-        if is_new and (problem := _would_abandon(view, target.outpoint, carriers)):
+        # A contract's exit is a defence with a deadline, which nothing may hold up.
+        is_plain = is_new and target == Target(target.outpoint)
+        if is_plain and (problem := _would_abandon(view, target.outpoint, carriers)):
             kept[target.outpoint] = problem
         elif job is None or job.retriable:
             new.append(target)
@@ -96,7 +99,7 @@ def _would_abandon(
         return None
     named = ", ".join(taken[:_NAMED_PROBLEMS])
     message = f"the exit of {outpoint} would abandon the assets on {named}"
-    return Problem("carries_assets", f"{message}: name those too, or refresh this coin first")
+    return Problem("carries_assets", f"{message}: refresh this coin first, or add --abandon-assets")
 
 
 def begin(turn: Turn, action: Action, request: Exit, rate: float, resolvers: Resolvers) -> Action:

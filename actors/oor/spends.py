@@ -15,6 +15,7 @@ from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import Cosigned, IndexedVtxo
 from arknode.messages.round import Input, Output
 from arknode.messages.transfer import Plan
+from arknode.protocol.assets import is_extension
 from arknode.protocol.errors import VerificationError
 from arknode.protocol.intent import IntentKind
 from arknode.protocol.offchain import checkpoint_delay
@@ -78,12 +79,14 @@ def _plan_of(env: Environment, pending: Cosigned, spent: Outpoint) -> Plan:
     with env.store.read() as view:
         terms = TERMS.need(view)
         inputs = tuple(_input(view, s.outpoint, s.amount, s.output.script) for s in spends)
+        *made, last = ark_tx.tx.outputs[:-1] or ark_tx.tx.outputs
+        packet = last.script if is_extension(last.script) and not last.amount else b""
         outputs = tuple(
             Output(out.amount, out.script, payment=find_own(view, out.script) is None)
-            for out in ark_tx.tx.outputs[:-1]
+            for out in (made if packet else (*made, last))
         )
     delay = checkpoint_delay(script, terms.forfeit_key)
-    plan = Plan(inputs, outputs, script)
+    plan = Plan(inputs, outputs, script, packet=packet)
     ours = transfers.build(plan).ark_tx
     floor = env.policy.checkpoint_floor(terms.network)
     if ours.txid != ark_tx.txid or delay.approx_seconds < floor:

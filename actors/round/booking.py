@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from arknode.actors.books import batches, holdings, ledger, utxos, watches
 from arknode.actors.books.ancestry import drop_commitment
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Status
-from arknode.messages.coins import Forfeiting, PendingForfeit
+from arknode.messages.coins import Forfeiting, PendingForfeit, Vtxo
 from arknode.messages.errors import Cause
 from arknode.messages.round import Attempt, Package, SendForfeits
 from arknode.messages.round_state import Rejection, Round
@@ -31,6 +31,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 from arknode.storage import coins
 from arknode.storage.ancestry import COMMITMENTS, exit_path
+from arknode.storage.assets import moves
 from arknode.storage.rounds import OPEN_ROUNDS
 from arknode.storage.txn import View
 
@@ -97,6 +98,7 @@ def _is_needed(view: View, txid: str, by_other_than: str) -> bool:
 def adopt(turn: Turn, round: Round, attempt: Attempt) -> None:
     """Inputs forfeited, our outputs live and the movements finished, all in one commit."""
     for package, outpoints in _shares(round, attempt):
+        went = _vtxos(turn.txn, (coin.outpoint for coin in package.forfeits))
         given = _give_up(turn, package, attempt.txid)
         pairs = zip(outpoints, package.outputs, strict=True)
         taken = {at: output for at, output in pairs if holdings.take(turn, at, output)}
@@ -104,7 +106,12 @@ def adopt(turn: Turn, round: Round, attempt: Attempt) -> None:
         action = _as_paid(ledger.get(turn.txn, package.action), package)
         note = _warn_if_stranded(turn, tuple(taken)) or action.note
         done = replace(action, txid=attempt.txid, outputs=outpoints, amount=kept - given, note=note)
-        ledger.finish(turn, done)
+        came = _vtxos(turn.txn, (at for at, output in taken.items() if output.assets))
+        ledger.finish(turn, replace(done, assets=moves(turn.txn, came, went)))
+
+
+def _vtxos(view: View, outpoints: Iterable[Outpoint]) -> list[Vtxo]:
+    return [coin.vtxo for at in outpoints if (coin := coins.VTXOS.get(view, at))]
 
 
 def _shares(round: Round, attempt: Attempt) -> Iterator[tuple[Package, tuple[Outpoint, ...]]]:

@@ -27,13 +27,15 @@ class Exits(Core):
         max_fee: Amount | None = None,
         dry_run: bool = False,
         fee_rate: float | None = None,
+        abandon_assets: bool = False,
     ) -> Operation:
         """Take VTXOs on chain with no help from the operator: to `to`, or the on-chain wallet.
 
         The on-chain wallet pays the fees. Coins that are not worth it are listed in `skipped`.
-        `fee_rate` is in sat/vB, and takes the place of the chain source's estimate.
+        `fee_rate` is in sat/vB, and takes the place of the chain source's estimate. A coin
+        whose exit would lose assets is skipped too, unless theirs is named or `abandon_assets`.
         """
-        request = self._exit_request(_named(vtxos, all), to, fee_rate)
+        request = self._exit_request(_named(vtxos, all), to, fee_rate, abandon_assets)
         return self._exit(request, key, max_fee, dry_run)
 
     def exit_quote(
@@ -43,9 +45,10 @@ class Exits(Core):
         all: bool = False,
         to: str | None = None,
         fee_rate: float | None = None,
+        abandon_assets: bool = False,
     ) -> ExitQuote:
         """What `exit` would cost, which fee coins it needs, and how long it would take."""
-        request = self._exit_request(_named(vtxos, all), to, fee_rate)
+        request = self._exit_request(_named(vtxos, all), to, fee_rate, abandon_assets)
         self._appraise(request)
         return self._ask(EXIT, AskQuote(request), ExitQuote)
 
@@ -67,10 +70,16 @@ class Exits(Core):
         return self._exit(self._exit_request((target,), to, fee_rate), key, max_fee, dry_run)
 
     def _exit_request(
-        self, targets: tuple[Target, ...], to: str | None, fee_rate: float | None
+        self,
+        targets: tuple[Target, ...],
+        to: str | None,
+        fee_rate: float | None,
+        abandon: bool = False,
     ) -> Exit:
         destination = None if to is None else self._whole_payout(to)
-        return Exit(targets, destination, fee_rate=checked_fee_rate(fee_rate))
+        return Exit(
+            targets, destination, fee_rate=checked_fee_rate(fee_rate), abandon_assets=bool(abandon)
+        )
 
     def _exit(
         self, request: Exit, key: str | None, max_fee: Amount | None, dry_run: bool

@@ -33,6 +33,9 @@ def exit_(
     max_fee: MaxFee = None,
     fee_rate: FeeRate = None,
     dry_run: DryRun = False,
+    abandon: Annotated[
+        bool, typer.Option("--abandon-assets", help="Take coins even if that loses assets.")
+    ] = False,
     export: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Only write the signed transactions to a new file."),
@@ -49,10 +52,19 @@ def exit_(
 
     with session.node() as node:
         operation = node.exit(
-            vtxos, all=all, to=to, key=key, max_fee=max_fee, dry_run=dry_run, fee_rate=fee_rate
+            vtxos,
+            all=all,
+            to=to,
+            key=key,
+            max_fee=max_fee,
+            dry_run=dry_run,
+            fee_rate=fee_rate,
+            abandon_assets=abandon,
         )
         if dry_run:
-            quote = node.exit_quote(vtxos, all=all, to=to, fee_rate=fee_rate)
+            quote = node.exit_quote(
+                vtxos, all=all, to=to, fee_rate=fee_rate, abandon_assets=abandon
+            )
             operations.report(operation, {"quote": as_json(quote)})
             return
         data, lines = steps_of(operations.wait(operation).inputs, node)

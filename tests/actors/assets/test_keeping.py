@@ -67,6 +67,7 @@ def test_an_exit_takes_no_coin_whose_path_would_publish_an_asset_coin(world, ali
     for named in ({"all": True}, {"vtxos": [plain]}):
         with pytest.raises(Refused, match=f"would abandon the assets on {carrier}"):
             alice.exit(**named)
+    assert plain in alice.exit(all=True, abandon_assets=True, dry_run=True).movement.inputs
     alice.refresh([plain]).result()
     assert list(alice.exit(all=True).movement.skipped) == [carrier]
     assert alice.assets.balance(asset).spendable == 499

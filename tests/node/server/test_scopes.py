@@ -18,20 +18,23 @@ LEAST = {
         GET events events/page events/cursor invoice invoices invoices/* invoices/*/wait exits
         GET operator keys health mirror mirror/wait dump dump/page dead-letters
         GET lightning/solvers lightning/swap lightning/swaps lightning/swap/wait
+        GET assets assets/* assets/*/info asset-history
     """,
     "receive": """
         POST address receive addresses invoices invoices/*/cancel invoices/*/metadata sync
+        POST assets/*/receive
         POST lightning/invoices invoices/*/renew-lightning redeem
     """,
     "spend": """
         POST pay pay/csv recipients invoices/*/refund send prepare board refresh leave offboard
         POST send-onchain spend-onchain sweep exit exit/quote operations/*/commit operations/*/abort
-        POST operations/*/cancel operations/*/bump operations/*/reject
+        POST operations/*/cancel operations/*/bump operations/*/reject send-assets
     """,
     "admin": """
         GET operations/*/psbt audit tokens tokens/*
         POST queue-payment return-deposit operations/*/return-address psbt exit/export vtxos/export
         POST vtxos/import keys/rotate operator/trust accept-reorg dead-letters/*/retry
+        POST assets/*/burn
         POST dead-letters/*/drop tokens/*/revoke lightning/solvers lightning/solvers/drop
     """,
 }
