@@ -90,6 +90,13 @@ const commands = {
     if (failed.length) throw failed[0].error;
     return delegated.length;
   },
+  // Units travel as digits, since a number would round them.
+  issue: async ({ units, metadata }) =>
+    (await wallet.assetManager.issue({ amount: BigInt(units), metadata })).assetId,
+  sendAsset: ({ address, assetId, units, sats }) =>
+    wallet.send({ address, amount: sats, assets: [{ assetId, amount: BigInt(units) }] }),
+  assets: async () =>
+    (await wallet.getBalance()).assets.map(({ assetId, amount }) => [assetId, String(amount)]),
   finalizePending: () => wallet.finalizePendingTxs(),
 };
 

@@ -82,6 +82,16 @@ class SdkWallet:
         """Ask to have all VTXOs renewed that soon, or when the SDK likes. Returns their count."""
         return self._call("delegate", seconds=seconds)
 
+    def issue(self, units, **metadata):
+        """Issue an asset to this wallet, and return its id."""
+        return self._call("issue", units=str(units), metadata=metadata)
+
+    def send_asset(self, address, asset, units, sats=330):
+        return self._call("sendAsset", address=address, assetId=asset, units=str(units), sats=sats)
+
+    def assets(self):
+        return {asset: int(units) for asset, units in self._call("assets")}
+
     def finalize_pending(self):
         """Finish payments that were submitted but not finalized, and return their txids."""
         return self._call("finalizePending")["finalized"]
