@@ -174,6 +174,15 @@ def fund(
 
 
 @commands.command()
+def note(amount: Annotated[str, typer.Argument(metavar="SATS")], url: Url = URL) -> None:
+    """Mint a note, for `arknode redeem`."""
+    from arknode.api import inputs
+
+    reply = post(url, "note", {"sats": inputs.sats(amount.strip())})
+    output.show(reply, str(reply.get("note")))
+
+
+@commands.command()
 def mine(blocks: Annotated[int, typer.Argument(metavar="N")] = 1, url: Url = URL) -> None:
     """Mine blocks."""
     reply = post(url, "mine", {"blocks": blocks})

@@ -143,6 +143,20 @@ def test_a_batch_that_ends_while_the_node_is_dead_is_found_and_booked(world, not
     assert_credited(alice)
 
 
+def test_a_batch_that_the_indexer_hides_for_long_is_still_credited_once(world, note, alice):
+    paths = []
+    alice.process.intercept = lambda request: paths.append(getattr(request, "path", ""))
+    alice.redeem(note)
+    world.operator.faults.indexer_lag = 900
+    assert world.run_until(lambda: "/v1/batch/tree/submitSignatures" in paths)
+    alice.process.restart()
+    world.run(1_500)
+    alice.sync()
+    assert [it.amount for it in alice.history(status="successful")] == [AMOUNT - FEE]
+    assert alice.balance().spendable == AMOUNT - FEE
+    assert_at_rest(alice)
+
+
 @pytest.mark.rule("D18")
 @pytest.mark.parametrize("fault", ["short_output", "foreign_tree"])
 def test_a_tree_that_does_not_pay_is_not_signed(world, note, alice, fault):
