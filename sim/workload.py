@@ -10,6 +10,7 @@ from arknode.sim import (
     channel_plays,
     invoice_plays,
     keeping_plays,
+    note_plays,
     pay_plays,
     swap_plays,
 )
@@ -23,6 +24,7 @@ OWN_PLAYS = (
     pay_plays.PLAYS,
     invoice_plays.PLAYS,
     swap_plays.PLAYS,
+    note_plays.PLAYS,
 )
 
 
