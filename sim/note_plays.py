@@ -47,7 +47,7 @@ def _judge(run: Run) -> None:
     for user in run.users if notes else ():
         claims = [it for it in user.node.history(kind=Kind.RECEIVE) if notes & set(it.inputs)]
         said = Counter((it.inputs[0], it.amount) for it in claims if it.status is Status.SUCCESSFUL)
-        real = Counter({(it.vtxos[0], total(it.offchain_outputs)) for it in _of(run, user)})
+        real = Counter({(str(it.vtxos[0]), total(it.offchain_outputs)) for it in _of(run, user)})
         # A restored history shows the coin as any other receipt.
         if said - real or (real - said and not user.restores):
             raise Violation("notes", f"{user.name} redeemed {[*real]}, and shows {[*said]}")
