@@ -91,6 +91,8 @@ class Renewal(Record):
     """Of the last coin that one of those would make."""
     commitment: str = ""
     problem: Problem | None = None
+    scripts: tuple[bytes, ...] = ()
+    """Of its coins, each once."""
 
 
 @record("ark.delegate.signed_request")
@@ -276,8 +278,6 @@ class Register(WaveEffect):
 @record("ark.delegate.ack")
 class Ack(WaveEffect):
     """Review them once more, and acknowledge those that are fit."""
-
-    RETRY = Retry.BRIEFLY
 
     session: int
     ids: tuple[str, ...]

@@ -44,7 +44,7 @@ class SimDelegate:
 
     def restart(self) -> None:
         self.process.restart()
-        self.process.work()
+        self._serve()
 
     def _serve(self) -> None:
         with contextlib.suppress(NotRunning):  # Killed again, and its next start will do this.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import tempfile
 import threading
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -69,15 +68,15 @@ class DevnetDelegate:
 
 
 def _open(home: Path, server: Server) -> Node:
+    """On this devnet, whatever its port was last time and whatever the environment names."""
     from arknode.engine import outside
-    from arknode.home import config, setup
+    from arknode.engine.local import LocalLink
+    from arknode.home import setup
+    from arknode.home.config import Config
     from arknode.node import Node
 
-    ours = config.Config(server.url, server.esplora_url)
+    config = Config(server.url, server.esplora_url)
     if not home.exists():
-        with contextlib.closing(outside.connect(ours)) as world:
-            setup.create(home, ours, world)
-    (home / config.FILE).write_text(ours.as_toml())  # The port may be another than last time.
-    if replace(config.load(home), policy=ours.policy) != ours:
-        raise NotRunning("ARKNODE_ variables in the devnet's environment name other servers")
-    return Node.open(home)
+        with contextlib.closing(outside.connect(config)) as world:
+            setup.create(home, config, world)
+    return Node(LocalLink(home, None, None, None, None, settings=config))

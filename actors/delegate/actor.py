@@ -27,7 +27,8 @@ from arknode.storage.wallet import TERMS
 PATROL_SECONDS = 600
 PAGE = 80
 """Requests in one step of a patrol: with a coin each, one call to the indexer."""
-PAGE_SECONDS = 1
+PAGE_SECONDS = 5
+"""Slow enough to leave the operator's rate limit to the batches."""
 PRUNED_PER_TURN = 200
 _ALARM, _PATROL = "alarm", "patrol"
 _RESTARTED = Trouble(Problem("interrupted", "the delegate stopped in the middle of a wave"))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Sequence
+from functools import partial
 from typing import Protocol, runtime_checkable
 
 from arknode.actors.delegate.review import review
-from arknode.actors.effects.batch_session import BatchSession
+from arknode.actors.effects.batch_session import BatchSession, deliver
 from arknode.actors.effects.environment import Environment
 from arknode.actors.ports import ArkCode, OperatorRefused
 from arknode.actors.runtime.outbox import Emit, Handler
@@ -105,7 +106,7 @@ class _Calls:
         for renewal in self._review(effect, emit)[1]:
             self._session(effect)
             with contextlib.suppress(OperatorRefused):  # The tree will show who is in.
-                self._operator.ack(renewal.intent)
+                deliver(partial(self._operator.ack, renewal.intent))
 
     def send_nonces(self, effect: m.SendNonces, _: Emit) -> None:
         self._session(effect).send_nonces(effect.batch, effect.branch)

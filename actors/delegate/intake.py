@@ -10,8 +10,10 @@ from arknode.actors.effects.environment import Environment
 from arknode.actors.scripts import current_lock, find_own
 from arknode.messages.coins import Purpose
 from arknode.messages.delegate_server import Accept, Delegate, Renewal
-from arknode.messages.errors import Refused
+from arknode.messages.errors import Cause, Refused
+from arknode.messages.operator import Terms
 from arknode.protocol.assets import is_extension, leaf_output
+from arknode.protocol.branch import MAX_TRUC_VSIZE
 from arknode.protocol.delegation import Request
 from arknode.protocol.delegation_checks import Coin, Conditions, check_request
 from arknode.protocol.tx import TxOut, total
@@ -54,6 +56,7 @@ def examine(env: Environment, delegate: Delegate, request: Request) -> Accept:
         terms.max_vtxo,
     )
     check_request(request, coins, conditions, now)
+    _check_size(request, terms)
     latest = max(int(now), *(coin.expires_at for coin in coins.values())) + LATE_SECONDS
     if intent.valid_at >= latest:
         raise Refused("its `valid_at` is long after its coins' expiry", "valid_after_expiry")
@@ -70,9 +73,22 @@ def examine(env: Environment, delegate: Delegate, request: Request) -> Accept:
         valid_at=intent.valid_at,
         give_up_at=min(latest, intent.expire_at or latest),
         due_at=max(intent.valid_at, int(now)),  # Or an early date would jump the queue.
+        scripts=tuple(dict.fromkeys(coin.output.script for coin in coins.values())),
     )
     verified = tuple(f for f in request.forfeits if f.tx.inputs[0].outpoint not in expired)
     return Accept(renewal, replace(request, forfeits=verified))
+
+
+def _check_size(request: Request, terms: Terms) -> None:
+    """Its leaf is smaller than its proof, and one too large to relay would spoil the whole tree."""
+    witnesses = [
+        (*[bytes(65)] * len(leaf.keys), leaf.script, leaf.control_block)
+        for entry in request.proof.inputs
+        for leaf in entry.leaves[:1] or request.proof.inputs[1].leaves[:1]
+    ]
+    weight = request.proof.tx.with_witnesses(witnesses).weight
+    if weight > terms.max_weight or request.proof.tx.vsize > MAX_TRUC_VSIZE:
+        raise Refused("its proof is heavier than a batch can take", Cause.TOO_HEAVY)
 
 
 def _fee_script(view: View, request: Request) -> bytes:

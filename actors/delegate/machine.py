@@ -6,6 +6,7 @@ A rule raises `ProtocolError` or `Refused` if the batch must not go on.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
@@ -42,10 +43,11 @@ from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import BatchFailed, BatchFinalized, BatchStarted
 from arknode.messages.round import ForfeitsWanted, Listening, NoncesIn, TreeProposed
 from arknode.messages.runtime import Problem
-from arknode.protocol.outpoint import Outpoint
 
 MAX_WAVE_COINS = 1_000
 """Their forfeits go in one call."""
+CROWD = 4
+"""A script with more requests due than this would wait too long if each had a wave to itself."""
 REST_SECONDS = 10
 """Between waves, so that two never count against one window of the operator's rate limit."""
 COOL_OFF_SECONDS = 160
@@ -78,17 +80,12 @@ _LEFT: dict[type, str] = {Queued: "others of the wave are left", **_OVER}
 
 @MACHINE.on(Idle, m.Wake, {Opening: "requests are due"})
 def _begin(state: Delegate, _: m.Wake, facts: Facts) -> Step:
-    wave, coins = list[str](), list[Outpoint]()
-    for renewal in islice(facts.due(), state.settings.max_batch if state.serving else 0):
-        if len(coins) + len(renewal.coins) > MAX_WAVE_COINS:
-            break
-        wave.append(renewal.id)
-        coins += renewal.coins
-    if not wave:
+    if not (wave := _pick(facts.due(), state.settings.max_batch) if state.serving else []):
         return step(state)
+    ids, coins = tuple(each.id for each in wave), tuple(at for each in wave for at in each.coins)
     # Listen first: a quick operator starts the batch before it answers the registration.
-    state = replace(state, phase=Opening(), session=state.session + 1, wave=tuple(wave))
-    return step(state, m.Listen(state.session, tuple(coins)), SetAlarm(LISTEN_SECONDS))
+    state = replace(state, phase=Opening(), session=state.session + 1, wave=ids)
+    return step(state, m.Listen(state.session, coins), SetAlarm(LISTEN_SECONDS))
 
 
 @MACHINE.on(Resting, m.Wake, {Idle: "it has rested"})
@@ -139,7 +136,9 @@ def _note_batch(
     return step(replace(state, phase=Registering()) if is_over else state)
 
 
-@MACHINE.on(Queued | _IN_BATCH, BatchStarted, {Acked: "a batch lists some", **_LEFT})
+@MACHINE.on(Queued, BatchStarted, {Acked: "a batch lists some"})
+@MACHINE.on(Acked | ForfeitsSent, BatchStarted, {Acked: "a batch lists some", **_LEFT})
+@MACHINE.on(_SIGNING, BatchStarted, _OVER)
 def _started(state: Delegate, started: BatchStarted, facts: Facts) -> Step:
     if isinstance(state.phase, Queued):
         return _join(step(state), started, facts)
@@ -181,7 +180,7 @@ def _nonces_in(state: Delegate, news: NoncesIn, facts: Facts) -> Step:
     return step(state, m.SignTree(state.session, phase.batch, news.nonces))
 
 
-@MACHINE.on(_SIGNING, ForfeitsWanted, {ForfeitsSent: "every owner's part is checked"})
+@MACHINE.on(_SIGNING, ForfeitsWanted, {ForfeitsSent: "all is checked"})
 def _forfeits_wanted(state: Delegate, wanted: ForfeitsWanted, facts: Facts) -> Step:
     """The point of no return. Every branch is stored in the commit that lets the forfeits out."""
     phase = state.phase
@@ -202,7 +201,8 @@ def _forfeits_wanted(state: Delegate, wanted: ForfeitsWanted, facts: Facts) -> S
     )
 
 
-@MACHINE.on(_IN_BATCH, BatchFinalized | BatchFailed, _LEFT)
+@MACHINE.on(Acked | ForfeitsSent, BatchFinalized | BatchFailed, _LEFT)
+@MACHINE.on(_SIGNING, BatchFinalized | BatchFailed, _OVER)
 def _batch_over(state: Delegate, news: BatchFinalized | BatchFailed, facts: Facts) -> Step:
     phase = state.phase
     if not _is_in(state, news.batch):
@@ -227,8 +227,6 @@ def _timed_out(state: Delegate, _: m.Wake, facts: Facts) -> Step:
         problem = Problem("round_timeout", f"the batch stalled at {MACHINE.label(state)}")
     else:
         problem = Problem("round_timeout", "no batch took its intent in time")
-        unserved = [Verdict(id, facts.renewal(id).status, problem) for id in state.wave]
-        return _then(unserved, _end(_without(state, unserved), facts, problem))
     return _end(state, facts, problem)
 
 
@@ -246,6 +244,21 @@ MACHINE.ignore(m.StopServing | Trouble | Listening | m.Reviewed | m.AllOffered)
 MACHINE.ignore(
     BatchStarted | TreeProposed | NoncesIn | ForfeitsWanted | BatchFinalized | BatchFailed
 )
+
+
+def _pick(due: Iterable[m.Renewal], most: int) -> list[m.Renewal]:
+    """One request for a script, since a batch that we drop out of convicts it once for each."""
+    soonest = list(islice(due, CROWD * most))
+    counts = Counter(script for renewal in soonest for script in renewal.scripts)
+    wave, taken, coins = list[m.Renewal](), set[bytes](), 0
+    for renewal in soonest:
+        if len(wave) == most or coins + len(renewal.coins) > MAX_WAVE_COINS:
+            break
+        if taken.isdisjoint(renewal.scripts):
+            wave.append(renewal)
+            coins += len(renewal.coins)
+            taken.update(script for script in renewal.scripts if counts[script] <= CROWD)
+    return wave
 
 
 def _join(queued: Step, started: BatchStarted, facts: Facts) -> Step:
@@ -267,7 +280,8 @@ def _go_on(state: Delegate, verdicts: Iterable[Verdict], facts: Facts) -> Step:
     """Out of a batch, to wait for the next if some of the wave is left."""
     state = replace(_without(state, verdicts := list(verdicts)), phase=Queued())
     if not (state.wave and state.serving):
-        return _then(verdicts, _end(state, facts, None))
+        ended = _end(state, facts, None)
+        return step(ended.state, *verdicts, *ended.commands)
     closed = state.terms.schedule.wait(facts.now) if state.terms.schedule else 0
     wait = closed + patience(state.terms, facts.policy.registration_seconds)
     return step(state, *verdicts, SetAlarm(wait))
@@ -276,9 +290,13 @@ def _go_on(state: Delegate, verdicts: Iterable[Verdict], facts: Facts) -> Step:
 def _end(
     state: Delegate, facts: Facts, problem: Problem | None, status: Status | None = None
 ) -> Step:
-    """Those in a batch are put off, with that status or their own. The others stay due."""
+    """With a problem the wave is put off. Those in a batch get `status`, if one is given."""
     members = state.phase.members if isinstance(state.phase, InBatch) else ()
-    verdicts = (Verdict(id, status or facts.renewal(id).status, problem) for id in members)
+    tried = state.wave if problem and not isinstance(state.phase, Opening) else ()
+    verdicts = (
+        Verdict(id, status if status and id in members else facts.renewal(id).status, problem)
+        for id in tried
+    )
     rest = max(COOL_OFF_SECONDS if members else REST_SECONDS, problem.retry_after if problem else 0)
     ended = replace(state, phase=Resting(), wave=(), problem=problem or state.problem)
     return step(ended, *verdicts, m.HangUp(state.session), SetAlarm(rest))
@@ -287,10 +305,6 @@ def _end(
 def _without(state: Delegate, verdicts: Iterable[Verdict]) -> Delegate:
     gone = {verdict.id for verdict in verdicts}
     return replace(state, wave=tuple(id for id in state.wave if id not in gone))
-
-
-def _then(commands: Iterable[Command], last: Step) -> Step:
-    return step(last.state, *commands, *last.commands)
 
 
 def _is_in(state: Delegate, batch: str) -> bool:

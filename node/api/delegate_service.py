@@ -6,6 +6,8 @@ import contextlib
 import json
 import logging
 import re
+import threading
+from collections import deque
 from typing import TYPE_CHECKING
 
 from arknode.actors.delegate.effects import ForfeitCosigner
@@ -33,6 +35,7 @@ from arknode.storage.delegate_server import (
     SIGNED_FOR,
     SIGNED_REQUESTS,
     delegate_state,
+    next_due,
 )
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
@@ -46,6 +49,8 @@ MAX_BODY = 1 << 20
 _BYTES_PER_COIN = 4_096
 """With its forfeit and its share of the outputs. An honest one takes about a third of that."""
 _ACCEPT_SECONDS = 30
+_BUSY_CHECKS, _WINDOW = 8, 10
+"""Around a wave, so many requests are checked in so many seconds."""
 _ID = re.compile(r"[0-9a-f]{64}")
 
 
@@ -61,6 +66,7 @@ class DelegateService:
         if 0 < settings.fee < least:
             raise InvalidInput(f"a fee is paid as a coin, so it is 0 or at least {least} sat")
         self.key = self._env.signer.cosigner(m.DELEGATE)
+        self._checks, self._lock = deque[float](maxlen=_BUSY_CHECKS), threading.Lock()
 
     def start(self) -> None:
         self._node.address()  # So that the wallet listens on it.
@@ -109,14 +115,23 @@ class DelegateService:
     def _accept(self, request: Request) -> None:
         with self._link.store.read() as view:
             state, known = delegate_state(view), RENEWALS.get(view, request.id)
-            held = SIGNED_REQUESTS.get(view, request.id)
+            held, due = SIGNED_REQUESTS.get(view, request.id), next_due(view)
         if known and known.status is m.RenewalStatus.RENEWED:
             return
         if held and held.request == request:
             return  # Its coins may be in a batch by now, and would fail the checks.
         if not (state and state.serving):
             raise Overloaded("the delegate is not serving", "busy")
+        now = self._link.now()
+        self._ration(now, is_busy=bool(state.wave) or (due is not None and due < now + _WINDOW))
         self._link.ask(m.DELEGATE, examine(self._env, state, request), _ACCEPT_SECONDS)
+
+    def _ration(self, now: float, is_busy: bool) -> None:
+        """A check calls the operator, whose "slow down" in a batch would get owners convicted."""
+        with self._lock:
+            if is_busy and sum(0 <= now - at < _WINDOW for at in self._checks) == _BUSY_CHECKS:
+                raise Overloaded("the delegate is busy with a batch: try again shortly", "busy")
+            self._checks.append(now)
 
     def _standing(self, id: str) -> Json:
         with self._link.store.read() as view:

@@ -35,7 +35,9 @@ class LocalLink(ThreadedLink):
         mirror: Directory | None = None,
         mirror_wait: bool | None = None,
         signer: Signer | None = None,
+        settings: config.Config | None = None,
     ) -> None:
+        """`settings` takes the place of the directory's file, and of the environment."""
         with contextlib.ExitStack() as stack:
             self.flows = (extensions or Extensions()).all_flows()
             with contextlib.closing(Link.to(directory)) as visitor:  # Another node may have it.
@@ -48,7 +50,8 @@ class LocalLink(ThreadedLink):
             stack.callback(store.close)
             super().__init__(directory, store)
             self._home = directory.absolute()  # A host may change its working directory.
-            settings, keys = config.load(directory), setup.read_keys(directory, passphrase)
+            settings = settings or config.load(directory)
+            keys = setup.read_keys(directory, passphrase)
             policy = settings.policy if policy is None else config.checked(policy)
             policy = policy if automatic is None else replace(policy, automatic=automatic)
             copy = MirrorSettings.of(

@@ -12,7 +12,14 @@ import pytest
 
 from arknode import Alert, ArknodeError
 from arknode.sim.world import World
-from tests.node.alerts import copies, money, signer, surroundings, webhooks  # noqa: F401
+from tests.node.alerts import (  # noqa: F401
+    copies,
+    delegate_server,
+    money,
+    signer,
+    surroundings,
+    webhooks,
+)
 from tests.node.alerts.table import ROWS, near_expiry_by, run
 from tests.node.cli.shell import arknode
 

@@ -13,6 +13,7 @@ from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.api.health import (
     addresses,
     clock,
+    delegate_server,
     expiry,
     fees,
     holds,
@@ -47,6 +48,7 @@ _FAMILIES = (
     addresses.alerts,
     work.alerts,
     webhooks.alerts,
+    delegate_server.alerts,
     expiry.alerts,
     fees.alerts,
 )

@@ -73,3 +73,23 @@ class Owner:
     def unspent(self):
         held = self.world.operator.records.vtxos.values()
         return [vtxo for vtxo in held if vtxo.script == self.script and not vtxo.spent]
+
+
+def spend_elsewhere(world, request):
+    """As far as the indexer shows, the owner has paid the first coin away."""
+    vtxos, coin = world.operator.records.vtxos, request.outpoints[0]
+    vtxos.put(coin, replace(vtxos[coin], spent=True, spent_by="ab" * 32))
+
+
+def calls(delegate, ending):
+    """How often it has called that route of the operator since its start."""
+    asked = delegate.process.transports[0].requests
+    return sum(count for path, count in asked.items() if path.endswith(ending))
+
+
+def failed_batches(world):
+    return [batch.failure for batch in world.operator.records.batches.values() if batch.failure]
+
+
+def convictions(world):
+    return sum(map(len, world.operator.records.convictions.values()))
