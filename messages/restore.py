@@ -53,6 +53,11 @@ class Restoration(Record):
     problem: Problem | None = None
     ark_index: int = 0
     """The next key to ask the indexer alone about, once that is past `index`."""
+    reached: tuple[int, ...] = ()
+    """For each epoch that is done, the index up to which the chain has been asked."""
+    spared: tuple[int, ...] = ()
+    """The same of the scan before, if this one follows it closely and only adds a delegate."""
+    ended_at: int = 0
 
 
 @record("restore.survey")
@@ -70,6 +75,8 @@ class Survey(LiveEffect):
     ark_only: bool = False
     delegates: tuple[bytes, ...] = ()
     """Those of its scan's scope, by which a survey from before they were known is told apart."""
+    spared: int = 0
+    """The chain has just been asked about the keys below this one."""
 
 
 @record("restore.surveyed")

@@ -54,6 +54,7 @@ EPOCHS_PROBED = 20
 RETRY = backoff(0.5, 300)
 QUIET_FAILURES = 3
 QUIET_SECONDS = 120
+RECENT_SECONDS = 3600
 _PAUSE = 0.05
 
 
@@ -86,16 +87,23 @@ class Restorer(DurableActor):
 
 
 def _start(turn: Turn, state: Restoration | None, scope: Restore) -> Restoration:
-    addresses.keep_delegate_keys(turn.txn, scope.delegates)
+    adds_delegate = bool(addresses.keep_delegate_keys(turn.txn, scope.delegates))
     if state is None or state.phase is Phase.COMPLETE:
         known = state.keys_known if state else not SCAN.has(turn.txn, "")
-        return _go_on(turn, Restoration(scope, keys_known=known))
+        spared = _just_searched(turn, state, scope) if state and adds_delegate else ()
+        return _go_on(turn, Restoration(scope, keys_known=known, spared=spared))
     delays = tuple(dict.fromkeys((*state.scope.delays, *scope.delays)))
     delegates = tuple(dict.fromkeys((*state.scope.delegates, *scope.delegates)))
     wider = Restore(max(scope.gap, state.scope.gap), delays, delegates)
     if wider != state.scope:
         return _go_on(turn, Restoration(wider, keys_known=state.keys_known))
     return _again(turn, state)
+
+
+def _just_searched(turn: Turn, last: Restoration, scope: Restore) -> tuple[int, ...]:
+    """No on-chain script names a delegate, and an explorer's allowance is about one scan."""
+    is_recent = 0 <= turn.now - last.ended_at < RECENT_SECONDS
+    return last.reached if is_recent and set(scope.delays) <= set(last.scope.delays) else ()
 
 
 def _again(turn: Turn, state: Restoration) -> Restoration:
@@ -179,7 +187,11 @@ def _next_survey(view: View, state: Restoration) -> Survey | None:
         for n in range(state.epoch + 1, epochs + EPOCHS_PROBED)
     )
     ahead = tuple(_horizon(each, epochs) for each in (state, *later))
-    return Survey(state.epoch, state.index, end, delays, ahead, delegates=delegates)
+    return Survey(state.epoch, state.index, end, delays, ahead, False, delegates, _spared(state))
+
+
+def _spared(state: Restoration) -> int:
+    return state.spared[state.epoch] if state.epoch < len(state.spared) else 0
 
 
 def _horizon(state: Restoration, epochs: int, least: int = 0) -> int:
@@ -195,6 +207,7 @@ def _take_in(txn: Txn, state: Restoration, found: Surveyed) -> Restoration:
     if len(found.xpubs) > epochs:
         for xpub in found.xpubs[epochs:]:
             add_epoch(txn, xpub)
+        state = replace(state, spared=state.spared[:epochs])  # The later ones were only sampled.
         if state.epoch >= epochs + EPOCHS_SCANNED:  # It, and those before it, were only probed.
             return replace(state, epoch=epochs + EPOCHS_SCANNED)
     last_used = max([state.last_used, *(lock.key.index for lock in found.used)])
@@ -211,6 +224,8 @@ def _take_in(txn: Txn, state: Restoration, found: Surveyed) -> Restoration:
     epochs = len(IDENTITY.need(txn).xpubs)
     if state.index < _horizon(state, epochs) or state.ark_index < _horizon(state, epochs, ARK_GAP):
         return state
+    earlier = (*state.reached, *[0] * state.epoch)[: state.epoch]
+    state = replace(state, reached=(*earlier, max(state.index, _spared(state))))
     return replace(state, epoch=state.epoch + 1, index=0, ark_index=0, last_used=-1)
 
 
@@ -254,7 +269,7 @@ def _review(turn: Turn, state: Restoration) -> Restoration:
     if stuck and stuck.problem:
         message = f"{stuck.vtxo.outpoint} is not verified: {stuck.problem.message}"
         return replace(state, problem=Problem(stuck.problem.code, message))
-    return replace(state, phase=Phase.COMPLETE, problem=None)
+    return replace(state, phase=Phase.COMPLETE, problem=None, ended_at=int(turn.now))
 
 
 def _put_off(turn: Turn, state: Restoration, problem: Problem) -> Restoration:

@@ -75,18 +75,21 @@ class Surveyor:
         used = [lock for lock in offchain if lock.script in listed]
         if effect.ark_only:
             return self._found(effect, identity, used)
-        onchain, in_bulk = locks_of(effect, _ONCHAIN), env.chain.asks_in_bulk()
+        in_bulk, is_new = env.chain.asks_in_bulk(), effect.epoch >= len(identity.xpubs)
+        spared = 0 if in_bulk or (is_new and listed) else effect.spared
+        rest = replace(effect, start=max(effect.start, spared))
+        onchain = locks_of(rest, _ONCHAIN)
         if in_bulk and not self._scanned.issuperset(lock.script for lock in onchain):
             parts = (locks_of(part, _ONCHAIN + _FOREIGN_CHANGE) for part in _ahead(effect))
             self._scan([lock.script for locks in parts for lock in locks])
-        if not (in_bulk or listed) and effect.epoch >= len(identity.xpubs):
+        if is_new and not (in_bulk or listed):
             horizon = effect.ahead[0] if effect.ahead else effect.end
             first = [lock for lock in onchain if lock.key.index * SAMPLED < horizon]
             onchain = onchain if self._paid(first) else first
         paid = self._paid(onchain)
         # Change needs an earlier receipt, but a source with no history forgets one that is spent.
-        if in_bulk or effect.start or any(lock.purpose is Purpose.ONCHAIN for lock in paid):
-            paid += self._paid(locks_of(effect, _FOREIGN_CHANGE))
+        if in_bulk or rest.start or any(lock.purpose is Purpose.ONCHAIN for lock in paid):
+            paid += self._paid(locks_of(rest, _FOREIGN_CHANGE))
         return self._found(effect, identity, used + paid)
 
     def _found(self, effect: Survey, identity: Identity, used: list[Lock]) -> Surveyed:

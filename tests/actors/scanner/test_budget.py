@@ -12,6 +12,7 @@ from arknode.sim.world import World
 from tests.actors.channels.scenes import opened
 from tests.actors.exit.scenes import mine_until, pay, strand
 from tests.actors.scanner.scenes import STRANGER, expect, spend_elsewhere, watched
+from tests.actors.three_leaves.scenes import DELEGATE, name_delegate
 from tests.probes import losing
 from tests.scenes import restored
 
@@ -106,6 +107,19 @@ def test_a_restore_with_a_deprecated_signer_and_its_first_hour_fit_in_700(world)
     next_block(world, 6)
     print(asked(again).total(), "with the hour after it")
     assert asked(again).total() <= 700
+
+
+def test_a_delegate_that_a_restore_left_out_is_added_within_the_same_hours_allowance(world):
+    world.operator.rotate_signer(int(world.now))
+    alice = world.wallet("alice")
+    name_delegate(alice)
+    alice.grant(30_000)
+    again = restored(world, alice)
+    first = asked(again).total()
+    again.restore(delegates=[DELEGATE.hex()])
+    assert again.balance().total == 30_000
+    print(asked(again).total() - first, "requests to add a delegate")
+    assert asked(again).total() - first <= 50
 
 
 def test_a_restore_that_is_told_to_slow_down_asks_nothing_twice(world, alice):

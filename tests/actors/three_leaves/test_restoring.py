@@ -5,7 +5,11 @@ import json
 import pytest
 
 from arknode import InvalidInput, Node, Refused, Unreachable
+from arknode.actors.scripts import lock_for
+from arknode.messages.coins import KeyRef, Purpose
+from arknode.protocol.tx import TxOut
 from arknode.sim.transport import Fault
+from arknode.storage.wallet import IDENTITY, TERMS
 from tests.actors.exit.scenes import FEE_COIN, finish, strand
 from tests.actors.three_leaves.scenes import DELEGATE, OTHER, delegates_of, name_delegate
 from tests.books import SPREAD, assert_at_rest, assert_audited, crash_at_every_commit, retried
@@ -184,3 +188,19 @@ def test_a_backup_from_before_the_delegate_is_told_its_key(world, alice, bob):
     node.restore(delegates=[KEY])
     assert [each.amount for each in node.history()] == [-10_000, 50_000]
     assert_at_rest(node)
+
+
+@pytest.mark.parametrize(("epoch", "index"), [(0, 70), (1, 30)])
+def test_a_delegates_coin_leads_a_rescan_to_deposits_that_the_first_scan_left(
+    world, alice, epoch, index
+):
+    alice.rotate()
+    with alice.process.store.read() as view:
+        keys, key = (IDENTITY.need(view), TERMS.need(view)), KeyRef(epoch, 0, index)
+    coin, deposit = (lock_for(*keys, p, key, DELEGATE) for p in (Purpose.VTXO, Purpose.BOARDING))
+    world.operator.grant([TxOut(20_000, coin.script)])
+    world.chain.fund(deposit.script, 9_000)
+    node = world.wallet("again", mnemonic=words_of(alice))
+    assert node.restore().advice
+    node.restore(delegates=[KEY])
+    assert (node.balance().spendable, node.balance().boarding) == (20_000, 9_000)
