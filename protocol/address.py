@@ -106,6 +106,7 @@ def is_segwit_address(text: str) -> bool:
     return _prefix(text) in _SEGWIT_PREFIXES
 
 
+@lru_cache(maxsize=256)
 def onchain_script(text: str, network: Network) -> bytes:
     """The output script of a bech32 or base58 address of this network."""
     if is_ark_address(text):
@@ -114,6 +115,7 @@ def onchain_script(text: str, network: Network) -> bytes:
     return decode(text.strip(), network)
 
 
+@lru_cache(maxsize=256)
 def onchain_address(script: bytes, network: Network) -> str:
     """The address of an output script."""
     if (program := witness_program(script)) is not None:

@@ -71,7 +71,7 @@ def descend(tx: Tx, role: Role, parents: Mapping[str, Ancestor], delay: Delay | 
     if not parents and delay:
         lifetimes[tx.inputs[0].outpoint.txid] = delay.approx_seconds
     depth = 1 + max((parent.depth for parent in parents.values()), default=0)
-    return Ancestor(tx.serialize(), role, tuple(parents), depth, lifetimes, delay)
+    return Ancestor(tx.recalled().serialize(), role, tuple(parents), depth, lifetimes, delay)
 
 
 def link_branch(txs: Iterable[Tx], lifetime: Delay) -> dict[str, Ancestor]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from .encoding import Reader, compact_size, encode_stack, from_hex, sha256, sized, uint32
 from .errors import DecodeError, ProtocolError
@@ -16,7 +15,7 @@ LOCKTIME_THRESHOLD = 500_000_000  # From here on a locktime is a Unix time, not 
 TRUC_VERSION = 3
 
 _SEGWIT_MARKER = b"\x00\x01"
-_RECALLED_BYTES = 8_192
+_RECALLED, _RECALLED_BYTES = 2_048, 4_096
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,12 +61,13 @@ class Tx:
     outputs: tuple[TxOut, ...]
     locktime: int = 0
     _txid: str | None = field(default=None, init=False, compare=False, repr=False)
+    _raw: bytes | None = field(default=None, init=False, compare=False, repr=False)
 
     @classmethod
     def parse(cls, data: bytes) -> "Tx":
         if len(data) > MAX_TX_BYTES:
             raise DecodeError("the transaction is larger than a block")
-        return _parse_again(bytes(data)) if len(data) <= _RECALLED_BYTES else _parse(data)
+        return _recent.get(data := bytes(data)) or _parse(data).recalled()
 
     @classmethod
     def from_hex(cls, text: str) -> "Tx":
@@ -75,8 +75,22 @@ class Tx:
             raise DecodeError("the transaction is larger than a block")
         return cls.parse(from_hex(text, "the transaction"))
 
+    def recalled(self) -> "Tx":
+        """Itself, noted so that its bytes need no parsing when they are soon read again."""
+        if len(raw := self.serialize()) <= _RECALLED_BYTES:
+            if len(_recent) >= _RECALLED:
+                _recent.clear()
+            _recent[raw] = self
+        return self
+
     def serialize(self, *, witness: bool = True) -> bytes:
-        witness = witness and self.has_witness
+        if not witness and self.has_witness:
+            return self._write(False)
+        if (raw := self._raw) is None:
+            object.__setattr__(self, "_raw", raw := self._write(self.has_witness))
+        return raw
+
+    def _write(self, witness: bool) -> bytes:
         parts = [uint32(self.version), _SEGWIT_MARKER * witness, compact_size(len(self.inputs))]
         for txin in self.inputs:
             parts += txin.outpoint.serialize(), sized(txin.script_sig), uint32(txin.sequence)
@@ -104,7 +118,10 @@ class Tx:
 
     @property
     def weight(self) -> int:
-        return 3 * len(self.serialize(witness=False)) + len(self.serialize())
+        if not self.has_witness:
+            return 4 * len(self.serialize())
+        light = len(_SEGWIT_MARKER) + sum([len(encode_stack(txin.witness)) for txin in self.inputs])
+        return 4 * len(self.serialize()) - 3 * light
 
     @property
     def vsize(self) -> int:
@@ -126,6 +143,10 @@ class Tx:
         tx = Tx(self.version, inputs, self.outputs, self.locktime)
         object.__setattr__(tx, "_txid", self._txid)
         return tx
+
+
+_recent: dict[bytes, Tx] = {}
+"""A payment's transactions come back in each PSBT, and are read again for their coins."""
 
 
 def _parse(data: bytes) -> Tx:
@@ -150,11 +171,8 @@ def _parse(data: bytes) -> Tx:
     if is_segwit and not tx.has_witness:
         raise DecodeError("the transaction is not in its canonical encoding")
     object.__setattr__(tx, "_txid", _hash_id(data[:4] + body + data[-4:]))
+    object.__setattr__(tx, "_raw", data)
     return tx
-
-
-# A payment's transactions come back in each PSBT, and are read again for their children and coins.
-_parse_again = lru_cache(maxsize=1024)(_parse)
 
 
 def _hash_id(data: bytes) -> str:

@@ -107,10 +107,15 @@ class View:
         return page
 
     def _check_absent(self, key: bytes) -> None:
+        """The rows on both sides of where it would be are sound, and in order."""
         cursor = self._txn.cursor()
-        if self._seek(cursor, key):
-            self._vouch(cursor)
+        found = cursor.set_range(key)
+        is_right = not found or self._vouch(cursor) >= key
+        if cursor.prev() if found else cursor.last():
+            is_right = self._vouch(cursor) < key and is_right
         cursor.close()
+        if not is_right:
+            raise self._out_of_order(key)
 
     def _seek(self, cursor: Any, key: bytes) -> bool:
         """To the first row from this key on, for the caller to check; the one before is checked.
@@ -125,8 +130,11 @@ class View:
         elif found:
             cursor.first()
         if not is_right:
-            raise self._integrity.found(Damaged(f"the keys near {name_of(key)} are out of order"))
+            raise self._out_of_order(key)
         return found
+
+    def _out_of_order(self, key: bytes) -> Damaged:
+        return self._integrity.found(Damaged(f"the keys near {name_of(key)} are out of order"))
 
     def _vouch(self, cursor: Any) -> bytes:
         """The key under the cursor, once its checksum holds. A long value is read only once."""

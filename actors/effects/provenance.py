@@ -25,8 +25,8 @@ from arknode.storage.txn import View
 from arknode.storage.wallet import SIGNERS, TERMS, TIP
 
 WALKED_LEVELS = 4
-"""Most payments end in known ancestors within this many. Beyond it, the chain is listed whole."""
-PREFETCHED_LEVELS = 12
+"""Most payments end in known ancestors within this many requests. Then the chain is listed."""
+PREFETCHED_LEVELS = 24
 MAX_CONNECTOR_DEPTH = 16
 MAX_COMMITMENTS = MAX_ANCESTORS // 2
 """Each brings at least a tree transaction and a checkpoint."""
@@ -48,8 +48,11 @@ class Tracer:
         self._ancestors: dict[str, Ancestor] = {}
         self._commitments: dict[str, Commitment] = {}
         self._at_hand: dict[str, Psbt] = {}
+        self._read: set[str] = set()
+        """Ids that the store has been asked about. One stored since then is only verified again."""
         with env.store.read() as view:
             terms, tip = TERMS.need(view), TIP.get(view)
+            self._dust = terms.dust
             self._trust = Trust(
                 trusted_signers(view),
                 terms.forfeit_key,
@@ -151,7 +154,7 @@ class Tracer:
         made_by = ancestors.get(txid) or self.known(txid)
         is_vtxo = made_by is not None and made_by.role is not Role.CHECKPOINT
         claimed = [TxOut(vtxo.amount, vtxo.script)]
-        if self._is_subdust(vtxo):
+        if vtxo.amount < self._dust:
             claimed.append(TxOut(vtxo.amount, subdust_script(vtxo.script)))
         output = made_by.tx.output(vtxo.outpoint.vout) if made_by and is_vtxo else None
         if output not in claimed:
@@ -173,15 +176,17 @@ class Tracer:
         asked = set(vtxo.commitments)
         wanted = self._unknown([vtxo.outpoint.txid], asked)
         while wanted:
-            level += 1
-            if level == WALKED_LEVELS + 1:
+            is_asked = bool(token) or any(id not in self._at_hand for id in wanted)
+            level += is_asked
+            if is_asked and level == WALKED_LEVELS + 1:
                 listed = listed or operator.ancestors(vtxo.outpoint, None, MAX_ANCESTORS)[0]
                 wanted += self._unknown(listed, asked)
             if len(fetched) + len(wanted) > MAX_ANCESTORS + MAX_COMMITMENTS:
                 message = f"the coin has more than {MAX_ANCESTORS} ancestors that are new to us"
                 raise VerificationError(message, Cause.ANCESTRY_TOO_LARGE)
             answer = {id: self._at_hand[id] for id in wanted if id in self._at_hand and not token}
-            answer |= operator.virtual_txs([id for id in wanted if id not in answer], token)
+            if is_asked:
+                answer |= operator.virtual_txs([id for id in wanted if id not in answer], token)
             got = [answer[txid] for txid in wanted if txid in answer]
             fetched |= {psbt.txid: psbt for psbt in got}
             wanted = self._unknown(_parents(got), asked)
@@ -190,12 +195,11 @@ class Tracer:
     def _unknown(self, txids: Sequence[str], asked: set[str]) -> list[str]:
         fresh = [txid for txid in dict.fromkeys(txids) if txid not in asked]
         asked.update(fresh)
-        return [txid for txid in fresh if not self.known(txid)]
+        if unread := [id for id in fresh if id not in self._ancestors and id not in self._read]:
+            with self._env.store.read() as view:
+                self._ancestors |= {id: found for id in unread if (found := ancestor(view, id))}
+            self._read.update(unread)
+        return [txid for txid in fresh if txid not in self._ancestors]
 
     def known(self, txid: str) -> Ancestor | None:
-        with self._env.store.read() as view:
-            return self._ancestors.get(txid) or ancestor(view, txid)
-
-    def _is_subdust(self, vtxo: IndexedVtxo) -> bool:
-        with self._env.store.read() as view:
-            return vtxo.amount < TERMS.need(view).dust
+        return None if self._unknown([txid], set()) else self._ancestors[txid]

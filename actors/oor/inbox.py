@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.flow import Flows
@@ -18,6 +17,7 @@ from arknode.messages.actions import OperationEnded, Status
 from arknode.messages.coins import Expired, Live, Provenance
 from arknode.messages.disputes import NO_DISPUTE, Dispute, DisputeCause
 from arknode.messages.errors import Cause, Refused
+from arknode.messages.frozen import replace
 from arknode.messages.operator import IndexedVtxo
 from arknode.messages.receiver import Check, CheckDue, Incoming, ScriptMoved, Verdict
 from arknode.messages.restore import RESTORER, Review

@@ -20,7 +20,7 @@ from arknode.api.lightning import Lightning
 from arknode.api.operation import Operation
 from arknode.api.routing import Routing
 from arknode.messages.codec import Record
-from arknode.messages.errors import InvalidInput, Refused, Unreachable
+from arknode.messages.errors import ArknodeError, InvalidInput, Refused, Unreachable
 from arknode.messages.invoices import (
     INVOICES,
     CancelInvoice,
@@ -36,7 +36,6 @@ from arknode.messages.wallet import Submit
 from arknode.protocol import bolt11
 from arknode.protocol.text import shown
 from arknode.protocol.uri import lightning_way, parse_destination
-from arknode.storage.invoices import INVOICE_KEYS
 from arknode.storage.lightning import SOLVERS
 
 log = logging.getLogger("arknode")
@@ -44,6 +43,8 @@ log = logging.getLogger("arknode")
 MAX_METADATA_BYTES = 4_096
 MAX_METADATA_DEPTH = 16
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3_600, "d": 86_400}
+_KEYS_UNKNOWN = ("reconciling", "scan_incomplete")
+"""Refusals that a scan under way will end."""
 _LONGEST = 3_650 * _SECONDS["d"]
 
 
@@ -75,9 +76,13 @@ class Invoices(InvoiceReader):
         text = _json({} if metadata is None else metadata)
         offered = None if onchain is None else bool(onchain)
         request = CreateInvoice(inputs.sats(amount), key, label, lifetime, text, offered)
-        if not (key and self._link.holds(lambda view: INVOICE_KEYS.has(view, key))):
+        try:
+            made = self._ask(INVOICES, request)
+        except ArknodeError as error:
+            if error.code not in _KEYS_UNKNOWN:
+                raise
             self._wallet._need_keys_scanned()
-        made = self._ask(INVOICES, request)
+            made = self._ask(INVOICES, request)
         return made if lightning is False else self._with_lightning(made, bool(lightning))
 
     @guarded
