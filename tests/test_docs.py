@@ -72,6 +72,7 @@ class Stage:
         return self._wallet("staged-shop")
 
     client = property(lambda self: self.node)
+    note = property(lambda self: self._server.call(lambda devnet: devnet.operator.note(21_000)))
     hub = property(lambda self: self.shop)
     address = property(lambda self: self.shop.address())
     deposit = property(lambda self: self._fund(self.node.address(boarding=True)))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Annotated
-
 import typer
 
 from arknode.cli import files, invocation, operations, secret, session
@@ -14,16 +12,16 @@ app = typer.Typer()
 _MAX_NOTE_BYTES = 1024
 
 
-@app.command(rich_help_panel=MONEY)
+# Arguments are taken only to be refused, as the parser's own error would print them.
+@app.command(rich_help_panel=MONEY, context_settings={"allow_extra_args": True})
 def redeem(
-    # Taken only to be refused, as the parser's own error would print it.
-    misplaced: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    context: typer.Context,
     label: Label = None,
     max_fee: MaxFee = None,
     dry_run: DryRun = False,
 ) -> None:
     """Turn an operator's note (on stdin) into a coin."""
-    if misplaced:
+    if context.args:
         raise invocation.usage("give the note on stdin: other users can read an argument")
     note = secret.ask("Note") if secret.can_prompt() else files.read_stdin(_MAX_NOTE_BYTES)
     with session.node(catch_up=True) as node:
