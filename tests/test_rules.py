@@ -15,6 +15,7 @@ LISTS = {
     "behaviour.md": r"^- ([A-Z]\d+) ",
     "field-faults.md": r"^\*\*(FF\d+) ",
     "lightning.md": r"^(?:- )?\*\*(LF?\d+)\b",
+    "delegation.md": r"^(?:- )?\*\*(DF?\d+)\b",
 }
 
 

@@ -13,10 +13,6 @@ NOT_APPLICABLE = {
     "openapi/service.openapi.json": "a schema of the HTTP API, which this layer does not speak",
     "openapi/types.openapi.json": "a schema of the HTTP API, which this layer does not speak",
 }
-NOT_BUILT = {
-    "delegation/requests.json": "the node does not delegate",
-    "delegation/notes.json": "the node redeems no notes",
-}
 
 
 def test_every_file_is_used_or_has_a_reason_not_to_be():
@@ -28,4 +24,4 @@ def test_every_file_is_used_or_has_a_reason_not_to_be():
         path.relative_to(folder()).as_posix() for path in folder().rglob("*") if path.is_file()
     }
     unused = {name for name in files if f'"{name}"' not in tests}
-    assert {name for name in unused if not name.startswith(tuple(NOT_BUILT))} <= {*NOT_APPLICABLE}
+    assert unused <= {*NOT_APPLICABLE}
