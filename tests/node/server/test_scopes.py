@@ -31,7 +31,7 @@ LEAST = {
         POST operations/*/cancel operations/*/bump operations/*/reject send-assets
     """,
     "admin": """
-        GET operations/*/psbt audit tokens tokens/*
+        GET operations/*/psbt audit tokens tokens/* delegate-server delegate-server/requests
         POST queue-payment return-deposit operations/*/return-address psbt exit/export vtxos/export
         POST vtxos/import keys/rotate operator/trust accept-reorg dead-letters/*/retry
         POST assets/*/burn
