@@ -53,7 +53,7 @@ class Explorer:
     def either(self, question: str, *ways: Callable[[], T]) -> T:
         """The answer by whichever way is served, trying first the one that last was."""
         known, errors = self._served.get(question, 0), []
-        for number in sorted(range(len(ways)), key=lambda number: number != known):
+        for number in (known, *range(known), *range(known + 1, len(ways))):
             try:
                 answer = ways[number]()
             except NoRoute as error:
@@ -65,19 +65,24 @@ class Explorer:
 
 
 def read(path: str, reply: Reply, parse: Callable[[bytes], T]) -> T:
-    route = _NAME.sub("/...", path)
     if reply.status in _NO_ROUTE:
-        raise NoRoute(f"it does not serve {route} (HTTP {reply.status})", reply.status)
+        raise NoRoute(f"it does not serve {_route(path)} (HTTP {reply.status})", reply.status)
     if not 200 <= reply.status < 300:
         said = one_line(complaint(reply), 120)
-        raise BadStatus(f"HTTP {reply.status} {said}".strip() + f", for {route}", reply.status)
+        raise BadStatus(
+            f"HTTP {reply.status} {said}".strip() + f", for {_route(path)}", reply.status
+        )
     if _WEB_PAGE.match(reply.body[:200]):
         advice = "the URL must be that of the API, which mostly ends in /api"
-        raise NoRoute(f"it answered {route} with a web page; {advice}", reply.status)
+        raise NoRoute(f"it answered {_route(path)} with a web page; {advice}", reply.status)
     try:
         return parse(reply.body)
     except ProtocolError as error:
         raise relay.unreachable(str(error)) from error
+
+
+def _route(path: str) -> str:
+    return _NAME.sub("/...", path)
 
 
 def complaint(reply: Reply) -> str:

@@ -19,6 +19,9 @@ MAX_INT = 2**63 - 1
 MAX_UINT32 = 2**32 - 1
 _INTEGER = re.compile(r"-?[0-9]{1,20}")
 _WORD = re.compile(r"[!-~]*")
+_decode = json.JSONDecoder(
+    parse_float=Decimal
+).decode  # `json.loads` makes one for each call.
 
 
 def one_line(text: str, limit: int = 300) -> str:
@@ -30,7 +33,7 @@ def one_line(text: str, limit: int = 300) -> str:
 def load(body: bytes) -> Value:
     """Fractions are read as decimals, since Bitcoin Core writes amounts that way."""
     try:
-        return Value(json.loads(body, parse_float=Decimal), "reply")
+        return Value(_decode(body.decode(json.detect_encoding(body), "surrogatepass")), "reply")
     except (ValueError, RecursionError, ArithmeticError):
         raise DecodeError("the reply is not JSON") from None
 

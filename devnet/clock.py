@@ -13,7 +13,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Protocol
 
 from arknode.devnet.errors import DevnetError
 
@@ -24,6 +24,19 @@ START = 1_577_836_800.0  # 2020-01-01T00:00:00Z
 
 class ClockError(DevnetError):
     """The clock cannot be moved as asked, or its file cannot be read."""
+
+
+class Timed(Protocol):
+    def next_deadline(self) -> float | None: ...
+
+
+def earliest(*parts: Timed | None) -> float | None:
+    """The first of their deadlines. A simulation asks before each of its steps."""
+    first = None
+    for part in parts:
+        if part and (at := part.next_deadline()) is not None and (first is None or at < first):
+            first = at
+    return first
 
 
 class Clock(ABC):

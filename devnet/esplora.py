@@ -32,7 +32,8 @@ BLOCKS_PAGE = 10
 CHAIN_PAGE = 25
 MEMPOOL_PAGE = 50
 UTXO_LIMIT = 500
-_TARGETS = (*range(1, 26), 144, 504, 1008)
+_NUMBER, _HASH = re.compile("[0-9]{1,10}"), re.compile("[0-9a-fA-F]{64}")
+_TARGETS = tuple(map(str, (*range(1, 26), 144, 504, 1008)))
 _RPC_ERRORS = {  # Other refusals have code -26 and the reject string itself.
     MISSING_INPUTS: (-25, MISSING_INPUTS),
     "max-fee-exceeded": (
@@ -87,7 +88,7 @@ class Esplora:
                     txs = [_relayable(text, max_burn) for text in _package(request.body)]
                     return shapes.package(txs, self._chain.submit_package(txs))
             case "GET", ["fee-estimates"]:
-                return {str(target): self._chain.fee_rate for target in _TARGETS}
+                return dict.fromkeys(_TARGETS, self._chain.fee_rate)
             case "GET", ["mempool", "txids"]:
                 return [record.tx.txid for record in self._chain.mempool()]
             case "GET", ["blocks", *rest]:
@@ -210,13 +211,13 @@ def _found(block: Block | None) -> Block:
 
 
 def _number(text: str) -> int:
-    if not re.fullmatch("[0-9]{1,10}", text) or int(text) >= 1 << 32:
+    if not _NUMBER.fullmatch(text) or int(text) >= 1 << 32:
         raise _Refusal(400, "Invalid number")
     return int(text)
 
 
 def _hash(text: str, complaint: str = "Invalid hex string") -> str:
-    if not re.fullmatch("[0-9a-fA-F]{64}", text):
+    if not _HASH.fullmatch(text):
         raise _Refusal(400, complaint)
     return text.lower()
 

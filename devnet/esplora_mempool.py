@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 from arknode.devnet import esplora_json as shapes
 from arknode.devnet.chain import Chain
@@ -26,7 +25,8 @@ Electrs = Callable[[Request], Response]
 
 def handle(chain: Chain, request: Request, electrs: Electrs) -> Response:
     # Its proxy serves every route both under /api and under /api/v1.
-    request = replace(request, path=request.path.removeprefix("/v1"))
+    if request.path.startswith("/v1"):
+        request = request.at(request.path.removeprefix("/v1"))
     match request.method, request.path.strip("/").split("/"):
         case "GET", ["fees", "recommended"]:
             return _fees(chain)
@@ -36,7 +36,7 @@ def handle(chain: Chain, request: Request, electrs: Electrs) -> Response:
             known = chain.transaction(txid.lower())
             return electrs(request) if known else _error(404, _NO_SUCH_TX)
         case "GET", ["address", address, "txs"]:
-            checked = electrs(replace(request, path=f"/address/{address}"))
+            checked = electrs(request.at(f"/address/{address}"))
             after = dict(request.query).get("after_txid")
             return _history(chain, address, after) if checked.status == 200 else checked
         case "GET", ["address", _] | ["address", _, "utxo"] | ["mempool", "txids"]:

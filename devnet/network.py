@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import random
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from arknode.devnet import control
 from arknode.devnet.chain import Chain
-from arknode.devnet.clock import Clock, open_clock
+from arknode.devnet.clock import Clock, earliest, open_clock
 from arknode.devnet.errors import DevnetError
 from arknode.devnet.esplora import Esplora
 from arknode.devnet.operator import Operator, Settings
@@ -155,7 +154,7 @@ class Devnet:
     def _serve(self, request: Request) -> Response | Stream:
         match request.path.split("/", 2):
             case ["", "esplora", *rest]:
-                return self.esplora.handle(replace(request, path="/" + "".join(rest)))
+                return self.esplora.handle(request.at("/" + "".join(rest)))
         return self.operator.handle(request)
 
     def tick(self) -> None:
@@ -171,10 +170,7 @@ class Devnet:
 
     def next_deadline(self) -> float | None:
         """When, by `clock`, `tick` next has work; None if only a request can give it some."""
-        deadlines = [
-            part.next_deadline() for part in (self.operator, self.chain, self._site) if part
-        ]
-        return min((deadline for deadline in deadlines if deadline is not None), default=None)
+        return earliest(self.operator, self.chain, self._site)
 
     def advance(self, seconds: float) -> None:
         """Jump the clock, mine until the median time follows, and run what has become due.

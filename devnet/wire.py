@@ -11,6 +11,8 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+_compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -20,6 +22,9 @@ class Request:
     headers: Mapping[str, str] = field(default_factory=dict)  # Names in lower case.
     body: bytes = b""
     client: str = ""  # Whose rate limit it counts against.
+
+    def at(self, path: str) -> Request:
+        return Request(self.method, path, self.query, self.headers, self.body, self.client)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +36,7 @@ class Response:
 
     @classmethod
     def json(cls, value: object, status: int = 200) -> Response:
-        return cls(status, json.dumps(value, separators=(",", ":")).encode())
+        return cls(status, _compact(value).encode())
 
     @classmethod
     def text(cls, value: str, status: int = 200) -> Response:

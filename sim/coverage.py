@@ -37,10 +37,12 @@ def _observe(
         if actor.kind == EXIT:
             changes = list(_job_changes(turn.txn, mark))
         elif actor.singleton:
-            changes = []
+            return reply
         else:
             changes = [(actor.label(turn.before), actor.label(turn.state or turn.final))]
-        reached.update((actor.kind, old, new) for old, new in changes if old != new)
+        for old, new in changes:
+            if old != new:
+                reached[actor.kind, old, new] += 1
         return reply
 
     actor.receive = counting  # type: ignore[method-assign]

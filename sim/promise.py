@@ -70,7 +70,7 @@ def _judge(run: Run, user: User, awake: bool) -> None:
         if exposure.deadline <= run.world.now:
             _lapse(user, vtxo)
             run.tally.deadlines[f"expired_{watch.excuse if is_worth else 'too_small'}"] += 1
-        elif excuse := _unmet(run, user, means) if is_worth else "too_small":
+        elif excuse := means.unmet if is_worth else "too_small":
             watch.excuse = excuse
         elif left >= LEAST_NOTICE + len(exposure.path) * BLOCK:
             watch.excuse = ""
@@ -179,6 +179,10 @@ class _Means:
         return self.user.node.health()
 
     @cached_property
+    def unmet(self) -> str:
+        return _unmet(self.run, self.user, self)
+
+    @property
     def suffice(self) -> bool:
         """A node that does not say that it is short is taken at its word."""
         return not (self._seem_short() and asks_for_fees(self.health))

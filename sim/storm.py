@@ -133,6 +133,7 @@ class StormyWorld(World):
         groups = (gears, commits) if self._order.random() < 0.85 else ([*gears, *commits],)
         for group in groups:
             first = self._order.randrange(len(group) or 1)
-            if any(gear() for gear in group[first:] + group[:first]):
-                return True
+            for gear in group[first:] + group[:first]:
+                if gear():
+                    return True
         return False

@@ -53,6 +53,12 @@ class _Stream:
     frames: deque[Frame] = field(default_factory=deque)
     closed: bool = False
 
+    @property
+    def is_quiet(self) -> bool:
+        """Open, with nothing on its way."""
+        source = self.source
+        return not (source is None or source.frames or source.closed or self.frames or self.closed)
+
     def close(self) -> None:
         self.closed = True
         if self.source is not None:
@@ -119,7 +125,9 @@ class SimTransport:
 
     def pump(self) -> bool:
         """Open new streams and deliver what waits. False if nothing moved."""
-        moved = [self._pump(stream) for stream in list(self._streams)]
+        busy = (stream for stream in list(self._streams) if not stream.is_quiet)
+        if not (moved := [self._pump(stream) for stream in busy]):
+            return False
         self._streams = [stream for stream in self._streams if not stream.closed]
         return any(moved)
 

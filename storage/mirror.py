@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Collection
-from dataclasses import replace
 
+from arknode.messages.frozen import replace
 from arknode.messages.mirror import MIRROR_BEHIND, Changes, MirrorState
 from arknode.messages.runtime import Problem
 from arknode.storage.meta import META

@@ -16,7 +16,7 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass
 from typing import BinaryIO
 
 import msgpack
@@ -125,7 +125,9 @@ class LogReader:
 
 def encode_frame(head: Head, offset: int, rows: Sequence[Row], files: Mapping[str, bytes]) -> bytes:
     body = zlib.compress(msgpack.packb((rows, files)), 1)
-    footer = _FOOTER.pack(*astuple(replace(head, offset=offset)))
+    footer = _FOOTER.pack(
+        head.wallet, head.run, head.version, head.at, head.waits, head.base, offset
+    )
     data = _header(_HEADER.size + len(body) + _TRAILER) + body + footer
     return data + _digest(data)
 

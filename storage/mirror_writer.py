@@ -10,11 +10,12 @@ import errno
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from arknode.messages.errors import StoreError
+from arknode.messages.frozen import replace
 from arknode.storage import mirror
 from arknode.storage.files import sync_directory
 from arknode.storage.mirror_log import LOG, MAGIC, Frame, Head, LogReader, Row, encode_frame

@@ -6,13 +6,12 @@ the cursors cross any run of others at once.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arknode.actors.books import watches
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import find_own
 from arknode.messages.chain import Unspent
+from arknode.messages.frozen import replace
 from arknode.messages.rotation import FORWARDER, BlockChecked, Schedule
 from arknode.messages.scanner import SCANNER, Advance, Cursors, Looked, LookNow, Notable
 from arknode.messages.wallet import WALLET

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 from arknode.actors.effects.chain_reading import Questions, block_at, fee_rate
@@ -13,6 +12,7 @@ from arknode.actors.scanner import outputs
 from arknode.messages.chain import Block, Header, Sighting
 from arknode.messages.errors import Unreachable
 from arknode.messages.exit import CONFIRM_WITHIN
+from arknode.messages.frozen import replace
 from arknode.messages.runtime import Effect
 from arknode.messages.scanner import Depth, Eventuality, Finding, Look, Looked
 from arknode.protocol.network import Network

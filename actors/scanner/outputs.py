@@ -7,7 +7,6 @@ the source's answer for a script, so a block that a reorg replaces needs no undo
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 
 from arknode.actors.effects.chain_reading import Questions, block_at, blocks_back_to, in_parts
@@ -15,6 +14,7 @@ from arknode.actors.effects.environment import Environment
 from arknode.actors.scripts import scripts_for
 from arknode.messages.chain import Block, Unspent
 from arknode.messages.coins import Purpose
+from arknode.messages.frozen import replace
 from arknode.messages.scanner import Departure, Depth, Look, Looked, Reading, ScriptState
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.coins import UTXOS

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from arknode.devnet.chain.errors import ChainError
 from arknode.devnet.chain.ledger import Coin, Ledger
@@ -34,17 +34,20 @@ def payment(ledger: Ledger, script: bytes, sats: int, fee_rate: float) -> Tx:
     """A transaction whose first output pays `sats` to `script`."""
     if sats < (least := max(1, dust_limit(script))):
         raise ChainError(f"cannot pay {sats} sats: the least that this address can take is {least}")
-    coins = [coin for coin in ledger.utxos(SCRIPT) if coin.is_mature(ledger.tip.height + 1)]
-    oldest = next((coin for coin in coins if coin.output.amount > sats), None)
+    oldest = next((coin for coin in _mature(ledger) if coin.output.amount > sats), None)
     if oldest and (tx := _spend([oldest], script, sats, fee_rate)):
         return tx
-    coins.sort(key=lambda coin: -coin.output.amount)
+    coins = sorted(_mature(ledger), key=lambda coin: -coin.output.amount)
     total = 0
     for count, coin in enumerate(coins, 1):
         total += coin.output.amount
         if total > sats and (tx := _spend(coins[:count], script, sats, fee_rate)):
             return tx
     raise ChainError(f"cannot pay {sats} sats and a fee: the faucet can spend only {total}")
+
+
+def _mature(ledger: Ledger) -> Iterator[Coin]:
+    return (coin for coin in ledger.oldest_first(SCRIPT) if coin.is_mature(ledger.tip.height + 1))
 
 
 def _spend(coins: Sequence[Coin], script: bytes, sats: int, fee_rate: float) -> Tx | None:

@@ -48,16 +48,17 @@ class Kernel:
         manager = self._manager
         if manager is None:
             raise BlockRefused("the chain is closed")
-        log: list[str] = []
-        with _TURN, pbk.LoggingConnection(lambda line: log.append(line)):
-            log.clear()  # A new connection is first given the lines that nobody read.
+        with _TURN:
             # Success here says nothing of a block's spends: only the tip does.
             with suppress(pbk.ProcessBlockException):
                 for raw in blocks:
                     manager.process_block(pbk.Block(raw))
             if str(manager.get_active_chain().block_tree_entries[-1].block_hash) == tip:
                 return
-        found = next(filter(None, map(_REASON.search, log)), None)
+            log: list[str] = []
+            # A new connection is given the latest lines that nobody read, and no refusal's twice.
+            with pbk.LoggingConnection(lambda line: log.append(line)):
+                found = next(filter(None, map(_REASON.search, log)), None)
         raise BlockRefused((found[1] or found[2]) if found else "it did not become the tip")
 
     def close(self) -> None:

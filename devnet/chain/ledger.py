@@ -32,7 +32,7 @@ class TxRecord:
     def vsize(self) -> int:
         return self.tx.vsize
 
-    @property
+    @cached_property
     def order(self) -> tuple[bool, int, int]:
         """Sorts parents before their children, and the mempool last."""
         return self.block is None, self.block.height if self.block else 0, self.position
@@ -81,10 +81,13 @@ class Ledger:
         return Coin(outpoint, record.tx.outputs[outpoint.vout], record.block, not record.prevouts)
 
     def utxos(self, script: bytes) -> list[Coin]:
+        return list(self.oldest_first(script))
+
+    def oldest_first(self, script: bytes) -> Iterator[Coin]:
         points = sorted(
             self._unspent.get(script, ()), key=lambda at: (self.records[at.txid].order, at.vout)
         )
-        return [coin for coin in map(self.coin, points) if coin is not None]
+        return filter(None, map(self.coin, points))
 
     def history(self, script: bytes) -> list[TxRecord]:
         records = (self.records[txid] for txid in self._history.get(script, ()))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from arknode.devnet.chain import BURIED, Chain
-from arknode.devnet.clock import Clock
+from arknode.devnet.clock import Clock, earliest
 from arknode.devnet.errors import DevnetError
 from arknode.devnet.operator.asset_index import AssetIndex
 from arknode.devnet.operator.batch_index import BatchIndex
@@ -127,8 +127,7 @@ class Operator:
             self.records.commit()
 
     def next_deadline(self) -> float | None:
-        deadlines = (service.next_deadline() for service in self._services if self.running)
-        return min((deadline for deadline in deadlines if deadline is not None), default=None)
+        return earliest(*self._services) if self.running else None
 
     def stop(self) -> None:
         """Go down as in a crash: streams, queued intents and the running batch are lost."""

@@ -105,8 +105,10 @@ class Hub:
         self.send(idle, "heartbeat", {})
 
     def next_beat(self) -> float | None:
-        times = (each.active_at + HEARTBEAT_SECONDS for each in self.listeners() if each.stream)
-        return min(times, default=None)
+        if not self._listeners:
+            return None
+        times = [each.active_at for each in self.listeners() if each.stream]
+        return min(times) + HEARTBEAT_SECONDS if times else None
 
     def drop(self, listener: Listener) -> None:
         self._end_stream(listener)

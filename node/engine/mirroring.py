@@ -11,7 +11,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from arknode.actors.flow import Flows
@@ -24,6 +24,7 @@ from arknode.home import config
 from arknode.home.key_file import key_file
 from arknode.home.layout import Directory
 from arknode.messages.errors import ArknodeError, InvalidInput, RateLimited
+from arknode.messages.frozen import replace
 from arknode.messages.mirror import MirrorState
 from arknode.messages.runtime import Job, Lane, Problem
 from arknode.storage import mirror
