@@ -249,10 +249,12 @@ def _spend(spend: Value) -> Sighting | bool:
     return Sighting(spend["txid"].txid(), block_of(spend["status"]))
 
 
+@lru_cache(maxsize=4)  # The same list is read for each target.
 def _estimates(body: bytes) -> dict[int, float]:
     return {target.integer(): _rate(rate) for target, rate in load(body).pairs()}
 
 
+@lru_cache(maxsize=4)
 def _recommended(body: bytes) -> dict[int, float]:
     rates = load(body)
     return {target: _rate(rates[name]) for target, name in _RECOMMENDED.items()}

@@ -19,9 +19,7 @@ MAX_INT = 2**63 - 1
 MAX_UINT32 = 2**32 - 1
 _INTEGER = re.compile(r"-?[0-9]{1,20}")
 _WORD = re.compile(r"[!-~]*")
-_decode = json.JSONDecoder(
-    parse_float=Decimal
-).decode  # `json.loads` makes one for each call.
+_decode = json.JSONDecoder(parse_float=Decimal).decode  # `json.loads` makes one for each call.
 
 
 def one_line(text: str, limit: int = 300) -> str:

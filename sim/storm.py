@@ -14,6 +14,7 @@ from typing import Any
 import lmdb
 
 from arknode.adapters.transport import Reply, Request, TransportError
+from arknode.devnet.chain import Block
 from arknode.devnet.operator import Settings
 from arknode.sim.transport import Delivery, Fault, SimTransport
 from arknode.sim.violation import Violation
@@ -22,6 +23,9 @@ from arknode.sim.world import World
 
 MAX_STEPS = 40_000
 """Some twenty times what a run takes."""
+_FIRST_BACKLOG, _LATER_BACKLOG, _LONG_CHAIN = 144, 54, 400
+"""A run skips months, and each block costs the kernel time for every one before it. A later jump
+still outlasts the longest wait that the node counts in blocks, that of a key's rotation."""
 _REQUEST_FAULTS = (Fault.LOSE, Fault.LOSE_REPLY, Fault.LOSE_REPLY, Fault.REPEAT)
 _LATENESS = (0.1, 1, 3, 20, 90)
 _FRAME_FAULTS = (Fault.LOSE, Fault.REPEAT, Fault.DELAY, Fault.DELAY, Fault.REORDER, Fault.CUT)
@@ -100,10 +104,15 @@ class StormyWorld(World):
         self, directory: Path, seed: int, settings: Settings, auto_mine: bool, like: str | None
     ) -> None:
         super().__init__(directory, seed, settings, auto_mine, like=like)
-        self.chain.max_backlog = 144  # A run skips months, and would do little but mine.
+        self.chain.max_backlog = _FIRST_BACKLOG
+        self.chain.on_block(self._shorten_backlog)
         self._order = random.Random(f"order {seed}")
         self._appointments: list[tuple[float, Callable[[], object]]] = []
         self._steps = 0
+
+    def _shorten_backlog(self, block: Block) -> None:
+        if block.height >= _LONG_CHAIN:
+            self.chain.max_backlog = _LATER_BACKLOG
 
     def later(self, seconds: float, action: Callable[[], object]) -> None:
         self._appointments.append((self.now + seconds, action))
