@@ -104,10 +104,7 @@ def _suffer_setbacks(run: Run) -> None:
 def _take_everything(run: Run, user: User) -> None:
     do_own_part(run, user)
     if any(coin.state != "unilateral_exit" for coin in user.node.vtxos()):
-        run.attempt(user.node.exit, all=True)
-    carriers = [c.outpoint for c in user.node.vtxos() if c.assets and c.state != "unilateral_exit"]
-    for outpoint in carriers:  # An exit abandons their assets, so it takes them only by name.
-        run.attempt(user.node.exit, [outpoint])
+        run.attempt(user.node.exit, all=True, abandon_assets=True)
     if user.node.balance().boarding:
         run.attempt(user.node.sweep)
 

@@ -9,7 +9,7 @@ from arknode.messages.actions import Finality, Status
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import NotFound
 from arknode.protocol.outpoint import Outpoint
-from arknode.sim import truth
+from arknode.sim import asset_plays, truth
 from arknode.sim.run import POLICY, Order, Run, User
 from arknode.sim.violation import Violation
 from arknode.storage.scanner import CURSORS
@@ -45,8 +45,8 @@ def judge_always(run: Run) -> None:
     _judge_signers(run)
     for order in run.orders:
         _check_paid_once(run, order)
+    asset_plays.check_units(run)
     for user in run.users:
-        _check_assets(run, user)
         run.audit(user)
         run.check_dump(user)
         user.secrets.check((user.node.directory / STORE / DATA_FILE).read_bytes(), "the store")
@@ -109,15 +109,6 @@ def _check_receipts(user: User) -> None:
         if told[it.id] > 1 or (is_open and not waits):
             message = f"receipt {it.id} is {it.finality}, and was settled {told[it.id]} times"
             raise Violation("receipts", f"{user.name}: {message}")
-
-
-def _check_assets(run: Run, user: User) -> None:
-    """No user ever gives an asset away, so each must still be whole on a coin of theirs."""
-    kept = truth.assets(run, user)
-    for name, amount in user.assets.items():
-        if kept[name] != amount:
-            message = f"was given {amount} of {name}, and its coins carry {kept[name]}"
-            raise Violation("assets", f"{user.name} {message}")
 
 
 def _check_scanner(run: Run, user: User) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from arknode.sim import (
     ark_plays,
+    asset_plays,
     chain_plays,
     channel_plays,
     invoice_plays,
@@ -24,6 +25,7 @@ OWN_PLAYS = (
     pay_plays.PLAYS,
     invoice_plays.PLAYS,
     swap_plays.PLAYS,
+    asset_plays.PLAYS,
     note_plays.PLAYS,
 )
 

@@ -104,6 +104,7 @@ def _would_abandon(
 
 def begin(turn: Turn, action: Action, request: Exit, rate: float, resolvers: Resolvers) -> Action:
     """One job and one movement for each coin. The first movement stands for them all."""
+    assets.begin(turn.txn)
     pricing, known = price(turn.txn, request, rate, resolvers)
     if limited := is_limited(turn.txn, action.token):
         carriers = _carriers(turn.txn, but=())

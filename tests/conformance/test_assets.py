@@ -81,6 +81,8 @@ def test_a_payment_gives_its_outputs_their_assets():
     tx, name = Tx.from_hex(case["ark_tx"]["unsigned_tx"]), case["groups"][0]["asset_id"]
     given = [assets.output_assets(tx, vout) for vout in range(4)]
     assert given == [{name: 250}, {name: 750}, {}, {}]
+    assert assets.moving_output([{name: 1_000}], given[:2], {}) == tx.outputs[2]
+    assert assets.taken_from(tx, 0) == ((name, 1_000),)
 
 
 def test_an_issuance_is_named_after_its_transaction():
@@ -125,6 +127,7 @@ def test_groups_and_packets_are_written_as_arkd_does():
     for case in each(METADATA, "valid", "newMetadataList"):
         (group,) = assets.decode_packet(unhex(f"0104{case['serializedHex']}{ONE_OUTPUT}"))
         assert group.metadata == arkd_group(case).metadata
+        assert assets.decode_metadata(unhex(case["serializedHex"])) == group.metadata
 
 
 def test_a_leaf_packet_is_made_as_arkd_makes_it():

@@ -18,6 +18,7 @@ def misstate(world, outpoint, assets):
     records.put_vtxo(replace(records.vtxos[outpoint], assets=assets))
 
 
+@pytest.mark.rule("DF5")
 def test_send_all_takes_the_sats_that_the_preview_said(world, alice, bob):
     asset = gift(world, alice, 500)
     alice.grant(10_000)
@@ -26,6 +27,7 @@ def test_send_all_takes_the_sats_that_the_preview_said(world, alice, bob):
     assert_holds(world, alice, {asset: 500})
 
 
+@pytest.mark.rule("DF4")
 def test_part_of_an_asset_coin_goes_on_chain_and_the_asset_stays(world, alice):
     asset = gift(world, alice, 500, sats=100_000)
     with pytest.raises(Refused):
@@ -38,6 +40,7 @@ def test_part_of_an_asset_coin_goes_on_chain_and_the_asset_stays(world, alice):
     assert_holds(world, alice, {asset: 500})
 
 
+@pytest.mark.rule("D21")
 def test_units_that_only_the_indexer_lists_are_not_shown(world, alice):
     coin = world.operator.issue(TxOut(330, alice.script()), 5)
     (asset,) = coin.assets
@@ -59,6 +62,7 @@ def test_an_indexer_that_lists_too_few_gets_no_refresh_to_burn_them(world, alice
     assert_holds(world, alice, {asset: 5})
 
 
+@pytest.mark.rule("D19")
 def test_an_exit_takes_no_coin_whose_path_would_publish_an_asset_coin(world, alice, bob):
     asset = gift(world, alice, 500, sats=100_000)
     alice.deposit(50_000, onchain=True)

@@ -7,6 +7,7 @@ import pytest
 from arknode import FundsLocked, InsufficientFunds, InvalidInput, KeyConflict, Refused
 from arknode.protocol.assets import moving_output
 from arknode.protocol.errors import DecodeError
+from arknode.sim.transport import Fault
 from arknode.storage.coins import VTXOS
 from tests.actors.assets.scenes import MOST, assert_holds, coins, gift, grant
 from tests.actors.round.scenes import expire
@@ -16,6 +17,7 @@ from tests.scenes import restored
 A, B = "aa" * 34, "bb" * 34
 
 
+@pytest.mark.rule("D21")
 def test_the_payee_gets_dust_and_the_change_is_one_coin_apart_from_the_sats(world, alice, bob):
     asset, other = gift(world, alice, MOST, 7)
     alice.grant(10_000)
@@ -170,6 +172,19 @@ def test_the_words_restore_the_balance_and_its_history(world, alice, bob):
     assert sorted(m.assets[0].amount for m in again.assets.history()) == [-30, -5, 100]
     again.assets.send(bob.address(), asset=asset, all=True).result()
     assert again.assets.balance(asset).ticker == "TKN"
+
+
+def test_a_payment_that_a_lost_store_began_is_finished_with_its_packet(world, alice, bob):
+    asset = gift(world, alice, 100, sats=5_000)
+    alice.process.intercept = lambda each: (
+        Fault.LOSE if getattr(each, "path", "").endswith("/finalize") else None
+    )
+    assert alice.assets.send(bob.address(), 30, asset=asset).wait().stage == "committed"
+    world.run(60)
+    again = restored(world, alice)
+    world.run(60)
+    assert_holds(world, again, {asset: 70})
+    assert_holds(world, bob, {asset: 30})
 
 
 def test_too_many_recipients_are_refused_whole(world, alice, bob):

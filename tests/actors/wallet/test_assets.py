@@ -33,6 +33,7 @@ def assert_kept(world, node, expected):
     assert_audited(node)
 
 
+@pytest.mark.rule("D19")
 def test_it_is_shown_apart_and_no_payment_takes_it(world, alice, bob):
     coin = gift(world, alice, amounts=(MOST,))
     alice.grant(10_000)
@@ -86,6 +87,7 @@ def test_refresh_frees_the_sats_that_the_assets_do_not_need(world, alice):
     assert_kept(world, alice, [(330, 500)])
 
 
+@pytest.mark.rule("D20", "DF4")
 def test_nothing_is_forfeited_for_a_leaf_without_the_packet(world, alice):
     coin = gift(world, alice)
     world.operator.faults.drop_asset_packet = True
