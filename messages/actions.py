@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -184,7 +184,7 @@ class Action(Record):
     automatic: bool = False
     request: Record | None = None
     max_fee: int | None = None
-    skipped: dict[Outpoint, Problem] = field(default_factory=dict)
+    skipped: Mapping[Outpoint, Problem] = field(default_factory=dict)
     parts: tuple[str, ...] = ()
     """Further actions that the same call started, where one intent could not hold it all."""
     tries: int = 0

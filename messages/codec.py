@@ -15,12 +15,13 @@ import sys
 import threading
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import msgpack
 
 from arknode.messages.errors import ArknodeError
+from arknode.messages.expressions import Convert, Expressions, wrong
 from arknode.messages.frozen import is_ours as is_ours
 from arknode.messages.frozen import is_sealed, speed_up
 
@@ -29,7 +30,7 @@ MAX_MESSAGE = MAX_BYTES // 2
 """Leaves room for the records that wrap a message."""
 _SMALL = 1 << 18
 _HARMLESS = 1_024
-_RECALLED_ROWS, _RECALLED_BYTES = 1_024, 4_096
+_RECALLED_ROWS, _RECALLED_BYTES = 2_048, 4_096
 _STORABLE = (
     "Use int, float, bool, str, bytes, an enum, tuple[X, ...], dict[str, X], X | None, "
     "a dataclass or a record"
@@ -37,7 +38,6 @@ _STORABLE = (
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
-Convert = Callable[[Any], Any]
 
 
 class CodecError(ArknodeError):
@@ -242,71 +242,17 @@ def _read_record(raw: Any) -> Any:
     return _READERS[cls](raw)
 
 
-def _wrong(value: Any, wanted: str) -> Any:
-    raise TypeError(f"{wanted}, not {type(value).__name__}")
-
-
 def _inexact(value: T) -> T:
     """It is stored as another type, or it can be changed afterwards."""
     _per_thread.is_exact = False
     return value
 
 
-class _Source:
-    """Python expressions that check and convert one value, in one direction."""
-
+class _Source(Expressions):
     def __init__(self, reading: bool) -> None:
-        self.reading = reading
-        self.scope: dict[str, Any] = {"wrong": _wrong, "inexact": _inexact}
-        self.where = ""
+        super().__init__(reading, _inexact)
         self.dataclasses: list[type] = []
         """The untagged ones that it has met."""
-
-    def name(self, value: object) -> str:
-        name = f"n{len(self.scope)}"
-        self.scope[name] = value
-        return name
-
-    def checked(self, result: str, test: str, var: str, wanted: str) -> str:
-        return f"({result} if {test} else wrong({var}, {f'{self.where} takes {wanted}'!r}))"
-
-    def convert(self, hint: Any, var: str) -> str:
-        origin, args = typing.get_origin(hint), typing.get_args(hint)
-        if hint in (int, str, bytes, bool):
-            if hint is str and not self.reading:
-                other = self.checked(f"inexact({var})", f"isinstance({var}, str)", var, "str")
-                return f"({var} if type({var}) is str else {other})"
-            return self.checked(var, f"type({var}) is {hint.__name__}", var, hint.__name__)
-        if hint is float:
-            other = self.checked(f"inexact(float({var}))", f"type({var}) is int", var, "float")
-            return f"({var} if type({var}) is float else {other})"
-        if origin in (types.UnionType, typing.Union):
-            rest = tuple(arg for arg in args if arg is not types.NoneType)
-            inner = self.convert(rest[0], var) if len(rest) == 1 else self.tagged(rest, var)
-            return inner if rest == args else f"(None if {var} is None else {inner})"
-        if origin is tuple and args:
-            return self.sequence(args, var)
-        if origin in (dict, Mapping) and args:
-            if not (isinstance(args[0], type) and issubclass(args[0], int | str | bytes)):
-                raise TypeError(f"{self.where} has keys that cannot be stored: {args[0]}")
-            key, item = self.name(None), self.name(None)
-            pair = f"{self.convert(args[0], key)}: {self.convert(args[1], item)}"
-            body = f"{{{pair} for {key}, {item} in {var}.items()}}"
-            body = body if self.reading else f"inexact({body})"
-            return self.checked(body, f"type({var}) is dict", var, "dict")
-        if isinstance(hint, type):
-            return self.instance(hint, var)
-        raise TypeError(f"{self.where} has a type that cannot be stored: {hint}")
-
-    def sequence(self, args: tuple[Any, ...], var: str) -> str:
-        test = f"type({var}) is {'list' if self.reading else 'tuple'}"
-        if args[-1] is ...:
-            item = self.name(None)
-            body = f"[{self.convert(args[0], item)} for {item} in {var}]"
-            body = f"(tuple({body}) if {var} else ())" if self.reading else f"({var} and {body})"
-            return self.checked(body, test, var, "tuple")
-        items = "".join(f"{self.convert(arg, f'{var}[{i}]')}, " for i, arg in enumerate(args))
-        return self.checked(f"({items})", f"{test} and len({var}) == {len(args)}", var, "tuple")
 
     def instance(self, cls: type, var: str) -> str:
         if issubclass(cls, Record):
@@ -343,18 +289,13 @@ class _Source:
         wanted = f"{self.where} takes {' or '.join(cls.__name__ for cls in classes)}"
 
         def check(value: Any) -> Any:
-            return value if isinstance(value, classes) else _wrong(value, wanted)
+            return value if isinstance(value, classes) else wrong(value, wanted)
 
         if self.reading:
             return f"{self.name(check)}({self.name(_read_record)}({var}))"
         written = f"{self.name(_WRITERS)}[type({var})]({var})"
         test = f"isinstance({var}, {self.name(classes)})"
         return f"({written} if {test} else wrong({var}, {wanted!r}))"
-
-    def function(self, lines: list[str]) -> Convert:
-        made: dict[str, Convert] = {}
-        exec("def convert(value):\n    " + "\n    ".join(lines), self.scope, made)
-        return made["convert"]
 
 
 def _build_writer(cls: type) -> Convert:
@@ -363,8 +304,9 @@ def _build_writer(cls: type) -> Convert:
         if "TAG" not in vars(cls):
             raise TypeError(f"{cls.__name__} has no tag: declare it with @record")
         items += [repr(cls.TAG), repr(cls.VERSION)]
+    source.trusts_mappings = is_ours(cls)
     if not is_sealed(cls):
-        lines.append("inexact(value)")
+        lines.append(f"{source.name(_per_thread)}.is_exact = False")
     for index, (field, hint) in enumerate(stored_fields(cls)):
         source.where = f"{cls.__name__}.{field.name}"
         lines.append(f"f{index} = value.{field.name}")

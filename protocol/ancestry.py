@@ -36,7 +36,7 @@ class Ancestor:
     """Its off-chain parents; a tree's root has none."""
     depth: int
     """Transactions on the longest path that ends with it."""
-    lifetimes: dict[str, int]
+    lifetimes: Mapping[str, int]
     """For each commitment under it, the seconds until the operator can sweep."""
     delay: Delay | None
     """Once its parents confirm, how soon somebody else can take an output that it spends."""

@@ -32,8 +32,7 @@ def file(txn: Txn, turns: Iterable[Filed]) -> None:
     for cause, filed in by_cause.items():
         folder = _folder(cause)
         prefix = TURNS.prefix + folder.encode()
-        for _, order, data in filed:
-            txn.put(b"%b%016x" % (prefix, order), data)
+        txn.put_all([(b"%b%016x" % (prefix, order), data) for _, order, data in filed])
         length = LENGTHS.add(txn, folder, len(filed))
         if length == len(filed):
             FOLDERS.put(txn, ordinal(filed[0][1]) + folder)

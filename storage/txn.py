@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Generic, TypeVar
 from zlib import crc32
 
@@ -203,6 +203,17 @@ class Txn(View):
         if len(value) <= _LONG and len(known) < _MAX_KNOWN:
             known[key] = value
 
+    def put_all(self, rows: Sequence[tuple[bytes, bytes]]) -> None:
+        """Many rows with short keys, in one call of LMDB. A rollback would delete each."""
+        for key, _ in rows:
+            self._known.pop(key, None)
+            self.undo.append((key, None))
+            if self._clear:
+                self._clear(key)
+        sealed = [(key, seal(key, value)) for key, value in rows] if self._sealed else rows
+        with self._txn.cursor() as cursor:
+            cursor.putmulti(sealed)
+
     def delete(self, key: bytes) -> bool:
         if self._known.get(key, _UNKNOWN) is None:
             return False
@@ -216,7 +227,7 @@ class Txn(View):
         if old is None:
             self._check_absent(key)
         else:
-            self.undo.append((key, self._plain(key, old)))
+            self.undo.append((key, self._known.get(key) or self._plain(key, old)))
         if key in self._known or len(self._known) < _MAX_KNOWN:
             self._known[key] = None
         return old is not None

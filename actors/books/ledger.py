@@ -114,7 +114,7 @@ def _write(turn: Turn, action: Action) -> Action:
     if not seq:
         seq = next_number(txn, "action")
         HISTORY.put(txn, ordinal(seq), action.id)
-    action = replace(action, seq=seq, updated_at=int(turn.now))
+    action = replace(action, seq=seq, updated_at=int(turn.now), skipped=dict(action.skipped))
     journal.note(txn, old, action, turn.now)
     ACTIONS.put(txn, action.id, action)
     for asset in {ANY_ASSET, *(move.asset for move in action.assets)} if action.assets else ():

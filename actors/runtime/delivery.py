@@ -8,9 +8,9 @@ from arknode.actors.runtime import retry, timers, tracebacks
 from arknode.actors.runtime.absent import is_absent
 from arknode.actors.runtime.mailboxes import Mailboxes
 from arknode.actors.runtime.supervision import count_crash
-from arknode.actors.runtime.turn import Batch, NoHandler, actor_at
+from arknode.actors.runtime.turn import Batch, Behaviour, NoHandler, is_address, nobody_at
 from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, decode, encode
-from arknode.messages.errors import ActorFailed, ArknodeError, NotFound, Refused
+from arknode.messages.errors import ActorFailed, ArknodeError, Refused
 from arknode.messages.runtime import Answer, DeadLetter, Lineage, Mail, Problem, Started
 from arknode.storage import runtime as tables
 from arknode.storage import traces
@@ -20,7 +20,7 @@ from arknode.storage.txn import TxnError, ordinal
 log = logging.getLogger("arknode.runtime")
 
 Outcome = Record | ArknodeError | None
-_MAIL = tables.MAIL.prefix
+_MAIL = tables.MAIL.prefix + b"%016x"
 MAX_WRITES = 2_048
 """Once its turns have written this many rows, a batch takes only urgent mail."""
 
@@ -44,7 +44,7 @@ class Delivery:
             tables.KINDS.put(self.batch.txn, kind, Lineage(actor.supervisor, actor.singleton))
             if actor.singleton:
                 mail = Mail(self.batch.next_seq(), kind, encode(started), sender="start")
-                self._deliver(mail, started)
+                self._deliver(mail, started, actor)
                 self._collect()
 
     def run(self, turns: int) -> None:
@@ -63,10 +63,10 @@ class Delivery:
 
     def close(self) -> None:
         """Write the traces, and the mail that is still waiting."""
-        traces.file(self.batch.txn, self.batch.traces)
-        put = self.batch.txn.put
-        for seq, mail in self._unwritten.items():
-            put(b"%b%016x" % (_MAIL, seq), encode(mail))
+        if self.batch.traces:
+            traces.file(self.batch.txn, self.batch.traces)
+        if waiting := self._unwritten.items():
+            self.batch.txn.put_all([(_MAIL % seq, encode(mail)) for seq, mail in waiting])
         if self.batch.seq != self._first_seq:
             META.put(self.batch.txn, "seq", self.batch.seq)
 
@@ -88,7 +88,8 @@ class Delivery:
         batch.txn.undo.clear()
 
     def _handle(self, mail: Mail, message: Record | None) -> None:
-        if is_absent(self.batch, mail.to):
+        actor = self.batch.actors.get(mail.to.partition("/")[0])
+        if actor is None and is_absent(self.batch, mail.to):
             tables.MAIL_ASIDE.put(self.batch.txn, ordinal(mail.seq), mail)
             self._remove(mail)
             return
@@ -102,17 +103,15 @@ class Delivery:
             return
         may_wait = self._mailboxes.blocked and not mail.attempts
         if not (may_wait and self._mailboxes.hold((mail, message), _ordering_key(message))):
-            self._deliver(mail, message)
+            self._deliver(mail, message, actor)
 
-    def _deliver(self, mail: Mail, message: Record) -> None:
+    def _deliver(self, mail: Mail, message: Record, actor: Behaviour | None) -> None:
         batch = self.batch
         timer = timers.claim(batch.txn, mail) if mail.timer else None
         if mail.timer and timer is None:
             return self._remove(mail)
-        try:
-            actor = actor_at(batch.actors, mail.to)
-        except NotFound as error:
-            return self._bury(mail, error.message)
+        if actor is None or not is_address(mail.to):
+            return self._bury(mail, nobody_at(mail.to).message)
         try:
             reply = batch.run(actor, mail.to, message, mail.cause, mail.sender)
         except Refused as refusal:
@@ -153,7 +152,7 @@ class Delivery:
 
     def _remove(self, mail: Mail) -> None:
         if self._unwritten.pop(mail.seq, None) is None or mail.attempts:
-            self.batch.txn.delete(b"%b%016x" % (_MAIL, mail.seq))
+            self.batch.txn.delete(_MAIL % mail.seq)
         if mail.attempts:
             self._mailboxes.unblock(mail)
 

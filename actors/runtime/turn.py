@@ -67,8 +67,12 @@ B = TypeVar("B", bound=Behaviour)
 def actor_at(actors: Mapping[str, B], address: str) -> B:
     actor = actors.get(address.partition("/")[0])
     if actor is None or not is_address(address):
-        raise NotFound(f"no actor answers at {address[:MAX_ADDRESS]!a}")
+        raise nobody_at(address)
     return actor
+
+
+def nobody_at(address: str) -> NotFound:
+    return NotFound(f"no actor answers at {address[:MAX_ADDRESS]!a}")
 
 
 def is_address(text: str) -> bool:
@@ -217,7 +221,7 @@ class Turn:
         return self.state if self._state is _UNREAD else self._before
 
     def state_as(self, cls: type[R]) -> R | None:
-        state = self.state
+        state = self.state if self._state is _UNREAD else self._state
         if state is None or isinstance(state, cls):
             return state
         raise TypeError(f"{self.address} holds {type(state).__name__}, not {cls.__name__}")

@@ -33,7 +33,7 @@ def run(scratch: Path, count: int = 10_000) -> Iterator[Row]:
 
 
 def _over_http(network: Stage) -> Row:
-    """The empty route passes the same checks of host, token, scope and size, and then does nothing."""
+    """The empty route passes the same checks of host, token, scope and size, and does nothing."""
 
     async def empty() -> JSONResponse:
         return JSONResponse({})
