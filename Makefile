@@ -19,8 +19,9 @@ SDK := tests/interop/sdk
 demo: $(VENV)/with-devnet $(VENV)/linked
 	$(BIN)/arknode demo
 
+# With psutil installed, as it is for Dask, `-n auto` would leave out hardware threads.
 test: compiled
-	$(BIN)/pytest -m "not interop" -n auto --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/pytest -m "not interop" -n logical --dist worksteal $(PYTEST_ARGS)
 
 lint: $(VENV)/with-dev $(VENV)/linked
 	$(BIN)/ruff check .
