@@ -9,7 +9,6 @@ import logging
 import random
 import tempfile
 import time
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -76,7 +75,7 @@ def play(schedule: Schedule, plays: Sequence[Plays] = ()) -> Outcome:
             except Violation as found:
                 violation = found
             except Exception as error:
-                violation = _crash("a call failed", error)
+                violation = Violation.crash("a call failed", error)
             if violation:
                 dumps = _dumps(run)
     digest, took = run.digest.hexdigest(), time.process_time() - began
@@ -173,13 +172,7 @@ class _CrashAlarm(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and (error := record.exc_info[1]):
-            raise _crash(record.getMessage(), error)
-
-
-def _crash(what: str, error: BaseException) -> Violation:
-    frames = traceback.extract_tb(error.__traceback__)[:-4:-1]
-    places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
-    return Violation("crash", f"{what}: {error!r} at {places}")
+            raise Violation.crash(record.getMessage(), error)
 
 
 @contextlib.contextmanager
