@@ -88,6 +88,8 @@ class Flow:
     """
     returning: Callable[[View, Action], int] = lambda view, action: 0
     """Sats that a pending operation will soon make spendable, so that a payment waits for them."""
+    awaited: Callable[[View], int] = lambda view: 0
+    """The same, of coins that no operation holds."""
     stake: Callable[[View, Job], Stake | None] = lambda view, job: None
     """What an effect of its own gives away, so that it can be made to wait for the mirror."""
     is_quiet: Callable[[View], bool] = lambda view: True

@@ -31,6 +31,10 @@ if TYPE_CHECKING:
     from arknode.api.delegate_server import DelegateServerReader as DelegateServerReader
     from arknode.api.delegate_server import DelegateServerStatus as DelegateServerStatus
     from arknode.api.delegate_server import RenewalInfo as RenewalInfo
+    from arknode.api.delegation import Delegation as Delegation
+    from arknode.api.delegation_reader import DelegationReader as DelegationReader
+    from arknode.api.delegation_views import DelegationRequest as DelegationRequest
+    from arknode.api.delegation_views import DelegationStatus as DelegationStatus
     from arknode.api.events import EventStream as EventStream
     from arknode.api.exit_views import ExitInfo as ExitInfo
     from arknode.api.exit_views import ExitStep as ExitStep
@@ -137,6 +141,9 @@ _HOMES = {
     "api.core": "Synced",
     "dump.model": "DeadLetterInfo Dump OperationTrace",
     "api.delegate_server": "DelegateServerReader DelegateServerStatus RenewalInfo",
+    "api.delegation": "Delegation",
+    "api.delegation_reader": "DelegationReader",
+    "api.delegation_views": "DelegationRequest DelegationStatus",
     "messages.delegate_server": "DelegateSettings RenewalStatus",
     "api.events": "EventStream",
     "api.exit_views": "ExitInfo ExitStep ExitTx",

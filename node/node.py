@@ -18,6 +18,7 @@ from arknode.actors.runtime.actor import DurableActor
 from arknode.actors.runtime.outbox import Handler
 from arknode.api.assets import Assets
 from arknode.api.channels import Channels
+from arknode.api.delegation import Delegation
 from arknode.api.exits import Exits
 from arknode.api.hosting import Hosting
 from arknode.api.invoices import Invoices
@@ -203,6 +204,11 @@ class Node(
     def assets(self) -> Assets:
         """Arkade assets: their balances and history, and asking for, sending and burning them."""
         return Assets(self)
+
+    @property
+    def delegation(self) -> Delegation:
+        """Having a delegate renew the coins while the wallet is off."""
+        return Delegation(self)
 
     @property
     def invoices(self) -> Invoices:

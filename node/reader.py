@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from arknode.api.asset_reader import AssetReader
     from arknode.api.backup import Backup
     from arknode.api.delegate_server import DelegateServerReader
+    from arknode.api.delegation_reader import DelegationReader
     from arknode.api.health import Health
     from arknode.api.invoice_reader import InvoiceReader
     from arknode.api.lightning_reader import LightningReader
@@ -71,6 +72,12 @@ class Reader(Inspection):
         from arknode.api.asset_reader import AssetReader
 
         return AssetReader(self)
+
+    @property
+    def delegation(self) -> DelegationReader:
+        from arknode.api.delegation_reader import DelegationReader
+
+        return DelegationReader(self)
 
     @property
     def invoices(self) -> InvoiceReader:

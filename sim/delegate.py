@@ -23,12 +23,16 @@ class SimDelegate:
         self.key = self.service.key
         self.intercept: Callable[[wire.Request, wire.Response], wire.Response] | None = None
         """Sees each reply on its way out, and gives the one to send."""
+        self.forgets = False
+        """While this is set, it says yes to each request and keeps none."""
         self.process.on_start = lambda: self.process.effects.append(self._serve)
         self.service.start()
 
     def handle(self, request: wire.Request) -> wire.Response:
         if not self.process.alive:
             raise TransportError("the connection was refused")
+        if self.forgets and request.method == "POST":
+            return wire.Response.json({})
         restarts = self.process.restarts
         status, reply = self.service.handle(request.method, request.path, request.body)
         if self.process.restarts != restarts:

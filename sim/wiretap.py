@@ -6,8 +6,12 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
+from arknode.actors.scripts import find_own
 from arknode.adapters.transport import Request
 from arknode.audit.paths import PathChecker
+from arknode.messages.coins import Live
+from arknode.messages.delegation import Sending
+from arknode.protocol import delegation
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.offboard import Unspent
 from arknode.protocol.outpoint import Outpoint
@@ -20,6 +24,7 @@ from arknode.sim.world import World
 from arknode.storage.actions import ACTIONS
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import find_coin
+from arknode.storage.delegation import MANDATES, delegating
 from arknode.storage.offboards import OPEN_OFFBOARDS
 from arknode.storage.rounds import ENDED_ROUNDS, OPEN_ROUNDS
 from arknode.storage.txn import View
@@ -63,6 +68,9 @@ class Wiretap:
             case "/v1/batch/submitForfeitTxs":
                 with user.node.process.store.read() as view:
                     self._check_forfeits(view, json.loads(request.body))
+            case "/v1/delegate":
+                with user.node.process.store.read() as view:
+                    self._check_delegated(view, json.loads(request.body))
             case "/v1/tx/finalize":
                 with user.node.process.store.read() as view:
                     self._check_checkpoints(view, json.loads(request.body))
@@ -100,6 +108,21 @@ class Wiretap:
             self._check_paths(view, (at.txid for at, output in pairs if not output.onchain), coin)
             self._promise(view, coin, self._commitment(view, attempt.txid))
 
+    def _check_delegated(self, view: View, body: dict[str, Any]) -> None:
+        """It promises the coins only for their replacements, so it bars no later promise."""
+        request = delegation.Request.from_json(body)
+        stored = (each.phase for each in MANDATES.values(view) if each.proof_txid == request.id)
+        if not any(isinstance(it, Sending) and json.loads(it.body) == body for it in stored):
+            raise Violation("forfeit_before_store", f"request {request.id} is not stored as sent")
+        paid = sum(out.amount for out in request.outputs if not find_own(view, out.script))
+        if paid > delegating(view).max_fee:
+            raise Violation("fees", f"request {request.id} pays {paid} sat to others")
+        for outpoint in request.outpoints:
+            coin = find_coin(view, outpoint)
+            if not (coin and isinstance(coin.state, Live)):
+                raise Violation("promised_twice", f"{outpoint} was delegated while it was in use")
+            self._check_unpromised(view, outpoint, "a delegate", None)
+
     def _check_checkpoints(self, view: View, body: dict[str, Any]) -> None:
         for checkpoint in map(Psbt.from_base64, body["finalCheckpointTxs"]):
             coin = checkpoint.tx.inputs[0].outpoint
@@ -121,13 +144,17 @@ class Wiretap:
     def _promise(self, view: View, outpoint: Outpoint, condition: Tx) -> None:
         coin = find_coin(view, outpoint)
         holder = coin.holder if coin else ""
-        earlier = self._promises.setdefault(outpoint, [])
-        for rival, tx in earlier:
+        self._check_unpromised(view, outpoint, holder, condition)
+        self._promises.setdefault(outpoint, []).append((holder, condition))
+
+    def _check_unpromised(
+        self, view: View, outpoint: Outpoint, holder: str, condition: Tx | None
+    ) -> None:
+        for rival, tx in self._promises.get(outpoint, ()):
             other = holder and rival != holder and tx != condition
             if other and not (self._is_void(tx) or self._was_turned_down(view, rival, tx)):
                 message = f"{outpoint} was signed away for {rival}, and again for {holder}"
                 raise Violation("promised_twice", message)
-        earlier.append((holder, condition))
 
     def _was_turned_down(self, view: View, action_id: str, tx: Tx) -> bool:
         """An offboard that the operator never signed, and then refused with its inputs unspent."""

@@ -12,6 +12,8 @@ from arknode.storage.balance import BY_CATEGORY, Category
 
 def comes_back(turn: Turn, missing: int) -> bool:
     """Whether that much is about to return, as change or from a refresh that nobody asked for."""
+    if (missing := missing - sum(flow.awaited(turn.txn) for flow in Flows.of(turn))) <= 0:
+        return True
     for _, amount in BY_CATEGORY.items(turn.txn, f"{Category.ASKING} "):
         if (missing := missing - int(amount)) <= 0:
             return True

@@ -22,7 +22,6 @@ from arknode.messages.errors import Cause
 from arknode.messages.frozen import replace
 from arknode.messages.mirror import MIRROR_BEHIND
 from arknode.messages.operator import Terms
-from arknode.messages.receiver import RECEIVER, Hints
 from arknode.messages.runtime import Answer, EffectFailed, Problem
 from arknode.messages.scanner import TxNews
 from arknode.messages.transfer import (
@@ -133,8 +132,9 @@ def _join(session: Session, _: Opened, facts: Facts) -> Next:
 def _declined(session: Session, declined: Declined, facts: Facts) -> Next:
     phase, problem = session.phase, declined.problem
     assert isinstance(phase, Submitting)
-    if declined.number in (*_REPEAT, *_VAGUE) or phase.submits > 1:
-        weight = 1 if declined.number in _VAGUE else 2
+    in_batch = declined.number == ArkCode.VTXO_ALREADY_REGISTERED and steps.is_delegated(session)
+    if declined.number in (*_REPEAT, *_VAGUE) or phase.submits > 1 or in_batch:
+        weight = 1 if declined.number in _VAGUE or in_batch else 2
         refusals = 0 if declined.number in _REPEAT else phase.refusals + weight
         step = _retry_later(session, replace(phase, refusals=refusals), problem, facts)
         return steps.after(step, do.Tell(WALLET, declined.terms)) if declined.terms else step
@@ -175,13 +175,7 @@ def _not_taken(session: Session, news: NotTaken, facts: Facts) -> Next:
     phase = session.phase
     assert isinstance(phase, Submitting)
     if news.spent:
-        problem = Problem("vtxo_already_spent", f"{news.spent[0].outpoint} was spent elsewhere")
-        ours = tuple(vtxo for vtxo in news.spent if vtxo.outpoint in steps.inputs(session))
-        # Unless they are held back, the next payment picks them.
-        held_back = steps.dispute(tuple(vtxo.outpoint for vtxo in ours), DisputeCause.CALLED_SPENT)
-        return steps.after(
-            steps.fail(session, problem, facts), do.Tell(RECEIVER, Hints(ours)), held_back
-        )
+        return steps.spent_elsewhere(session, news.spent, facts)
     if facts.inherited:
         return steps.fail(session, OUTCOME_UNKNOWN, facts)
     if phase.refusals >= REFUSALS_TO_FAIL and phase.problem:

@@ -7,6 +7,8 @@ from arknode.actors.oor import commands as do
 from arknode.actors.oor.commands import Command, Facts
 from arknode.messages.disputes import Dispute, DisputeCause
 from arknode.messages.frozen import replace
+from arknode.messages.operator import IndexedVtxo
+from arknode.messages.receiver import RECEIVER, Hints
 from arknode.messages.runtime import Problem
 from arknode.messages.transfer import (
     Completed,
@@ -17,6 +19,7 @@ from arknode.messages.transfer import (
     TransferEnded,
 )
 from arknode.messages.vtxo import Amend, ReserveForfeit
+from arknode.messages.wallet import WALLET, Returned
 from arknode.protocol.outpoint import Outpoint
 
 Next = Step[Session, Command]
@@ -34,6 +37,23 @@ def complete(session: Session, facts: Facts) -> Next:
 def fail(session: Session, problem: Problem, facts: Facts, signatures_void: bool = False) -> Next:
     end = do.HandOver(session.parent) if session.parent else do.Fail(problem, signatures_void)
     return move(session, Failed(problem), end, *tell_end(session, facts, problem))
+
+
+def spent_elsewhere(session: Session, spent: tuple[IndexedVtxo, ...], facts: Facts) -> Next:
+    """A plain payment whose coins a delegate has just renewed is built afresh from others."""
+    problem = Problem("vtxo_already_spent", f"{spent[0].outpoint} was spent elsewhere")
+    ours = tuple(vtxo for vtxo in spent if vtxo.outpoint in inputs(session))
+    step, is_plain = fail(session, problem, facts), not (session.parent or session.promised)
+    if is_plain and is_delegated(session) and all(vtxo.settled_by for vtxo in spent):
+        returned = do.Tell(WALLET, Returned(session.action, problem, True))
+        step = move(session, Failed(problem), do.HandBack(), returned)
+    # Unless they are held back, the next payment picks them.
+    held_back = dispute(tuple(vtxo.outpoint for vtxo in ours), DisputeCause.CALLED_SPENT)
+    return after(step, do.Tell(RECEIVER, Hints(ours)), held_back)
+
+
+def is_delegated(session: Session) -> bool:
+    return any(coin.lock.delegate for coin in session.plan.inputs)
 
 
 def tell_end(session: Session, facts: Facts, problem: Problem | None) -> list[Command]:

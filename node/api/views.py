@@ -27,6 +27,7 @@ from arknode.messages.runtime import Problem
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS
 from arknode.storage.assets import proven
+from arknode.storage.delegation import rests_on_delegate
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
 
@@ -128,6 +129,8 @@ class VtxoInfo:
     label: str = ""
     paid_at: int = 0
     """When it was paid or made; `created_at` is when we noticed it."""
+    on_trust: bool = False
+    """It comes from a delegate's renewal, which that and the operator could undo together."""
 
     @classmethod
     def of(cls, view: View, coin: Coin, now: int) -> VtxoInfo:
@@ -148,6 +151,7 @@ class VtxoInfo:
             dict(proven(view, vtxo)),
             *_address_and_label(view, vtxo.lock),
             _times(view, vtxo.outpoint, min(vtxo.listed_birth or now, vtxo.created_at))[0],
+            rests_on_delegate(view, vtxo),
         )
 
     def as_json(self) -> Json:

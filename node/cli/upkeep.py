@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from arknode.cli import output, session
+from arknode.cli._balance import absence
 from arknode.cli.options import INSPECT, WALLET
 from arknode.home.layout import SPARE_ADDRESSES
 
@@ -22,7 +23,7 @@ def health(
     with session.reader() as wallet:
         report = wallet.health()
     lines = [f"{alert.level}: {alert.message} [{alert.code}]" for alert in report.alerts]
-    output.show(report.as_json(), lines or "Nothing needs attention.")
+    output.show(report.as_json(), lines or "Nothing needs attention.", absence(report.off_until))
     if not report.ok or (strict and report.level == "warning"):
         raise typer.Exit(1)
 

@@ -10,6 +10,7 @@ from arknode.cli import _balance, invocation, output, session
 from arknode.cli.options import WALLET
 
 app = typer.Typer()
+_ON_TRUST = "was renewed by a delegate, and rests on trust until the wallet refreshes it"
 
 
 @app.command(rich_help_panel=WALLET)
@@ -31,7 +32,7 @@ def balance(
     with session.reader() as wallet:
         health = wallet.health()
     doubts = (alert.message for alert in health.alerts if alert.code == "scan_incomplete")
-    _balance.show(health.balance.as_json(), next(doubts, ""))
+    _balance.show(health.balance.as_json(), next(doubts, ""), health.off_until)
 
 
 @app.command(rich_help_panel=WALLET)
@@ -53,4 +54,5 @@ def vtxos() -> None:
         {"vtxos": [coin.as_json() for coin in coins]},
         output.table(columns, rows, right=["amount"], empty="No coins."),
         assets,
+        (f"{coin.outpoint} {_ON_TRUST}" for coin in coins if coin.on_trust),
     )

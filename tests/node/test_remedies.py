@@ -15,6 +15,7 @@ from arknode.sim.world import World
 from tests.node.alerts import (  # noqa: F401
     copies,
     delegate_server,
+    delegation,
     money,
     signer,
     surroundings,
@@ -102,7 +103,7 @@ def test_every_command_that_a_message_gives_exists_with_its_options():
     helps = functools.cache(lambda *words: arknode(*words, "--help", env={"COLUMNS": "200"}))
     for command in commands:
         words = command.removeprefix("--dir NEW ").split()
-        verbs = words[:2] if words[0] in ("mirror", "devnet", "channel") else words[:1]
+        verbs = words[:2] if words[0] in ("mirror", "devnet", "channel", "delegate") else words[:1]
         shown = helps(*verbs) if verbs[0] != "X" else helps()
         assert shown.status == 0, command
         assert all(word in shown.out for word in words if word.startswith("--")), command

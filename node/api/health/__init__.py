@@ -14,6 +14,7 @@ from arknode.api.health import (
     addresses,
     clock,
     delegate_server,
+    delegation,
     expiry,
     fees,
     holds,
@@ -31,6 +32,7 @@ from arknode.engine.link import Link
 from arknode.home import config
 from arknode.home.key_file import is_watch_only
 from arknode.messages.errors import ArknodeError
+from arknode.storage.absence import off_until
 from arknode.storage.actions import OPEN
 from arknode.storage.balance import Balance, expiry_time, read_balance
 from arknode.storage.runtime import DEAD
@@ -49,6 +51,7 @@ _FAMILIES = (
     work.alerts,
     webhooks.alerts,
     delegate_server.alerts,
+    delegation.alerts,
     expiry.alerts,
     fees.alerts,
 )
@@ -66,6 +69,8 @@ class Health:
     height: int
     next_expiry: int | None
     at: int
+    off_until: int | None = None
+    """When the node must run again for its coins' sake, counting on any delegate."""
 
     @property
     def level(self) -> Level:
@@ -95,10 +100,13 @@ def examine(link: Link) -> Health:
         subject = Subject(link, view, policy, pulse, now, time, balance, coins)
         alerts += [alert for family in _FAMILIES for alert in family(subject)]
         pending, dead = OPEN.count(view), DEAD.count(view)
+        until = off_until(view, now)
         height = TIP.need(view).header.block.height
     alerts.sort(key=lambda alert: -list(Level).index(alert.level))
     first = min((vtxo.expires_at for vtxo in coins if vtxo.expires_at > time), default=None)
-    return Health(tuple(alerts), subject.running, balance, pending, dead, height, first, int(now))
+    return Health(
+        tuple(alerts), subject.running, balance, pending, dead, height, first, int(now), until
+    )
 
 
 def _policy(link: Link) -> tuple[Policy, list[Alert]]:

@@ -120,6 +120,5 @@ class User:
 
     def balance(self):
         """The buckets that are not empty."""
-        return {
-            name: sats for name, sats in self.json("balance").items() if sats and name != "total"
-        }
+        shown = self.json("balance").items()
+        return {name: sats for name, sats in shown if sats and name not in ("total", "off_until")}

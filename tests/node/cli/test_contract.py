@@ -67,7 +67,8 @@ def test_each_command_is_found_when_only_its_module_is_built():
 def test_balance_is_what_a_reader_gives(carol):
     carol.fund()
     with Reader.of(carol.directory) as reader:
-        assert carol("balance", "--json").json == reader.balance().as_json()
+        stored = {**reader.balance().as_json(), "off_until": reader.health().off_until}
+        assert carol("balance", "--json").json == stored
     assert carol("balance").out.splitlines()[-1].split() == ["total", "100,000", "sat"]
 
 

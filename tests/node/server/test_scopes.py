@@ -13,7 +13,7 @@ SCOPES = ("read", "receive", "spend", "admin")
 LEAST = {
     "read": """
         GET node balance balance/booked vtxos onchain-coins addresses restore-gap history statement
-        GET restore-delegates
+        GET restore-delegates delegation delegation/requests
         GET pending operation operations/* operations/*/wait operations/*/result operations/*/trace
         GET events events/page events/cursor invoice invoices invoices/* invoices/*/wait exits
         GET operator keys health mirror mirror/wait dump dump/page dead-letters
@@ -36,6 +36,7 @@ LEAST = {
         POST vtxos/import keys/rotate operator/trust accept-reorg dead-letters/*/retry
         POST assets/*/burn
         POST dead-letters/*/drop tokens/*/revoke lightning/solvers lightning/solvers/drop
+        POST delegation/use delegation/flush delegation/stop
     """,
 }
 TABLE = {
