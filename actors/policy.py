@@ -58,7 +58,7 @@ class Policy:
     scan_window: int = 3
     forwarding_blocks: int = 36
     automatic_exit: bool = True
-    """Exit a coin that is about to expire, once a refresh has failed."""
+    """Exit a coin that is about to expire, or has expired unswept, once a refresh has failed."""
     max_fee_rate: float = 500
     """sat/vB; nothing on chain is paid for above it."""
     offboard_confirmations: int = 2

@@ -23,11 +23,12 @@ from arknode.sim.ending import (
 from arknode.sim.faults import FAULTS
 from arknode.sim.passing import live_through
 from arknode.sim.plays import fund
-from arknode.sim.run import HOUR, POLICY, Run, User
+from arknode.sim.run import DAY, HOUR, POLICY, Run, User
 from arknode.sim.violation import Violation
 
 _SETBACKS = ("reorg", "reorg", "eviction", "crash", "crash", "failed_commits", "bad_network")
 _MOST_DEADLINES = 2
+_BLOCKS_TO_GIVE_UP = 18
 FEE_COINS = 3
 STEP_FEE = 500
 """More than it costs, at 1 sat/vB, to publish one transaction of one input with its fee child."""
@@ -46,11 +47,28 @@ class Claim:
 
 def leave_to_the_nodes(run: Run) -> None:
     """No user lifts a finger until the next few deadlines have passed."""
+    _leave_expired_coins(run)
     for _ in range(_MOST_DEADLINES):
         exposed = [each for user in run.users for each in promise.deadlines(run, user)[:1]]
         if not exposed:
             return
         live_through(run, max(0, min(each.expiry for each in exposed) - run.world.now) + BLOCK)
+
+
+def _leave_expired_coins(run: Run) -> None:
+    """Sleep excuses a coin's expiry, but not leaving it there once the node is back."""
+    at_first = {user: promise.forsaken(run, user) for user in run.users}
+    if not any(at_first.values()):
+        return
+    live_through(run, DAY)  # An exit that could not start is tried again that rarely.
+    for _ in range(_BLOCKS_TO_GIVE_UP):
+        live_through(run, BLOCK)
+    for user, vtxos in at_first.items():
+        run.tally.deadlines["unswept"] += len(vtxos)
+        left = {vtxo.outpoint for vtxo in promise.forsaken(run, user)}
+        for vtxo in (each for each in vtxos if each.outpoint in left):
+            coin = f"{user.name}: {vtxo.outpoint} ({vtxo.amount} sat)"
+            raise Violation("expiry", f"{coin} has expired unswept, and its node does not exit it")
 
 
 def leave_without_operator(run: Run, *, fraud: bool) -> None:

@@ -60,6 +60,22 @@ def deadlines(run: Run, user: User) -> list[Exposure]:
     return sorted(open, key=lambda each: each.expiry)
 
 
+def forsaken(run: Run, user: User) -> list[Vtxo]:
+    """Past their deadline and not exiting, though nobody has swept them and the means are there."""
+    chain, records = run.world.chain, run.world.operator.records
+    idle = (Outpoint(it.outpoint) for it in user.node.vtxos() if it.state != "unilateral_exit")
+    held = (records.vtxos[at] for at in idle if truth.is_unspent(run, at))
+    found = {vtxo: _exposure(run, vtxo) for vtxo in held if not vtxo.swept}
+    means = _Means(run, user, {t: tx for each in found.values() for t, tx in each.path.items()})
+    return [
+        vtxo
+        for vtxo, each in found.items()
+        if each.deadline <= run.world.now and _is_worth(run, vtxo, each)
+        if not any(chain.outspend(txin.outpoint) for tx in each.path.values() for txin in tx.inputs)
+        if not _unmet(run, user, means)
+    ]
+
+
 def _judge(run: Run, user: User, awake: bool) -> None:
     exposed = _exposed(run, user)
     means = _Means(run, user, {t: tx for each in exposed.values() for t, tx in each.path.items()})

@@ -151,7 +151,7 @@ def final_spends(job: ExitJob) -> list[Tx]:
 
 
 def cannot_start(outpoint: Outpoint, trigger: ExitTrigger, why: Problem) -> Problem:
-    danger = "is about to expire" if trigger is ExitTrigger.EXPIRY else "is at risk on chain"
+    danger = "is at its deadline" if trigger is ExitTrigger.EXPIRY else "is at risk on chain"
     message = f"{outpoint} {danger}, and its exit cannot start: {why.message}"
     return Problem("exit_declined", message)
 

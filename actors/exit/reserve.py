@@ -85,7 +85,8 @@ def _price(view: View, rate: float, most: int) -> int:
 
 
 def _may_exit(view: View, vtxo: Vtxo) -> bool:
-    """`Pricing` counts the jobs that are under way by itself. An expired coin needs a round."""
+    """`Pricing` counts the jobs that are under way by itself. A swept coin needs a round."""
     job = find_job(view, vtxo.outpoint)
-    lapsed = vtxo.swept or 0 < vtxo.expires_at <= TIP.need(view).header.median_time
+    expired = 0 < vtxo.expires_at <= TIP.need(view).header.median_time
+    lapsed = vtxo.swept or (expired and vtxo.called_swept)
     return not (lapsed or vtxo.assets) and (job is None or job.retriable or not job.vetted)

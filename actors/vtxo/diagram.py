@@ -9,7 +9,7 @@ DIAGRAM = Diagram(
     "VTXO",
     {
         "Live": "spendable",
-        "Expired": "only a round can recover it",
+        "Expired": "the operator can sweep it",
         "PendingForfeit": "reserved, to be given up for a forfeit",
         "Forfeiting": "its forfeit may be signed",
         "Forfeited": "given up for a confirmed transaction",
@@ -30,6 +30,7 @@ DIAGRAM = Diagram(
         ("Expired", "Spending", "a signed payment is taken up"),
         ("Spending", "Spent", "payment finalized"),
         (f"Live {_CLAIMED}", "UnilateralExit", "asked, fraud, or critical"),
+        ("Expired", "UnilateralExit", "unswept, and no round takes it"),
         ("UnilateralExit", "Spent", "exit confirmed"),
         (f"Live Expired {_CLAIMED} UnilateralExit", "Spent", "spent elsewhere"),
         (f"Live Expired {_CLAIMED}", "Failed", "fatal error"),

@@ -202,7 +202,7 @@ def refusal(coin: Coin, event: VtxoEvent, expired: bool) -> Refused:
 
 def _tick(coin: Coin, tick: Tick, now: int, policy: Policy, facts: Facts) -> Step:
     level = urgency(coin.vtxo, now, policy)
-    if level is Urgency.CRITICAL:
+    if level is Urgency.CRITICAL or (level is Urgency.EXPIRED and isinstance(coin.state, Hold)):
         coin = noticed(coin, now, tick.late)
     if facts.exit_affordable:
         coin = replace(coin, exit_barred=False)
@@ -211,25 +211,25 @@ def _tick(coin: Coin, tick: Tick, now: int, policy: Policy, facts: Facts) -> Ste
             return Step(replace(coin, state=Expired()))
         case Expired() if level is not Urgency.EXPIRED:
             return Step(replace(coin, state=Live()))
-        case Live() if level is Urgency.CRITICAL and must_exit(coin, now, policy):
+        case Live() | Expired() if level >= Urgency.CRITICAL and must_exit(coin, now, policy):
             return _exit(coin, ExitTrigger.EXPIRY)
         case Live() | Expired() if level is not Urgency.FINE and may_ask(coin, now, policy):
             # A VTXO must survive a wallet that never asks.
             asking = replace(coin, state=PendingForfeit(AUTO, now))
             return Step(asking, RefreshWanted(coin.vtxo.outpoint))
         case hold if isinstance(hold, Hold) and level >= Urgency.CRITICAL:
-            return _outrank(coin, hold, now, level, facts)
+            return _outrank(coin, hold, now, facts)
     return Step(coin)
 
 
-def _outrank(coin: Coin, hold: Hold, now: int, level: Urgency, facts: Facts) -> Step:
+def _outrank(coin: Coin, hold: Hold, now: int, facts: Facts) -> Step:
     """The deadline comes before any holder, and a signature that is out does not stop an exit.
 
     A forfeit counts only with its commitment, and a checkpoint only with its payment. The holder
     has those paths, and books whichever confirms.
     """
-    leaves_at = exit_at(coin, hold)
-    is_up = level is Urgency.CRITICAL and now >= leaves_at and can_exit(coin, now)
+    leaves_at = exit_at(coin, hold, now)
+    is_up = now >= leaves_at and can_exit(coin, now)
     unheeded = is_up and now > max(leaves_at, hold.since) + GRACE
     if facts.holder_unsigned and not unheeded and (is_up or must_recall(coin, hold, now)):
         return Step(coin, Recall(coin.vtxo.outpoint, hold))

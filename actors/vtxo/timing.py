@@ -18,6 +18,8 @@ GRACE = BLOCK
 """How long a claim inside the critical window has to reach the operator."""
 LEAST_PATIENCE = 120
 """An exit is dear, so however near the deadline is, seconds of trouble never start one."""
+EXPIRED_PATIENCE = 12 * BLOCK
+"""An operator that is there sweeps at once, and one that is gone never does, so nothing presses."""
 REMINDER_INTERVAL = 36 * BLOCK
 _PROMPT_TRIES, _SLOWEST_RETRY = 6, 144 * BLOCK
 _RECOVERY = backoff(BLOCK, _SLOWEST_RETRY)
@@ -25,6 +27,8 @@ _RECOVERY = backoff(BLOCK, _SLOWEST_RETRY)
 
 def give_up_at(coin: Coin) -> int:
     """When refreshes that keep failing have had their time."""
+    if coin.refresh_failed_at >= coin.vtxo.expires_at:
+        return max(coin.unserved_since, coin.vtxo.expires_at) + EXPIRED_PATIENCE
     return _patience_ends(coin.vtxo, coin.unserved_since)
 
 
@@ -98,9 +102,9 @@ def retry_at(coin: Coin, now: int, policy: Policy) -> int:
 
 def _backoff(coin: Coin, now: int, policy: Policy) -> int:
     level = urgency(coin.vtxo, now, policy)
-    if level is Urgency.EXPIRED:  # No deadline is left, and some coins can never be refreshed.
+    if level is Urgency.EXPIRED and not can_exit(coin, now):  # Some can never be refreshed either.
         return int(_RECOVERY.delay(1 + max(0, coin.refresh_failures - _PROMPT_TRIES)))
-    return BLOCK * (1 if level is Urgency.CRITICAL else policy.refresh_retry_blocks)
+    return BLOCK * (1 if level >= Urgency.CRITICAL else policy.refresh_retry_blocks)
 
 
 def _recent(policy: Policy) -> int:
@@ -112,21 +116,28 @@ def may_ask(coin: Coin, now: int, policy: Policy) -> bool:
 
 
 def can_exit(coin: Coin, now: int) -> bool:
+    """Expiry only allows the operator to sweep. Until the chain shows that, an exit is good."""
     vtxo = coin.vtxo
-    return not coin.exit_barred and not vtxo.unconfirmed and can_exit_in_time(vtxo, now)
+    if coin.exit_barred or vtxo.unconfirmed or vtxo.swept:
+        return False
+    return can_exit_in_time(vtxo, now) or now >= vtxo.expires_at
 
 
 def must_exit(coin: Coin, now: int, policy: Policy) -> bool:
     """Only once cooperation has had its time and has just failed again.
 
-    An old failure says nothing of the operator today.
+    An old failure says nothing of the operator today. One that names a time to come back is there,
+    and would sweep an expired coin from under its exit.
     """
+    expiry = coin.vtxo.expires_at
+    if now >= expiry and (coin.refresh_after or coin.refresh_failed_at < expiry):
+        return False
     hopeless = coin.refresh_failed_at >= max(give_up_at(coin), now - _recent(policy))
     return bool(coin.refresh_failures) and hopeless and can_exit(coin, now)
 
 
 def noticed(coin: Coin, now: int, late: bool) -> Coin:
-    """A critical coin, on waking. Time that the node spent away is nobody's wasted chance.
+    """A coin at its deadline, on waking. Time that the node spent away is nobody's wasted chance.
 
     A holder is excused only once, or a node that runs for a moment every hour would never exit.
     """
@@ -150,13 +161,15 @@ def as_change_of(coin: Coin, inputs: Iterable[Coin]) -> Coin:
     )
 
 
-def exit_at(coin: Coin, hold: Hold) -> int:
-    """When a critical coin exits from under its holder, whatever that has signed.
+def exit_at(coin: Coin, hold: Hold, now: int) -> int:
+    """When a critical or expired coin exits from under its holder, whatever that has signed.
 
     Each holder gets the patience that refreshes get. The last call is for them all together, so
     it stands however often the coin changes hands, and only a running batch may wait for it.
     """
     vtxo = coin.vtxo
+    if now >= vtxo.expires_at:
+        return max(hold.since, coin.back_at, vtxo.expires_at) + EXPIRED_PATIENCE
     last_call = _patience_ends(vtxo, _patience_ends(vtxo, coin.critical_since))
     if isinstance(hold, PendingForfeit) and hold.engaged:
         return last_call
@@ -206,7 +219,8 @@ def next_wake(coin: Coin, now: int, policy: Policy) -> int | None:
             boundary = times.expires_at if level is Urgency.CRITICAL else times.critical_at
             return min(boundary, max(times.refresh_at, retry_at(coin, now, policy)))
         case Expired():
-            return retry_at(coin, now, policy) if level is Urgency.EXPIRED else now
+            waits = level is Urgency.EXPIRED and not must_exit(coin, now, policy)
+            return retry_at(coin, now, policy) if waits else now
         case hold if isinstance(hold, Hold):
             return _wake_while_held(coin, hold, times, now)
     return None
@@ -217,8 +231,12 @@ def _wake_while_held(coin: Coin, hold: Hold, times: Deadlines, now: int) -> int 
     if now < times.expires_at and not (coin.critical_since and now >= times.critical_at):
         return max(times.critical_at, now)
     next_block = now + BLOCK - (now - hold.since) % BLOCK
+    leaves_at = max(now + 1, exit_at(coin, hold, now))
     if now >= times.expires_at:
         signed = isinstance(hold, Forfeiting) or hold.engaged
-        return next_block if not signed and must_recall(coin, hold, now + GRACE) else None
-    leaves_at = max(now + 1, exit_at(coin, hold))
+        if not signed and must_recall(coin, hold, now + GRACE):
+            return next_block
+        if can_exit(coin, now):
+            return min(next_block, leaves_at) if leaves_at > now + 1 else next_block
+        return now + _SLOWEST_RETRY if coin.exit_barred and not coin.vtxo.swept else None
     return min(next_block, leaves_at) if can_exit(coin, leaves_at) else next_block

@@ -72,6 +72,13 @@ def offboard_that_is_turned_down_after_signing(run, user, rng):
     assert user.node.history(kind="offboard")[0].problem.code == "offboard_fee_rate_stale"
 
 
+def oversleep(run, user, rng):
+    """The operator is gone before the coins expire, so it sweeps nothing."""
+    user.node.process.kill()
+    run.world.operator.stop()
+    run.world.advance(8 * DAY)
+
+
 MIRRORED = 2
 """A seed whose first wallet has a mirror that its payments wait for."""
 
@@ -82,6 +89,7 @@ STEADY = {
     "spend_the_reserve": lambda run, user, rng: pay_stranger(
         run, user, user.node.spend_onchain, all=True, use_reserve=True
     ),
+    "oversleep": oversleep,
     "stale_offboard": offboard_that_is_turned_down_after_signing,
     "stuck_return": return_that_is_still_boarding,
     "wait": lambda run, user, rng: run.world.run(5),

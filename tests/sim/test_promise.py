@@ -6,7 +6,7 @@ from arknode.actors.books import ancestry
 from arknode.actors.effects import clock
 from arknode.actors.exit import bumping
 from arknode.actors.rules import selection
-from arknode.actors.vtxo import machine
+from arknode.actors.vtxo import machine, timing
 from arknode.api import health
 from arknode.sim.schedule import Ending
 from arknode.sim.simulate import play
@@ -20,6 +20,10 @@ pytestmark = pytest.mark.usefixtures("steady_steps")
 
 def a_holder_outranks_the_deadline(patch):
     patch(machine, "_outrank", lambda coin, *_: machine.Step(coin))
+
+
+def an_expired_coin_only_asks_for_a_round(patch):
+    patch(timing, "EXPIRED_PATIENCE", 10**9)
 
 
 def a_stuck_fee_coin_is_never_bumped(patch):
@@ -49,6 +53,7 @@ def health_ignores_deadlines(patch):
 
 BUGS = [
     (a_holder_outranks_the_deadline, "withhold refresh_all wait", Ending.DESERTED, "expiry"),
+    (an_expired_coin_only_asks_for_a_round, "mine sync oversleep", Ending.DESERTED, "expiry"),
     (a_stuck_fee_coin_is_never_bumped, "mine sync stuck_spend siege", Ending.SETTLE, "expiry"),
     (the_soonest_coins_pay, "mine sync dying_dust sync pay_self wait", Ending.DESERTED, "expiry"),
     (
@@ -70,7 +75,8 @@ def test_it_is_caught_where_the_real_code_passes(monkeypatch, bug, steps, ending
     schedule = story(steps, ending, MIRRORED if "restore" in steps else 1)
     sound = play(schedule)
     assert sound.violation is None
-    assert invariant != "expiry" or any(name.startswith("owed") for name in sound.tally.deadlines)
+    owed = (name.startswith(("owed", "unswept")) for name in sound.tally.deadlines)
+    assert invariant != "expiry" or any(owed)
     bug(monkeypatch.setattr)
     caught = play(schedule).violation
     assert caught and caught.invariant == invariant, caught

@@ -72,7 +72,8 @@ def test_the_vtxo_diagram_is_exactly_what_advance_can_do(alice, monkeypatch):
 
     times = deadlines(first.vtxo, Policy())
     moments = (first.vtxo.created_at, times.refresh_at, times.critical_at, times.expires_at)
-    seen, waiting, edges = set(), [first], set()
+    unserved = replace(first, state=coins.Expired(), refresh_failures=9, refresh_failed_at=2**40)
+    seen, waiting, edges = set(), [first, unserved], set()
     while waiting:
         coin = waiting.pop()
         for event, now in (
