@@ -52,7 +52,12 @@ def assets(run: Run, user: User) -> Counter[str]:
 def payments_to(run: Run, script: bytes, *, onchain: bool) -> list[int]:
     if onchain:
         return [coin.output.amount for coin in run.world.chain.utxos(script)]
-    return [vtxo.amount for vtxo in run.world.operator.records.vtxos_of(script)]
+    records = run.world.operator.records
+    # A payment that the operator never finalized has made no VTXO, yet a block can hold it.
+    mined = (each.tx for each in run.world.chain.history(script) if each.block)
+    unlisted = (out for tx in mined if tx.txid in records.unfinished for out in tx.outputs)
+    paid = [vtxo.amount for vtxo in records.vtxos_of(script)]
+    return paid + [output.amount for output in unlisted if output.script == script]
 
 
 def windfall(run: Run, user: User) -> int:

@@ -1,11 +1,16 @@
 """Runs that lose nothing, and that the simulator's own judge must not fail."""
 
+from functools import partial
+
 import pytest
 
 from arknode.sim.chain_plays import bump_to
+from arknode.sim.ending import follow_chain
 from arknode.sim.faults import FAULTS
+from arknode.sim.plays import fresh_address, place
 from arknode.sim.schedule import Ending
 from arknode.sim.simulate import play
+from arknode.sim.transport import Fault
 from tests.sim.stories import story
 
 pytestmark = pytest.mark.usefixtures("steady_steps")
@@ -52,3 +57,23 @@ def test_an_exit_may_pay_the_rate_that_its_user_named_and_no_more(monkeypatch, n
     monkeypatch.setitem(FAULTS, "bumped_exit", bumped_exit)
     violation = play(story("mine sync bumped_exit", Ending.SUDDEN_EXIT)).violation
     assert (violation and violation.invariant) == broken
+
+
+def publish_unfinalized(run, user, rng):
+    world, process = run.world, user.node.process
+    tap, first = process.intercept, user.node.vtxos()[0].outpoint
+    process.intercept = lambda seen: tap(seen) or (Fault.LOSE if "/finalize" in seen.path else None)
+    address, script = fresh_address(run, user)
+    payment = place(run, user, partial(user.node.send, address, all=True), {script: None})
+    assert payment.wait().stage == "committed"
+    world.chain.auto_mine = True
+    user.node.exit([first])
+    follow_chain(run)
+    assert world.run_until(lambda: payment.status == "successful")
+    assert payment.movement.txid in world.operator.records.unfinished
+    process.intercept = tap
+
+
+def test_a_payment_that_was_never_finalized_counts_once_it_is_mined(monkeypatch):
+    monkeypatch.setitem(FAULTS, "publish_unfinalized", publish_unfinalized)
+    assert play(story("mine sync publish_unfinalized")).violation is None
