@@ -78,8 +78,13 @@ def call_off(coin: Standing) -> list[do.CallOff]:
 
 
 def has_lapsed(coin: Standing, facts: Facts) -> bool:
+    """The operator takes it only in a round. Its word for that must never hold up an exit."""
     row, time = coin.lockup.listed, max(facts.now, facts.median_time)
-    return coin.expires_at <= time or bool(row and (row.swept or 0 < row.expires_at <= time))
+    return _has_expired(coin, facts) or bool(row and (row.swept or 0 < row.expires_at <= time))
+
+
+def _has_expired(coin: Standing, facts: Facts) -> bool:
+    return coin.expires_at <= max(facts.now, facts.median_time)
 
 
 def _is_over(swap: Swap, coin: Standing, facts: Facts) -> bool:
@@ -87,7 +92,7 @@ def _is_over(swap: Swap, coin: Standing, facts: Facts) -> bool:
     if coin.ended or coin.home:
         return not (coin.ended or coin.may_reorg)
     row = coin.lockup.listed
-    is_lost = (swap.is_pay and swap.preimage) or (not swap.is_pay and has_lapsed(coin, facts))
+    is_lost = (swap.is_pay and swap.preimage) or (not swap.is_pay and _has_expired(coin, facts))
     return bool(row and row.spent and is_lost and not (coin.is_busy or coin.exiting))
 
 
@@ -107,11 +112,12 @@ def _must_exit(coin: Standing, facts: Facts) -> bool:
     row, waited = lockup.listed, facts.now - lockup.first_try_at
     if not (policy.automatic and policy.automatic_exit) or facts.now < lockup.exit_at:
         return False
-    if (coin.exiting and not (coin.signed and coin.is_busy)) or (row and row.swept):
+    expired = _has_expired(coin, facts)
+    if (coin.exiting and not (coin.signed and coin.is_busy)) or (expired and row and row.swept):
         return False
     if row and row.unrolled:
         return True
-    if lockup.at_risk and not has_lapsed(coin, facts):
+    if lockup.at_risk and not expired:
         return waited >= LAST_CHANCE
     is_stuck = bool(coin.is_busy and coin.attempt and coin.attempt.problem)
     is_refused = lockup.tries >= STUBBORN_TRIES or row is None or row.spent

@@ -2,6 +2,7 @@
 
 import pytest
 
+from arknode.devnet.operator.serving import Serving
 from arknode.protocol.exit import sweep
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.vhtlc import Path
@@ -206,3 +207,32 @@ def test_an_export_alone_refunds_a_lockup(world, payer):
     heir.import_vtxos(package).result()
     pass_refund_time(world, swap)
     assert_sound(heir, FUNDS)
+
+
+def list_falsely(monkeypatch, script, **fields):
+    honest = Serving.vtxo
+
+    def lying(serving, vtxo):
+        return honest(serving, vtxo) | (fields if vtxo.script == script else {})
+
+    monkeypatch.setattr(Serving, "vtxo", lying)
+
+
+@pytest.mark.rule("L10")
+def test_calling_a_lockup_swept_does_not_stop_its_exit(world, alice, monkeypatch):
+    alice.grant(LOCKED)
+    alice.deposit(FEE_COIN, onchain=True)
+    age(world, alice, 2 * DAY)
+    _, swap = stuck(world, use(world, alice))
+    list_falsely(monkeypatch, stored(alice, swap).deal.script, isSwept=True)
+    txid = Outpoint(swap.lockups[0]).txid
+    until(world, alice, lambda: world.chain.confirmations(txid), 3 * HOUR, steps=16)
+
+
+@pytest.mark.rule("L13")
+def test_calling_a_claimed_lockup_spent_and_expired_does_not_end_it(world, payee, monkeypatch):
+    payee.deposit(FEE_COIN, onchain=True)
+    swap = claiming(world, payee)
+    (lockup,) = lockups(world, payee, swap)
+    list_falsely(monkeypatch, lockup.script, isSpent=True, expiresAt="1")
+    until(world, payee, lambda: world.chain.confirmations(lockup.outpoint.txid), HOUR, steps=8)
