@@ -30,12 +30,14 @@ from arknode.messages.runtime import Job, Lane, Problem
 from arknode.storage import mirror
 from arknode.storage.mirror_writer import MirrorWriter, Progress
 from arknode.storage.store import Store
+from arknode.storage.txn import View
+from arknode.storage.wallet import TERMS
 
 log = logging.getLogger("arknode.mirror")
 
 RETRY = backoff(0.5, 15)
-FORFEIT_SECONDS = 1.0
-"""A forfeit waits for a mirror only while that is less far behind than this."""
+FORFEIT_SHARE = 1 / 12
+"""Of a session, a forfeit waits this much for the mirror. arkd may leave it only a seventh."""
 CLOSE_SECONDS = 3.0
 """How long closing waits for one pass. The journal keeps the rest for the next start."""
 NOTE_SECONDS = 0.2
@@ -65,6 +67,8 @@ class _Held:
     job: Job
     stake: Stake
     version: int
+    patience: float
+    """It waits only while the mirror is less far behind than this."""
 
 
 class Mirroring:
@@ -99,7 +103,8 @@ class Mirroring:
         state = mirror.save(txn, state, keys, batch.now)
         jobs = batch.jobs if settings.waits else ()
         stakes = ((job, flow.stake(txn, job)) for job in jobs for flow in self._flows)
-        self._closing = state, [_Held(job, stake, state.version) for job, stake in stakes if stake]
+        held = [_Held(job, it, state.version, _patience(txn, it)) for job, it in stakes if it]
+        self._closing = state, held
 
     def after_commit(self, batch: Batch) -> None:
         self._known, held = self._closing
@@ -116,7 +121,7 @@ class Mirroring:
         for each in held:
             if each.version <= self._known.held and not self._known.problem:
                 self._outbox.resume(each.job, now)
-            elif not (self._known.problem or mirror.is_late(self._known, now, _patience(each))):
+            elif not (self._known.problem or mirror.is_late(self._known, now, each.patience)):
                 self._held.append(each)
             elif each.stake is Stake.FORFEIT:
                 self._outbox.resume(each.job, now)
@@ -127,7 +132,7 @@ class Mirroring:
     def next_deadline(self) -> float | None:
         if self._results:
             return 0.0
-        times = [mirror.late_at(self._known, _patience(each)) for each in self._held]
+        times = [mirror.late_at(self._known, each.patience) for each in self._held]
         if self._wants_pass():
             times.append(self._retry_at)
         if self._known != self._stored:
@@ -199,5 +204,7 @@ class Mirroring:
         self._outbox.turn_back(job, RateLimited(problem.message, problem.code, problem.retry_after))
 
 
-def _patience(held: _Held) -> float:
-    return FORFEIT_SECONDS if held.stake is Stake.FORFEIT else mirror.LATE_SECONDS
+def _patience(view: View, stake: Stake) -> float:
+    if stake is not Stake.FORFEIT:
+        return mirror.LATE_SECONDS
+    return min(mirror.LATE_SECONDS, max(1, TERMS.need(view).session_seconds * FORFEIT_SHARE))

@@ -5,7 +5,6 @@ import itertools
 import pytest
 
 from arknode import InsufficientFunds, Refused
-from arknode.engine.mirroring import FORFEIT_SECONDS
 from arknode.sim.process import SteppedProcess
 from arknode.sim.world import World
 from arknode.storage.mirror import LATE_SECONDS
@@ -107,6 +106,7 @@ def test_with_the_mirror_away_a_payment_waits_or_is_refused_and_an_exit_goes(wor
 def test_a_batch_goes_on_when_the_mirror_hangs_in_the_middle_of_it(tmp_path):
     def seconds(hangs):
         with World(tmp_path / str(hangs)) as world:
+            world.operator.configure(session_seconds=60)
             alice, bob = funded(world), world.wallet("bob")
             payment, began = PAYMENTS["round"](alice, bob.address()), world.now
             assert world.run_until(lambda: payment.movement.stage == "submitted")
@@ -114,7 +114,7 @@ def test_a_batch_goes_on_when_the_mirror_hangs_in_the_middle_of_it(tmp_path):
             assert payment.result(LATE_SECONDS).problem is None
             return world.now - began
 
-    assert seconds(hangs=True) <= seconds(hangs=False) + FORFEIT_SECONDS
+    assert 4 < seconds(hangs=True) - seconds(hangs=False) <= 5
 
 
 def exit_everything(world, node):
