@@ -18,6 +18,8 @@ from arknode.messages.coins import KeyRef, OwnScript, Purpose
 from arknode.messages.errors import Refused
 from arknode.messages.operator import Terms
 from arknode.messages.restore import DEFAULT_GAP, Restoration, Restore
+from arknode.messages.runtime import Problem
+from arknode.messages.tokens import TOKENS, Revoke
 from arknode.messages.wallet import WALLET, Cancel, Gathered
 from arknode.protocol.keys import RECEIVE
 from arknode.storage.actions import OPEN
@@ -25,6 +27,7 @@ from arknode.storage.backup import COPY, INHERITED, blind_spots, stale_copy
 from arknode.storage.delegate_keys import delegate_keys
 from arknode.storage.rotation import epoch_count
 from arknode.storage.scanner import owe
+from arknode.storage.tokens import BY_DIGEST
 from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import IDENTITY, LAST_INDEX, TERMS
 
@@ -42,6 +45,7 @@ def open_copy(turn: Turn, copy: Copy, earlier: Restoration | None) -> Restoratio
     ledger.skip_events(turn, max(1, int(turn.now) - copy.taken_at) * _EVENTS_PER_SECOND)
     for id in list(OPEN.keys(txn)):
         _disown(turn, ledger.get(txn, id))
+    _revoke_tokens(turn)
     scope = Restore(DEFAULT_GAP + copy.spare, earlier.scope.delays if earlier else ())
     if earlier and not earlier.keys_known:
         return Restoration(replace(scope, gap=max(scope.gap, earlier.scope.gap)))
@@ -92,6 +96,17 @@ def let_refreshes_go(turn: Turn) -> None:
     """They waited, lest they offer a coin that is spent. A stuck scan must not let coins expire."""
     if COPY.has(turn.txn, ""):
         turn.tell(WALLET, Gathered())
+
+
+def _revoke_tokens(turn: Turn) -> None:
+    """Any of them may have been revoked since, or have spent its cap."""
+    names = sorted(name for _, name in BY_DIGEST.items(turn.txn))
+    for name in names:
+        turn.tell(TOKENS, Revoke(name))
+    if names:
+        why = "a copy cannot know which tokens were revoked after it was taken"
+        message = f"{why}, so all {len(names)} are: `arknode token create` makes new ones"
+        ledger.warn(turn, Problem("tokens_revoked", message))
 
 
 def _disown(turn: Turn, action: Action) -> None:

@@ -77,9 +77,8 @@ class Wallet(PassActor[WalletState]):
         policy = self._policy
         match message:
             case Submit(request, key):
-                if (problem := _hold(turn, request)) and not ledger.bound_to(
-                    turn.txn, key, request
-                ):
+                problem = _hold(turn, request, key)
+                if problem and not ledger.bound_to(turn.txn, key, request):
                     raise problem.error()
                 return operations.submit(turn, message, policy)
             case StartAction(Action(request=Request() as request) as action):
@@ -174,20 +173,20 @@ class Wallet(PassActor[WalletState]):
             turn.set_timer("gather", self._policy.gather_seconds, Gathered())
 
 
-def _hold(turn: Turn, request: Request) -> Problem | None:
+def _hold(turn: Turn, request: Request, key: str) -> Problem | None:
     """A backup that cannot catch up may have lost its operator, so it can still exit."""
     txn, is_safe = turn.txn, request.KIND in _SAFE_IN_HALT
     if not is_safe and (halted := halt_problem(txn)):
         return halted
-    may_go = (is_safe or _cannot_pay_twice(txn, request)) and not is_reconciling(txn)
+    may_go = (is_safe or _cannot_pay_twice(txn, request, key)) and not is_reconciling(txn)
     return None if may_go else stale_problem(txn)
 
 
-def _cannot_pay_twice(view: View, request: Request) -> bool:
-    """An on-chain spend that stays in the wallet, or whose key this copy would know."""
+def _cannot_pay_twice(view: View, request: Request, key: str) -> bool:
+    """An on-chain spend that stays in the wallet, or has no key that this copy could have lost."""
     if not (isinstance(request, SpendOnchain) and (copy := stale_copy(view))):
         return False
-    return copy.has_every_key or not (request.order.rest or request.order.payments)
+    return not key or copy.has_every_key or not (request.order.rest or request.order.payments)
 
 
 def _resume_owners(turn: Turn, resume: Resume) -> None:

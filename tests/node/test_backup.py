@@ -6,6 +6,7 @@ import stat
 import pytest
 
 from arknode import InvalidInput, Node, OperationFailed, Policy, Refused, StoreError
+from arknode.api.tokens import holder_of
 from arknode.engine.wiring import Extensions
 from arknode.messages.wallet import WALLET, Send, Submit
 from arknode.protocol.address import ArkAddress
@@ -66,7 +67,7 @@ def test_it_spends_nothing_until_it_has_caught_up_but_can_exit(world, alice, bob
     copy = restored(world, alice)
     for call in (
         lambda: copy.send(bob.address(), 1_000),
-        lambda: copy.spend_onchain(outside_address(), 1_000),
+        lambda: copy.spend_onchain(outside_address(), 1_000, key="maybe-paid"),
         copy.receive,
     ):
         with pytest.raises(Refused, match="is a backup from") as refusal:
@@ -79,6 +80,30 @@ def test_it_spends_nothing_until_it_has_caught_up_but_can_exit(world, alice, bob
     world.operator.start()
     copy.sync()
     assert copy.send(bob.address(), 1_000).result().amount == -1_000
+
+
+def test_without_its_operator_it_spends_on_chain_what_the_chain_shows_it(world, alice):
+    alice.deposit(20_000, onchain=True)
+    backed_up(world, alice, spare_addresses=0)
+    alice.deposit(9_000, onchain=True)
+    world.operator.stop()
+    copy = restored(world, alice)
+    spend = copy.spend_onchain(address := outside_address(), 15_000).result()
+    assert paid_onchain(world, address) == 15_000
+    assert copy.balance().onchain == 14_000 - spend.fee
+
+
+def test_no_token_outlives_a_restore(world, alice):
+    stolen = alice.tokens.create("till", "spend")
+    backed_up(world, alice)
+    assert alice.tokens.get("till").revoked_at is None
+    alice.tokens.revoke("till")
+    copy = restored(world, alice)
+    assert holder_of(copy._link, stolen.token) is None
+    assert [event.code for event in copy.events()].count("tokens_revoked") == 1
+    new = copy.tokens.create("till-2", "spend")
+    copy.process.restart()
+    assert holder_of(copy._link, new.token).name == "till-2"
 
 
 def test_no_address_is_given_twice_and_late_payments_to_them_arrive(world, alice, bob):
