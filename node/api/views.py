@@ -26,7 +26,6 @@ from arknode.messages.plain import plain as plain
 from arknode.messages.runtime import Problem
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS
-from arknode.storage.assets import proven
 from arknode.storage.delegation import rests_on_delegate
 from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
@@ -134,6 +133,8 @@ class VtxoInfo:
 
     @classmethod
     def of(cls, view: View, coin: Coin, now: int) -> VtxoInfo:
+        from arknode.storage.assets import proven  # Most readers do without.
+
         vtxo = coin.vtxo
         lapsed = isinstance(coin.state, Live) and 0 < vtxo.expires_at <= now
         name = type(Expired() if lapsed else coin.state).__name__
