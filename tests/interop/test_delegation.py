@@ -1,11 +1,13 @@
-"""The official SDK with our delegate, and its delegated wallet restored here."""
+"""Our delegate with the official SDK and with our wallet, and the SDK's wallet restored here."""
 
 import pytest
 
+from arknode import Node
+from arknode.actors.delegation.composing import Composer
 from arknode.messages.delegate_server import DelegateSettings
 from arknode.server import DelegateServer
 from tests.books import DAY, assert_at_rest, assert_audited
-from tests.interop.flows import confirm, fresh_address, mine_until, wait_for_spendable
+from tests.interop.flows import board, confirm, fresh_address, mine_until, wait_for_spendable
 from tests.interop.stack.process import wait_until
 
 pytestmark = pytest.mark.interop
@@ -13,7 +15,7 @@ FUNDS, FEE = 700_000, 400
 
 
 @pytest.fixture
-def delegate(sdk_installed, network, wallet):
+def delegate(network, wallet):
     """The delegate's node, and its URL."""
     node = wallet(network)
     with DelegateServer(node, "127.0.0.1:0", DelegateSettings(fee=FEE)) as server:
@@ -83,6 +85,31 @@ def test_the_rotating_addresses_of_a_delegating_sdk_are_found_and_refreshed(
     confirm(network, ours, ours.refresh(all=True))
     assert {coin.finality for coin in ours.vtxos()} == {"settled"}
     assert_at_rest(ours)
+
+
+@pytest.mark.rule("D9", "D10")
+def test_our_wallet_comes_back_to_a_renewal_and_books_both_fees(
+    network, delegate, wallet, monkeypatch
+):
+    (server, url), ours = delegate, wallet(network)
+    board(network, ours, FUNDS)
+    network.set_intent_fees(offchain_input="100.0", offchain_output="20.0")
+    ours.sync()
+    with monkeypatch.context() as patch:  # No operator here can be made to skip days.
+        patch.setattr(Composer, "due_at", lambda self, vtxo: self.now + 5)
+        assert ours.delegation.use(url).delegated == FUNDS
+        ours.close()
+    mine_until(network, [server], lambda: statuses(server) == ["renewed"], "the renewal")
+    network.mine(6)
+
+    with Node.open(ours.directory) as ours:
+        fee = FEE + 100 + 2 * 20
+        wait_for_spendable(ours, FUNDS - fee)
+        (renewal,), (coin,) = ours.history(kind="refresh"), ours.vtxos()
+        assert (renewal.fee, coin.on_trust) == (fee, True)
+        assert ours.delegation.flush().delegated == FUNDS - fee
+        assert_at_rest(ours)
+        assert_audited(ours)
 
 
 @pytest.mark.parametrize("network", ["arkd"], indirect=True)
