@@ -7,6 +7,7 @@ import statistics
 import time
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from arknode import Node
@@ -28,14 +29,13 @@ def compare(scratch: Path, count: int, per_leaf: int = 1) -> list[Row]:
             payee = node.address()
         large, small = (_fill(network, size, per_leaf) for size in (count, SMALL))
         network.advance(QUIET_HOURS * 3600)
-        for directory in (large, small):
+        for directory in (small, large):
             with Node.open(directory, automatic=False) as node:
-                node.sync()
+                seconds = timed(partial(node.sync, full=True))
         rounds = [[_visit(network, each, payee) for each in (large, small)] for _ in range(ROUNDS)]
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             heap = fresh.submit(_heap, large, payee).result()
         with Node.open(large) as node:
-            seconds = timed(lambda: node.sync(full=True))
             expect(node, count * SATS - (ROUNDS + 1) * 1_000)
     note(f"{count:,} VTXOs: the daily pass over the whole index takes {seconds:.1f} s")
     rows = []

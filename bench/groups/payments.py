@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from arknode import Node
@@ -22,7 +23,7 @@ EARLY, LATE, AROUND = 10, 200, 7
 def run(scratch: Path) -> Iterator[Row]:
     with stage(scratch, "wall", batch_expiry=NINETY_DAYS) as network:
         near = {"one at a time": (1, 5), f"{COINS} at once": (COINS, 10)}
-        yield from _rates(network, "near", network.operator_url, near, rounds=7, seconds=0.5)
+        yield from _rates(network, "near", network.operator_url, near, rounds=5, seconds=0.5)
         with far(network.operator_url, ROUND_TRIP) as url:
             cases = {f"{COINS} at once, {ROUND_TRIP * 1000:.0f} ms away": (COINS, 12)}
             yield from _rates(network, "far", url, cases, rounds=3, seconds=2)
@@ -40,7 +41,11 @@ def _rates(
     """Each case is how many payments are asked for at once, and its target."""
     with network.wallet(f"{name}-payee") as payee:
         to = payee.address()
-    with sdk.running() as peer, network.wallet(f"{name}-payer", operator=url) as node:
+    with (
+        sdk.running() as peer,
+        network.wallet(f"{name}-payer", operator=url) as node,
+        ThreadPoolExecutor(COINS) as callers,
+    ):
         peer_address = peer("wallet", operatorUrl=url, esploraUrl=network.esplora_url)
         for address in (node.address(), peer_address):
             network.grant(address, SATS, COINS)
@@ -50,7 +55,11 @@ def _rates(
             check(time.monotonic() < deadline, "the SDK does not see its coins")
 
         def ours(count: int) -> int:
-            return len([each.result(WAIT) for each in [node.send(to, PRICE) for _ in range(count)]])
+            """`send` returns once it is stored, so those that are at once have a thread each."""
+            start = callers.map if count > 1 else map
+            return len(
+                [each.result(WAIT) for each in start(node.send, [to] * count, [PRICE] * count)]
+            )
 
         def theirs(count: int) -> int:
             return len(peer("send", address=to, sats=PRICE, count=count))

@@ -23,16 +23,14 @@ from bench.measure import Clock, Row, Spent, note_cpu, spending
 from bench.stage import NINETY_DAYS, WAIT, Stage, check, expect, stage
 
 SATS = 1_000
-ROUNDS = 3
 
 
-def run(scratch: Path, count: int = 1_000, rounds: int = ROUNDS) -> list[Row]:
-    """Each burst has a new operator, which the SDK's requests keep busy long after it ends."""
+def run(scratch: Path, count: int = 1_000) -> list[Row]:
+    """Each burst has a new operator. The SDK has only one, which takes it most of a minute."""
     bursts: dict[str, list[Spent]] = {"the node": [], "the SDK": []}
-    for number in range(rounds):
-        for name, receive in zip(bursts, (_ours, _theirs), strict=True):
-            with stage(scratch / str(number), "wall", batch_expiry=NINETY_DAYS) as network:
-                bursts[name].append(receive(network, count))
+    for number, receive in enumerate((_ours, _theirs, _ours, _ours)):
+        with stage(scratch / str(number), "wall", batch_expiry=NINETY_DAYS) as network:
+            bursts["the node" if receive is _ours else "the SDK"].append(receive(network, count))
     note_cpu("a receipt", bursts)
     ours, theirs = (statistics.median(each.rate for each in side) for side in bursts.values())
     return [Row(f"receipts credited in a burst of {count:,}, vs the SDK", ours, theirs, 2)]

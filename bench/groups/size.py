@@ -1,4 +1,4 @@
-"""A wallet of 100,000 VTXOs, each alone in a leaf of a real batch."""
+"""A wallet of 100,000 VTXOs, ten to a leaf of a real batch."""
 
 from __future__ import annotations
 
@@ -9,4 +9,4 @@ from bench.measure import Row
 
 
 def run(scratch: Path) -> list[Row]:
-    return sizes.compare(scratch, 100_000)
+    return sizes.compare(scratch, 100_000, per_leaf=10)
