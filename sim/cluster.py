@@ -35,6 +35,7 @@ def answers(address: str, schedules: Mapping[int, str], timeout: float) -> Answe
             raise Unreachable(f"the cluster at {address} gave no result: {error!r}") from None
 
     try:
+        distributed.comm.get_address_host_port(address)  # A client that finds this out hangs.
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
         raise InvalidInput(f"{address!r} is not a Dask scheduler's address: {error}") from None

@@ -127,9 +127,16 @@ def test_a_cluster_gives_the_digest_of_one_core(expected):
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **options) as cluster:
         assert findings(campaign(SHORT, cluster=cluster.scheduler_address)) == expected
+        (hung,) = campaign(SHORT[:1], cluster=cluster.scheduler_address, timeout=0.001).failures
+        assert hung.violation.invariant == "hung"
         with Client(cluster) as client:
             done = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(done.values()) >= len(SHORT)
+
+
+@pytest.mark.parametrize("address", ["foo://127.0.0.1:1", "127.0.0.1"])
+def test_a_bad_address_of_a_cluster_is_refused(address):
+    assert "is not a Dask scheduler's address" in arknode("simulate", "--cluster", address).line(1)
 
 
 def test_a_cluster_needs_its_extra(monkeypatch):
