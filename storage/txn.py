@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Any, Generic, TypeVar
 from zlib import crc32
 
@@ -22,7 +23,6 @@ MAX_KEY = 511
 _PAGE = 64
 _LONG, _MAX_LONG_ROWS = 4096, 1024
 _MAX_KNOWN = 4096
-_UNKNOWN: Any = object()
 
 
 class View:
@@ -176,13 +176,14 @@ class Txn(View):
         """The error that spoilt this transaction, kept in case a handler swallows it."""
 
     def get(self, key: bytes) -> bytes | None:
-        value: bytes | None = self._known.get(key, _UNKNOWN)
-        if value is _UNKNOWN:
-            value = View.get(self, key)
-            if value is None or len(value) <= _LONG:
-                self._known[key] = value
-            if len(self._known) > _MAX_KNOWN:
-                self._known.clear()
+        known = self._known
+        if key in known:
+            return known[key]
+        if len(known) > _MAX_KNOWN:
+            known.clear()
+        value = View.get(self, key)
+        if value is None or len(value) <= _LONG:
+            known[key] = value
         return value
 
     def put(self, key: bytes, value: bytes) -> None:
@@ -205,17 +206,20 @@ class Txn(View):
 
     def put_all(self, rows: Sequence[tuple[bytes, bytes]]) -> None:
         """Many rows with short keys, in one call of LMDB. A rollback would delete each."""
-        for key, _ in rows:
-            self._known.pop(key, None)
-            self.undo.append((key, None))
-            if self._clear:
+        keys = [key for key, _ in rows]
+        for key in self._known.keys() & keys:
+            del self._known[key]
+        if self._clear:
+            for key in keys:
                 self._clear(key)
+        self.undo += zip(keys, repeat(None))
         sealed = [(key, seal(key, value)) for key, value in rows] if self._sealed else rows
         with self._txn.cursor() as cursor:
             cursor.putmulti(sealed)
 
     def delete(self, key: bytes) -> bool:
-        if self._known.get(key, _UNKNOWN) is None:
+        known = self._known
+        if key in known and known[key] is None:
             return False
         if self._clear:
             self._clear(key)
@@ -226,11 +230,15 @@ class Txn(View):
             raise
         if old is None:
             self._check_absent(key)
+            if len(known) < _MAX_KNOWN:
+                known[key] = None
+            return False
+        if key in known:
+            self.undo.append((key, known[key]))
+            known[key] = None
         else:
-            self.undo.append((key, self._known.get(key) or self._plain(key, old)))
-        if key in self._known or len(self._known) < _MAX_KNOWN:
-            self._known[key] = None
-        return old is not None
+            self.undo.append((key, self._plain(key, old)))
+        return True
 
     def rollback(self, mark: int) -> None:
         """Undo every write made since `undo` had that length."""

@@ -57,7 +57,7 @@ class Delivery:
             letter = mailboxes.take(writes + len(traced) >= MAX_WRITES)
             if letter is None:
                 break
-            self._handle(*letter)
+            self._handle(letter[0], letter[1])
             writes += len(undo)
             self._collect()
 
@@ -80,8 +80,9 @@ class Delivery:
         while batch.crashes:
             count_crash(batch, *batch.crashes.pop(0))
         for letter in batch.letters:
-            self._unwritten[letter[0].seq] = letter[0]
-            self._mailboxes.add(letter)
+            mail = letter[0]
+            self._unwritten[mail.seq] = mail
+            self._mailboxes.queue_for(mail).append(letter)
         batch.letters.clear()
         if self._keys is not None:
             self._keys.update(entry[0] for entry in batch.txn.undo)

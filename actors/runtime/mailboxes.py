@@ -72,7 +72,7 @@ class Mailboxes:
             self.add((mail, None))
 
     def add(self, letter: Letter) -> None:
-        self._queue_for(letter[0]).append(letter)
+        self.queue_for(letter[0]).append(letter)
 
     def take(self, urgent_only: bool = False) -> Letter | None:
         queue = self._urgent
@@ -100,14 +100,14 @@ class Mailboxes:
         """Once mail that had failed is gone, what stood behind it goes first."""
         if line := self._line_of.pop(mail.seq, None):
             for letter in reversed(self.blocked.pop(line)):
-                self._queue_for(letter[0]).appendleft(letter)
+                self.queue_for(letter[0]).appendleft(letter)
                 self._held_count -= 1
 
     def release_due(self, now: float) -> None:
         while self._backing_off and self._backing_off[0][0] <= now:
             self.add(heapq.heappop(self._backing_off)[2])
 
-    def _queue_for(self, mail: Mail) -> deque[Letter]:
+    def queue_for(self, mail: Mail) -> deque[Letter]:
         if mail.to.partition("/")[0] in self._urgent_kinds:
             return self._urgent
         if mail.timer:
