@@ -1,6 +1,6 @@
 """The one door to embit: typed, strict, and loaded on first use (importing it takes 60 ms).
 
-embit reads and writes bech32 and base58, and derives BIP32 and BIP39 keys.
+embit gives bech32 its constants, reads and writes base58, and derives BIP32 and BIP39 keys.
 Its PSBT and taproot sighash are not used: the first rewrites sequence 0 and shares one dict of
 unknown fields between all inputs, the second is wrong for SINGLE and ANYONECANPAY.
 """
@@ -34,8 +34,9 @@ def ecdsa_sighash(data: bytes, index: int, script_code: bytes, amount: int | Non
 
 def bech32_encode(prefix: str, symbols: Sequence[int], *, bech32m: bool) -> str:
     bech32 = _embit("bech32")
-    encoding = bech32.Encoding.BECH32M if bech32m else bech32.Encoding.BECH32
-    return str(bech32.bech32_encode(encoding, prefix, list(symbols)))
+    checksum = _residue(prefix, [*symbols, *[0] * 6]) ^ (bech32.BECH32M_CONST if bech32m else 1)
+    whole = (*symbols, *(checksum >> shift & 31 for shift in range(25, -1, -5)))
+    return f"{prefix}1{''.join(map(bech32.CHARSET.__getitem__, whole))}"
 
 
 def bech32_decode(text: str, limit: int = _MAX_BECH32_LENGTH) -> tuple[str, list[int], bool]:
@@ -49,14 +50,31 @@ def bech32_decode(text: str, limit: int = _MAX_BECH32_LENGTH) -> tuple[str, list
     symbols = [bech32.CHARSET.find(character) for character in body]
     if not prefix or len(symbols) < 6 or -1 in symbols:
         raise AddressError("the address is cut short or holds characters no address has")
-    encoding = bech32.bech32_verify_checksum(prefix, symbols)
-    if encoding is None:
+    residue = _residue(prefix, symbols)
+    if residue not in (1, bech32.BECH32M_CONST):
         raise AddressError("the address has a typing error: its checksum fails", "bad_checksum")
-    return prefix, symbols[:-6], encoding == bech32.Encoding.BECH32M
+    return prefix, symbols[:-6], residue != 1
+
+
+def _residue(prefix: str, symbols: Sequence[int]) -> int:
+    """embit's `bech32_polymod` by table. Bit by bit, it is a seventh of the cost of an invoice."""
+    residue, table = 1, _carries()
+    for symbol in (*_embit("bech32").bech32_hrp_expand(prefix), *symbols):
+        residue = (residue & 0x1FFFFFF) << 5 ^ symbol ^ table[residue >> 25]
+    return residue
+
+
+@cache
+def _carries() -> tuple[int, ...]:
+    """What each value of the top five bits adds as it is shifted out."""
+    polymod = _embit("bech32").bech32_polymod  # Its first step turns 1 into 32.
+    return tuple(polymod([top << 25 | 32, 0]) for top in range(32))
 
 
 def to_symbols(data: bytes) -> list[int]:
-    return list(_embit("bech32").convertbits(data, 8, 5))
+    count = (8 * len(data) + 4) // 5
+    number = int.from_bytes(data) << 5 * count - 8 * len(data)
+    return [number >> shift & 31 for shift in range(5 * count - 5, -1, -5)]
 
 
 def from_symbols(symbols: Sequence[int]) -> bytes:
