@@ -189,10 +189,14 @@ def _adopt(turn: Turn, coin: Coin, plan: Plan) -> None:
         and earlier.phase.problem.code == Cause.INPUTS_GONE
     ):
         return  # It would only fail again.
+    action = ledger.get(turn.txn, earlier.action) if earlier and not earlier.parent else None
+    if action and action.status is not Status.FAILED:
+        # It was built afresh when the operator denied having this try, so both would be paid.
+        ledger.relay(turn, inputs, Amend(dispute=Dispute(DisputeCause.PAYMENT_CANNOT_FINISH)))
+        return
     ledger.relay(turn, inputs, Release(AUTO))
     ledger.relay(turn, inputs, Amend(dispute=NO_DISPUTE))
-    action = ledger.get(turn.txn, earlier.action) if earlier else None
-    if earlier and action and action.status is Status.FAILED and not earlier.parent:
+    if earlier and action:
         plan = earlier.plan
     else:
         paid = tuple(Payment("", out.script, out.amount) for out in plan.outputs if out.payment)
