@@ -24,7 +24,7 @@ from arknode.sim.violation import Violation
 from arknode.storage.coins import VTXOS
 
 LEAST_NOTICE = 2 * HOUR
-"""With a block for each transaction of its path, all the time that a node gets to save a coin."""
+"""With a block for each batch that it hangs from, all the time that a node gets to save a coin."""
 ALARM = 4 * HOUR
 """This near its deadline, or in the last fifth of a short life, `health` must say so of a coin."""
 _ALARMS = ("near_expiry", "expired", "not_running")
@@ -88,7 +88,7 @@ def _judge(run: Run, user: User, awake: bool) -> None:
             run.tally.deadlines[f"expired_{watch.excuse if is_worth else 'too_small'}"] += 1
         elif excuse := means.unmet if is_worth else "too_small":
             watch.excuse = excuse
-        elif left >= LEAST_NOTICE + len(exposure.path) * BLOCK:
+        elif left >= LEAST_NOTICE + len(vtxo.commitment_txids) * BLOCK:
             watch.excuse = ""
         if is_worth and 0 < left <= min(ALARM, exposure.lifetime / 5):
             watch.alarmed = watch.alarmed or _is_alarmed(means.health)
@@ -229,6 +229,6 @@ def _unmet(run: Run, user: User, means: _Means) -> str:
     throttled = run.world.devnet.explorer_traffic.limit != run.profile.explorer_limit
     if not user.node.process.alive or weather.disk_full:
         return "stopped"
-    if weather.noise or weather.flakiness or throttled:
+    if throttled:  # A bad network or a flaky explorer passes within minutes, and excuses nothing.
         return "cut_off"
     return "" if means.suffice else "no_fees"

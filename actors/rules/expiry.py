@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from arknode.actors.policy import BLOCK, Policy
 from arknode.messages.coins import Coin, ExitTrigger, Hold, UnilateralExit, Vtxo
 
+_LAST_RESORT_BLOCKS = 6
+
 
 class Urgency(enum.IntEnum):
     FINE = 0
@@ -72,8 +74,13 @@ def urgency(vtxo: Vtxo, now: int, policy: Policy) -> Urgency:
 
 
 def can_exit_in_time(vtxo: Vtxo, now: int) -> bool:
-    """Each transaction of the path needs a block of its own."""
-    return now + vtxo.depth * BLOCK < vtxo.expires_at
+    """Each transaction of the path needs a block of its own.
+
+    But each one that confirms starts the operator's delay afresh, so as a last resort a deeper
+    coin needs only the top of each batch in a block before the operator's sweep.
+    """
+    last_resort = vtxo.expires_at - (len(vtxo.commitments) + _LAST_RESORT_BLOCKS) * BLOCK
+    return now + vtxo.depth * BLOCK < vtxo.expires_at or now >= last_resort
 
 
 def exits_for_expiry(coin: Coin) -> bool:

@@ -118,9 +118,7 @@ def may_ask(coin: Coin, now: int, policy: Policy) -> bool:
 def can_exit(coin: Coin, now: int) -> bool:
     """Expiry only allows the operator to sweep. Until the chain shows that, an exit is good."""
     vtxo = coin.vtxo
-    if coin.exit_barred or vtxo.unconfirmed or vtxo.swept:
-        return False
-    return can_exit_in_time(vtxo, now) or now >= vtxo.expires_at
+    return not (coin.exit_barred or vtxo.unconfirmed or vtxo.swept) and can_exit_in_time(vtxo, now)
 
 
 def must_exit(coin: Coin, now: int, policy: Policy) -> bool:

@@ -1,4 +1,4 @@
-"""A node that slept through an expiry, and wakes to find the coin unswept."""
+"""A node that slept up to a coin's expiry or through it, and wakes to find the coin unswept."""
 
 import pytest
 
@@ -93,3 +93,20 @@ def test_it_asks_for_a_fee_coin_and_exits_within_a_day_of_getting_one(world, ali
     world.advance(DAY)
     live(world, world.now + 3 * HOUR)
     assert alice.balance().exiting == 50_000
+
+
+def test_a_coin_too_deep_for_the_time_left_is_saved_by_the_top_of_its_path(world, alice):
+    """The operator refuses every refresh, and is there to sweep."""
+    alice.deposit(FEE_COIN, onchain=True)
+    for _ in range(8):
+        alice.send(alice.receive(), all=True).result()
+    (coin,) = alice.vtxos()
+    alice.process.kill()
+    world.advance(coin.expires_at - world.now - 2 * HOUR)
+    cut(alice, "registerIntent")
+    alice.process.start()
+    live(world, coin.expires_at - 1.5 * HOUR)
+    assert alice.history(kind="exit") == []
+    live(world, coin.expires_at + 3 * HOUR)
+    finish_exits(world, alice)
+    assert_all_on_chain(world, alice, 50_000)
