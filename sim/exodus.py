@@ -137,7 +137,10 @@ def _claim(run: Run, user: User) -> Claim:
 def _cannot_exit(run: Run, user: User, coin: VtxoInfo) -> bool:
     """Swept, and not shown as spendable; or never confirmed; or worth less than its exit."""
     record = run.world.operator.records.vtxos.get(Outpoint(coin.outpoint))
-    if (record and record.swept and coin.state != "live") or coin.finality == "unconfirmed":
+    if record and record.swept and coin.state != "live":
+        return True
+    is_mined = record and all(map(run.world.chain.confirmations, record.commitment_txids))
+    if coin.finality == "unconfirmed" and not is_mined:
         return True
     path = user.node.export_exit([coin.outpoint])
     return coin.amount <= STEP_FEE * (len(path) + 1)

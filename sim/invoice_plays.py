@@ -8,6 +8,7 @@ from functools import partial
 
 from arknode.api.invoice_views import Invoice
 from arknode.messages.actions import Finality
+from arknode.messages.coins import Purpose
 from arknode.protocol.address import ArkAddress, onchain_script
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
@@ -81,10 +82,12 @@ def _status_fault(run: Run, user: User, it: Invoice) -> str:
 def _refund_fault(run: Run, user: User, it: Invoice) -> str:
     """A restored backup does not know of the refunds that came after it."""
     orders = [order for order in run.orders if _refunds(order.place) == it.id]
-    known = (script for order in orders if not order.forgotten for script in order.payments)
+    known = [script for order in orders if not order.forgotten for script in order.payments]
+    reused = {s for each in run.users for s in each.earlier_scripts.get(Purpose.VTXO, ())}
+    is_exact = not any(order.forgotten for order in orders) and reused.isdisjoint(known)
     real = sum(sum(truth.payments_to(run, script, onchain=False)) for script in known)
     most = max(event.amount for event in user.node.events() if event.invoice == it.id)
-    if real > most or (real != it.refunded and not any(each.restores for each in run.users)):
+    if real > most or (real != it.refunded and is_exact):
         return f"{real} sat of {most} went back, and it shows {it.refunded}"
     return ""
 

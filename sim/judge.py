@@ -120,14 +120,14 @@ def _check_scanner(run: Run, user: User) -> None:
 
 
 def _check_fees(run: Run, user: User) -> None:
-    for fee, amount in truth.operator_fees(run, user):
-        # Several requests can share an intent, each under a cap of its own.
-        if fee > 3 * POLICY.fee_cap(amount):
-            raise Violation("fees", f"{user.name} paid the operator {fee} sat on {amount}")
+    for fee, inputs in truth.operator_fees(run, user):
+        # Several requests can share an intent, each with an input and a cap of its own.
+        if fee > min(3, len(inputs)) * POLICY.fee_cap(sum(inputs)):
+            raise Violation("fees", f"{user.name} paid the operator {fee} sat on {sum(inputs)}")
     booked = sum(movement.fee for movement in user.node.history(status=Status.SUCCESSFUL))
     paid = truth.fees(run, user) + sum(plays.fees(run, user) for plays in run.plays)
-    # A restored history only estimates past fees, and a windfall is booked less its fee.
-    if booked != paid and not (user.restores or truth.windfall(run, user)):
+    # A restored history only estimates past fees.
+    if not (user.restores or paid - truth.windfall_fees(run, user) <= booked <= paid):
         raise Violation("fees", f"{user.name} paid {paid} sat in fees, and shows {booked}")
 
 

@@ -95,7 +95,7 @@ def replace_disk(run: Run, user: User, ruin: Callable[[], bool] = lambda: True) 
         raise
     user.node, user.earlier_scripts = found, scripts
     user.restores += 1
-    run.wiretap.forgive(coins)
+    run.wiretap.forgive(coins, mirrored=user.keeps_keys)
     if not user.keeps_keys:  # What the lost disk alone knew is not owed by its successor.
         user.watches.clear()
     lost.close(wait=False)

@@ -109,7 +109,8 @@ def _finish(run: Run) -> None:
 def judge(run: Run) -> None:
     taken = Counter[bytes]()
     for user, swap, coins in _swaps(run):
-        name, is_known = f"{user.name}: swap {swap.quote.rfq_id[:8]}", not user.restores
+        name = f"{user.name}: swap {swap.quote.rfq_id[:8]}"
+        is_known = not user.restores or (swap.pays and user.keeps_keys)
         is_settled = run.world.lightning.payment(swap.invoice).state == "settled"
         gone = [coin for coin in coins if _went_to_solver(run, swap, coin)]
         left = [coin for coin in coins if truth.is_unspent(run, coin.outpoint)]

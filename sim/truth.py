@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from arknode.devnet.chain import TxRecord
+from arknode.devnet.operator.records import Vtxo
 from arknode.messages.coins import Purpose
 from arknode.protocol.outpoint import Outpoint
 from arknode.sim.plays import Stake
@@ -60,16 +61,27 @@ def payments_to(run: Run, script: bytes, *, onchain: bool) -> list[int]:
     return paid + [output.amount for output in unlisted if output.script == script]
 
 
-def windfall(run: Run, user: User) -> int:
-    """Coins that the operator paid for in a batch, and then let their owner sweep on chain too."""
+def _paid_for_twice(run: Run, user: User) -> Iterator[tuple[Vtxo, TxRecord]]:
+    """Coins that the operator paid for in a batch, each with the sweep that it then allowed."""
     chain, records = run.world.chain, run.world.operator.records
-    vtxos = (vtxo for script in user.scripts(Purpose.VTXO) for vtxo in records.vtxos_of(script))
-    return sum(
-        vtxo.amount
-        for vtxo in vtxos
-        if vtxo.settled_by and chain.transaction(vtxo.settled_by)
-        if (spend := chain.outspend(vtxo.outpoint)) and spend.txid != vtxo.spent_by
-    )
+    for vtxo in (it for script in user.scripts(Purpose.VTXO) for it in records.vtxos_of(script)):
+        is_settled = vtxo.settled_by and chain.transaction(vtxo.settled_by)
+        spend = chain.outspend(vtxo.outpoint) if is_settled else None
+        if spend and spend.txid != vtxo.spent_by and (sweep := chain.transaction(spend.txid)):
+            yield vtxo, sweep
+
+
+def windfall(run: Run, user: User) -> int:
+    return sum(vtxo.amount for vtxo, _ in _paid_for_twice(run, user))
+
+
+def windfall_fees(run: Run, user: User) -> int:
+    """Of both ways out. Whichever came second is booked as a receipt, less its fee."""
+    records, twice = run.world.operator.records, dict(_paid_for_twice(run, user))
+    batches = filter(None, map(records.batch_of, {vtxo.settled_by for vtxo in twice}))
+    coins = {vtxo.outpoint for vtxo in twice}
+    intents = (it for batch in batches for it in batch.intents if coins.intersection(it.vtxos))
+    return sum(intent.fee for intent in intents) + sum(sweep.fee for sweep in twice.values())
 
 
 def income(run: Run) -> int:
@@ -103,8 +115,8 @@ def own_transactions(run: Run, user: User) -> list[TxRecord]:
     ]
 
 
-def operator_fees(run: Run, user: User) -> Iterator[tuple[int, int]]:
-    """For each intent and offboard of this user that was carried out: its fee, and what went in."""
+def operator_fees(run: Run, user: User) -> Iterator[tuple[int, list[int]]]:
+    """For each intent and offboard of this user that was carried out: its fee, and its inputs."""
     records, chain = run.world.operator.records, run.world.chain
     own = set(user.scripts(Purpose.VTXO, Purpose.BOARDING))
     staked = {stake.outpoint for stake in stakes(run) if stake.funder is user}
@@ -113,11 +125,11 @@ def operator_fees(run: Run, user: User) -> Iterator[tuple[int, int]]:
             spent = {at: records.vtxos[at].output for at in intent.vtxos}
             spent |= {deposit.outpoint: deposit.output for deposit in intent.deposits}
             if staked & spent.keys() or any(output.script in own for output in spent.values()):
-                yield intent.fee, sum(output.amount for output in spent.values())
+                yield intent.fee, [output.amount for output in spent.values()]
     for txid, offboard in records.offboards.items():
         vtxos = [records.vtxos[at] for at in offboard.forfeits]
         if chain.transaction(txid) and vtxos[0].script in own:
-            yield offboard.fee, sum(vtxo.amount for vtxo in vtxos)
+            yield offboard.fee, [vtxo.amount for vtxo in vtxos]
 
 
 def fees(run: Run, user: User) -> int:

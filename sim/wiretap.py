@@ -45,11 +45,14 @@ class Wiretap:
         self._partials: dict[tuple[str, str, str], str] = {}
         self._promises: dict[Outpoint, list[tuple[str, Tx]]] = {}
         """For each coin: who signed it away, and the transaction that would make that count."""
+        self._batches: set[str] = set()
 
-    def forgive(self, coins: Iterable[Outpoint]) -> None:
-        """What a lost disk signed, its successor cannot know."""
+    def forgive(self, coins: Iterable[Outpoint], *, mirrored: bool) -> None:
+        """What a lost disk signed, its successor cannot know. Only a batch outruns a mirror."""
         for outpoint in coins:
-            self._promises.pop(outpoint, None)
+            made = self._promises.pop(outpoint, ())
+            if mirrored:
+                self._promises[outpoint] = [it for it in made if it[1].txid not in self._batches]
 
     def watch(self, user: Sender, request: Request) -> None:
         self._digest(f"{user.name} {request.path} {request.query}".encode())
@@ -106,6 +109,7 @@ class Wiretap:
             attempt = round.attempts[-1]
             pairs = zip(attempt.outpoints, round.outputs, strict=True)
             self._check_paths(view, (at.txid for at, output in pairs if not output.onchain), coin)
+            self._batches.add(attempt.txid)
             self._promise(view, coin, self._commitment(view, attempt.txid))
 
     def _check_delegated(self, view: View, body: dict[str, Any]) -> None:

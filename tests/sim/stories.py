@@ -83,7 +83,7 @@ MIRRORED = 2
 """A seed whose first wallet has a mirror that its payments wait for."""
 
 STEADY = {
-    "dying_dust": lambda run, user, rng: give(run, user, [330], lifetime=6_144, left=1_200),
+    "dying_dust": lambda run, user, rng: give(run, user, [330], lifetime=6_144, left=400),
     "fast_clock": lambda run, user, rng: setattr(user.node.process, "skew", 2 * DAY),
     "right_clock": lambda run, user, rng: setattr(user.node.process, "skew", 0),
     "spend_the_reserve": lambda run, user, rng: pay_stranger(

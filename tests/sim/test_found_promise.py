@@ -2,6 +2,8 @@
 
 import re
 
+from functools import partial
+
 import pytest
 
 from arknode import Node, Refused
@@ -59,11 +61,12 @@ def test_a_restored_wallet_reaches_its_deposits_with_the_operator_gone(world, tm
     Node.restore_mirror(tmp_path / "mirror", world.directory / "new")
     node = world.wallet("new")
     assert node.sweep().result().status == "successful"
+    pay = partial(node.spend_onchain, outside_address(), 20_000, key="order-7")
     if waits:
-        assert node.spend_onchain(outside_address(), 20_000).result().status == "successful"
+        assert pay().result().status == "successful"
     else:
         with pytest.raises(Refused, match="has caught up"):
-            node.spend_onchain(outside_address(), 20_000)
+            pay()
 
 
 def test_health_offers_an_exit_for_an_expired_coin_that_nobody_has_swept(world, alice):
