@@ -14,7 +14,7 @@ from dataclasses import replace
 from arknode.actors.delegation.composing import proof_outputs
 from arknode.actors.delegation.port import Delegates
 from arknode.actors.effects.environment import Environment
-from arknode.actors.effects.provenance import Tracer
+from arknode.actors.effects.provenance import MAX_CONNECTOR_DEPTH, Tracer
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.runtime.outbox import Emit
 from arknode.actors.scripts import current_lock, find_own, spend_of
@@ -132,7 +132,13 @@ class _Examination:
                     self._spent[row.outpoint] = coin.vtxo, row
 
     def _check_forfeits(self, outpoints: Iterable[Outpoint] | None = None) -> None:
-        for at in list(self._spent if outpoints is None else outpoints):
+        asked = list(self._spent if outpoints is None else outpoints)
+        wanted = [self._spent[at][1].spent_by for at in asked]
+        for _ in range(MAX_CONNECTOR_DEPTH if asked else 0):
+            level = self._tracer.gather(self._spent[asked[0]][1], wanted)
+            parents = (psbt.tx.inputs[-1].outpoint.txid for psbt in level if psbt.inputs)
+            wanted = [txid for txid in parents if txid != self._batch]
+        for at in asked:
             vtxo, row = self._spent[at]
             self._wrong.pop(at, None)
             try:
@@ -177,8 +183,11 @@ class _Examination:
         listed = self._env.operator.vtxos_on(sorted(scripts), since, is_its_leaf)
         self._rows |= {row.outpoint: row for row in listed}
         self._fetch_leaves()
+        self._tracer.prefetch(list(self._rows.values()))
 
     def _fetch_leaves(self) -> None:
+        for row in list(self._rows.values())[:1]:
+            self._tracer.gather(row, (at.txid for at in self._rows))
         for at, row in self._rows.items():
             if at.txid not in self._leaves:
                 with contextlib.suppress(VerificationError):

@@ -154,6 +154,9 @@ class Keeper(PolicyActor):
             return
         _update(turn, asking=False, hurried=False)
         turn.cancel_timer("pass")
+        for key, row in list(WAITING.items(turn.txn)):
+            if 0 < row.not_before <= turn.now:  # Even a node that runs for one command tries them.
+                WAITING.put(turn.txn, key, replace(row, not_before=0))
         if self._policy.automatic:
             self._pass_in(turn, 0)
 
@@ -181,9 +184,7 @@ class Keeper(PolicyActor):
 
     def _begin_pass(self, turn: Turn) -> None:
         delegate = delegating(turn.txn).delegate
-        if self._policy.custody is Custody.NONE:
-            return
-        if delegate:
+        if delegate and self._policy.custody is not Custody.NONE:
             turn.effect(CheckDelegate(delegate.url))
             _update(turn, asking=True)
         else:
@@ -209,7 +210,8 @@ class Keeper(PolicyActor):
 
     def _pass(self, turn: Turn) -> None:
         txn, state = turn.txn, delegating(turn.txn)
-        if state.problem or SCAN.has(txn, "") or stale_problem(txn):
+        keyless = self._policy.custody is Custody.NONE
+        if keyless or state.problem or SCAN.has(txn, "") or stale_problem(txn):
             for key, row in list(WAITING.items(txn)):
                 if row.not_before <= turn.now:
                     WAITING.put(txn, key, replace(row, not_before=int(turn.now) + BLOCK // 2))

@@ -47,6 +47,7 @@ class Tracer:
         self._env = env
         self._ancestors: dict[str, Ancestor] = {}
         self._commitments: dict[str, Commitment] = {}
+        self._sighted: dict[str, Commitment] = {}
         self._at_hand: dict[str, Psbt] = {}
         self._read: set[str] = set()
         """Ids that the store has been asked about. One stored since then is only verified again."""
@@ -74,6 +75,20 @@ class Tracer:
                 got = self._env.operator.virtual_txs(wanted)
                 self._at_hand |= got
                 wanted = self._unknown(_parents(got.values()), asked)
+
+    def gather(self, vtxo: IndexedVtxo, txids: Iterable[str]) -> list[Psbt]:
+        """As `shown`, for many at once: a request for each would run into the operator's limits."""
+        wanted = list(dict.fromkeys(txids))
+        if missing := [txid for txid in wanted if txid and txid not in self._at_hand]:
+            with contextlib.suppress(IndexerPrivate, ProtocolError):  # `shown` says what is wrong.
+                self._at_hand |= self._ask(vtxo, missing)
+        return [self._at_hand[txid] for txid in wanted if txid in self._at_hand]
+
+    def _ask(self, vtxo: IndexedVtxo, txids: Sequence[str]) -> dict[str, Psbt]:
+        try:
+            return self._env.operator.virtual_txs(txids)
+        except IndexerPrivate:
+            return self._env.operator.virtual_txs(txids, self.unlock(vtxo)[1])
 
     def offer(self, psbts: Iterable[Psbt]) -> None:
         """Transactions from elsewhere, to go before the indexer's. They are verified alike."""
@@ -105,12 +120,7 @@ class Tracer:
 
     def shown(self, vtxo: IndexedVtxo, txid: str) -> Psbt:
         """Unverified: a transaction by which the indexer explains the spend of this coin."""
-        if txid in self._at_hand:
-            return self._at_hand[txid]
-        try:
-            found = self._env.operator.virtual_txs([txid])
-        except IndexerPrivate:
-            found = self._env.operator.virtual_txs([txid], self.unlock(vtxo)[1])
+        found = self._at_hand if txid in self._at_hand else self._ask(vtxo, [txid])
         if txid not in found:
             raise VerificationError(f"the indexer does not show {txid}", "unproven_spend")
         return found[txid]
@@ -129,6 +139,11 @@ class Tracer:
 
     def commitment(self, txid: str) -> Commitment:
         """From the chain, never from the operator."""
+        if txid not in self._sighted:
+            self._sighted[txid] = self._sight(txid)
+        return self._sighted[txid]
+
+    def _sight(self, txid: str) -> Commitment:
         chain, now = self._env.chain, int(self._env.clock())
         tx, sighting = chain.transaction(txid), chain.sighting(txid)
         if tx is None or sighting is None:

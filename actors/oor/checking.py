@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection
 
 from arknode.actors.effects.environment import Environment
@@ -26,6 +27,10 @@ def check(env: Environment, effect: Check, _: Emit) -> Checked:
     finalized = {output.outpoint.txid for output in env.operator.vtxos_at(firsts)}
     tracer, verdicts, size = Tracer(env), [], 0
     tracer.prefetch([vtxo for vtxo in effect.vtxos if not vtxo.spent])
+    forfeited = [v for v in effect.vtxos if v.settled_by and v.outpoint not in effect.past]
+    if len(forfeited) > 1:
+        with contextlib.suppress(ArknodeError):
+            tracer.gather(forfeited[0], (vtxo.spent_by for vtxo in forfeited))
     for vtxo in effect.vtxos:
         verdict = _judge(env, tracer, vtxo, vtxo.outpoint in effect.past, finalized)
         verdicts.append(verdict)

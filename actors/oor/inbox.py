@@ -161,7 +161,8 @@ def _apply(
             verdicts.apply(turn, _whole(turn.txn, verdict, proven), past, policy)
     except (ProtocolError, Refused) as error:
         return Problem.of(error)
-    return verdict.problem
+    # Its spend may have been booked while the check ran.
+    return None if ENDED_VTXOS.has(turn.txn, verdict.judged.outpoint) else verdict.problem
 
 
 def _whole(view: View, verdict: Verdict, proven: Provenance) -> Verdict:

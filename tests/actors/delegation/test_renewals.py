@@ -255,3 +255,13 @@ def test_restart_after_every_commit_of_delegating_and_of_the_return(world):
         world.run_until(lambda: renewals(node) and not node.pending(), 300)
 
     assert crash_at_every_commit(away, comes, is_booked, SPREAD) > 5
+
+
+def test_renewal_of_many_coins_is_verified_within_a_few_requests(world, alice):
+    delegated(world, alice, *[5_000] * 30)
+    renewed_while_off(world, alice)
+    asked = []
+    alice.process.intercept = lambda request: asked.append(getattr(request, "path", ""))
+    alice.process.restart()
+    assert world.run_until(lambda: renewals(alice))
+    assert sum("/virtualTx/" in path or path.startswith("/tx/") for path in asked) < 20

@@ -69,7 +69,9 @@ def test_balance_is_what_a_reader_gives(carol):
     with Reader.of(carol.directory) as reader:
         stored = {**reader.balance().as_json(), "off_until": reader.health().off_until}
         assert carol("balance", "--json").json == stored
-    assert carol("balance").out.splitlines()[-1].split() == ["total", "100,000", "sat"]
+    total, date = carol("balance").out.splitlines()[-2:]
+    assert total.split() == ["total", "100,000", "sat"]
+    assert date.startswith("The wallet may stay off until 20")
 
 
 @pytest.mark.parametrize(
