@@ -12,6 +12,7 @@ DEEP_DATES = Index("off_until_deep")  # Coins of the balance that need more than
 CONTRACT_DATES = Index("off_until_contract")  # Coins outside the balance.
 DELEGATED_DATES = Index("off_until_delegated")  # Every coin of the balance, with a delegate.
 COUNTED_ON = Index("off_until_counts_on")  # One row while the delegate is in good standing.
+DATED = Index("off_until_complete")  # One row once the coins of earlier releases have their dates.
 
 LEAST_MARGIN = 6 * 3600
 _NOTICE, _BLOCK = 2 * 3600, 600

@@ -19,7 +19,14 @@ from arknode.messages.errors import NotFound
 from arknode.messages.recovery import RecoveryVtxo
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import MAX_MONEY
-from arknode.storage.absence import CONTRACT_DATES, DEEP_DATES, LEAST_MARGIN, date_key, margin
+from arknode.storage.absence import (
+    CONTRACT_DATES,
+    DATED,
+    DEEP_DATES,
+    LEAST_MARGIN,
+    date_key,
+    margin,
+)
 from arknode.storage.balance import BY_CATEGORY, Category, credit
 from arknode.storage.txn import Index, Table, Txn, View, ordinal
 
@@ -195,6 +202,14 @@ def reindex(txn: Txn, old: Coin | None, new: Coin | None) -> None:
                 UNCONFIRMED.delete(txn, vtxo.outpoint)
             if vtxo.counts_blocks:
                 BY_HEIGHT.delete(txn, vtxo.outpoint)
+
+
+def date_old_coins(txn: Txn) -> None:
+    """Once. Without their rows a wallet would be told to stay off past a channel's expiry."""
+    if not DATED.has(txn, ""):
+        for coin in COINS.values(txn):
+            _redate(txn, None, _date_row(coin))
+        DATED.put(txn, "")
 
 
 def _date_row(coin: Coin | None) -> tuple[Index, str, str] | None:

@@ -146,6 +146,7 @@ class Manager(PolicyActor):
 
     def _recover(self, turn: Turn) -> None:
         """Costs time only for coins in flight or overdue."""
+        coins.date_old_coins(turn.txn)
         events: list[tuple[Outpoint, VtxoEvent]] = [
             (coin.vtxo.outpoint, Release(coin.holder))
             for coin in coins.coins_in(turn.txn, Category.RESERVED)

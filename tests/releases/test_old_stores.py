@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from arknode.sim.world import World
+from arknode.storage.absence import CONTRACT_DATES
+from arknode.storage.coins import all_custom
 from tests.books import DAY, assert_at_rest, paid_onchain
 
 FOLDER = Path(__file__).parent
@@ -29,6 +31,9 @@ def test_a_released_store_opens_and_finishes(archive, tmp_path):
     with World(tmp_path, seed=1, start=facts["now"], keep_devnet=True) as world:
         alice, bob = world.wallet("alice"), world.wallet("bob")
         assert alice.audit().ok
+        with bob.process.store.read() as view:
+            dated = {key.partition(" ")[2] for key in CONTRACT_DATES.keys(view)}
+            assert dated == {coin.outpoint for coin in all_custom(view)} != set()
         alice.commit(alice.operation(key="prepared"))
         for pause in (70, 600, 600, DAY + 3600, 600, 600):
             alice.sync()
