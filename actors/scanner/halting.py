@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.books import ledger, watches
+from arknode.actors.books import holdings, ledger, watches
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scanner import blocks
 from arknode.messages.chain import Block
 from arknode.messages.errors import Refused
 from arknode.messages.exit import EXIT, Doubt
 from arknode.messages.scanner import SCANNER, Eventuality, Fate, Halt, TxNews
-from arknode.messages.vtxo import RECEIPTS
 from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.coins import VTXOS
 from arknode.storage.scanner import HALT, SETTLED, halt_problem
@@ -25,7 +24,7 @@ def halt(turn: Turn, replaced: Block) -> None:
         block = COMMITMENTS.need(txn, txid).block
         if block and block.height >= replaced.height - watches.REMEMBERED_BLOCKS:
             # `receipts` holds back the coins under a commitment that is in no block.
-            watches.file(turn, Eventuality(txid, RECEIPTS, fate=Fate.CONFIRMED, block=block))
+            holdings.watch_commitment(turn, txid)
             doubted[txid] = None
     for txid in doubted:
         watches.file(turn, Eventuality(txid, SCANNER))

@@ -8,6 +8,7 @@ from arknode import Refused
 from arknode.adapters.transport import Reply
 from arknode.messages.scanner import SCANNER, Eventuality, Fate, LookNow
 from arknode.storage.coins import VTXOS
+from tests.actors.round.test_reorgs import spend_its_inputs
 from tests.actors.scanner.scenes import STRANGER, Owner, cursors, expect, mine, rivals, watched
 from tests.books import assert_at_rest, outside_address
 from tests.probes import events, stored
@@ -162,6 +163,21 @@ def test_deep_reorg_is_not_accepted_while_a_final_transaction_is_missing(world, 
     world.chain.broadcast(raw)
     mine(world, alice)
     assert alice.balance().spendable == 50_000
+
+
+def test_coin_is_written_off_when_its_final_commitment_is_double_spent(world, alice):
+    world.operator.configure(rebroadcast=False)
+    alice.grant(20_000)
+    fork = world.chain.height
+    (lost,) = alice.grant(50_000)
+    (commitment,) = stored(alice, lambda view: VTXOS.need(view, lost).vtxo.commitments)
+    raw = world.chain.transaction(commitment).tx
+    world.chain.reorg(world.chain.height - fork, [commitment])
+    spend_its_inputs(world, raw)
+    mine(world, alice, 6)
+    alice.sync()
+    assert (alice.balance().spendable, alice.balance().pending) == (20_000, 0)
+    assert [it.problem.code for it in alice.history(status="failed")] == ["commitment_dead"]
 
 
 def test_queued_payouts_wait_out_a_deep_reorg(world, alice):
