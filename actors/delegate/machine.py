@@ -180,11 +180,11 @@ def _nonces_in(state: Delegate, news: NoncesIn, facts: Facts) -> Step:
     return step(state, m.SignTree(state.session, phase.batch, news.nonces))
 
 
-@MACHINE.on(_SIGNING, ForfeitsWanted, {ForfeitsSent: "all is checked"})
+@MACHINE.on(TreeSigned, ForfeitsWanted, {ForfeitsSent: "all is checked"})
 def _forfeits_wanted(state: Delegate, wanted: ForfeitsWanted, facts: Facts) -> Step:
     """The point of no return. Every branch is stored in the commit that lets the forfeits out."""
     phase = state.phase
-    assert isinstance(phase, NoncesSent | TreeSigned)
+    assert isinstance(phase, TreeSigned)
     if wanted.batch != phase.batch:
         return step(state)
     txid, members = phase.tree.commitment, [facts.renewal(id) for id in phase.members]

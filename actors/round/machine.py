@@ -116,7 +116,13 @@ _on(Registering, Registered, batch.on_registered, {Queued: "intent accepted", **
 _on(_Offering | Acked, BatchStarted, batch.on_batch_started, _JOINS)
 _on(Acked, TreeProposed, batch.on_tree_proposed, {NoncesSent: "tree proposed"})
 _on(NoncesSent, NoncesIn, batch.on_nonces, {TreeSigned: "nonces aggregated"})
-_on(Signing, ForfeitsWanted, batch.on_forfeits_wanted, {SignaturesSent: "forfeits wanted"})
+# Not with only its nonces out: a tree that lacks our part cannot be signed yet.
+_on(
+    Acked | TreeSigned,
+    ForfeitsWanted,
+    batch.on_forfeits_wanted,
+    {SignaturesSent: "forfeits wanted"},
+)
 _on(SignaturesSent, BatchFinalized, batch.on_batch_finalized, _OVER)
 _on(Waiting, ParkDue, attempts.on_park_due)
 _on(

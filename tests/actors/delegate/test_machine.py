@@ -95,7 +95,7 @@ def test_every_pair_has_a_rule_and_every_drawn_move_is_made(steps):
 @pytest.mark.rule("D14")
 def test_forfeits_leave_once_with_the_branches_and_after_the_chain_was_asked(steps):
     sending = [each for each in steps if m.SendForfeits in map(type, each[2].commands)]
-    assert {type(state.phase) for state, *_ in sending} == {m.NoncesSent, m.TreeSigned}
+    assert {type(state.phase) for state, *_ in sending} == {m.TreeSigned}
     for _, event, step in sending:
         assert event.unseen and event.batch == "this"
         assert isinstance(step.commands[0], KeepBranches)
