@@ -38,6 +38,7 @@ class Surroundings(Protocol):
     rng: random.Random
     servers: dict[str, Server]
     noted_dead_letters: dict[Path, list[DeadLetterInfo]]
+    on_dispatcher: Callable[[Dispatcher], None]
 
     @property
     def now(self) -> float: ...
@@ -83,6 +84,7 @@ class SteppedProcess(Link, abc.ABC):
     def start(self) -> None:
         self.dispatcher = self._assemble(lambda _, work: self.effects.append(work))
         self.dispatcher.wait = self._get
+        self.world.on_dispatcher(self.dispatcher)
         self.dispatcher.start()
         self.alive = True
         self.on_start()

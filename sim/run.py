@@ -33,7 +33,7 @@ from arknode.protocol.fees import FeePrograms
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
 from arknode.sim.cold_hosts import ColdHost
-from arknode.sim.coverage import Transition, observe
+from arknode.sim.coverage import Transition, count_moves, inspect_mail
 from arknode.sim.schedule import Schedule
 from arknode.sim.secrets import Secrets
 from arknode.sim.storm import StormyWorld, Weather
@@ -234,6 +234,7 @@ class Run:
         self.profile = self.world.devnet.profile
         """What the network goes back to when a fault passes."""
         self.tally, self.digest = Tally(), hashlib.sha256()
+        self.world.on_dispatcher = partial(count_moves, self.tally.transitions)
         self.steps_taken = 0
         self.looked_at = self.world.now
         """When the promise about expiry was last judged."""
@@ -316,7 +317,7 @@ class Run:
         def inspect(message: Record) -> None:
             user.secrets.check(encode(message), f"the message {type(message).__name__}")
 
-        observe(user.node.process.dispatcher, self.tally.transitions, inspect)
+        inspect_mail(user.node.process.dispatcher, inspect)
 
     def _reorged(self, reorg: Reorg) -> None:
         self.once_mined.update(tx.txid for block in reorg.removed for tx in block.txs)

@@ -17,13 +17,15 @@ from arknode.api.views import Json
 from arknode.messages.errors import InvalidInput
 from arknode.protocol.tx import TxOut
 from arknode.sim import ending, promise
+from arknode.sim.coverage import steps_noticed
 from arknode.sim.exodus import leave_to_the_nodes, leave_without_operator
 from arknode.sim.faults import FAULTS
 from arknode.sim.judge import judge_always, judge_settled
 from arknode.sim.plays import Plays, fund, wake
 from arknode.sim.run import Run, Tally
 from arknode.sim.schedule import Ending, Schedule, Step
-from arknode.sim.violation import Violation
+from arknode.sim.steering import STEERING, steered
+from arknode.sim.violation import Injected, Violation
 from arknode.sim.workload import OWN_PLAYS, WORKLOAD, merged
 
 OPERATIONS = 50
@@ -46,7 +48,7 @@ def draw(
 ) -> Schedule:
     """`plays` adds those of a host's flows. Give `play` and `shrink` the same."""
     weights = merged((WORKLOAD, *plays)).weights
-    return replace(Schedule.draw(seed, operations, weights, FAULTS.weights), like=like)
+    return steered(replace(Schedule.draw(seed, operations, weights, FAULTS.weights), like=like))
 
 
 def load(path: Path) -> Schedule:
@@ -56,7 +58,7 @@ def load(path: Path) -> Schedule:
         raise InvalidInput(f"{path} holds no schedule: {error}") from None
     for number, step in enumerate(schedule.steps, 1):
         place = f"{path} has a step that cannot be played: step {number}"
-        if step.kind not in WORKLOAD | FAULTS:
+        if step.kind not in WORKLOAD | FAULTS | STEERING:
             raise InvalidInput(f"{place} has the unknown kind {step.kind!r}")
         if not 0 <= step.wallet < schedule.wallets:
             last = schedule.wallets - 1
@@ -67,7 +69,7 @@ def load(path: Path) -> Schedule:
 def play(schedule: Schedule, plays: Sequence[Plays] = ()) -> Outcome:
     began = time.process_time()
     scratch = tempfile.TemporaryDirectory(prefix="arknode-sim-")
-    with scratch as folder, _crashes_noticed(), _rare_collections():
+    with scratch as folder, _crashes_noticed(), _rare_collections(), steps_noticed():
         run, violation, dumps = Run(schedule, Path(folder), (*OWN_PLAYS, *plays)), None, {}
         with run.world:
             try:
@@ -151,6 +153,9 @@ def _take(run: Run, step: Step) -> None:
     if step.kind in FAULTS:
         run.tally.faults[step.kind] += 1
         run.attempt(FAULTS[step.kind], run, user, rng)
+    elif step.kind in STEERING:
+        run.tally.faults[step.kind.partition(":")[0]] += 1
+        run.attempt(STEERING[step.kind], run, user, rng)
     else:
         present = next((each for each in (user, *run.users) if each.node.process.alive), None)
         if present is None:
@@ -171,7 +176,7 @@ class _CrashAlarm(logging.Handler):
     """The runtime survives an exception in an actor or an effect, and only logs it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info and (error := record.exc_info[1]):
+        if record.exc_info and (error := record.exc_info[1]) and not isinstance(error, Injected):
             raise Violation.crash(record.getMessage(), error)
 
 

@@ -145,7 +145,7 @@ def _check_own_word(run: Run, user: User) -> None:
 PLAYS = Plays(finish=_finish, stakes=_stakes, judge=judge, traded=_traded, fees=_fees)
 
 
-def _use_solver(run: Run, user: User) -> None:
+def use_solver(run: Run, user: User) -> None:
     if not isinstance(user.weather.watch, _Tap):
         user.weather.watch = _Tap(run, user, user.weather.watch)
     if not user.node.lightning.solvers():
@@ -153,7 +153,7 @@ def _use_solver(run: Run, user: User) -> None:
 
 
 def _ask_for(run: Run, user: User, rng: random.Random) -> str:
-    _use_solver(run, user)
+    use_solver(run, user)
     sats, on_top = rng.randint(1_000, 30_000), rng.random() < 0.5
     return user.node.lightning.invoice(sats, payer_pays_fee=on_top).invoice
 
@@ -161,7 +161,7 @@ def _ask_for(run: Run, user: User, rng: random.Random) -> str:
 @PLAYS.weight(2)
 def pay_over_lightning(run: Run, user: User, rng: random.Random) -> object:
     """A stranger's invoice, another user's, or one that was tried before."""
-    _use_solver(run, user)
+    use_solver(run, user)
     way, tried = rng.random(), [it for it in user.node.lightning.swaps() if it.direction == "pay"]
     if way < 0.2 and tried:
         invoice = rng.choice(tried).invoice
@@ -181,5 +181,5 @@ def be_paid_over_lightning(run: Run, user: User, rng: random.Random) -> object:
 @PLAYS.weight(1)
 def change_solver(run: Run, user: User, rng: random.Random) -> object:
     """It starts to misbehave, or stops."""
-    _use_solver(run, user)
+    use_solver(run, user)
     return run.world.solver.faults.set(rng.choice(_FAULTS).split() if rng.random() < 0.7 else ())

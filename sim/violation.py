@@ -21,3 +21,7 @@ class Violation(BaseException):
 
     def __str__(self) -> str:
         return f"{self.invariant}: {self.message}"
+
+
+class Injected(RuntimeError):
+    """A crash that the simulator has put into an actor, and so no fault of the node's."""

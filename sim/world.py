@@ -14,6 +14,7 @@ from arknode.actors.flow import Flow
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import ExitResolver
 from arknode.actors.runtime.actor import DurableActor
+from arknode.actors.runtime.dispatcher import Dispatcher
 from arknode.actors.runtime.outbox import Handler
 from arknode.devnet.clock import START, ManualClock
 from arknode.devnet.network import Devnet
@@ -73,6 +74,8 @@ class World:
         self.servers: dict[str, Server] = {}
         """Those beside the devnet, by origin."""
         self.noted_dead_letters: dict[Path, list[DeadLetterInfo]] = {}
+        self.on_dispatcher: Callable[[Dispatcher], None] = lambda dispatcher: None
+        """Sees that of each process at each start, before its first turn."""
         self._expected_dead: list[str] = []
 
     def __enter__(self) -> Self:
