@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from arknode.api.guard import guarded
-from arknode.api.views import Json, as_json
 from arknode.engine.link import Link
 from arknode.home import config, files
 from arknode.home.layout import Directory
 from arknode.messages.errors import Refused, StoreError, Timeout
 from arknode.messages.mirror import MirrorState
+from arknode.messages.plain import AsJson
 from arknode.messages.runtime import Problem
 from arknode.storage import mirror
 from arknode.storage.files import sync_directory
@@ -23,7 +23,7 @@ from arknode.storage.txn import View
 
 
 @dataclass(frozen=True, slots=True)
-class MirrorStatus:
+class MirrorStatus(AsJson):
     """As the node last found it."""
 
     path: str
@@ -38,12 +38,9 @@ class MirrorStatus:
     size: int
     problem: Problem | None
 
-    def as_json(self) -> Json:
-        return as_json(self)
-
 
 @dataclass(frozen=True, slots=True)
-class MirrorCopy:
+class MirrorCopy(AsJson):
     """What a mirror's file holds."""
 
     path: str
@@ -58,9 +55,6 @@ class MirrorCopy:
     @classmethod
     def of(cls, path: Path, head: Head, reader: LogReader) -> MirrorCopy:
         return cls(str(path), int(head.at), reader.size, head.waits, reader.damaged)
-
-    def as_json(self) -> Json:
-        return as_json(self)
 
 
 class Mirror:

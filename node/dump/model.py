@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass
 from typing import Any
 
-from arknode.api.views import Json, as_json
+from arknode.messages.plain import AsJson
 from arknode.messages.runtime import Problem
 
 VERSION = 1
@@ -70,7 +70,7 @@ class EffectInfo:
 
 
 @dataclass(frozen=True, slots=True)
-class DeadLetterInfo:
+class DeadLetterInfo(AsJson):
     """Mail that its actor could not handle. `seq` names it for a retry or a drop."""
 
     seq: int
@@ -85,9 +85,6 @@ class DeadLetterInfo:
     """Its fields, abridged as an actor's `details` are. None if they cannot be read."""
     traceback: tuple[str, ...] = ()
     """Lines of `module:line in function`, each exception's ending in its type."""
-
-    def as_json(self) -> Json:
-        return as_json(self)
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,7 +229,7 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class OperationTrace:
+class OperationTrace(AsJson):
     version: int
     id: str
     operation: OperationInfo | None
@@ -241,12 +238,9 @@ class OperationTrace:
     complete: bool
     """False once its oldest messages have made room for newer ones."""
 
-    def as_json(self) -> Json:
-        return as_json(self)
-
 
 @dataclass(frozen=True, slots=True)
-class Dump:
+class Dump(AsJson):
     """One consistent snapshot. Filters and paging narrow `actors` and nothing else."""
 
     version: int
@@ -277,6 +271,3 @@ class Dump:
     """False for a system of a host's actors alone."""
     traces: tuple[str, ...] = ()
     """The latest causes that a host's actors have named, for `trace`."""
-
-    def as_json(self) -> Json:
-        return as_json(self)

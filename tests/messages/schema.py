@@ -44,6 +44,7 @@ def describe(classes):
 def breaks(old, new):
     """Why data written as `old` could not be read as `new`."""
     read_text = [name for name, shape in new.items() if shape.get("from_text")]
+    tags = {name for name, shape in new.items() if shape.get("version")}
     for name, was in old.items():
         now = new.get(name)
         if now is None:
@@ -57,18 +58,28 @@ def breaks(old, new):
             if not now["upgrades"]:
                 yield f"{name} has a new version but no upgrade"
         else:
-            yield from _field_breaks(name, was["fields"], now["fields"], read_text)
+            yield from _field_breaks(name, was["fields"], now["fields"], read_text, tags)
 
 
-def _field_breaks(name, old, new, read_text):
+def _field_breaks(name, old, new, read_text, tags):
     if len(new) < len(old):
         yield f"{name} lost a field"
     for was, now in zip(old, new, strict=False):
-        if {was, f"{was} = ..."}.isdisjoint([now, *(now.replace(t, "str") for t in read_text)]):
+        reads = [now, *(now.replace(t, "str") for t in read_text), _narrowed(now, was, tags)]
+        if {was, f"{was} = ..."}.isdisjoint(reads):
             yield f"{name} had {was!r} where it has {now!r}"
     for added in new[len(old) :]:
         if not added.endswith(" = ..."):
             yield f"{name} gained {added!r} with no default"
+
+
+def _narrowed(now, was, tags):
+    """The field without the records that its union has gained: a tag tells them apart."""
+    had = set(was.removesuffix(" = ...").partition(": ")[2].split(" | "))
+    bare, has_default, _ = now.partition(" = ...")
+    name, _, union = bare.partition(": ")
+    kept = (member for member in union.split(" | ") if member in had or member not in tags)
+    return f"{name}: {' | '.join(kept)}{has_default}"
 
 
 def _name(hint, shapes):

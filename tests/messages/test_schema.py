@@ -60,3 +60,13 @@ def test_addition_passes(changed):
 def test_change_inside_a_field_is_caught(old, new):
     before, after = shape(("inner", tuple[old, ...])), shape(("inner", tuple[new, ...]))
     assert "Inner lost" in next(schema.breaks(before, after))
+
+
+def test_a_union_of_records_may_grow_and_not_shrink():
+    x, y = (
+        make_dataclass(tag, [], bases=(Record,), namespace={"TAG": tag, "VERSION": 1})
+        for tag in "xy"
+    )
+    narrow, wide = shape(("a", x | None)), shape(("a", x | y | None))
+    assert list(schema.breaks(narrow, wide)) == []
+    assert "where it has 'a: None | x'" in next(schema.breaks(wide, {**wide, **narrow}))
