@@ -49,7 +49,8 @@ def test_expiry_is_a_warning_then_critical(world):
     for left, level in ((2 * DAY, None), (DAY / 2, "warning"), (3600, "critical"), (-60, None)):
         world.advance(expiry - left - world.now)
         assert alerts(node).get("near_expiry") == level
-    assert alerts(node) == {"expired": "critical", "recoverable": "warning"}
+    unswept = {"expired": "critical", "recoverable": "warning", "no_fee_coin": "warning"}
+    assert alerts(node) == unswept
 
 
 def test_dead_letters_a_failing_disk_and_an_unfinished_restore_are_told(world, alice):
