@@ -9,6 +9,7 @@ from arknode.sim import (
     asset_plays,
     chain_plays,
     channel_plays,
+    delegation_plays,
     invoice_plays,
     keeping_plays,
     note_plays,
@@ -25,6 +26,7 @@ OWN_PLAYS = (
     pay_plays.PLAYS,
     invoice_plays.PLAYS,
     swap_plays.PLAYS,
+    delegation_plays.PLAYS,
     asset_plays.PLAYS,
     note_plays.PLAYS,
 )
