@@ -104,8 +104,8 @@ def _revoke_tokens(turn: Turn) -> None:
     for name in names:
         turn.tell(TOKENS, Revoke(name))
     if names:
-        why = "a copy cannot know which tokens were revoked after it was taken"
-        message = f"{why}, so all {len(names)} are: `arknode token create` makes new ones"
+        why = "a copy cannot know which were revoked after it was taken"
+        message = f"every token is revoked, since {why}: `arknode token create` makes new ones"
         ledger.warn(turn, Problem("tokens_revoked", message))
 
 
