@@ -205,7 +205,7 @@ def reindex(txn: Txn, old: Coin | None, new: Coin | None) -> None:
 
 
 def date_old_coins(txn: Txn) -> None:
-    """Once. Without their rows a wallet would be told to stay off past a channel's expiry."""
+    """Once. Without their rows a wallet would be told to stay off past a contract's expiry."""
     if not DATED.has(txn, ""):
         for coin in COINS.values(txn):
             _redate(txn, None, _date_row(coin))
