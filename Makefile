@@ -14,7 +14,7 @@ EDITABLE := --config-settings editable_mode=strict --editable
 SOURCES := node protocol messages storage actors adapters devnet sim
 SDK := tests/interop/sdk
 
-.PHONY: demo test lint interop fuzz soak bench clean compiled FORCE
+.PHONY: demo test lint interop fuzz edges soak bench clean compiled FORCE
 
 demo: $(VENV)/with-devnet $(VENV)/linked
 	$(BIN)/arknode demo
@@ -34,6 +34,9 @@ interop: compiled $(SDK)/node_modules/.installed
 
 fuzz: $(VENV)/with-dev $(VENV)/linked
 	$(BIN)/python -m tests.fuzz $(FUZZ_ARGS)
+
+edges: compiled
+	$(BIN)/python -m arknode.sim.steering
 
 soak: compiled
 	$(BIN)/python -m arknode.sim.soak $(SOAK_ARGS)
