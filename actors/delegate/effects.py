@@ -87,7 +87,8 @@ class _Calls:
                 proof = request.proof, request.intent.encode()
                 emit(m.Registered(renewal.id, self._operator.register_intent(proof, terms.digest)))
             except OperatorRefused as refusal:
-                if renewal.intent and refusal.number in _DUPLICATE:
+                # On a first try the rival is the owner's. Later it may be ours, known or not.
+                if (renewal.tries or renewal.intent) and refusal.number in _DUPLICATE:
                     emit(m.Registered(renewal.id, renewal.intent))
                 else:
                     verdict = m.Verdict(renewal.id, m.RenewalStatus.WAITING, Problem.of(refusal))

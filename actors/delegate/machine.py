@@ -141,7 +141,7 @@ def _note_batch(
 @MACHINE.on(_SIGNING, BatchStarted, _OVER)
 def _started(state: Delegate, started: BatchStarted, facts: Facts) -> Step:
     if isinstance(state.phase, Queued):
-        return _join(step(state), started, facts)
+        return _register_again(_join(step(state), started, facts), started, facts)
     if _is_in(state, started.batch):
         return step(state)
     # An operator runs one batch at a time, and word of the last one's end can come second.
@@ -274,6 +274,17 @@ def _join(queued: Step, started: BatchStarted, facts: Facts) -> Step:
         m.Ack(state.session, members),
         SetAlarm(patience(state.terms, facts.policy.finalization_seconds)),
     )
+
+
+def _register_again(joined: Step, started: BatchStarted, facts: Facts) -> Step:
+    """An intent whose id was lost blocks its coins, and the operator requeues it for ever.
+
+    It is out of the queue only while a batch waits for it. One registered then takes its place.
+    """
+    state = joined.state
+    tried = (renewal for renewal in map(facts.renewal, state.wave) if renewal.tries)
+    ids = tuple(renewal.id for renewal in tried if not listed(started, [renewal.intent]))
+    return step(state, *joined.commands, m.Register(state.session, ids)) if ids else joined
 
 
 def _go_on(state: Delegate, verdicts: Iterable[Verdict], facts: Facts) -> Step:

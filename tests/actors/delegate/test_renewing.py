@@ -28,6 +28,7 @@ from tests.actors.delegate.scenes import (
     standing,
 )
 from tests.books import DAY, assert_audited, crash_at_every_commit
+from tests.probes import losing
 
 
 @pytest.mark.rule("D14")
@@ -187,6 +188,22 @@ def test_it_outlasts_an_outage_and_listens_before_it_registers(world, delegate, 
 
 
 @pytest.mark.rule("D16")
+@pytest.mark.parametrize("knows_an_older_id", [False, True])
+def test_an_intent_whose_id_was_lost_is_replaced_while_a_batch_waits_for_it(
+    world, delegate, owner, knows_an_older_id
+):
+    request = owner.delegates(5_000, wait=0 if knows_an_older_id else 10)
+    if knows_an_older_id:
+        world.operator.faults.bad_tree_signature = True
+        assert world.run_until(lambda: failed_batches(world), 120)
+        world.operator.faults.clear()
+    delegate.process.intercept = lose = losing("/registerIntent", Fault.LOSE_REPLY, times=1)
+    assert world.run_until(lambda: outcome(delegate, request) == ("renewed", ""), 600)
+    assert lose.hits == 1 and len(owner.unspent()) == 1
+    world.operator._context.check_not_banned(owner.script)
+
+
+@pytest.mark.rule("D16")
 def test_after_a_restart_it_acknowledges_a_queued_intent_by_its_stored_id(world, delegate, owner):
     world.operator.configure(min_intents=2, gather_seconds=40)
     request = owner.delegates(5_000, wait=0)
@@ -343,7 +360,7 @@ def test_all_that_it_kept_is_dropped_once_the_new_coin_has_expired(world):
 
 @pytest.mark.rule("D15", "D16")
 def test_a_restart_after_any_commit_loses_no_request_and_no_branch(world):
-    delegate, numbers, orphans = world.delegate(batch_size=1), iter(range(1, 999)), []
+    delegate, numbers = world.delegate(batch_size=1), iter(range(1, 999))
 
     def renew(node):
         owner = Owner(world, delegate, next(numbers))
@@ -357,13 +374,7 @@ def test_a_restart_after_any_commit_loses_no_request_and_no_branch(world):
         def is_renewed():
             return outcome(delegate, request) == ("renewed", "")
 
-        if not world.run_until(is_renewed, 250):
-            # The reply with the intent's id died with the process, and only the operator has it.
-            assert "duplicated input" in standing(delegate, request)["message"]
-            orphans.append(request)
-            world.operator.stop()
-            world.operator.start()
-            assert world.run_until(is_renewed, 600)
+        assert world.run_until(is_renewed, 400)
         world.run(11)
         return owner, request
 
@@ -374,5 +385,4 @@ def test_a_restart_after_any_commit_loses_no_request_and_no_branch(world):
         world.operator._context.check_not_banned(owner.script)
 
     assert crash_at_every_commit(lambda: delegate.node, renew, check) >= 20
-    assert len(orphans) <= 3
     assert_audited(delegate.node)
