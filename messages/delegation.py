@@ -315,6 +315,9 @@ class Examined(Record):
     exchanges: tuple[Exchange, ...] = ()
     unrelated: tuple[Outpoint, ...] = ()
     wrong: dict[Outpoint, Problem] = field(default_factory=dict)
+    replaced: tuple[Outpoint, ...] = ()
+    """Forfeited for the leaves in `credited`, which history has already."""
+    credited: tuple[str, ...] = ()
 
 
 @record("ark.delegation.forget")

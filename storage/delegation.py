@@ -18,6 +18,8 @@ from arknode.messages.delegation import (
     Waiting,
 )
 from arknode.protocol.outpoint import Outpoint
+from arknode.storage.ancestry import SPENT_BEFORE_RESTORE
+from arknode.storage.coins import is_known
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import Index, Table, View
 
@@ -39,6 +41,11 @@ def delegating(view: View) -> Delegating:
 def mandates_of(view: View, outpoint: Outpoint) -> Iterator[Mandate]:
     keys = NAMED_IN.keys(view, f"{outpoint} ")
     return (MANDATES.need(view, key.partition(" ")[2]) for key in keys)
+
+
+def is_booked(view: View, outpoint: Outpoint) -> bool:
+    """History has it, though the wallet may never have held it."""
+    return is_known(view, outpoint) or SPENT_BEFORE_RESTORE.has(view, outpoint)
 
 
 def rests_on_delegate(view: View, vtxo: Vtxo) -> bool:

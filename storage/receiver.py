@@ -9,6 +9,7 @@ INCOMING = Table("incoming", Incoming)  # What the indexer says of our coins, un
 UNSUBSCRIBED = Index("unsubscribed")  # New scripts that wait to be added to the stream.
 INCOMING_DUE = Index("incoming_due")  # "second outpoint".
 INCOMING_SETTLED = Index("incoming_settled")  # "commitment outpoint", for claims of a forfeit.
+PROVEN_FORFEITS = Index("proven_forfeits")  # "commitment outpoint", where a flow has the proof.
 CONTRACTS = Table("contract", WatchedScript)  # By script, for those of a flow's own.
 
 

@@ -35,7 +35,7 @@ from arknode.storage.actions import ACTIONS, CLAIMS
 from arknode.storage.balance import expiry_time
 from arknode.storage.coins import VTXOS, is_known
 from arknode.storage.delegate_keys import delegate_keys
-from arknode.storage.delegation import MANDATES, delegating
+from arknode.storage.delegation import MANDATES, RENEWED, delegating, is_booked
 from arknode.storage.receiver import INCOMING, INCOMING_SETTLED
 
 _CLOCK_DOUBT = 3 * 3600
@@ -70,6 +70,8 @@ class _Examination:
         self._wrong: dict[Outpoint, Problem] = {}
         self._awaited: set[str] = set()
         """Leaves that answer a request whose forfeits have yet to be shown."""
+        self._replaced: list[Outpoint] = []
+        self._credited: list[str] = []
         with env.store.read() as view:
             self._now, self._keys = expiry_time(view, env.clock()), delegate_keys(view)
             self._mandates = [
@@ -94,7 +96,8 @@ class _Examination:
             if not (at in made or at.txid in self._awaited or may_be_ours):
                 self._unrelated.append(at)
         exchanges, unrelated = tuple(self._exchanges), tuple(self._unrelated)
-        return Examined(self._provenance, exchanges, unrelated, self._wrong)
+        late = tuple(self._replaced), tuple(self._credited)
+        return Examined(self._provenance, exchanges, unrelated, self._wrong, *late)
 
     def _explain(self) -> None:
         try:
@@ -110,6 +113,7 @@ class _Examination:
             if self._spent.keys() >= set(mandate.outpoints):
                 self._match(mandate)
         self._match_unknown()
+        self._match_credited()
         missing = f"batch {self._batch} does not hold the replacement that was asked for"
         for at, signature in self._signatures.items():
             if signature or self._patient:
@@ -203,9 +207,8 @@ class _Examination:
         """No coin of theirs is in the wallet yet, or answers another request or operation."""
         taken = {row.outpoint.txid for exchange in self._exchanges for row in exchange.made}
         for txid, leaf in list(self._leaves.items()):
-            outpoints = map(leaf.tx.outpoint, range(len(leaf.tx.outputs)))
             with self._env.store.read() as view:
-                is_used = any(is_known(view, at) or CLAIMS.has(view, at) for at in outpoints)
+                is_used = any(is_booked(view, at) or CLAIMS.has(view, at) for at in _coins(leaf))
             if not (is_used or txid in taken):
                 yield leaf
 
@@ -288,15 +291,52 @@ class _Examination:
         if is_fair and is_whole and to_delegate <= len(leaves) * each:
             self._add(Exchange(tuple(v.outpoint for v in old), made, value - kept, to_delegate))
 
+    def _match_credited(self) -> None:
+        """A scan, or a long wait for the other half, has credited the leaf as any other coin."""
+        with self._env.store.read() as view:
+            leaves = [
+                leaf
+                for txid, leaf in self._leaves.items()
+                if self._is_delegates(leaf) and not RENEWED.has(view, f"{self._batch} {txid}")
+                if any(is_booked(view, at) for at in _coins(leaf))
+            ]
+            each = max(self._env.policy.max_fee_base, delegating(view).max_fee)
+        with contextlib.suppress(ProtocolError):
+            for mandate in self._mandates:
+                exact = [leaf for leaf in leaves if leaf.tx.outputs == leaf_outputs(mandate)]
+                if exact and self._signatures.keys() >= set(mandate.outpoints):
+                    self._verified(exact[0].tx)
+                    self._add_credited(mandate.outpoints, exact[:1])
+                    leaves.remove(exact[0])
+            if not (leaves and (old := self._unknown())):
+                return
+            # The request may have had more coins, which this store never held.
+            kept = sum(row.amount for leaf in leaves for row in self._verified(leaf.tx))
+            value = sum(self._spent[at][0].amount for at in old)
+            if value - kept <= len(leaves) * (each + self._env.policy.fee_cap(value)):
+                self._add_credited(old, leaves)
+
+    def _add_credited(self, coins: Sequence[Outpoint], leaves: Iterable[Psbt]) -> None:
+        self._replaced += coins
+        self._credited += (leaf.txid for leaf in leaves)
+        self._drop(coins)
+
     def _unknown(self) -> Sequence[Outpoint]:
         ours = {signature for mandate in self._mandates for signature in mandate.signatures}
         return [at for at, signature in self._signatures.items() if signature not in ours]
 
     def _add(self, exchange: Exchange) -> None:
         self._exchanges.append(exchange)
-        for at in exchange.coins:
+        self._drop(exchange.coins)
+
+    def _drop(self, coins: Iterable[Outpoint]) -> None:
+        for at in coins:
             del self._spent[at], self._signatures[at]
             self._wrong.pop(at, None)
+
+
+def _coins(leaf: Psbt) -> Iterator[Outpoint]:
+    return map(leaf.tx.outpoint, range(len(leaf.tx.outputs)))
 
 
 def _sum(amounts: Iterable[dict[str, int]]) -> Counter[str]:

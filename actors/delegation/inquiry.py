@@ -38,7 +38,8 @@ from arknode.protocol.errors import ProtocolError
 from arknode.storage.actions import CLAIMS
 from arknode.storage.coins import VTXOS, is_known
 from arknode.storage.delegate_keys import DELEGATE_KEYS
-from arknode.storage.delegation import AT_WORK, INQUIRIES
+from arknode.storage.delegation import AT_WORK, INQUIRIES, RENEWED
+from arknode.storage.receiver import PROVEN_FORFEITS
 from arknode.storage.txn import View
 
 PATIENCE = 6 * BLOCK
@@ -95,6 +96,8 @@ class InquiryActor(PolicyActor):
                 AT_WORK.delete(turn.txn, turn.address)
                 inquiry = replace(inquiry, trouble=problem)
             case Forget():
+                for key in list(PROVEN_FORFEITS.keys(turn.txn, f"{turn.key} ")):
+                    PROVEN_FORFEITS.delete(turn.txn, key)
                 return turn.retire()
             case _:
                 raise Unexpected(message)
@@ -107,7 +110,12 @@ class InquiryActor(PolicyActor):
         return turn.become(inquiry)
 
     def _conclude(self, turn: Turn, inquiry: Inquiry, found: Examined) -> Inquiry:
-        decided, trouble = set(found.unrelated), None
+        left_to_receiver = (*found.unrelated, *found.replaced)
+        decided, trouble = set(left_to_receiver), None
+        for outpoint in found.replaced:
+            PROVEN_FORFEITS.put(turn.txn, f"{turn.key} {outpoint}")
+        for leaf in found.credited:
+            RENEWED.put(turn.txn, f"{turn.key} {leaf}")
         for exchange in found.exchanges:
             id = ledger.derived_id(f"renewal {turn.key} {min(exchange.coins)}")
             try:
@@ -124,7 +132,7 @@ class InquiryActor(PolicyActor):
             why = f"as asked: {found.wrong[min(cheated)].message}"
             turn.tell(DELEGATION, Missed(tuple(sorted(cheated)), why))
         claims = {at: row for at, row in inquiry.claims.items() if at not in decided}
-        unrelated = tuple(dict.fromkeys((*inquiry.unrelated, *found.unrelated)))
+        unrelated = tuple(dict.fromkeys((*inquiry.unrelated, *left_to_receiver)))
         return replace(
             inquiry, claims=claims, unrelated=unrelated, wrong=found.wrong, trouble=trouble
         )

@@ -32,8 +32,8 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 from arknode.storage.actions import ACTIONS, CLAIMS
 from arknode.storage.assets import moves
-from arknode.storage.coins import VTXOS, is_known
-from arknode.storage.delegation import RENEWED
+from arknode.storage.coins import VTXOS
+from arknode.storage.delegation import RENEWED, is_booked
 from arknode.storage.wallet import TIP
 
 
@@ -85,7 +85,7 @@ class RenewalActor(PolicyActor):
 def _check_free(turn: Turn, renewal: Renewal) -> None:
     """An operation that is still at work on an old coin will soon hear that it is spent."""
     txn, exchange = turn.txn, renewal.exchange
-    if any(is_known(txn, row.outpoint) or CLAIMS.has(txn, row.outpoint) for row in exchange.made):
+    if any(is_booked(txn, row.outpoint) or CLAIMS.has(txn, row.outpoint) for row in exchange.made):
         raise Refused("a new coin has been booked meanwhile", Cause.BUSY)
     for outpoint in exchange.coins:
         if (coin := VTXOS.get(txn, outpoint)) is None:

@@ -24,6 +24,7 @@ from arknode.protocol.psbt import Psbt
 from arknode.protocol.spend import Spend
 from arknode.storage.balance import expiry_time
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
+from arknode.storage.receiver import PROVEN_FORFEITS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
@@ -37,6 +38,8 @@ def explain_spend(
         held, now = VTXOS.get(view, vtxo.outpoint), expiry_time(view, env.clock())
         if held is None and ENDED_VTXOS.has(view, vtxo.outpoint):
             return ""  # It has been accounted for meanwhile.
+        if PROVEN_FORFEITS.has(view, f"{vtxo.settled_by} {vtxo.outpoint}"):
+            return vtxo.settled_by
     if not is_final:
         if env.policy.custody is Custody.NONE:
             raise Refused("the wallet that has the key has yet to finish the payment", Cause.BUSY)

@@ -1,7 +1,6 @@
 """Bugs that runs with mirrors, restores and no rescuing user have found."""
 
 import re
-
 from functools import partial
 
 import pytest

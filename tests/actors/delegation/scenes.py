@@ -65,6 +65,15 @@ def assert_sound(node, total):
     assert_audited(node)
 
 
+def hiding(node, change):
+    """Has the indexer's rows pass through `change`, which gives None to leave one out."""
+    operator = node.process.env.operator
+    for name in ("vtxos_at", "vtxos_on"):
+        call = getattr(operator, name)
+        setattr(operator, name, lambda *a, call=call: tuple(filter(None, map(change, call(*a)))))
+    return lambda: [delattr(operator, name) for name in ("vtxos_at", "vtxos_on")]
+
+
 class Tap:
     """The bodies that an owner posts to the delegate. `answer` takes the place of the server."""
 

@@ -12,6 +12,7 @@ from tests.actors.delegation.scenes import (
     comes_back,
     delegated,
     due_at,
+    hiding,
     kinds,
     last_event,
     renewals,
@@ -87,15 +88,6 @@ def test_running_wallet_follows_renewal_after_renewal_and_change_inherits_the_tr
     alice.refresh(all=True).wait()
     assert [coin.on_trust for coin in alice.vtxos()] == [False]
     assert_sound(alice, 90_000)
-
-
-def hiding(node, change):
-    """Has the indexer's rows pass through `change`, which gives None to leave one out."""
-    operator = node.process.env.operator
-    for name in ("vtxos_at", "vtxos_on"):
-        call = getattr(operator, name)
-        setattr(operator, name, lambda *a, call=call: tuple(filter(None, map(change, call(*a)))))
-    return lambda: [delattr(operator, name) for name in ("vtxos_at", "vtxos_on")]
 
 
 @pytest.mark.rule("D10")

@@ -1,0 +1,53 @@
+"""Renewals whose new coin reaches the wallet before the old one is known to be spent."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.actors.delegation.scenes import (
+    HOUR,
+    assert_sound,
+    comes_back,
+    delegated,
+    hiding,
+    renewed_while_off,
+)
+
+
+@pytest.mark.rule("D2", "D9")
+@pytest.mark.parametrize("paid", [0, 9_000])
+def test_package_from_before_a_renewal_counts_no_coin_twice(world, alice, bob, paid):
+    delegated(world, alice, 100_000)
+    words, package = alice.mnemonic(), alice.export_vtxos()
+    renewed_while_off(world, alice)
+    comes_back(world, alice)
+    if paid:
+        alice.send(bob.address(), paid).result()
+    alice.close()
+    world.advance(HOUR)
+    heir = world.wallet("heir", mnemonic=words)
+    heir.import_vtxos(package).result()
+    world.run(600)
+    heir.sync(full=True)
+    assert_sound(heir, 99_500 - paid)
+
+
+@pytest.mark.rule("D9")
+def test_spend_that_the_indexer_shows_hours_late_leaves_no_coin_behind(world, alice):
+    delegate = delegated(world, alice, 100_000)
+    (old,) = alice.vtxos()
+    renewed_while_off(world, alice)
+    delegate.kill()
+    alice.process.restart()
+    unspent = {"spent": False, "spent_by": "", "settled_by": ""}
+    catch_up = hiding(
+        alice, lambda row: replace(row, **unspent) if row.outpoint == old.outpoint else row
+    )
+    world.run(60)
+    world.advance(2 * HOUR)
+    world.run(180)
+    assert len(alice.vtxos()) == 2
+    catch_up()
+    alice.sync(full=True)
+    world.run(600)
+    assert_sound(alice, 99_500)
