@@ -55,6 +55,7 @@ SCRIPTS = {
     "exit_cancelled_too_late": (
         "brief_coin slow_blocks no_broadcast exit kill expire bury heal look bury look"
     ),
+    "slept_through_expiry": "brief_coin outage kill expire restart 7500",
     "prepared_too_long": "brief_coin prepare kill expire heal 1",
     "forfeit_outlived": f"brief_coin {_DENIED} kill expire heal 150",
     "spent_behind_backup": "coin back_up pay 1 restore 5",
