@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from arknode.messages.coins import Purpose, Utxo
-from arknode.messages.onchain import Phase, Spend
+from arknode.messages.onchain import ONCHAIN, Phase, Spend, Version
+from arknode.messages.scanner import Fate, TxNews
 from arknode.storage.exits import fee_coins
 from arknode.storage.txn import Index, Table, Txn, View
-from arknode.storage.wallet import TIP
+from arknode.storage.wallet import EVENTUALITIES, TIP
 
 SPENDS = Table("spend", Spend)  # By action id.
 SPEND_OF = Index("spend_of")  # The txid of each version, to its action.
@@ -44,13 +45,22 @@ def spends_in(view: View, phase: Phase) -> list[Spend]:
     return [SPENDS.need(view, key.partition(" ")[2]) for key in IN_PHASE.keys(view, f"{phase} ")]
 
 
+def last_seen(view: View, spend: Spend) -> tuple[Version, TxNews] | None:
+    """Another version that the scanner has found in the mempool or a block."""
+    for version in reversed(spend.versions):
+        watched = EVENTUALITIES.get(view, f"{version.txid} {ONCHAIN}")
+        if watched and watched.fate is not Fate.UNSEEN:
+            return version, TxNews(version.txid, watched.fate, watched.block)
+    return None
+
+
 def awaited_coins(view: View) -> list[Utxo]:
     """On-chain coins that only a block is missing for, with no step left to the user."""
-    unsent = {spend.txid for spend in spends_in(view, Phase.INTERNAL) if not spend.versions}
+    unsent = {each.txid for each in spends_in(view, Phase.INTERNAL) if not last_seen(view, each)}
     coins = [u for u in fee_coins(view) if not u.block and u.outpoint.txid not in unsent]
     for phase in (Phase.SIGNING, Phase.STAGED, Phase.QUEUED, Phase.TRIED, Phase.ACCEPTED):
         for spend in spends_in(view, phase):
-            if not spend.promoted and (phase is not Phase.STAGED or spend.versions):
+            if not spend.promoted and (phase is not Phase.STAGED or last_seen(view, spend)):
                 coins += (utxo for utxo in spend.own if utxo.lock.purpose is Purpose.ONCHAIN)
     return coins
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.flow import PolicyActor, Rank
-from arknode.actors.onchain import books, bumping, importing, planning, sending, starting, versions
+from arknode.actors.onchain import books, bumping, importing, planning, sending, starting
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Action, Resume, Stage
@@ -42,7 +42,7 @@ from arknode.messages.wallet import Begin, Commit
 from arknode.protocol.external import take_signatures
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx
-from arknode.storage.onchain import SPENDS, spend_with_version, spends_in
+from arknode.storage.onchain import SPENDS, last_seen, spend_with_version, spends_in
 
 
 class Onchain(PolicyActor):
@@ -186,7 +186,7 @@ def _reject(turn: Turn, action: Action) -> Action:
     if unsent and sending.fall_back(turn, spend, Problem("rejected", "it was given up")):
         ledger.park(turn, spend.action, ledger.get(turn.txn, spend.action).parked)
         return ledger.get(turn.txn, action.id)
-    if spend.phase is not Phase.DROPPED and (seen := versions.last_seen(turn.txn, spend)):
+    if spend.phase is not Phase.DROPPED and (seen := last_seen(turn.txn, spend)):
         raise Refused(f"its other transaction, {seen[0].txid}, has been accepted", "too_late")
     if spend.phase is Phase.TRIED and not spend.refusal:
         raise Refused(f"the chain source has not refused transaction {spend.txid}", "too_late")

@@ -23,7 +23,7 @@ from arknode.protocol.onchain import Draft
 from arknode.protocol.tx import Tx, TxOut, total
 from arknode.storage.coins import UTXOS
 from arknode.storage.exits import fee_coins
-from arknode.storage.onchain import SPENDS, awaited_coins, spend_with, spends_in
+from arknode.storage.onchain import SPENDS, awaited_coins, last_seen, spend_with, spends_in
 from arknode.storage.txn import View
 
 CANNOT = "cannot_bump"
@@ -85,7 +85,7 @@ def by_hand(turn: Turn, blank: Action, request: Bump, policy: Policy) -> Action:
 def weigh_fee_coins(turn: Turn, wanted: Hasten) -> None:
     for phase in (Phase.STAGED, Phase.INTERNAL):  # An exit cannot wait for the user's part.
         for spend in spends_in(turn.txn, phase):
-            if versions.last_seen(turn.txn, spend):
+            if last_seen(turn.txn, spend):
                 sending.fall_back(turn, spend, Problem(CANNOT, "an exit needs its change"))
     coins = sorted(awaited_coins(turn.txn), key=lambda utxo: -utxo.amount)
     if txids := tuple(dict.fromkeys(utxo.outpoint.txid for utxo in coins))[:MAX_HASTENED]:

@@ -23,7 +23,7 @@ from arknode.messages.onchain import (
 )
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, Fate, LookNow, TxNews
-from arknode.storage.onchain import IN_PHASE, SPENDS, spend_with, spends_in
+from arknode.storage.onchain import IN_PHASE, SPENDS, last_seen, spend_with, spends_in
 
 LOOPS = {
     Phase.QUEUED: ("submission", 5),
@@ -93,7 +93,7 @@ def judge(turn: Turn, spend: Spend, verdict: Verdict) -> None:
 
 def fall_back(turn: Turn, spend: Spend, why: Problem) -> bool:
     """Whether another version took its place: one that is out, or the one before it."""
-    seen = versions.last_seen(turn.txn, spend)
+    seen = last_seen(turn.txn, spend)
     is_new = spend.versions and spend.tries <= 1 and not spend.promoted
     version = seen[0] if seen else spend.versions[-1] if is_new else None
     if version is None or not versions.can_restore(turn.txn, spend, version):

@@ -16,12 +16,10 @@ from arknode.messages.actions import Stage
 from arknode.messages.coins import Utxo
 from arknode.messages.onchain import ONCHAIN, Broadcast, Phase, Spend, Version
 from arknode.messages.runtime import Problem
-from arknode.messages.scanner import Fate, TxNews
 from arknode.protocol.tx import Tx
 from arknode.storage.coins import UTXOS
 from arknode.storage.onchain import SPENDS, put_spend
 from arknode.storage.txn import View
-from arknode.storage.wallet import EVENTUALITIES
 
 
 def switch(turn: Turn, spend: Spend, tx: Tx, coins: Sequence[Utxo]) -> Spend:
@@ -73,15 +71,6 @@ def can_restore(view: View, spend: Spend, version: Version) -> bool:
 def is_built_on(view: View, spend: Spend) -> bool:
     made = (UTXOS.get(view, utxo.outpoint) for utxo in spend.own)
     return spend.promoted and not all(utxo and not utxo.holder for utxo in made)
-
-
-def last_seen(view: View, spend: Spend) -> tuple[Version, TxNews] | None:
-    """Another version that the scanner has found in the mempool or a block."""
-    for version in reversed(spend.versions):
-        watched = EVENTUALITIES.get(view, f"{version.txid} {ONCHAIN}")
-        if watched and watched.fate is not Fate.UNSEEN:
-            return version, TxNews(version.txid, watched.fate, watched.block)
-    return None
 
 
 def forget(turn: Turn, spend: Spend, version: Version) -> Spend:

@@ -178,3 +178,13 @@ def test_a_large_wallet_is_priced_in_the_background(world, alice, monkeypatch):
         with monkeypatch.context() as patch:
             patch.delattr(reserve, "_price")
             assert f"takes {needed} sat" in fee_alert(alice)
+
+
+def test_raising_a_spend_that_was_never_sent_does_not_make_its_change_a_fee_coin(world, alice):
+    strand(world, alice, 100_000)
+    payment = alice.spend_onchain(PAYEE, 1_000, broadcast="never", use_reserve=True)
+    payment.wait()
+    alice.bump(payment.id, fee_rate=12)
+    world.run(5)
+    assert world.chain.mempool() == []
+    assert "the wallet has 0:" in fee_alert(alice)
