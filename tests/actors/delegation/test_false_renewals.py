@@ -1,11 +1,22 @@
-"""An operator that blames the delegate for a payment that it has in fact taken."""
+"""An operator that tells of renewals which did not happen as it says."""
 
 from dataclasses import replace
 
 import pytest
 
+from arknode.devnet.operator.faults import spoiled
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import TxIn
 from arknode.sim.transport import Fault
-from tests.actors.delegation.scenes import HOUR, delegated
+from tests.actors.delegation.scenes import (
+    HOUR,
+    delegated,
+    due_at,
+    hiding,
+    renewals,
+    renewed_while_off,
+    until,
+)
 from tests.books import assert_audited
 from tests.probes import losing
 
@@ -34,3 +45,52 @@ def test_payment_that_was_made_again_from_other_coins_is_never_finished_too(worl
     assert alice.balance().total == 91_000
     assert [coin.outpoint for coin in alice.vtxos() if coin.dispute] == [kept]
     assert_audited(alice)
+
+
+@pytest.mark.rule("D9", "D11")
+@pytest.mark.parametrize("flaw", ["connector", "signature"])
+def test_forfeit_that_proves_nothing_retires_no_coin(world, alice, flaw):
+    delegate = delegated(world, alice, 100_000)
+    (old,) = alice.vtxos()
+    renewed_while_off(world, alice)
+    delegate.kill()
+    alice.process.restart()
+    operator, txid = alice.process.env.operator, world.operator.records.vtxos[old.outpoint].spent_by
+    real = operator.virtual_txs
+
+    def bend(forfeit):
+        if flaw == "connector":  # The owner's signature still holds.
+            inputs = forfeit.tx.inputs[0], TxIn(Outpoint.of(old.outpoint.txid, 1))
+            return replace(forfeit, tx=replace(forfeit.tx, inputs=inputs))
+        entry = forfeit.inputs[0]
+        bad = (replace(s, signature=spoiled(s.signature) + b"\x81") for s in entry.leaf_signatures)
+        return forfeit.with_inputs({0: replace(entry, leaf_signatures=tuple(bad))})
+
+    operator.virtual_txs = lambda *asked: {
+        id: bend(psbt) if id == txid else psbt for id, psbt in real(*asked).items()
+    }
+    world.run(300)
+    (coin,) = alice.vtxos()
+    assert coin.outpoint == old.outpoint and "no proof" in coin.dispute and not renewals(alice)
+
+
+@pytest.mark.rule("D9")
+def test_one_leaf_answers_only_one_of_several_requests_for_the_same_outputs(world, alice):
+    delegate = delegated(world, alice, 10_000, fee=0)
+    for _ in range(4):
+        alice.grant(10_000)
+        alice.delegation.flush()
+    due, old = due_at(alice), {coin.outpoint for coin in alice.vtxos()}
+    script = alice.script()
+    alice.process.kill()
+    until(world, due + 600)
+    world.run(120)
+    made = [v for v in world.operator.records.vtxos.values() if not v.spent and v.script == script]
+    assert len(made) == 5 and len({each.commitment for each in delegate.requests("renewed")}) == 1
+    delegate.kill()
+    alice.process.restart()
+    hiding(alice, lambda row: None if row.outpoint == made[0].outpoint else row)
+    world.run(300)
+    (left,) = (coin for coin in alice.vtxos() if coin.outpoint in old)
+    assert "does not hold the replacement" in left.dispute
+    assert len(renewals(alice)) == 4 and alice.balance().total == 50_000
