@@ -24,6 +24,7 @@ from arknode.messages.assets import (
 )
 from arknode.messages.codec import Record
 from arknode.messages.coins import Purpose
+from arknode.messages.disputes import DisputeCause
 from arknode.messages.errors import FundsLocked, InsufficientFunds, InvalidInput
 from arknode.messages.plain import Units
 from arknode.messages.runtime import EffectFailed
@@ -34,6 +35,7 @@ from arknode.storage import assets as tables
 from arknode.storage.actions import OPEN
 from arknode.storage.assets import DETAILS, UNITS
 from arknode.storage.balance import Category, expiry_time
+from arknode.storage.coins import VTXOS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
 
@@ -120,7 +122,17 @@ def _returning(view: View, asset: str) -> int:
     busy = sum(UNITS.get(view, f"{asset} {each}") for each in (Category.ASKING, Category.RESERVED))
     running = (ledger.get(view, id) for id in (OPEN.keys(view) if busy else ()))
     moves = (move for action in running if action.inputs for move in action.assets)
-    return max(0, busy + sum(min(0, move.amount) for move in moves if move.asset == asset))
+    change = busy + sum(min(0, move.amount) for move in moves if move.asset == asset)
+    return max(0, change) + _in_delegates_batch(view, asset)
+
+
+def _in_delegates_batch(view: View, asset: str) -> int:
+    if not UNITS.get(view, f"{asset} {Category.HELD}"):
+        return 0
+    held = (at for at, it in tables.HOLDINGS.items(view) if it.bucket == Category.HELD)
+    vtxos = (VTXOS.need(view, at).vtxo for at in held)
+    taken = (v for v in vtxos if v.lock.delegate and v.dispute.cause is DisputeCause.CALLED_SPENT)
+    return sum(dict(vtxo.assets).get(asset, 0) for vtxo in taken)
 
 
 def _must_wait(turn: Turn, asset: str, units: int) -> bool:

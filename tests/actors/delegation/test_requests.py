@@ -7,6 +7,7 @@ from arknode.adapters.transport import TransportError
 from arknode.devnet import wire
 from arknode.protocol import schnorr
 from arknode.protocol.fees import FeePrograms
+from arknode.protocol.tx import TxOut
 from tests.actors.delegation.scenes import (
     HOUR,
     Tap,
@@ -151,6 +152,18 @@ def test_payment_whose_coin_is_in_the_delegates_batch_is_made_from_the_new_coin(
     assert alice.send(bob.address(), 9_000).wait().status == "successful"
     assert len(renewals(alice)) == 1
     assert_sound(alice, 90_500)
+
+
+@pytest.mark.rule("D7", "D21")
+def test_asset_whose_coin_is_in_the_delegates_batch_is_paid_from_the_new_coin(world, alice, bob):
+    delegate = delegated(world, alice, 100_000)
+    (asset,) = world.operator.issue(TxOut(330, alice.script()), 700).assets
+    alice.sync()
+    alice.delegation.flush()
+    until(world, due_at(alice) - 5)
+    assert world.run_until(lambda: delegate.requests("queued"), 120)
+    assert alice.assets.send(bob.address(), 7, asset=asset).wait().status == "successful"
+    assert len(renewals(alice)) == 1 and alice.assets.balance(asset).total == 693
 
 
 @pytest.mark.rule("DF3", "D7")
