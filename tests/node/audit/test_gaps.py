@@ -1,10 +1,7 @@
-"""Every flow, a turn to a commit, audited at each one: the owners found are those in the docs.
+"""Every flow, a turn to a commit, audited at each one: the owners found are those in `GAPS`.
 
 A crash leaves exactly what the last commit stored. Each flow's own tests restart there.
 """
-
-import re
-from pathlib import Path
 
 import pytest
 
@@ -12,7 +9,6 @@ from arknode.audit import audit
 from tests.actors.onchain.scenes import WORDS, fund_key, paper_key
 from tests.books import DAY, outside_address
 
-PAGE = Path(__file__).parents[3] / "docs" / "ownership.md"
 TO = outside_address()
 FLOWS = {}
 
@@ -141,18 +137,70 @@ def restore(world, node):
     assert node.balance().total == 50_000
 
 
-def documented():
-    rows = re.findall(r"^\| `([a-z-]+)` \| (.+) \|$", PAGE.read_text().split("| Stage |")[0], re.M)
-    return {name: set(cell.split("; ")) - {"none"} for name, cell in rows}
+# A gap is "kind stage: owner". A flow with none books its coins in one commit.
+GAPS = {
+    "board": {"board committed: round", "board locked: round", "board submitted: round"},
+    "exit": {"exit locked: exit", "exit submitted: exit"},
+    "import-key": {
+        "import committed: onchain",
+        "import submitted: onchain",
+        "sweep committed: onchain",
+    },
+    "import-vtxos": set(),
+    "leave": {"leave committed: round", "leave locked: round", "leave submitted: round"},
+    "offboard": {"offboard committed: offboard", "offboard locked: offboard"},
+    "payout": {
+        "payout committed: onchain",
+        "payout locked: scheduler",
+        "payout submitted: onchain",
+        "spend_onchain committed: onchain",
+        "spend_onchain locked: onchain",
+    },
+    "prepare-abort": {"send prepared: transfer"},
+    "prepare-commit": {
+        "send committed: transfer",
+        "send prepared: transfer",
+        "send submitted: transfer",
+    },
+    "receive": set(),
+    "refresh": {"refresh committed: round", "refresh locked: round", "refresh submitted: round"},
+    "restore": set(),
+    "return-deposit": {
+        "board committed: round",
+        "board locked: round",
+        "board submitted: round",
+        "return committed: round",
+        "return locked: round",
+        "return locked: scheduler",
+        "return submitted: round",
+    },
+    "rotate": {
+        "forward committed: onchain",
+        "forward committed: round",
+        "forward locked: onchain",
+        "forward locked: round",
+        "forward submitted: round",
+    },
+    "send": {"send committed: transfer", "send submitted: transfer"},
+    "send-in-round": {"send committed: round", "send locked: round", "send submitted: round"},
+    "send-onchain": {
+        "send_onchain committed: offboard",
+        "send_onchain committed: transfer",
+        "send_onchain locked: offboard",
+        "send_onchain submitted: transfer",
+    },
+    "spend-onchain": {"spend_onchain committed: onchain", "spend_onchain locked: onchain"},
+    "sweep": {"sweep committed: onchain", "sweep locked: onchain"},
+}
 
 
-def test_page_lists_every_flow():
-    assert documented().keys() == FLOWS.keys()
+def test_every_flow_has_its_gaps_listed():
+    assert GAPS.keys() == FLOWS.keys()
 
 
 @pytest.mark.rule("G2")
 @pytest.mark.parametrize("name", FLOWS)
-def test_every_gap_has_the_owner_that_the_docs_name(world, name):
+def test_every_gap_has_its_owner(world, name):
     words = WORDS if name in ("import-vtxos", "restore") else None
     node = world.wallet("alice", mnemonic=words, batch_size=1)
     steps, gaps, verified, audits = FLOWS[name](world, node), set(), set(), []
@@ -170,4 +218,4 @@ def test_every_gap_has_the_owner_that_the_docs_name(world, name):
     next(steps, None)
     world.run(1)
     assert set(audits) == {()}
-    assert gaps == documented().get(name), f"| `{name}` | {'; '.join(sorted(gaps)) or 'none'} |"
+    assert gaps == GAPS[name]
