@@ -48,7 +48,7 @@ from arknode.storage.absence import COUNTED_ON
 from arknode.storage.backup import stale_problem
 from arknode.storage.balance import SCAN
 from arknode.storage.coins import VTXOS
-from arknode.storage.delegation import AT_WORK, COVERS, MANDATES, NAMED_IN, WAITING, delegating
+from arknode.storage.delegation import AT_WORK, COVERS, MANDATES, WAITING, delegating
 from arknode.storage.wallet import TERMS
 
 GATHER_SECONDS = 30
@@ -69,7 +69,7 @@ class Keeper(PolicyActor):
 
     def receive(self, turn: Turn, message: Record) -> None:
         turn.cause, state = "", delegating(turn.txn)
-        if turn.state is None and not isinstance(message, Use | Started):
+        if turn.state is None and not isinstance(message, Use | Stop | Started):
             return
         match message:
             case Use(delegate, max_fee):
@@ -134,12 +134,14 @@ class Keeper(PolicyActor):
 
     def _leave(self, turn: Turn) -> None:
         txn = turn.txn
+        if self._policy.custody is Custody.NONE and turn.state is None:
+            raise WatchOnly.lacking("taking coins back from a delegate")
         for mandate in list(MANDATES.values(txn)):
             covering.set_aside(turn, mandate, Superseded())
         for key in list(COVERS.keys(txn)):
             covering.uncover(txn, Outpoint(key))
-        for key in list(NAMED_IN.keys(txn)):
-            WAITING.put(txn, key.partition(" ")[0], Waiting())
+        for key in [key for key, coin in VTXOS.items(txn) if coin.vtxo.lock.delegate]:
+            WAITING.put(txn, key, Waiting())
         delegate_keys.stop(turn)
         _update(turn, delegate=None, **_FRESH)
         self._want_pass(turn)

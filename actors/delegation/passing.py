@@ -22,7 +22,7 @@ from arknode.messages.wallet import WALLET, Refresh
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.coins import VTXOS
 from arknode.storage.delegate_keys import current_delegate
-from arknode.storage.delegation import MANDATES, NAMED_IN, WAITING
+from arknode.storage.delegation import MANDATES, WAITING
 from arknode.storage.scanner import halt_problem
 from arknode.storage.txn import View
 
@@ -42,7 +42,7 @@ class Pass:
     turn: Turn
     policy: Policy
     composer: Composer | None
-    """None while no delegate is in use, when only the coins of earlier requests are moved."""
+    """None while no delegate is in use, when coins are only moved off earlier ones' scripts."""
     serial: int
     moves: list[str] = field(default_factory=list)
     problem: Problem | None = None
@@ -52,7 +52,11 @@ class Pass:
         for outpoint in due(txn, self.turn.now):
             coin = VTXOS.get(txn, outpoint)
             if not (coin and isinstance(coin.state, Live) and self._is_wanted(coin.vtxo)):
-                WAITING.delete(txn, outpoint)  # Whatever changes that has it reviewed.
+                if coin and self.composer is None and self._is_former(coin.vtxo):
+                    tries = covering.tries_of(txn, [coin.vtxo]) + 1
+                    covering.put_off(self.turn, [outpoint], tries)
+                else:
+                    WAITING.delete(txn, outpoint)  # While delegating, a change has it reviewed.
             elif coin.vtxo.lock.delegate == current_delegate(txn):
                 ready.append(coin.vtxo)
             elif len(self.moves) < MOVES_AT_ONCE:
@@ -63,11 +67,11 @@ class Pass:
     def _is_wanted(self, vtxo: Vtxo) -> bool:
         if vtxo.dispute or vtxo.unconfirmed:
             return False
-        # Only spending a coin takes back what was signed for an earlier delegate.
-        is_former = vtxo.lock.delegate != current_delegate(self.turn.txn)
-        if is_former and not NAMED_IN.is_empty(self.turn.txn, f"{vtxo.outpoint} "):
-            return True
-        return self.composer is not None and self.composer.can_delegate(vtxo)
+        return self._is_former(vtxo) or bool(self.composer and self.composer.can_delegate(vtxo))
+
+    def _is_former(self, vtxo: Vtxo) -> bool:
+        """Only spending it voids a forfeit, which outlives its request and any copy's memory."""
+        return not vtxo.swept and vtxo.lock.delegate not in (b"", current_delegate(self.turn.txn))
 
     def _move(self, vtxo: Vtxo) -> None:
         """Out of round, which is free and at once. Assets go through a batch."""

@@ -49,6 +49,27 @@ def test_use_moves_the_coins_for_nothing_and_stop_takes_them_back(world, alice):
     assert_sound(alice, 100_000)
 
 
+@pytest.mark.rule("D7")
+@pytest.mark.parametrize("case", ["its request has ended", "it is reserved", "restored"])
+def test_stop_moves_every_coin_whose_forfeit_the_delegate_may_hold(world, alice, bob, case):
+    delegate = delegated(world, alice, 60_000, 40_000)
+    signed_for = {coin.outpoint for coin in alice.vtxos()}
+    if case == "restored":
+        words = alice.mnemonic()
+        alice.close()
+        alice = world.wallet("heir", mnemonic=words, delegates=[delegate.key.hex()])
+        alice.restore()
+    elif case == "it is reserved":
+        prepared = alice.prepare(bob.address(), 9_000)
+    else:
+        alice.send(bob.address(), 9_000).result()
+    alice.delegation.stop()
+    if case == "it is reserved":
+        alice.abort(prepared).wait()
+    world.run(120)
+    assert alice.vtxos() and signed_for.isdisjoint(coin.outpoint for coin in alice.vtxos())
+
+
 @pytest.mark.rule("D3")
 def test_delegate_with_another_key_or_a_fee_that_is_too_high_or_unpayable_is_refused(world, alice):
     dear, plain = world.delegate(fee=5_000), alice.address()
