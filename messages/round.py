@@ -12,6 +12,7 @@ from arknode.messages.coins import Assets, Lock, Provenance, Vtxo
 from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.runtime import Lane, LiveEffect, Problem, Retry
 from arknode.messages.signing import Replacement, Trade
+from arknode.protocol.assets import carrying_output
 from arknode.protocol.branch import Branch
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
@@ -42,6 +43,17 @@ class Output:
     @property
     def txout(self) -> TxOut:
         return TxOut(self.amount, self.script)
+
+
+def intent_outputs(inputs: Iterable[Input], outputs: Sequence[Output]) -> list[TxOut]:
+    """A proof's outputs, with the packet that takes each asset to its new coin.
+
+    Asset coins share no intent with on-chain outputs, so each `vout` holds in the leaf too.
+    """
+    vins = {coin.outpoint: vin for vin, coin in enumerate(inputs, 1)}
+    vouts = {vins[out.replaces[0]]: vout for vout, out in enumerate(outputs) if out.assets}
+    packet = carrying_output({vin: dict(outputs[at].assets) for vin, at in vouts.items()}, vouts)
+    return [*(output.txout for output in outputs), *([packet] if packet else [])]
 
 
 def trade_of(inputs: Iterable[Input], outputs: Sequence[Output], round: str) -> Trade:

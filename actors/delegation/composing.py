@@ -15,8 +15,7 @@ from arknode.messages.coins import Vtxo
 from arknode.messages.delegation import Delegate, Mandate
 from arknode.messages.errors import Cause, FeeTooHigh, Refused
 from arknode.messages.operator import Terms
-from arknode.messages.round import Output
-from arknode.protocol.assets import carrying_output
+from arknode.messages.round import Output, intent_outputs
 from arknode.protocol.delegation import DelegateInfo, Request, build_request
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.fees import FeeOutput
@@ -184,20 +183,11 @@ def fee_output(delegate: Delegate, terms: Terms) -> TxOut | None:
     return info.fee_output(terms.network, (terms.signer,), terms.least_vtxo)
 
 
-def proof_outputs(mandate: Mandate) -> list[TxOut]:
-    """With the packet that takes each asset to its new coin."""
-    vins = {outpoint: vin for vin, outpoint in enumerate(mandate.outpoints, 1)}
-    outputs = mandate.outputs
-    vouts = {vins[out.replaces[0]]: vout for vout, out in enumerate(outputs) if out.assets}
-    packet = carrying_output({vin: dict(outputs[at].assets) for vin, at in vouts.items()}, vouts)
-    return [*(output.txout for output in outputs), *([packet] if packet else [])]
-
-
 def unsigned_request(mandate: Mandate) -> Request:
     """It never expires, so that a late delegate can still recover the coins."""
     return build_request(
         [spend_of(coin) for coin in mandate.coins],
-        proof_outputs(mandate),
+        intent_outputs(mandate.coins, mandate.outputs),
         mandate.delegate.key,
         mandate.valid_at,
         mandate.forfeit_script,

@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from arknode.actors.delegation.composing import proof_outputs
 from arknode.actors.delegation.port import Delegates
 from arknode.actors.effects.environment import Environment
 from arknode.actors.effects.provenance import MAX_CONNECTOR_DEPTH, Tracer
@@ -22,6 +21,7 @@ from arknode.messages.coins import Provenance, Purpose, Vtxo
 from arknode.messages.delegation import Examine, Examined, Exchange, Mandate
 from arknode.messages.errors import ArknodeError, Cause, Refused
 from arknode.messages.operator import IndexedVtxo
+from arknode.messages.round import intent_outputs
 from arknode.messages.runtime import Problem
 from arknode.protocol.ancestry import Role
 from arknode.protocol.assets import is_extension, leaf_output, output_assets
@@ -49,7 +49,7 @@ def examine(env: Environment, effect: Examine, _: Emit) -> Examined:
 def leaf_outputs(mandate: Mandate) -> tuple[TxOut, ...]:
     made = (
         leaf_output(output, mandate.proof_txid) if is_extension(output.script) else output
-        for output in proof_outputs(mandate)
+        for output in intent_outputs(mandate.coins, mandate.outputs)
     )
     return (*made, ANCHOR)
 

@@ -37,13 +37,12 @@ from arknode.messages.round import (
     SendNonces,
     SessionEffect,
     SignTree,
+    intent_outputs,
     trade_of,
 )
 from arknode.messages.runtime import Effect, Problem
-from arknode.protocol.assets import carrying_output
 from arknode.protocol.intent import IntentKind, IntentMessage
 from arknode.protocol.outpoint import Outpoint
-from arknode.protocol.tx import TxOut
 from arknode.storage.assets import proven
 from arknode.storage.coins import VTXOS
 from arknode.storage.rounds import OPEN_ROUNDS
@@ -126,7 +125,8 @@ class _Calls:
         trade = trade_of(effect.inputs, effect.outputs, effect.round)
         self._env.check_signer()
         try:
-            proof = self._env.prove(message, effect.inputs, _proof_outputs(effect), trade)
+            outputs = intent_outputs(effect.inputs, effect.outputs)
+            proof = self._env.prove(message, effect.inputs, outputs, trade)
         except SignerRefused as refused:
             return Heard(effect.session, Rejected(Problem.of(refused), _NO_NUMBER))
         try:
@@ -238,15 +238,6 @@ class _Calls:
         session = self._sessions.get(effect.round)
         if session and session.number <= effect.session:
             self._sessions.pop(effect.round).close()
-
-
-def _proof_outputs(effect: Register) -> list[TxOut]:
-    """Asset coins share no intent with on-chain outputs, so each `vout` holds in the leaf too."""
-    vins = {coin.outpoint: vin for vin, coin in enumerate(effect.inputs, 1)}
-    vouts = {vins[out.replaces[0]]: vout for vout, out in enumerate(effect.outputs) if out.assets}
-    moved = {vin: dict(effect.outputs[vout].assets) for vin, vout in vouts.items()}
-    packet = carrying_output(moved, vouts)
-    return [*(output.txout for output in effect.outputs), *([packet] if packet else [])]
 
 
 def _rejected(error: OperatorRefused, terms: Terms | None) -> Rejected:
