@@ -9,7 +9,9 @@ from arknode.devnet import wire
 from arknode.messages.errors import SignerRefused
 from arknode.messages.signing import Delegated, Evidence
 from arknode.protocol import schnorr
-from arknode.protocol.tx import TxOut
+from arknode.protocol.psbt import Psbt
+from arknode.protocol.tree import TreeLeaf
+from arknode.protocol.tx import TxOut, total
 from arknode.storage.delegation import MANDATES
 from tests.actors.delegation.scenes import (
     HOUR,
@@ -24,6 +26,7 @@ from tests.actors.delegation.scenes import (
     renewed_while_off,
     until,
 )
+from tests.books import assert_audited
 
 LOOT = b"\x51\x20" + schnorr.xonly_key(b"\x07" * 32)
 
@@ -50,21 +53,56 @@ def test_running_wallet_renews_in_time_when_the_delegate_does_not(world, alice, 
     assert_sound(alice, 100_000)
 
 
+def collude(world, monkeypatch, leaf):
+    """The operator bends the leaf, and the delegate forfeits for whichever one it is shown."""
+
+    def any_leaf(members, branch):
+        return {member.id: branch.steps[-1].tx.txid for member in members}
+
+    def loot(outputs, cosigners):
+        return TreeLeaf((TxOut(total(outputs), LOOT),), cosigners)
+
+    monkeypatch.setattr("arknode.actors.delegate.checks._assign_leaves", any_leaf)
+    if leaf == "short":
+        world.operator.faults.short_output = True
+    else:
+        monkeypatch.setattr("arknode.devnet.operator.plan.TreeLeaf", loot)
+
+
 @pytest.mark.rule("D9", "D11")
-def test_renewal_that_pays_one_sat_too_little_is_a_dispute_and_keeps_the_old_branch(world, alice):
+@pytest.mark.parametrize("leaf", ["short", "missing"])
+def test_forfeit_for_a_wrong_leaf_is_a_dispute_and_the_exit_is_tried(
+    world, alice, monkeypatch, leaf
+):
     delegated(world, alice, 100_000)
-    (old,) = alice.vtxos()
-    with alice.process.store.write() as txn:  # As if it had asked for one sat more than it got.
-        (mandate,) = MANDATES.values(txn)
-        fee, coin = mandate.outputs
-        outputs = fee, replace(coin, amount=coin.amount + 1)
-        MANDATES.put(txn, mandate.id, replace(mandate, outputs=outputs))
-    renewed_while_off(world, alice)
+    alice.deposit(50_000, onchain=True)
+    (old,), records = alice.vtxos(), world.operator.records
+    with monkeypatch.context() as patch:
+        collude(world, patch, leaf)
+        commitment = renewed_while_off(world, alice)
+    world.operator.faults.clear()
+    forfeit = Psbt.from_base64(records.txs[records.vtxos[old.outpoint].spent_by])
+    assert world.chain.confirmations(commitment) and forfeit.tx.inputs[0].outpoint == old.outpoint
+    paid = [v.amount for v in records.vtxos_of(alice.script()) if not v.spent]
+    assert paid == ([99_499] if leaf == "short" else [])
+
     comes_back(world, alice)
     (coin,) = alice.vtxos()
     assert coin.outpoint == old.outpoint and "does not hold the replacement" in coin.dispute
-    assert not renewals(alice) and "delegate_missed" in alerts(alice)
-    assert alice.exit_quote([old.outpoint]) and alice.audit().ok
+    assert not alice.history(kind="refresh") and "refreshed" not in kinds(alice)
+    assert "delegate_missed" in alerts(alice) & {event.code for event in alice.events()}
+    assert_audited(alice)
+
+    until(world, old.expires_at - 6 * HOUR)
+    while world.now < old.expires_at - HOUR and not world.chain.confirmations(old.outpoint[:64]):
+        world.advance(600)
+        world.run(20)
+    assert world.chain.confirmations(old.outpoint[:64]) and not renewals(alice)
+    world.run(60)
+    assert world.chain.outspend(old.outpoint), "the operator answers the exit with its forfeit"
+    assert [each.status for each in alice.history(kind="exit")] == ["failed"]
+    assert [coin.amount for coin in alice.vtxos()] == paid
+    assert_audited(alice)
 
 
 @pytest.mark.rule("D9", "D11")
