@@ -13,6 +13,7 @@ class Cause(enum.StrEnum):
     AMOUNT_TOO_HIGH = "amount_too_high"
     AMOUNT_TOO_LOW = "amount_too_low"
     ANCESTRY_TOO_LARGE = "ancestry_too_large"
+    AWAITING_APPROVAL = "awaiting_approval"
     BUSY = "busy"
     CANCELLED = "cancelled"
     CHANGE_TOO_SMALL = "change_too_small"

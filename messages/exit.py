@@ -261,6 +261,8 @@ class ExitJob(Record):
     spender: Sighting | None = None
     refusal: Problem | None = None
     """Of its final spend."""
+    funds: int = 0
+    """The sats that the wallet had for fees when this automatic exit was priced."""
 
     @classmethod
     def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from arknode.messages.coins import Purpose, Utxo
+from arknode.messages.errors import Cause
 from arknode.messages.onchain import ONCHAIN, Phase, Spend, Version
 from arknode.messages.scanner import Fate, TxNews
+from arknode.storage.actions import ACTIONS
 from arknode.storage.exits import fee_coins
 from arknode.storage.txn import Index, Table, Txn, View
 from arknode.storage.wallet import EVENTUALITIES, TIP
@@ -12,6 +14,7 @@ from arknode.storage.wallet import EVENTUALITIES, TIP
 SPENDS = Table("spend", Spend)  # By action id.
 SPEND_OF = Index("spend_of")  # The txid of each version, to its action.
 IN_PHASE = Index("spend_phase")  # "phase action".
+_UNCONFIRMED = (Phase.SIGNING, Phase.STAGED, Phase.QUEUED, Phase.TRIED, Phase.ACCEPTED)
 
 
 def put_spend(txn: Txn, spend: Spend) -> None:
@@ -54,15 +57,35 @@ def last_seen(view: View, spend: Spend) -> tuple[Version, TxNews] | None:
     return None
 
 
+def left_to_user(view: View) -> list[Spend]:
+    """Spends that the node cannot get into a block until its user signs, approves or sends them."""
+    handed_out = (*spends_in(view, Phase.STAGED), *spends_in(view, Phase.INTERNAL))
+    spends = [spend for spend in handed_out if not last_seen(view, spend)]
+    for spend in spends_in(view, Phase.SIGNING):
+        problem = ACTIONS.need(view, spend.action).problem
+        if problem and problem.code == Cause.AWAITING_APPROVAL:
+            spends.append(spend)
+    return spends
+
+
 def awaited_coins(view: View) -> list[Utxo]:
     """On-chain coins that only a block is missing for, with no step left to the user."""
-    unsent = {each.txid for each in spends_in(view, Phase.INTERNAL) if not last_seen(view, each)}
-    coins = [u for u in fee_coins(view) if not u.block and u.outpoint.txid not in unsent]
-    for phase in (Phase.SIGNING, Phase.STAGED, Phase.QUEUED, Phase.TRIED, Phase.ACCEPTED):
-        for spend in spends_in(view, phase):
-            if not spend.promoted and (phase is not Phase.STAGED or last_seen(view, spend)):
-                coins += (utxo for utxo in spend.own if utxo.lock.purpose is Purpose.ONCHAIN)
-    return coins
+    spends = [spend for phase in _UNCONFIRMED for spend in spends_in(view, phase)]
+    coins = [utxo for utxo in fee_coins(view) if not utxo.block]
+    for spend in spends:
+        if not spend.promoted:
+            coins += (utxo for utxo in spend.own if utxo.lock.purpose is Purpose.ONCHAIN)
+    held_up = _with_descendants({spend.txid for spend in left_to_user(view)}, spends)
+    return [utxo for utxo in coins if utxo.outpoint.txid not in held_up]
+
+
+def _with_descendants(txids: set[str], spends: list[Spend]) -> set[str]:
+    found = txids
+    while found:
+        children = (s for s in spends if any(utxo.outpoint.txid in found for utxo in s.coins))
+        found = {spend.txid for spend in children} - txids
+        txids = txids | found
+    return txids
 
 
 def fee_funds(view: View) -> list[Utxo]:

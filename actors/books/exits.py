@@ -11,7 +11,8 @@ from arknode.messages.vtxo import MANAGER, ForceExit, Relay, Release, ReserveFor
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import ACTIONS
 from arknode.storage.coins import VTXOS
-from arknode.storage.exits import ENDED_JOBS, fee_coins
+from arknode.storage.exits import ENDED_JOBS
+from arknode.storage.onchain import fee_funds
 from arknode.storage.txn import View
 
 RETRY_SECONDS = 3600
@@ -30,7 +31,7 @@ def force_exit(turn: Turn, outpoint: Outpoint, trigger: ExitTrigger) -> None:
 
 
 def may_afford_now(view: View, outpoint: Outpoint, now: float, policy: Policy) -> bool:
-    """Its exit was declined for its fees, and a fee coin has come or fees may have fallen."""
+    """Its exit was declined for its fees, and there is more to pay with or fees may have fallen."""
     job = ENDED_JOBS.get(view, outpoint)
     if not (job and job.problem):
         return False
@@ -38,7 +39,6 @@ def may_afford_now(view: View, outpoint: Outpoint, now: float, policy: Policy) -
     short = job.problem.code == Cause.INSUFFICIENT_FUNDS
     if not (short or (too_dear and job.amount >= policy.small_coin)):
         return False
-    declined_at, funds = ACTIONS.need(view, job.action).updated_at, fee_coins(view)
-    arrivals = (ACTIONS.get(view, utxo.arrival) for utxo in funds if utxo.arrival)
-    topped_up = any(each and each.created_at > declined_at for each in arrivals)
-    return topped_up or (bool(funds) and now >= declined_at + RETRY_SECONDS)
+    declined_at = ACTIONS.need(view, job.action).updated_at
+    funds = sum(utxo.amount for utxo in fee_funds(view))
+    return funds > job.funds or (funds > 0 and now >= declined_at + RETRY_SECONDS)

@@ -26,6 +26,7 @@ from arknode.storage import assets, coins
 from arknode.storage.ancestry import ANCESTORS, exit_path
 from arknode.storage.balance import Category
 from arknode.storage.exits import JOBS, find_job, is_confirmed
+from arknode.storage.onchain import fee_funds
 from arknode.storage.tokens import is_limited
 from arknode.storage.txn import View
 
@@ -176,7 +177,8 @@ def vet(turn: Turn, jobs: list[ExitJob], rate: float, resolvers: Resolvers) -> N
         targets = (job.target for job in jobs if (job.trigger is ExitTrigger.FRAUD) == fraud)
         pricing.add(targets, if_funded=True, first=fraud)
     fees = {each.target.outpoint: each.publish_fee + each.sweep_fee for each in pricing.priced}
-    for job in jobs:
+    funds = sum(utxo.amount for utxo in fee_funds(turn.txn))
+    for job in (replace(job, funds=funds) for job in jobs):
         if problem := pricing.skipped.get(job.outpoint):
             on_chain = is_confirmed(turn.txn, job.outpoint.txid)
             advance(turn, job, Declined(problem, on_chain), resolvers)

@@ -10,7 +10,9 @@ from arknode.api.health.alert import Alert, Level, Subject
 from arknode.messages.coins import Purpose
 from arknode.protocol.address import dust_limit
 from arknode.protocol.onchain import fee_at
-from arknode.storage.onchain import fee_funds
+from arknode.storage.actions import ACTIONS
+from arknode.storage.onchain import fee_funds, left_to_user
+from arknode.storage.txn import View
 from arknode.storage.wallet import IDENTITY
 
 _INPUT_VSIZE = 58
@@ -31,5 +33,12 @@ def alerts(subject: Subject) -> Iterator[Alert]:
             Level.WARNING,
             "no_fee_coin",
             f"an exit of every coin takes {needed} sat on chain at {rate:g} sat/vB, and the wallet "
-            f"has {held}: pay {more} sat or more to {address}",
+            f"has {held}: pay {more} sat or more to {address}{_held_up(view)}",
         )
+
+
+def _held_up(view: View) -> str:
+    if not (spends := [spend for spend in left_to_user(view) if spend.own]):
+        return ""
+    first = ACTIONS.need(view, max(spends, key=lambda s: sum(u.amount for u in s.own)).action)
+    return f" (the change of operation {first.id} does not count while it waits for {first.parked})"
