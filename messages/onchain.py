@@ -179,6 +179,13 @@ class Hasten(Record):
     """The most that this may cost."""
 
 
+@record("ark.onchain.reclaim")
+class Reclaim(Record):
+    """From an urgent exit that is short of fees: give up that spend, if it is still unsigned."""
+
+    action: str
+
+
 @record("onchain.signed_psbt")
 class SignedPsbt(Record):
     """Answered with the `Action`."""

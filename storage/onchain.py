@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from arknode.messages.actions import Kind
 from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.errors import Cause
-from arknode.messages.onchain import ONCHAIN, Phase, Spend, Version
+from arknode.messages.onchain import FOREIGN, ONCHAIN, Phase, Spend, Version
 from arknode.messages.scanner import Fate, TxNews
 from arknode.storage.actions import ACTIONS
+from arknode.storage.coins import UTXOS
 from arknode.storage.exits import fee_coins
 from arknode.storage.txn import Index, Table, Txn, View
 from arknode.storage.wallet import EVENTUALITIES, TIP
@@ -66,6 +68,22 @@ def left_to_user(view: View) -> list[Spend]:
         if problem and problem.code == Cause.AWAITING_APPROVAL:
             spends.append(spend)
     return spends
+
+
+def reclaimable(view: View) -> dict[str, int]:
+    """Unsigned spends that wait for the user, with the sats that each keeps from paying fees."""
+    held = {
+        spend.action: sum(utxo.amount for utxo in spend.coins if _could_pay(view, utxo))
+        for spend in left_to_user(view)
+        if spend.phase is not Phase.INTERNAL and not spend.versions
+        if ACTIONS.need(view, spend.action).kind is not Kind.RETURN  # That coin is its sender's.
+    }
+    return {action: sats for action, sats in held.items() if sats}
+
+
+def _could_pay(view: View, utxo: Utxo) -> bool:
+    is_plain = utxo.lock.purpose is Purpose.ONCHAIN and utxo.lock.key != FOREIGN
+    return is_plain and UTXOS.has(view, utxo.outpoint)
 
 
 def awaited_coins(view: View) -> list[Utxo]:

@@ -1,4 +1,4 @@
-"""Raising an exit's fees by hand, and those of the transactions that hold up its fee coins."""
+"""Raising an exit's fees by hand, and freeing its fee coins from what holds them up."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from arknode.messages.actions import Action
 from arknode.messages.bump import BumpExit
 from arknode.messages.errors import FeeTooHigh, Refused
 from arknode.messages.exit import ExitJob, Shortage, WaitingForDelay
-from arknode.messages.onchain import ONCHAIN, Hasten
+from arknode.messages.onchain import ONCHAIN, Hasten, Reclaim
 from arknode.protocol.address import dust_limit
 from arknode.protocol.exit import INCREMENTAL_RATE, MAX_SWEEP_RATE, estimate_exit, publishing_fee
 from arknode.protocol.onchain import ANY_KEY_COIN
 from arknode.protocol.tx import ANCHOR, Tx
 from arknode.storage.exits import JOBS, STEPS, fee_coins
-from arknode.storage.onchain import awaited_coins
+from arknode.storage.onchain import awaited_coins, reclaimable
 from arknode.storage.txn import View
 
 _SCRIPT = ANY_KEY_COIN.output.script
@@ -53,6 +53,12 @@ def hasten(
     if (short := Shortage(since, height, wanted)) != last:
         turn.tell(ONCHAIN, wanted)
     return short
+
+
+def reclaim(turn: Turn) -> None:
+    """A coin at risk outranks a spend that nobody has signed. One goes at a time, largest first."""
+    if held := reclaimable(turn.txn):
+        turn.tell(ONCHAIN, Reclaim(max(held, key=held.__getitem__)))
 
 
 def patience(urgent: bool, estimate: float) -> int:

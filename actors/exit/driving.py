@@ -157,6 +157,8 @@ class Drive:
         try:
             child = bidding.bid(self._turn, due, rate, self._tip.block.height, self._policy)
         except Refused as refusal:
+            if due.urgent and refusal.code == Cause.INSUFFICIENT_FUNDS:
+                bumping.reclaim(self._turn)
             if refusal.code != Cause.FEE_COIN_BUSY:
                 reason = _AWAITED.get(refusal.code, "a fee coin")
                 for job in due.jobs:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.books.exits import force_exit
+from arknode.actors.exit.bumping import reclaim
 from arknode.actors.exit.events import Affordable, Declined
 from arknode.actors.exit.jobs import abandoned, advance, own_outputs
 from arknode.actors.exit.machine import cannot_start
@@ -17,7 +18,14 @@ from arknode.actors.rules.worth import is_negligible
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import ExitTrigger, UnilateralExit, Vtxo
-from arknode.messages.errors import FeeTooHigh, NotFound, Refused, WatchOnly, assets_forbidden
+from arknode.messages.errors import (
+    Cause,
+    FeeTooHigh,
+    NotFound,
+    Refused,
+    WatchOnly,
+    assets_forbidden,
+)
 from arknode.messages.exit import EXIT, Exit, ExitJob, ExitQuote, Pending, Target
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import ExitFailed, ExitWanted
@@ -184,6 +192,8 @@ def vet(turn: Turn, jobs: list[ExitJob], rate: float, resolvers: Resolvers) -> N
             advance(turn, job, Declined(problem, on_chain), resolvers)
         else:
             advance(turn, job, Affordable(fees[job.outpoint]), resolvers)
+    if any(problem.code == Cause.INSUFFICIENT_FUNDS for problem in pricing.skipped.values()):
+        reclaim(turn)
 
 
 def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:

@@ -40,8 +40,9 @@ from arknode.messages.vtxo import Amend
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ANCESTORS
 from arknode.storage.coins import VTXOS
-from arknode.storage.exits import ENDED_JOBS, fee_coins
+from arknode.storage.exits import ENDED_JOBS
 from arknode.storage.fraud import ALARMS, ANSWERED, CHANGED, GUARDED, TOPS, TURNS, is_watching
+from arknode.storage.onchain import fee_funds
 from arknode.storage.txn import ordinal
 from arknode.storage.wallet import TIP
 
@@ -192,7 +193,7 @@ def _answer_alarms(turn: Turn) -> None:
     txn = turn.txn
     if ALARMS.is_empty(txn):
         return
-    funds = 1 + sum(utxo.amount for utxo in fee_coins(txn))
+    funds = 1 + sum(utxo.amount for utxo in fee_funds(txn))
     for leaf in ALARMS.keys(txn):
         for outpoint in forest.dependants(txn, leaf):
             had, coin = ANSWERED.get(txn, outpoint), VTXOS.get(txn, outpoint)

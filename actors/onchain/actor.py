@@ -24,6 +24,7 @@ from arknode.messages.onchain import (
     Phase,
     Prove,
     Proved,
+    Reclaim,
     Reject,
     SendAll,
     Sign,
@@ -42,7 +43,7 @@ from arknode.messages.wallet import Begin, Commit
 from arknode.protocol.external import take_signatures
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx
-from arknode.storage.onchain import SPENDS, last_seen, spend_with_version, spends_in
+from arknode.storage.onchain import SPENDS, last_seen, reclaimable, spend_with_version, spends_in
 
 
 class Onchain(PolicyActor):
@@ -72,6 +73,9 @@ class Onchain(PolicyActor):
                 bumping.weigh_fee_coins(turn, message)
             case Weighed(families, Hasten() as wanted):
                 bumping.for_exit(turn, families, wanted)
+            case Reclaim(id):
+                if id in reclaimable(turn.txn):
+                    _give_way(turn, SPENDS.need(turn.txn, id))
             case Transact():
                 return starting.transact(turn, message, self._policy)
             case SignedPsbt(data):
@@ -162,6 +166,14 @@ def _unsigned(turn: Turn, id: str, txid: str) -> Spend | None:
     """None if it ended or changed while the signer worked: that signature is thrown away."""
     spend = SPENDS.get(turn.txn, id)
     return spend if spend and (spend.phase, spend.txid) == (Phase.SIGNING, txid) else None
+
+
+def _give_way(turn: Turn, spend: Spend) -> None:
+    turn.cause = spend.action
+    message = f"operation {spend.action} was still unsigned when an exit needed its coins for fees"
+    problem = Problem("needed_for_exit", message)
+    books.reject(turn, spend, problem)
+    ledger.warn(turn, problem)
 
 
 def _take_psbt(turn: Turn, psbt: Psbt) -> Action:

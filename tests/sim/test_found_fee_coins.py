@@ -71,3 +71,37 @@ def test_an_exit_that_lacked_its_fee_coin_starts_within_a_block_of_having_one(wo
     world.run(BLOCK + 60)
     mine(world, node, blocks=2)
     assert world.chain.confirmations(coin.outpoint[:64]) and world.now < coin.expires_at
+
+
+def staged(world):
+    node = world.wallet("alice")
+    strand(world, node, 100_000)
+    return node, node.spend_onchain(PAYEE, 1_000, external_signer=True), None
+
+
+@pytest.mark.parametrize("scene", [staged, held_for_approval])
+def test_an_unsigned_spend_gives_its_coin_to_an_exit_at_the_deadline(world, scene):
+    node, payment, _ = scene(world)
+    payment.wait()
+    world.advance(node.vtxos()[0].expires_at - world.now - 12 * HOUR)
+    assert payment.status == "pending"
+    world.advance(6 * HOUR)
+    assert world.run_until(lambda: world.chain.mempool(), 3 * HOUR)
+    assert payment.movement.problem.code == "needed_for_exit"
+    finish(world, node)
+    assert node.balance().onchain > 148_000 and not paid_onchain(world, PAYEE)
+
+
+def test_an_exit_under_way_takes_the_coin_only_once_it_is_urgent(world, alice):
+    strand(world, alice, 100_000, fee_coins=[800, 50_000])
+    (coin,) = alice.vtxos()
+    payment = alice.spend_onchain(PAYEE, 1_000, external_signer=True)
+    payment.wait()
+    alice.exit(all=True).wait()
+    world.chain.fee_rate = 10
+    mine(world, alice, blocks=2)
+    assert payment.status == "pending" and not world.chain.confirmations(coin.outpoint[:64])
+    world.advance(coin.expires_at - world.now - 3 * HOUR)
+    mine(world, alice, blocks=4)
+    assert payment.movement.problem.code == "needed_for_exit"
+    assert world.chain.confirmations(coin.outpoint[:64])
