@@ -81,6 +81,8 @@ class Flow:
     """The same, asked of one transaction, for a flow that can need very many."""
     will_book: Callable[[View, str], bool] = lambda view, txid: False
     """It has yet to book that transaction, so nobody else may take it for a stranger's."""
+    may_book: Callable[[View, Outpoint, float], bool] = lambda view, outpoint, now: False
+    """A spend of that coin which the chain shows may be one that it has yet to hear of."""
     withholds: Callable[[Turn, Incoming, Verdict], Problem | None] = lambda turn, claim, found: None
     """Why the receiver must not book the indexer's claim yet. It asks again, and only sends mail.
 

@@ -263,6 +263,8 @@ class ExitJob(Record):
     """Of its final spend."""
     funds: int = 0
     """The sats that the wallet had for fees when this automatic exit was priced."""
+    outspent_at: int = 0
+    """The height at which it began to wait for a flow to book another's final spend."""
 
     @classmethod
     def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:

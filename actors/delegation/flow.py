@@ -98,6 +98,7 @@ FLOW = Flow(
     diagrams=(request_machine.MACHINE.diagram, renewal_machine.MACHINE.diagram),
     on_block=_on_block,
     on_coin=_on_coin,
+    may_book=inquiry.may_book,
     withholds=inquiry.withholds,
     returning=_returning,
     awaited=_awaited,

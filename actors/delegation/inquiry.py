@@ -35,11 +35,12 @@ from arknode.messages.receiver import RECEIVER, CatchUp, Incoming, Verdict
 from arknode.messages.runtime import EffectFailed, Problem
 from arknode.messages.vtxo import Amend
 from arknode.protocol.errors import ProtocolError
+from arknode.protocol.outpoint import Outpoint
 from arknode.storage.actions import CLAIMS
 from arknode.storage.coins import VTXOS, is_known
 from arknode.storage.delegate_keys import DELEGATE_KEYS
 from arknode.storage.delegation import AT_WORK, INQUIRIES, RENEWED
-from arknode.storage.receiver import PROVEN_FORFEITS
+from arknode.storage.receiver import INCOMING, PROVEN_FORFEITS
 from arknode.storage.txn import View
 
 PATIENCE = 6 * BLOCK
@@ -59,6 +60,14 @@ def withholds(turn: Turn, claim: Incoming, verdict: Verdict) -> Problem | None:
         return wrong
     why = inquiry.trouble.message if inquiry and inquiry.trouble else "that is being checked"
     return Problem(Cause.BUSY, f"a delegate may have renewed coins in {batch}: {why}")
+
+
+def may_book(view: View, outpoint: Outpoint, now: float) -> bool:
+    """The chain can show a delegated forfeit before the indexer shows what it was given for."""
+    coin, claim = VTXOS.get(view, outpoint), INCOMING.get(view, outpoint)
+    inquiry = INQUIRIES.get(view, claim.vtxo.settled_by) if claim else None
+    is_wrong = inquiry and outpoint in inquiry.wrong and now - inquiry.heard_at >= PATIENCE
+    return bool(coin and coin.vtxo.lock.delegate and not is_wrong)
 
 
 def _batch_of(view: View, claim: Incoming, verdict: Verdict) -> str:

@@ -11,6 +11,7 @@ from arknode.actors.exit import bidding, bumping, fees, steps
 from arknode.actors.exit import events as e
 from arknode.actors.exit.jobs import advance, end_overtaken, has_published, own_outputs
 from arknode.actors.exit.schedule import NEVER, Due, due_for, seconds_until, unpublished
+from arknode.actors.flow import Flows
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import Presigned, Resolution, Resolvers, Sweepable, delay_of
 from arknode.actors.runtime.turn import Turn
@@ -118,7 +119,11 @@ class Drive:
             final = watches.declared_final(self._turn, spender)
             coin = coins.VTXOS.get(txn, job.outpoint) if job.in_balance else None
             depth = self._policy.final_confirmations
-            return e.SpendConfirmed(spender.txid, spender.block, final, depth, coin)
+            spend = e.SpendConfirmed(spender.txid, spender.block, final, depth, coin)
+            is_sweep = not coins.UTXOS.is_empty(txn, f"{spender.txid}:")  # A copy's, to our wallet.
+            asked = (f.may_book(txn, job.outpoint, self._turn.now) for f in Flows.of(self._turn))
+            height = self._tip.block.height
+            return replace(spend, height=height, may_be_booked=not is_sweep and any(asked))
         delay = delay_of(resolution, job.target)
         if (kept := find_custom(txn, job.outpoint)) and kept.delay:
             delay = max(delay, kept.delay, key=lambda each: each.approx_seconds)

@@ -77,6 +77,10 @@ class SpendConfirmed:
     final_depth: int
     coin: Coin | None
     """If it is in the balance."""
+    height: int = 0
+    """Of the tip."""
+    may_be_booked: bool = False
+    """By a flow, as more than a loss."""
 
 
 Event = (

@@ -31,6 +31,8 @@ from arknode.protocol.tx import Tx
 Next = Step[ExitJob, e.Command]
 Published = WaitingForDelay | SweepStored | SweepBroadcast
 Started = Publishing | Published
+EXPLAIN_BLOCKS = 144
+"""The coin is gone either way, so only the books wait."""
 
 _MEANINGS = (
     (Pending, "waiting for a look at the chain"),
@@ -139,6 +141,10 @@ def _spend_confirmed(job: ExitJob, spend: e.SpendConfirmed, _: None) -> Next:
     # Every way to spend a wallet VTXO needs our key. A holder that lent it books the outcome.
     if spend.coin is None or _was_lent(spend.coin, spend.txid):
         return _fail(job, problem, ended)
+    since = job.outspent_at or spend.height
+    if spend.may_be_booked and spend.height < since + EXPLAIN_BLOCKS:
+        waiting = e.Wait("the operator to show what its coin was spent for", problem)
+        return Step(replace(job, outspent_at=since), (waiting,))
     gone = e.TellCoin(SpentElsewhere(spend.txid))
     return _fail(job, problem, ended, gone, e.BookSpentElsewhere(spend.txid))
 
