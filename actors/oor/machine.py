@@ -22,6 +22,7 @@ from arknode.messages.errors import Cause
 from arknode.messages.frozen import replace
 from arknode.messages.mirror import MIRROR_BEHIND
 from arknode.messages.operator import Terms
+from arknode.messages.receiver import RECEIVER, Hints
 from arknode.messages.runtime import Answer, EffectFailed, Problem
 from arknode.messages.scanner import TxNews
 from arknode.messages.transfer import (
@@ -174,6 +175,12 @@ def _fits(session: Session, offered: Terms, facts: Facts) -> bool:
 def _not_taken(session: Session, news: NotTaken, facts: Facts) -> Next:
     phase = session.phase
     assert isinstance(phase, Submitting)
+    unproven = tuple(vtxo for vtxo in news.spent if vtxo.outpoint in facts.held)
+    if unproven and steps.may_be_renewed(session, news.spent):
+        # The operator may have taken this try all the same, so its word ends nothing.
+        problem = Problem(Cause.BUSY, f"the renewal of {unproven[0].outpoint} is not verified yet")
+        step = _retry_later(session, phase, problem, facts)
+        return steps.after(step, do.Tell(RECEIVER, Hints(unproven)))
     if news.spent:
         return steps.spent_elsewhere(session, news.spent, facts)
     if facts.inherited:

@@ -40,16 +40,23 @@ def fail(session: Session, problem: Problem, facts: Facts, signatures_void: bool
 
 
 def spent_elsewhere(session: Session, spent: tuple[IndexedVtxo, ...], facts: Facts) -> Next:
-    """A plain payment whose coins a delegate has just renewed is built afresh from others."""
+    """A plain payment is built afresh if a delegate has renewed all of its coins.
+
+    While one is left, a copy of the wallet that is shown the first try could still finish it.
+    """
     problem = Problem("vtxo_already_spent", f"{spent[0].outpoint} was spent elsewhere")
-    ours = tuple(vtxo for vtxo in spent if vtxo.outpoint in inputs(session))
-    step, is_plain = fail(session, problem, facts), not (session.parent or session.promised)
-    if is_plain and is_delegated(session) and all(vtxo.settled_by for vtxo in spent):
+    if may_be_renewed(session, spent) and not (facts.held or facts.exited):
         returned = do.Tell(WALLET, Returned(session.action, problem, True))
-        step = move(session, Failed(problem), do.HandBack(), returned)
+        return move(session, Failed(problem), do.HandBack(), returned)
+    ours = tuple(vtxo for vtxo in spent if vtxo.outpoint in inputs(session))
     # Unless they are held back, the next payment picks them.
     held_back = dispute(tuple(vtxo.outpoint for vtxo in ours), DisputeCause.CALLED_SPENT)
-    return after(step, do.Tell(RECEIVER, Hints(ours)), held_back)
+    return after(fail(session, problem, facts), do.Tell(RECEIVER, Hints(ours)), held_back)
+
+
+def may_be_renewed(session: Session, spent: tuple[IndexedVtxo, ...]) -> bool:
+    is_plain = not (session.parent or session.promised)
+    return is_plain and is_delegated(session) and all(vtxo.settled_by for vtxo in spent)
 
 
 def is_delegated(session: Session) -> bool:

@@ -9,7 +9,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import TxIn
 from arknode.sim.transport import Fault
 from tests.actors.delegation.scenes import (
-    HOUR,
+    assert_sound,
     delegated,
     due_at,
     hiding,
@@ -17,13 +17,12 @@ from tests.actors.delegation.scenes import (
     renewed_while_off,
     until,
 )
-from tests.books import assert_audited
+from tests.books import DAY
 from tests.probes import losing
 
 
-@pytest.mark.rule("D7")
-def test_payment_that_was_made_again_from_other_coins_is_never_finished_too(world, alice, bob):
-    delegated(world, alice, 50_000, 50_000)
+def blame_delegate(world, node):
+    """The operator takes the next payment, and calls its coins renewed. Gives the truth."""
     records, lose = world.operator.records.vtxos, losing("/v1/tx/submit", Fault.LOSE_REPLY, 1)
     taken = {}
 
@@ -34,17 +33,46 @@ def test_payment_that_was_made_again_from_other_coins_is_never_finished_too(worl
                 records.put(at, replace(vtxo, ark_txid="", settled_by="ab" * 32))
         return lose(subject)
 
-    alice.process.intercept = lie
-    assert alice.send(bob.address(), 9_000).wait().status == "successful"
+    node.process.intercept = lie
+    return taken
+
+
+@pytest.mark.rule("D7")
+@pytest.mark.parametrize("finisher", ["itself", "a restored copy"])
+def test_payment_is_not_made_again_on_the_word_that_its_coin_was_renewed(
+    world, alice, bob, finisher
+):
+    delegate = delegated(world, alice, 50_000, 50_000)
+    taken, words = blame_delegate(world, alice), alice.mnemonic()
+    alice.send(bob.address(), 9_000)
+    world.run(300)
+    paid_meanwhile = bob.balance().total
+    if finisher != "itself":
+        alice.close()
     ((kept, truth),) = taken.items()
-    records.put(kept, truth)
+    world.operator.records.vtxos.put(kept, truth)
+    if finisher != "itself":
+        alice = world.wallet("heir", mnemonic=words, delegates=[delegate.key.hex()])
+        alice.restore()
     alice.sync(full=True)
-    world.run(HOUR)
-    assert bob.balance().total == 9_000
-    assert len(alice.history(kind="send")) == 1
-    assert alice.balance().total == 91_000
-    assert [coin.outpoint for coin in alice.vtxos() if coin.dispute] == [kept]
-    assert_audited(alice)
+    world.run(180)
+    assert (bob.balance().total, paid_meanwhile) == (9_000, 0)
+    assert [each.status for each in alice.history(kind="send")] == ["successful"]
+    assert_sound(alice, 91_000)
+
+
+@pytest.mark.rule("D7")
+def test_payment_is_not_made_again_while_any_coin_of_its_first_try_is_left(world, alice, bob):
+    delegate = delegated(world, alice, 50_000)
+    world.advance(2 * DAY)
+    alice.grant(50_000)
+    until(world, due_at(alice) - 5)
+    assert world.run_until(lambda: delegate.requests("queued"), 120)
+    payment = alice.send(bob.address(), 70_000)
+    world.run(300)
+    assert (payment.status, payment.movement.problem.code) == ("failed", "vtxo_already_spent")
+    assert len(renewals(alice)) == 1 and bob.balance().total == 0
+    assert_sound(alice, 99_500)
 
 
 @pytest.mark.rule("D9", "D11")

@@ -170,7 +170,7 @@ def test_payment_whose_coin_is_in_the_delegates_batch_is_made_from_the_new_coin(
     delegate = delegated(world, alice, 100_000)
     until(world, due_at(alice) - 5)
     assert world.run_until(lambda: delegate.requests("queued"), 120)
-    assert alice.send(bob.address(), 9_000).wait().status == "successful"
+    assert alice.send(bob.address(), 9_000).result().status == "successful"
     assert len(renewals(alice)) == 1
     assert_sound(alice, 90_500)
 
@@ -183,7 +183,7 @@ def test_asset_whose_coin_is_in_the_delegates_batch_is_paid_from_the_new_coin(wo
     alice.delegation.flush()
     until(world, due_at(alice) - 5)
     assert world.run_until(lambda: delegate.requests("queued"), 120)
-    assert alice.assets.send(bob.address(), 7, asset=asset).wait().status == "successful"
+    assert alice.assets.send(bob.address(), 7, asset=asset).result().status == "successful"
     assert len(renewals(alice)) == 1 and alice.assets.balance(asset).total == 693
 
 
