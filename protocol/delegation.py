@@ -27,6 +27,7 @@ PARTIAL_SIGHASH = SIGHASH_ALL | SIGHASH_ANYONECANPAY
 """Covers the coin and both outputs, and so fits any second input."""
 MAX_COINS = 256
 """In one request. An operator's default limit on a proof's weight admits fewer."""
+MAX_REPLACED = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +79,11 @@ class Request:
     forfeits: tuple[Psbt, ...]
     reject_replace: bool = False
     """Whether to refuse it, and not cancel them, if pending requests share a coin with it."""
+    replaces: tuple[str, ...] = ()
+    """The ids of its owner's earlier requests, as nothing else says which of two is the later.
+
+    Only this project's delegate reads it.
+    """
 
     @classmethod
     def from_json(cls, value: object) -> "Request":
@@ -100,13 +106,18 @@ class Request:
         forfeits = tuple(map(Psbt.from_base64, texts))
         if any(len(forfeit.inputs) != 1 for forfeit in forfeits):
             raise DecodeError("a forfeit of the request does not have exactly one input")
-        return cls(message, proof, forfeits, reject)
+        ids = fields.values.get("replaces", [])
+        if not isinstance(ids, list) or len(ids) > MAX_REPLACED:
+            raise fields.wrong("replaces", f"a list of at most {MAX_REPLACED}")
+        replaces = tuple(from_hex(id, "an id in `replaces`", 32).hex() for id in ids)
+        return cls(message, proof, forfeits, reject, replaces)
 
     def to_json(self) -> Json:
         return {
             "intent": {"message": self.message, "proof": self.proof.to_base64()},
             "forfeit_txs": [forfeit.to_base64() for forfeit in self.forfeits],
             "reject_replace": self.reject_replace,
+            **({"replaces": list(self.replaces)} if self.replaces else {}),
         }
 
     @property

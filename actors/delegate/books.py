@@ -49,7 +49,9 @@ def accept(txn: Txn, delegate: Delegate, offer: Accept, now: float) -> None:
     holders = dict.fromkeys(filter(None, (HOLDERS.get(txn, coin) for coin in new.coins)))
     rivals = [RENEWALS.need(txn, id) for id in holders]
     # Anyone who has seen a request can send it again, and must not undo the owner's later one.
-    superseded = old is not None and not old.status.is_open
+    # Nor must one that was only slow to arrive.
+    replaced = (id for r in rivals for id in SIGNED_REQUESTS.need(txn, r.id).request.replaces)
+    superseded = (old is not None and not old.status.is_open) or new.id in replaced
     if any(rival.id != new.id for rival in rivals) and (offer.request.reject_replace or superseded):
         raise Refused("another request holds one of its coins", "coin_delegated")
     if any(rival.id in delegate.wave or rival.status is not Status.WAITING for rival in rivals):

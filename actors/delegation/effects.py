@@ -32,11 +32,11 @@ from arknode.messages.errors import Cause, Refused
 from arknode.messages.round import Input
 from arknode.messages.runtime import Effect
 from arknode.messages.signing import Delegated, Evidence
-from arknode.protocol.delegation import Request, build_request
+from arknode.protocol.delegation import MAX_REPLACED, Request, build_request
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.schnorr import xonly
 from arknode.storage.coins import VTXOS
-from arknode.storage.delegation import MANDATES
+from arknode.storage.delegation import MANDATES, mandates_of
 from arknode.storage.wallet import IDENTITY, TERMS
 
 
@@ -81,9 +81,18 @@ def _sign(env: Environment, effect: SignRequest, _: Emit) -> Signed:
     proof = env.signed(request.proof, mandate.coins, None, basis)
     pairs = zip(request.forfeits, mandate.coins, strict=True)
     forfeits = tuple(env.signed(forfeit, [coin], None, basis) for forfeit, coin in pairs)
-    body = json.dumps(replace(request, proof=proof, forfeits=forfeits).to_json())
+    request = replace(request, proof=proof, forfeits=forfeits, replaces=_earlier(env, mandate))
+    body = json.dumps(request.to_json())
     signatures = tuple(forfeit.inputs[0].leaf_signatures[0].signature for forfeit in forfeits)
     return Signed(body, request.id, signatures)
+
+
+def _earlier(env: Environment, mandate: Mandate) -> tuple[str, ...]:
+    """The latest requests for its coins. One that got no answer may still be on its way."""
+    with env.store.read() as view:
+        others = [each for at in mandate.outpoints for each in mandates_of(view, at)]
+    dated = {(each.created_at, each.proof_txid) for each in others if each.proof_txid}
+    return tuple(id for _, id in sorted(dated)[-MAX_REPLACED:])
 
 
 def _send(env: Environment, effect: SendRequest, _: Emit) -> Accepted:

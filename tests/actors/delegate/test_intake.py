@@ -9,6 +9,8 @@ from arknode import InvalidInput, NotFound, WatchOnly
 from arknode.actors.scripts import input_of, spend_of
 from arknode.api.delegate_service import DelegateService
 from arknode.messages.delegate_server import DELEGATE, DelegateSettings
+from arknode.protocol.delegation import Request
+from arknode.protocol.errors import DecodeError
 from arknode.protocol.intent import build_proof
 from arknode.protocol.psbt import Field
 from arknode.protocol.vtxo_script import default_tree
@@ -169,3 +171,11 @@ def test_requests_are_listed_by_pages(delegate, owner):
     assert listing("renewed") == []
     with pytest.raises(InvalidInput, match="a status is waiting"):
         listing("done")
+
+
+@pytest.mark.rule("D15")
+@pytest.mark.parametrize("replaces", ["ab" * 32, ["ab"], [7], ["ab" * 32] * 33])
+def test_a_bad_list_of_replaced_requests_is_not_read(owner, replaces):
+    body = owner.request(owner.coins(5_000)).to_json()
+    with pytest.raises(DecodeError, match="replaces"):
+        Request.from_json({**body, "replaces": replaces})

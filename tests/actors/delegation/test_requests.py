@@ -1,5 +1,7 @@
 """Choosing a delegate, and keeping every coin in a request with it."""
 
+import json
+
 import pytest
 
 from arknode import FeeTooHigh, Refused
@@ -241,3 +243,30 @@ def test_date_leaves_a_deep_coin_the_time_that_its_exit_takes(world, alice, bob)
     assert alice.health().off_until == coin.expires_at - 2 * HOUR - coin.depth * 600
     alice.refresh(all=True).wait()
     assert alice.health().off_until == alice.vtxos()[0].expires_at - 6 * HOUR
+
+
+@pytest.mark.rule("D5", "D15")
+def test_request_that_arrives_after_its_replacement_does_not_cancel_it(world, alice):
+    delegate = world.delegate(fee=500)
+    alice.delegation.use(delegate.url)
+    late = []
+
+    def delay(request):
+        if request.method == "POST":
+            late.append(request)
+            raise TransportError("it timed out")
+
+    handle, tap = delegate.handle, Tap(delegate, delay)
+    alice.grant(60_000)
+    alice.delegation.flush()
+    alice.grant(40_000)
+    alice.delegation.flush()
+    tap.answer = None
+    assert alice.delegation.flush().delegated == 100_000
+    assert [len(tap.requests[at].outpoints) for at in (0, -1)] == [1, 2]
+    delegate.restart()
+    assert json.loads(handle(late[0]).body).get("reason") == "coin_delegated"
+    renewed_while_off(world, alice)
+    comes_back(world, alice)
+    assert [len(each.inputs) for each in renewals(alice)] == [2]
+    assert_sound(alice, 99_500)
