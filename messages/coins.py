@@ -262,3 +262,5 @@ class Provenance:
 
     ancestors: dict[str, Ancestor]
     commitments: dict[str, Commitment]
+    delegated: tuple[str, ...] = ()
+    """The leaves among them that pay us, and that a delegate of ours cosigned."""

@@ -15,6 +15,7 @@ ANCESTORS = Table("ancestor", Verified)
 SPENDERS = Index("ancestor_spender")  # An outpoint, to the ancestor that spends it.
 COMMITMENTS = Table("commitment", Commitment)
 PRUNABLE = Index("ancestor_prunable")  # "time txid": when to ask whether a path's end is needed.
+DELEGATED_LEAVES = Index("ancestor_delegated")  # "commitment leaf", if our delegate cosigned it.
 SPENT_BEFORE_RESTORE = Index(
     "vtxo_bygone"
 )  # Coins that a restore found spent, of which only history is kept.

@@ -18,7 +18,7 @@ from arknode.messages.delegation import (
     Waiting,
 )
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.ancestry import SPENT_BEFORE_RESTORE
+from arknode.storage.ancestry import DELEGATED_LEAVES, SPENT_BEFORE_RESTORE
 from arknode.storage.coins import is_known
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import Index, Table, View
@@ -51,4 +51,5 @@ def is_booked(view: View, outpoint: Outpoint) -> bool:
 def rests_on_delegate(view: View, vtxo: Vtxo) -> bool:
     """A delegate renewed it. Of change, that is judged by the batches that it comes from."""
     leaf = "" if vtxo.preconfirmed else vtxo.outpoint.txid
-    return any(not RENEWED.is_empty(view, f"{txid} {leaf}") for txid in vtxo.commitments)
+    keys = (f"{txid} {leaf}" for txid in vtxo.commitments)
+    return any(not rows.is_empty(view, key) for key in keys for rows in (RENEWED, DELEGATED_LEAVES))

@@ -15,6 +15,7 @@ from arknode.protocol.errors import VerificationError
 from arknode.storage.ancestry import (
     ANCESTORS,
     COMMITMENTS,
+    DELEGATED_LEAVES,
     PRUNABLE,
     SPENDERS,
     ancestor,
@@ -41,6 +42,9 @@ def put_provenance(txn: Txn, provenance: Provenance) -> None:
             SPENDERS.put(txn, txin.outpoint, txid)
         size = 1 + sum(parent.size for parent in parents if parent)
         ANCESTORS.put(txn, txid, Verified(new, min(size, MAX_ANCESTORS + 1)))
+    for txid in provenance.delegated:
+        for commitment_id in provenance.ancestors[txid].lifetimes:
+            DELEGATED_LEAVES.put(txn, f"{commitment_id} {txid}")
     inner = {parent for new in provenance.ancestors.values() for parent in new.parents}
     for txid, new in provenance.ancestors.items():
         if txid not in inner:

@@ -17,10 +17,12 @@ from arknode.protocol.ancestry import MAX_ANCESTORS, Ancestor, Role, Trust, veri
 from arknode.protocol.errors import ProtocolError, VerificationError
 from arknode.protocol.intent import IntentKind
 from arknode.protocol.psbt import Psbt
+from arknode.protocol.schnorr import xonly
 from arknode.protocol.script import subdust_script
 from arknode.protocol.tx import Tx, TxOut
 from arknode.storage.ancestry import COMMITMENTS, ancestor
 from arknode.storage.balance import expiry_time
+from arknode.storage.delegate_keys import delegate_keys
 from arknode.storage.txn import View
 from arknode.storage.wallet import SIGNERS, TERMS, TIP
 
@@ -53,7 +55,7 @@ class Tracer:
         """Ids that the store has been asked about. One stored since then is only verified again."""
         with env.store.read() as view:
             terms, tip = TERMS.need(view), TIP.get(view)
-            self._dust = terms.dust
+            self._dust, self._delegates = terms.dust, set(delegate_keys(view))
             self._trust = Trust(
                 trusted_signers(view),
                 terms.forfeit_key,
@@ -175,7 +177,20 @@ class Tracer:
         if output not in claimed:
             message = f"{vtxo.outpoint} does not pay {vtxo.amount} sat to our script"
             raise VerificationError(message, "amount_mismatch")
-        return Provenance(ancestors, new)
+        return Provenance(ancestors, new, self._delegated(ancestors, fetched))
+
+    def _delegated(self, ancestors: dict[str, Ancestor], psbts: dict[str, Psbt]) -> tuple[str, ...]:
+        """Only a PSBT names its cosigners, so a stored ancestor could not tell."""
+        if not self._delegates:
+            return ()
+        trees = (psbts[id] for id, each in ancestors.items() if each.role is Role.TREE)
+        with self._env.store.read() as view:
+            return tuple(
+                psbt.txid
+                for psbt in trees
+                if not self._delegates.isdisjoint(map(xonly, psbt.inputs[0].cosigners))
+                if any(find_own(view, output.script) for output in psbt.tx.outputs)
+            )
 
     def _roots(self, fetched: dict[str, Psbt]) -> list[str]:
         """What the trees hang from. The indexer names just one commitment for each input."""

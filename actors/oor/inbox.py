@@ -132,6 +132,8 @@ def conclude(turn: Turn, judged: Iterable[Verdict], policy: Policy) -> None:
         if verdict.provenance:
             proven.ancestors.update(verdict.provenance.ancestors)
             proven.commitments.update(verdict.provenance.commitments)
+            if leaves := verdict.provenance.delegated:
+                proven = replace(proven, delegated=proven.delegated + leaves)
         incoming = INCOMING.get(turn.txn, verdict.judged.outpoint)
         if incoming is None:
             continue
@@ -179,7 +181,8 @@ def _whole(view: View, verdict: Verdict, proven: Provenance) -> Verdict:
     ancestors = dict(sorted(missing.items(), key=lambda item: item[1].depth))
     roots = (id for ancestor in ancestors.values() for id in ancestor.lifetimes)
     commitments = {id: proven.commitments[id] for id in roots if id in proven.commitments}
-    return replace(verdict, provenance=Provenance(ancestors, commitments))
+    delegated = tuple(txid for txid in proven.delegated if txid in ancestors)
+    return replace(verdict, provenance=Provenance(ancestors, commitments, delegated))
 
 
 def claim_ended(turn: Turn, ended: OperationEnded) -> None:

@@ -51,3 +51,22 @@ def test_spend_that_the_indexer_shows_hours_late_leaves_no_coin_behind(world, al
     alice.sync(full=True)
     world.run(600)
     assert_sound(alice, 99_500)
+
+
+@pytest.mark.rule("D2", "D12")
+@pytest.mark.parametrize("paid", [0, 9_000])
+def test_renewed_coin_that_a_restore_finds_rests_on_trust(world, alice, bob, paid):
+    delegate, words = delegated(world, alice, 100_000), alice.mnemonic()
+    renewed_while_off(world, alice)
+    comes_back(world, alice)
+    if paid:
+        alice.send(bob.address(), paid).result()
+    alice.grant(20_000)
+    alice.close()
+    heir = world.wallet("heir", mnemonic=words, delegates=[delegate.key.hex()])
+    heir.restore()
+    trust = {coin.amount: coin.on_trust for coin in heir.vtxos()}
+    assert trust == {99_500 - paid: True, 20_000: False}
+    heir.refresh(all=True).result()
+    assert not any(coin.on_trust for coin in heir.vtxos())
+    assert_sound(heir, 119_500 - paid)
