@@ -348,6 +348,7 @@ class AskStanding(LiveEffect):
     dead: tuple[str, ...]
     opened_at: int
     opened_height: int
+    cosigned: tuple[str, ...] = ()
 
 
 @record("round.standing")
@@ -360,3 +361,5 @@ class Standing(Record):
     provenance: Provenance | None = None
     on_chain: tuple[Outpoint, ...] = ()
     """Inputs whose own transaction is in a block."""
+    unlisted: str = ""
+    """A commitment that we cosigned is out, and the indexer has yet to show our coins in it."""

@@ -147,6 +147,8 @@ class Round(Record):
     unchecked: tuple[str, ...] = ()
     """The last few commitments that pay it and need no signature of ours, which we could not tell
     from old ones in time. The operator may still publish one, so they pin it as attempts do."""
+    cosigned: tuple[str, ...] = ()
+    """The last few commitments whose tree it signed. The chain tells if one ended without us."""
 
     @property
     def deposits(self) -> tuple[Input, ...]:

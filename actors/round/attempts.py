@@ -31,6 +31,8 @@ from arknode.protocol.outpoint import Outpoint
 
 _SLOWEST = 12
 """Retries after which the backoff has all but reached its cap."""
+_INDEXER_RETRIES = 72
+"""About a day's worth."""
 
 
 def add(round: Round, attempt: Attempt, path: Provenance) -> Step:
@@ -158,13 +160,14 @@ def ask(round: Round, _: object, facts: Facts) -> Step:
     vtxos = tuple(coin.outpoint for coin in round.forfeits) if facts.coins else ()
     vtxos += tuple(coin.outpoint for coin in round.unverified if coin.lock.custom)
     opened = round.opened_at, round.opened_height
+    cosigned = round.cosigned if round.exposed else ()
     return step(
         round,
         do.CancelAlarm(Alarm.ASK),
         do.Park(""),
         *_warn_of_expiry(facts),
         *map(do.FreeDeposit, lapsed),
-        AskStanding(facts.address, vtxos, round.outputs, round.live, round.dead, *opened),
+        AskStanding(facts.address, vtxos, round.outputs, round.live, round.dead, *opened, cosigned),
     )
 
 
@@ -176,6 +179,9 @@ def on_standing(round: Round, standing: Standing, facts: Facts) -> Step:
         return first(*added.commands, then=_await_block(added.state, facts))
     if standing.visible or standing.found:
         return _await_block(round, facts)
+    if standing.unlisted and round.retries < _INDEXER_RETRIES:
+        message = f"commitment {standing.unlisted} is out, but the indexer does not show our coins"
+        return abort(round, facts, Problem(Cause.BUSY, message), retry=round.retry)
     if facts.now < round.phase.batch_ends:
         return first(park(round), then=wait(round, facts))
     if foreign := tuple(vtxo for vtxo in standing.spent if not _is_our_doing(round, vtxo, facts)):

@@ -111,7 +111,9 @@ def on_nonces(round: Round, news: NoncesIn, facts: Facts) -> Step:
     assert isinstance(round.phase, NoncesSent)
     if not _is_in(round, news.batch):
         return step(round)
-    signed = replace(round, phase=TreeSigned(news.batch, round.phase.tree))
+    tree = round.phase.tree
+    cosigned = (*round.cosigned[-7:], tree.commitment)
+    signed = replace(round, phase=TreeSigned(news.batch, tree), cosigned=cosigned)
     return step(signed, SignTree(facts.key, round.session, news.batch, news.nonces))
 
 

@@ -45,7 +45,8 @@ def ask_standing(env: Environment, ask: AskStanding, _: Emit) -> Standing:
             if error.code not in _NOT_OURS:
                 raise
     asked = (vtxo for vtxo in listed if vtxo.outpoint in ask.vtxos)
-    return Standing(False, spent, on_chain=published(env.chain, asked))
+    out = (txid for txid in ask.cosigned if batches <= {txid} and env.chain.sighting(txid))
+    return Standing(False, spent, on_chain=published(env.chain, asked), unlisted=next(out, ""))
 
 
 def _find(env: Environment, ask: AskStanding, txid: str) -> tuple[Attempt, Provenance]:

@@ -143,18 +143,18 @@ def test_a_batch_that_ends_while_the_node_is_dead_is_found_and_booked(world, not
     assert_credited(alice)
 
 
-def test_a_batch_that_the_indexer_hides_for_long_is_still_credited_once(world, note, alice):
+@pytest.mark.rule("DF6")
+def test_a_batch_that_the_indexer_hides_for_long_ends_as_the_one_redemption(world, note, alice):
     paths = []
     alice.process.intercept = lambda request: paths.append(getattr(request, "path", ""))
-    alice.redeem(note)
+    id = alice.redeem(note).id
     world.operator.faults.indexer_lag = 900
     assert world.run_until(lambda: "/v1/batch/tree/submitSignatures" in paths)
     alice.process.restart()
-    world.run(1_500)
-    alice.sync()
-    assert [it.amount for it in alice.history(status="successful")] == [AMOUNT - FEE]
-    assert alice.balance().spendable == AMOUNT - FEE
-    assert_at_rest(alice)
+    world.run(2_400)
+    assert [(it.id, it.status) for it in alice.history()] == [(id, "successful")]
+    assert [it.kind for it in alice.events() if it.kind in ("received", "failed")] == ["received"]
+    assert_credited(alice)
 
 
 @pytest.mark.rule("D18")
