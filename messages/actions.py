@@ -228,6 +228,8 @@ class Action(Record):
     gross: int = 0
     """What the payer of a receipt sent, where others took a fee on the way."""
     assets: tuple[AssetMove, ...] = ()
+    sequels: tuple[str, ...] = ()
+    """Operations of their own that it started, for those of its coins that had to wait."""
 
     @property
     def state(self) -> str:

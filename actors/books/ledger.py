@@ -24,6 +24,7 @@ from arknode.messages.actions import (
     Stage,
     Status,
 )
+from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.codec import encode
 from arknode.messages.errors import SIGNER_WAITS, Cause, KeyConflict, NotFound, Refused
 from arknode.messages.frozen import replace
@@ -47,7 +48,9 @@ from arknode.storage.actions import (
     QUEUE,
     WARNED,
     WATCHERS,
+    live_shares,
     next_number,
+    without_coins,
 )
 from arknode.storage.addresses import OWNERS
 from arknode.storage.txn import View, ordinal
@@ -356,6 +359,13 @@ def warn_of_crashes(
 
 
 def _end(turn: Turn, action: Action, event: str) -> Action:
+    is_unpaid = action.status is not Status.SUCCESSFUL and action.problem != OUTCOME_UNKNOWN
+    if is_unpaid and (shares := live_shares(turn.txn, action)):
+        release(turn, action)  # To end so would say that nothing was paid, so its shares decide.
+        funds_moved(turn)
+        if running := next((it for it in shares if it.status is Status.PENDING), None):
+            WATCHERS.put(turn.txn, f"{running.id} {WALLET}")
+        return (_write if running else finish)(turn, without_coins(action))
     action = _write(turn, action)
     release(turn, action, action.kind is Kind.REFRESH and action.status is Status.FAILED)
     _announce(turn, action, event)

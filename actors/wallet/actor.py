@@ -98,6 +98,7 @@ class Wallet(PassActor[WalletState]):
             case OperationEnded():
                 funding.go_on(turn, message)
                 recovering.go_on(turn, message)
+                operations.conclude(turn, message)
             case Returned(terms=offered):
                 if offered and (problem := _consider(turn, offered)):
                     message = replace(message, problem=problem, retry=False)

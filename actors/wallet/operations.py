@@ -7,7 +7,7 @@ from arknode.actors.policy import Policy
 from arknode.actors.rules import custody
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import funding, merging, mirroring, paying, recovering, settling
-from arknode.messages.actions import Abandon, Action, Stage, Status
+from arknode.messages.actions import Abandon, Action, OperationEnded, Stage, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.errors import InvalidInput, Refused
 from arknode.messages.frozen import replace
@@ -25,7 +25,7 @@ from arknode.messages.wallet import (
     Send,
     Submit,
 )
-from arknode.storage.actions import with_parts
+from arknode.storage.actions import awaits_shares, live_shares, owned_by, with_parts
 from arknode.storage.backup import INHERITED
 
 MAX_KEY_BYTES = 256
@@ -97,10 +97,20 @@ def commit(turn: Turn, id: str) -> Action:
 
 def cancel(turn: Turn, id: str) -> Action:
     action = ledger.get(turn.txn, id)
-    turn.cause = action.id
     if INHERITED.has(turn.txn, id):
         action = replace(action, problem=OUTCOME_UNKNOWN)
+    else:
+        for share in live_shares(turn.txn, action):  # All or none, or "cancelled" could pay.
+            cancel(turn, share.id)
+    turn.cause = action.id
     cancelled = ledger.cancel(turn, action)
     if action.status is Status.PENDING and action.owner != WALLET:
         turn.call(action.owner, Abandon(id))
     return cancelled
+
+
+def conclude(turn: Turn, ended: OperationEnded) -> None:
+    """An operation whose own coins have failed ends with the last of its shares."""
+    for action in owned_by(turn.txn, WALLET):
+        if awaits_shares(action) and ended.id in action.parts and action.problem:
+            ledger.fail(turn, action, action.problem)

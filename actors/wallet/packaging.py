@@ -104,7 +104,7 @@ def pay_more(turn: Turn, raised: FeeRaised) -> None:
 
 def offshoot(action: Action, id: str) -> Action:
     """A further action that the same call starts."""
-    return replace(action, id=id, key="", skipped={}, parts=(), seq=0)
+    return replace(action, id=id, key="", skipped={}, parts=(), sequels=(), seq=0)
 
 
 def check_cap(action: Action, fee: int, swaps: Sequence[Swap], policy: Policy) -> int:

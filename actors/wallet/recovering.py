@@ -125,7 +125,7 @@ def _retarget(turn: Turn, action: Action, request: Leave | Send, refreshes: list
         if special := overrides.get(refresh.inputs[0]):
             overrides |= dict.fromkeys(refresh.outputs, special)
     held = [at for at in wanted if (coin := VTXOS.get(turn.txn, at)) and coin.holder == action.id]
-    # A failed part shows the whole as failed, so a payment that went on would be made again.
+    # Only a leave can pay with some of its coins, and list the others as skipped.
     is_whole = all(each.status is Status.SUCCESSFUL for each in refreshes)
     if not held or not (is_whole or isinstance(request, Leave)):
         gone = Problem(Cause.INPUTS_GONE, "its coins were not refreshed")

@@ -30,7 +30,7 @@ from arknode.messages.wallet import (
 )
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage import coins
-from arknode.storage.actions import QUEUE
+from arknode.storage.actions import QUEUE, awaits_shares
 from arknode.storage.backup import INHERITED
 from arknode.storage.tokens import check_charge
 from arknode.storage.wallet import expiry_gap, note_expiry_gap
@@ -42,7 +42,7 @@ POSTPONED_PATIENCE = 12 * BLOCK
 def take_back(turn: Turn, returned: Returned, policy: Policy) -> None:
     """Free an action's coins; and, if another try makes sense, compose it again from scratch."""
     action = ledger.get(turn.txn, returned.action)
-    if action.status is not Status.PENDING or action.owner != WALLET:
+    if action.status is not Status.PENDING or action.owner != WALLET or awaits_shares(action):
         return
     turn.cause, problem = action.id, returned.problem
     if INHERITED.has(turn.txn, action.id):  # Another try could take other coins, and pay twice.

@@ -198,7 +198,8 @@ def _settle(
         wait.problem.code, f"{wait.problem.message}; it follows as operation {later.id}"
     )
     skipped |= dict.fromkeys(later.inputs, follows)
-    return register(turn, replace(action, max_fee=fee + slack // 2), swaps, skipped, policy, apart)
+    action = replace(action, max_fee=fee + slack // 2, sequels=(*action.sequels, later.id))
+    return register(turn, action, swaps, skipped, policy, apart)
 
 
 def _nothing_due(action: Action) -> Action:
