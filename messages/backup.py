@@ -26,3 +26,7 @@ class Copy(Record):
     """The operator's, when it was taken."""
     has_every_key: bool = False
     """It comes from a mirror for which payments waited."""
+    epochs_set_aside: int = 0
+    """So many key epochs need no more addresses set aside."""
+    delegates_set_aside: int = 0
+    """How many delegate keys were known when that was last done."""

@@ -163,8 +163,7 @@ def _go_on(turn: Turn, state: Restoration) -> Restoration:
             addresses.give_out(turn, purpose)
         if not DELEGATE_KEYS.is_empty(turn.txn):  # Another wallet may show one as its only address.
             copies.watch(turn.txn, Purpose.VTXO, 0, [0])
-        if not state.keys_known:
-            copies.set_addresses_aside(turn)
+        copies.set_addresses_aside(turn.txn)
         turn.tell(RECEIVER, Resubscribe())
     listing = turn.call_for(RECEIVER, CatchUp(full=True, retry=True), Ticket).number
     look = turn.call_for(SCANNER, LookNow(), Ticket).number

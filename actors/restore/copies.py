@@ -40,6 +40,8 @@ _ONCHAIN_SHARE = 4
 def open_copy(turn: Turn, copy: Copy, earlier: Restoration | None) -> Restoration:
     """Stop what the original may have finished, and plan the scan for what it did."""
     txn = turn.txn
+    newest = epoch_count(txn) - 1
+    copy = replace(copy, epochs_set_aside=newest, delegates_set_aside=len(delegate_keys(txn)))
     COPY.put(txn, "", replace(copy, opened_at=int(turn.now)))
     # The host holds a cursor from the original, and must still hear all that follows.
     ledger.skip_events(turn, max(1, int(turn.now) - copy.taken_at) * _EVENTS_PER_SECOND)
@@ -49,19 +51,26 @@ def open_copy(turn: Turn, copy: Copy, earlier: Restoration | None) -> Restoratio
     scope = Restore(DEFAULT_GAP + copy.spare, earlier.scope.delays if earlier else ())
     if earlier and not earlier.keys_known:
         return Restoration(replace(scope, gap=max(scope.gap, earlier.scope.gap)))
-    newest = epoch_count(txn) - 1
     given = max(LAST_INDEX.get(txn, f"{newest} {purpose}") for purpose in Purpose)
     return Restoration(scope, epoch=newest, last_used=given)
 
 
-def set_addresses_aside(turn: Turn) -> None:
-    """Nothing shows an address that was given out and not paid. These are watched, never given."""
-    if copy := stale_copy(turn.txn):
-        newest = epoch_count(turn.txn) - 1
-        for purpose in Purpose:
-            first = LAST_INDEX.get(turn.txn, f"{newest} {purpose}") + 1
-            count = copy.spare // (1 if purpose is Purpose.VTXO else _ONCHAIN_SHARE)
-            watch(turn.txn, purpose, newest, (0, *range(first, first + count)))
+def set_addresses_aside(txn: Txn) -> None:
+    """Nothing shows an address that was given out and not paid. These are watched, never given.
+
+    Any scan can bring to light an epoch or a delegate under which the original gave some out.
+    """
+    if (copy := COPY.get(txn)) is None:
+        return
+    epochs, delegates = epoch_count(txn), len(delegate_keys(txn))
+    for epoch, purpose in product(range(epochs), Purpose):
+        first = LAST_INDEX.get(txn, f"{epoch} {purpose}") + 1
+        end = first + copy.spare // (1 if purpose is Purpose.VTXO else _ONCHAIN_SHARE)
+        if purpose is Purpose.VTXO and delegates > copy.delegates_set_aside:
+            watch(txn, purpose, epoch, range(end))
+        elif epoch >= copy.epochs_set_aside:
+            watch(txn, purpose, epoch, (0, *range(first, end)))
+    COPY.put(txn, "", replace(copy, epochs_set_aside=epochs, delegates_set_aside=delegates))
 
 
 def watch(txn: Txn, purpose: Purpose, epoch: int, indexes: Iterable[int]) -> None:
@@ -77,7 +86,7 @@ def watch(txn: Txn, purpose: Purpose, epoch: int, indexes: Iterable[int]) -> Non
 
 def terms_since(view: View) -> list[Terms]:
     """The present terms; and for a backup, each signer since under its delays and the present."""
-    copy, present = stale_copy(view), TERMS.need(view)
+    copy, present = COPY.get(view), TERMS.need(view)
     if copy is None or (then := copy.terms) is None:
         return [present]
     signers = trusted_signers(view) - {old.key for old in then.deprecated} | {present.signer}
