@@ -9,7 +9,7 @@ from arknode.actors.policy import Policy
 from arknode.actors.ports import Chain
 from arknode.actors.rules.expiry import Urgency, urgency
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.coins import Coin, Forfeiting, PendingForfeit, Utxo
+from arknode.messages.coins import AUTO, Coin, Expired, Forfeiting, PendingForfeit, Utxo
 from arknode.messages.disputes import DisputeCause
 from arknode.messages.errors import Cause
 from arknode.messages.operator import IndexedVtxo
@@ -27,7 +27,7 @@ def free_expired(turn: Turn, holder: str, coins: Iterable[Coin], policy: Policy)
     """Let a round reclaim those that have expired, by the chain's time and not by a clock.
 
     The operator can sweep such a coin, so its forfeit gives nothing more away, and no exit is left
-    to end the lock. The operation stays pending until its coins are gone.
+    to end the lock. The operation stays pending until its coins are gone or left over.
     """
     now = TIMES.get(turn.txn, "median")
     for coin in coins:
@@ -61,9 +61,27 @@ def is_beyond_refresh(view: View, coin: Coin) -> bool:
     return coin.vtxo.dispute.cause is DisputeCause.ON_CHAIN and is_tiny(view, coin.vtxo.amount)
 
 
-def all_unsweepable(view: View, coins: Iterable[Coin], on_chain: Collection[Outpoint]) -> bool:
-    """No batch takes any of them and no exit can, so a lock has nothing left to protect."""
-    return all(coin.vtxo.outpoint in on_chain and is_unsweepable(view, coin) for coin in coins)
+def is_left_over(view: View, coin: Coin, pays: bool) -> bool:
+    """It was freed at its expiry, and no round may ever reclaim it.
+
+    An old commitment can still take it. So an operation that `pays` somebody, and might be repeated
+    once it has failed, waits for any coin that is more than dust.
+    """
+    is_asking = isinstance(coin.state, PendingForfeit) and coin.holder == AUTO
+    is_free = is_asking or isinstance(coin.state, Expired)
+    is_turned_away = coin.refresh_failed_at >= coin.vtxo.expires_at
+    return is_free and (is_tiny(view, coin.vtxo.amount) or (is_turned_away and not pays))
+
+
+def is_only_dust(
+    view: View, coins: Iterable[Coin], on_chain: Collection[Outpoint], unspent: Collection[Outpoint]
+) -> bool:
+    """None of a payment's coins is worth waiting for, so a lock has nothing left to protect."""
+    return all(
+        (coin.vtxo.outpoint in on_chain and is_unsweepable(view, coin))
+        or (coin.vtxo.outpoint in unspent and is_left_over(view, coin, pays=True))
+        for coin in coins
+    )
 
 
 def published(chain: Chain, listed: Iterable[IndexedVtxo]) -> tuple[Outpoint, ...]:

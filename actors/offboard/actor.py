@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from arknode.actors.books import ledger, watches
-from arknode.actors.books.stranded import all_unsweepable, free_expired
+from arknode.actors.books.stranded import free_expired, is_only_dust
 from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.offboard import commands as do
 from arknode.actors.offboard.machine import MACHINE, is_over
@@ -65,7 +65,7 @@ class OffboardActor(PolicyActor):
     def _facts(self, turn: Turn, state: Checkpoint, event: object) -> do.Facts:
         txn, tip = turn.txn, TIP.get(turn.txn)
         held = tuple(coin for at in state.order.inputs if (coin := VTXOS.get(txn, at)))
-        on_chain = event.on_chain if isinstance(event, Rejected) else ()
+        listed = (event.on_chain, event.unspent) if isinstance(event, Rejected) else ((), ())
         owner = None
         if isinstance(event, Prepared):
             with contextlib.suppress(ProtocolError):  # The machine will find that out too.
@@ -79,7 +79,7 @@ class OffboardActor(PolicyActor):
             has_timer=turn.has_timer(TIMER),
             inherited=INHERITED.has(txn, state.action),
             answers_another=owner not in (None, state.action),
-            only_dust=bool(on_chain) and all_unsweepable(txn, held, on_chain),
+            only_dust=any(listed) and is_only_dust(txn, held, *listed),
         )
 
     def _carry_out(self, turn: Turn, state: Checkpoint, command: do.Command) -> None:

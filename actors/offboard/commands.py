@@ -30,7 +30,7 @@ class Facts:
     answers_another: bool = False
     """The transaction in this `Prepared` is another offboard's."""
     only_dust: bool = False
-    """By this `Rejected`, all that is held is on chain and too small to sweep."""
+    """By this `Rejected`, all that is held is dust, either on chain or expired and free."""
 
 
 @dataclass(frozen=True, slots=True)

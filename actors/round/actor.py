@@ -141,6 +141,7 @@ def _facts(turn: Turn, round: Round, policy: Policy) -> Facts:
     coins = {at.outpoint: coin for at in round.forfeits if (coin := VTXOS.get(view, at.outpoint))}
     held = {at.outpoint: utxo for at in round.deposits if (utxo := UTXOS.get(view, at.outpoint))}
     expiries = {at: deposit_expiry(view, utxo, now) for at, utxo in held.items()}
+    pays = any(output.payment or output.onchain for output in round.outputs)
     return Facts(
         key=turn.key,
         now=turn.now,
@@ -157,6 +158,7 @@ def _facts(turn: Turn, round: Round, policy: Policy) -> Facts:
         will_ask=turn.has_timer(Alarm.ASK),
         is_mined=lambda txid: bool((known := COMMITMENTS.get(view, txid)) and known.block),
         is_claimed=lambda at: CLAIMS.get(view, at) not in (None, turn.address),
+        left_over={at for at, coin in coins.items() if stranded.is_left_over(view, coin, pays)},
     )
 
 

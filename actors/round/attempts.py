@@ -207,11 +207,16 @@ def _give_up_or_go_on(round: Round, standing: Standing, facts: Facts) -> Step:
     if not round.may_yet_pay:
         return fail(round)
     # If no batch takes any of them and no exit can, a lock has nothing left to protect.
-    stranded = all(at in standing.on_chain and at in facts.unsweepable for at in facts.coins)
+    left_over = {*facts.left_over} - {vtxo.outpoint for vtxo in standing.spent}
+    stranded = all(
+        at in left_over or (at in standing.on_chain and at in facts.unsweepable)
+        for at in facts.coins
+    )
     if any(coin.lock.custom for coin in round.unverified):  # Those are never among its coins.
         stranded = bool(standing.spent or standing.on_chain)
     if stranded and not round.deposits:
         how = "are on chain, and too small to sweep" if facts.coins else "were spent in another way"
+        how = "are gone or have expired" if left_over else how
         return fail(
             replace(round, problem=Problem(Cause.INPUTS_GONE, f"its coins {how}"), retry=False)
         )

@@ -51,6 +51,8 @@ class Facts:
     """Of a commitment, as far as the store knows."""
     is_claimed: Callable[[Outpoint], bool]
     """By another actor."""
+    left_over: Collection[Outpoint] = ()
+    """VTXOs that it freed at their expiry, and that are not worth waiting for."""
 
     @property
     def address(self) -> str:

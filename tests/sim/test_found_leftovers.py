@@ -1,0 +1,80 @@
+"""Addresses that a restored copy did not watch, and operations that waited for coins to no end."""
+
+import pytest
+
+from arknode.protocol.fees import FeePrograms
+from tests.actors.offboard.scenes import deny
+from tests.actors.three_leaves.scenes import DELEGATE, name_delegate
+from tests.books import assert_at_rest, outside_address
+from tests.sim.test_found_locks import live, publish
+
+
+@pytest.mark.parametrize("since", ["rotation", "delegate", "delegate rotation"])
+def test_a_copy_watches_unpaid_addresses_of_each_epoch_and_delegate(world, alice, bob, since):
+    bob.grant(50_000)
+    alice.backup(world.directory / "copy", spare_addresses=4)
+    if "delegate" in since:
+        name_delegate(alice)
+    unpaid = [alice.receive()]
+    if "rotation" in since:
+        alice.rotate()
+    bob.send(alice.receive(), 10_000).result()
+    unpaid.append(alice.receive())
+    alice.close()
+
+    node = world.wallet("copy")
+    node.sync()
+    if "delegate" in since:
+        node.restore(delegates=[DELEGATE.hex()])
+    for address in unpaid:
+        bob.send(address, 1_000).result()
+    node.sync()
+    assert node.balance().spendable == 12_000
+
+
+def test_a_scan_that_learns_nothing_sets_no_more_addresses_aside(world, alice):
+    for name in ("once", "twice"):
+        alice.backup(world.directory / name, spare_addresses=4)
+    once, twice = world.wallet("once"), world.wallet("twice")
+    once.sync()
+    twice.sync()
+    twice.restore()
+    assert once.receive() == twice.receive()
+
+
+@pytest.mark.parametrize(
+    ("kind", "left", "status"),
+    [
+        ("refresh", 330, "failed"),
+        ("refresh", 3_000, "failed"),
+        ("leave", 330, "failed"),
+        ("leave", 3_000, "pending"),  # Its commitment could yet pay out of that coin.
+    ],
+)
+def test_a_round_does_not_wait_for_a_coin_that_costs_too_much_to_reclaim(
+    world, alice, kind, left, status
+):
+    (gone,), _ = alice.grant(50_000), alice.grant(left)
+    world.operator.faults.withhold_commitment = True
+    start = alice.refresh if kind == "refresh" else alice.leave
+    operation = start(*([outside_address()] if kind == "leave" else []), all=True)
+    assert world.run_until(lambda: world.operator.withheld)
+    world.operator.stop()
+    world.operator.faults.clear()
+    world.operator.configure(fees=FeePrograms("2900.0"))
+    publish(world, alice, gone)
+    live(world, alice, 9)
+    assert (operation.status, operation.movement.problem.code) == (status, "inputs_gone")
+    assert alice.balance().recoverable == left
+
+
+def test_an_offboard_does_not_wait_for_expired_dust(world, alice):
+    (gone,), _ = alice.grant(50_000), alice.grant(330)
+    offboard = deny(alice)
+    world.operator.stop()
+    world.operator.configure(fees=FeePrograms("2900.0"))
+    publish(world, alice, gone)
+    live(world, alice, 9)
+    assert (offboard.status, offboard.movement.problem.code) == ("failed", "inputs_gone")
+    assert alice.balance().recoverable == 330
+    assert_at_rest(alice)
