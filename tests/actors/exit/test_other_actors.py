@@ -69,16 +69,14 @@ def test_payout_leaves_a_waiting_exit_its_fee_coin(world, alice, bob):
 
 
 @pytest.mark.rule("X7")
-def test_fraud_is_answered_once_a_locked_fee_coin_is_free(world, alice, bob):
+def test_fraud_is_answered_with_the_fee_coin_of_an_unsigned_spend(world, alice, bob):
     state, _ = cheat(world, alice, bob)
     strand(world, bob)
     staged = bob.spend_onchain(outside_address(), 10_000, external_signer=True)
     staged.wait()
     publish(world, state)
     bob.sync()
-    assert bob.balance().exiting == 0
-    bob.cancel(staged)
-    mine(world, bob)
+    assert staged.wait().problem.code == "needed_for_exit"
     assert bob.balance().exiting == 100_000
 
 
