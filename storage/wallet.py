@@ -13,6 +13,7 @@ from arknode.storage.txn import Counters, Index, Table, Txn, View
 IDENTITY = Table("identity", Identity)
 TERMS = Table("terms", Terms)
 SIGNERS = Index("signer")  # Every operator key that we have trusted, in hex.
+FORMER_CHECKPOINTS = Index("former_checkpoint")  # Those of earlier terms, in hex, by their hash.
 SCRIPTS = Table("script", OwnScript)  # By script, in hex.
 SCRIPTS_FOR = Index("script_for")  # "purpose script".
 LAST_INDEX = Counters("key_index")  # "epoch purpose" to the highest index given out.

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
+
 from arknode.actors.books import addresses
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Purpose
 from arknode.messages.operator import Terms
 from arknode.messages.runtime import Problem
 from arknode.storage.txn import Txn
-from arknode.storage.wallet import SIGNERS, TERMS
+from arknode.storage.wallet import FORMER_CHECKPOINTS, SIGNERS, TERMS
 
 ANOTHER_OPERATOR = Problem(
     "wrong_operator",
@@ -42,6 +44,9 @@ def objection(known: Terms, offered: Terms) -> Problem | None:
 
 
 def store_terms(txn: Txn, terms: Terms) -> None:
+    if (known := TERMS.get(txn, "")) and known.checkpoint_script != terms.checkpoint_script:
+        script = known.checkpoint_script
+        FORMER_CHECKPOINTS.put(txn, hashlib.sha256(script).hexdigest(), script.hex())
     TERMS.put(txn, "", terms)
     for key in terms.signers:
         SIGNERS.put(txn, key.hex())

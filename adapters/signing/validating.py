@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from arknode.actors.effects.environment import Signer, TreeSigner
@@ -49,6 +49,16 @@ class Pinned:
     terms: Terms
     limits: Limits
     policy: Policy
+    former_checkpoints: tuple[bytes, ...] = ()
+    """The checkpoint scripts of the terms that it had pinned before."""
+
+    def for_payment(self, ark_tx: Psbt) -> Pinned:
+        """One that the operator took before its terms changed can only be finished as it is."""
+        tree = ark_tx.inputs[0].taptree if ark_tx.inputs else None
+        for script in self.former_checkpoints:
+            if tree and script in tree.scripts:
+                return replace(self, terms=replace(self.terms, checkpoint_script=script))
+        return self
 
 
 def scripts_of(destinations: Sequence[str], network: Network) -> frozenset[str]:
@@ -162,7 +172,9 @@ class ValidatingSigner:
         self, psbt: Psbt, signed: Sequence[int], evidence: Evidence, pinned: Pinned
     ) -> Outlay | None:
         """The evidence only chooses the check. Each check is safe for whatever passes it."""
-        reading, basis, terms = self._reading(evidence, pinned), evidence.basis, pinned.terms
+        basis = evidence.basis
+        pinned = pinned.for_payment(basis.ark_tx if isinstance(basis, OperatorSigned) else psbt)
+        reading, terms = self._reading(evidence, pinned), pinned.terms
         if isinstance(basis, Replacement):
             replacements.check_bound(psbt, signed, basis, terms)
             outlay = reading.trade(basis.trade)

@@ -24,7 +24,7 @@ from arknode.protocol.errors import ProtocolError
 from arknode.protocol.text import shown
 from arknode.protocol.vtxo_script import parse_delegate_key
 from arknode.storage.files import sync_directory
-from arknode.storage.wallet import TERMS
+from arknode.storage.wallet import FORMER_CHECKPOINTS, TERMS
 
 LIMITS, LEDGER, TOKEN = "signer.toml", "signer.db", "signer.token-hash"
 
@@ -77,13 +77,14 @@ class SignerHome:
     def pinned(self) -> Pinned:
         with self._store.read() as view:
             terms = TERMS.need(view)
+            former = tuple(bytes.fromhex(script) for _, script in FORMER_CHECKPOINTS.items(view))
         limits = read_limits(self.directory / LIMITS)
         try:
             scripts_of(limits.destinations, terms.network)
         except ProtocolError as error:
             message = f"{self.directory / LIMITS}: destinations: {error}"
             raise InvalidInput(message, "invalid_config") from None
-        return Pinned(terms, limits, config.load(self.directory).policy)
+        return Pinned(terms, limits, config.load(self.directory).policy, former)
 
     def token_hash(self) -> str:
         """Empty, so that nobody is let in, until there is a token."""
