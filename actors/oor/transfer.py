@@ -171,7 +171,9 @@ def _settle(turn: Turn, session: Session) -> int:
     for coin in plan.leaves:
         turn.call(RECOVERY, MarkSpent(coin.outpoint, turn.key))
     for outpoint, output in zip(_outputs(turn, session), plan.outputs, strict=True):
-        if holdings.take(turn, outpoint, output) and not output.payment:
+        # We may hear of a payment to ourselves days after it went through.
+        paid_at = ledger.get(turn.txn, session.action).created_at if output.payment else 0
+        if holdings.take(turn, outpoint, output, paid_at=paid_at) and not output.payment:
             gained += output.amount
     return gained
 

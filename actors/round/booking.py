@@ -101,7 +101,8 @@ def adopt(turn: Turn, round: Round, attempt: Attempt) -> None:
         went = _vtxos(turn.txn, (coin.outpoint for coin in package.forfeits))
         given = _give_up(turn, package, attempt.txid)
         pairs = zip(outpoints, package.outputs, strict=True)
-        taken = {at: output for at, output in pairs if holdings.take(turn, at, output)}
+        paid_at = ledger.get(turn.txn, package.action).created_at
+        taken = {at: out for at, out in pairs if holdings.take(turn, at, out, paid_at=paid_at)}
         kept = sum(output.amount for output in taken.values() if not output.payment)
         action = _as_paid(ledger.get(turn.txn, package.action), package)
         note = _warn_if_stranded(turn, tuple(taken)) or action.note

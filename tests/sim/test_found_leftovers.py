@@ -1,11 +1,12 @@
-"""Addresses that a restored copy did not watch, and operations that waited for coins to no end."""
+"""What was left behind: a copy's unpaid addresses, expired coins, and payments in flight."""
 
 import pytest
 
+from arknode.protocol.address import ArkAddress
 from arknode.protocol.fees import FeePrograms
 from tests.actors.offboard.scenes import deny
 from tests.actors.three_leaves.scenes import DELEGATE, name_delegate
-from tests.books import assert_at_rest, outside_address
+from tests.books import DAY, assert_at_rest, outside_address
 from tests.sim.test_found_locks import live, publish
 
 
@@ -78,3 +79,20 @@ def test_an_offboard_does_not_wait_for_expired_dust(world, alice):
     assert (offboard.status, offboard.movement.problem.code) == ("failed", "inputs_gone")
     assert alice.balance().recoverable == 330
     assert_at_rest(alice)
+
+
+@pytest.mark.parametrize("in_round", [False, True])
+def test_an_own_invoice_that_was_paid_just_before_an_absence_is_not_late(world, alice, in_round):
+    alice.grant(50_000)
+    invoice = alice.invoices.create(10_000, expires=3_600)
+    payment = alice.send(invoice.address, 10_000, in_round=in_round)
+    records, script = world.operator.records, ArkAddress.decode(invoice.address).script
+    while not records.vtxos_of(script):
+        assert alice.process.work() or world.step() or world.tick()
+    assert payment.status == "pending"
+    alice.process.kill()
+    world.advance(DAY)
+    alice.process.start()
+    payment.result()
+    world.run(60)
+    assert alice.invoices.get(invoice.id).status == "paid"
