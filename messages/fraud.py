@@ -24,6 +24,9 @@ class Watched(Record):
     spends: Outpoint
     lifetime: Delay | None
     confirmed: bool = False
+    """It has been seen in a block, so the watch has gone on below it."""
+    block: Block | None = None
+    """Where it was at the last look. The delays on its outputs run from there."""
 
 
 @record("fraud.patrol")

@@ -213,7 +213,7 @@ class Recount(Record):
     """No block has come for a while, so coins that expire at a height have longer to live."""
 
     commitment: str = ""
-    """Or this one's block has shown when its batch began, and its coins are meant."""
+    """Or the block of this commitment or ancestor has moved the expiry of the coins under it."""
 
 
 @record("manager.nudge")

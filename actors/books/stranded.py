@@ -18,6 +18,7 @@ from arknode.protocol.outpoint import Outpoint
 from arknode.storage.balance import TIMES
 from arknode.storage.coins import UTXOS
 from arknode.storage.exits import ENDED_JOBS
+from arknode.storage.expiry import is_cut_short
 from arknode.storage.onchain import is_mature
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
@@ -32,7 +33,8 @@ def free_expired(turn: Turn, holder: str, coins: Iterable[Coin], policy: Policy)
     now = TIMES.get(turn.txn, "median")
     for coin in coins:
         locked = isinstance(coin.state, PendingForfeit | Forfeiting) and coin.holder == holder
-        if locked and urgency(coin.vtxo, now, policy) is Urgency.EXPIRED:
+        lapsed = locked and urgency(coin.vtxo, now, policy) is Urgency.EXPIRED
+        if lapsed and not is_cut_short(turn.txn, coin.vtxo, now):
             ledger.relay(turn, [coin.vtxo.outpoint], Release(holder))
 
 

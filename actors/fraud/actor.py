@@ -36,12 +36,21 @@ from arknode.messages.fraud import (
 )
 from arknode.messages.progress import Progress
 from arknode.messages.runtime import EffectFailed, Problem, Started
-from arknode.messages.vtxo import Amend
+from arknode.messages.vtxo import MANAGER, Amend, Recount
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.ancestry import ANCESTORS
 from arknode.storage.coins import VTXOS
 from arknode.storage.exits import ENDED_JOBS
-from arknode.storage.fraud import ALARMS, ANSWERED, CHANGED, GUARDED, TOPS, TURNS, is_watching
+from arknode.storage.fraud import (
+    ALARMS,
+    ANSWERED,
+    CHANGED,
+    GUARDED,
+    TOPS,
+    TURNS,
+    WATCHED,
+    is_watching,
+)
 from arknode.storage.onchain import fee_funds
 from arknode.storage.txn import ordinal
 from arknode.storage.wallet import TIP
@@ -65,6 +74,7 @@ class FraudWatch(PassActor[Watching]):
     def receive(self, turn: Turn, message: Record) -> Record | None:
         match message:
             case Started():
+                forest.ask_again_for_blocks(turn.txn)
                 if self.state(turn).progress.busy or is_watching(turn.txn):
                     self.restart_pass(turn)
             case Patrol():
@@ -122,20 +132,34 @@ class FraudWatch(PassActor[Watching]):
     def _take_in(self, turn: Turn, news: Inspected) -> None:
         txn, state = turn.txn, FraudWatch.state(turn)
         spent = max(0 if news.problem else 1, len(news.quiet) + len(news.moved))
-        rivalled = []
+        quiet = [txid for txid in news.quiet if TOPS.has(txn, txid)]
+        placed = {txid for txid in quiet if forest.place(txn, txid, None)}
+        undecided = []
         for moved in (moved for moved in news.moved if TOPS.has(txn, moved.txid)):
-            if moved.spender.txid == moved.txid:
-                forest.confirm(txn, moved.txid)
-            elif is_final(moved.spender.block, news.tip, self._policy):
-                forest.dequeue(txn, moved.txid)
+            txid, block = moved.txid, moved.spender.block
+            is_own, final = moved.spender.txid == txid, is_final(block, news.tip, self._policy)
+            if forest.place(txn, txid, block if is_own else None):
+                placed.add(txid)
+            # A payment's step stops a delay, which a reorg would set running again.
+            if not (final or (is_own and WATCHED.need(txn, txid).in_tree)):
+                undecided.append(txid)
+                continue
+            forest.dequeue(txn, txid)
+            if not is_own:
                 _cut_off(turn, moved)
-            else:
-                rivalled.append(moved.txid)
-        for txid in (*news.quiet, *rivalled):
+        _redate_below(turn, placed)
+        for txid in (*quiet, *undecided):
             if TOPS.has(txn, txid):
                 forest.enqueue(txn, txid, state.round)
-        unsettled = tuple(dict.fromkeys((*state.unsettled, *rivalled)))
+        unsettled = tuple(dict.fromkeys((*state.unsettled, *undecided)))
         turn.become(replace(state, allowance=max(0, state.allowance - spent), unsettled=unsettled))
+
+
+def _redate_below(turn: Turn, placed: set[str]) -> None:
+    """An exit may be out of reach, so each coin must know by when a refresh has to save it."""
+    for txid in () if ALARMS.is_empty(turn.txn) else sorted(placed):
+        if placed.isdisjoint(WATCHED.need(turn.txn, txid).parents):
+            turn.tell(MANAGER, Recount(txid))
 
 
 def _top_up(turn: Turn) -> Watching:

@@ -70,6 +70,6 @@ def inspect(env: Environment, wanted: Inspect) -> Inspected:
 
 def _read(env: Environment, txid: str) -> tuple[Ancestor | None, list[str]]:
     with env.store.read() as view:
-        if not WATCHED.has(view, txid):
+        if not (watched := WATCHED.get(view, txid)):
             return None, []
-        return ancestor(view, txid), forest.children(view, txid)
+        return ancestor(view, txid), [] if watched.confirmed else forest.children(view, txid)

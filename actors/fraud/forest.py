@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from arknode.messages.chain import Block
 from arknode.messages.fraud import Watched
 from arknode.protocol.ancestry import Role
 from arknode.protocol.outpoint import Outpoint
@@ -48,10 +49,27 @@ def remove(txn: Txn, outpoint: Outpoint) -> None:
             waiting += watched.parents
 
 
-def confirm(txn: Txn, txid: str) -> None:
+def place(txn: Txn, txid: str, block: Block | None) -> bool:
+    """Note the block that it is in now. True if that is news."""
+    old = WATCHED.need(txn, txid)
+    if block == old.block:
+        return False
+    WATCHED.put(txn, txid, replace(old, confirmed=True, block=block))
+    if not old.confirmed:
+        _go_below(txn, txid)
+    return True
+
+
+def ask_again_for_blocks(txn: Txn) -> None:
+    """Release 0.2.0 noted that a spent VTXO or its checkpoint had confirmed, but not where."""
+    for leaf in ALARMS.keys(txn):
+        for txid in (leaf, *children(txn, leaf)):
+            if (watched := WATCHED.need(txn, txid)).confirmed and not watched.block:
+                enqueue(txn, txid, 0)
+
+
+def _go_below(txn: Txn, txid: str) -> None:
     """A reorg needs no undoing: what is below still cannot confirm unseen."""
-    WATCHED.put(txn, txid, replace(WATCHED.need(txn, txid), confirmed=True))
-    dequeue(txn, txid)
     for name in _below(txn, txid):
         if ":" not in name:
             _reached(txn, name)

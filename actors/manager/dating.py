@@ -1,4 +1,4 @@
-"""Finding the coins whose stored expiry is not the one that their batches give."""
+"""Finding the coins whose stored expiry is not the one that the chain gives."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ def redatings(turn: Turn, keys: Iterable[str]) -> tuple[tuple[Outpoint, VtxoEven
     )
 
 
-def coins_under(view: View, commitment: str) -> Iterator[str]:
-    """In the balance or outside it."""
-    for txid in descendants(view, commitment):
+def coins_under(view: View, top: str) -> Iterator[str]:
+    """A commitment or an ancestor. In the balance or outside it."""
+    for txid in (top, *descendants(view, top)):
         yield from COINS.keys(view, f"{txid}:")
 
 

@@ -24,6 +24,7 @@ from arknode.protocol.psbt import Psbt
 from arknode.protocol.spend import Spend
 from arknode.storage.balance import expiry_time
 from arknode.storage.coins import ENDED_VTXOS, VTXOS
+from arknode.storage.expiry import is_cut_short
 from arknode.storage.receiver import PROVEN_FORFEITS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS
@@ -38,6 +39,8 @@ def explain_spend(
         held, now = VTXOS.get(view, vtxo.outpoint), expiry_time(view, env.clock())
         if held is None and ENDED_VTXOS.has(view, vtxo.outpoint):
             return ""  # It has been accounted for meanwhile.
+        lapsed = held and urgency(held.vtxo, now, env.policy) is Urgency.EXPIRED
+        sweepable = held and lapsed and not is_cut_short(view, held.vtxo, now)
         if PROVEN_FORFEITS.has(view, f"{vtxo.settled_by} {vtxo.outpoint}"):
             return vtxo.settled_by
     if not is_final:
@@ -49,7 +52,7 @@ def explain_spend(
     if vtxo.settled_by:
         if tracer.commitment(vtxo.settled_by).block is None:
             raise Refused(f"commitment {vtxo.settled_by} has yet to confirm", Cause.BUSY)
-        if held and urgency(held.vtxo, now, env.policy) is Urgency.EXPIRED:
+        if sweepable:
             return vtxo.settled_by  # It needed no forfeit, and we can enforce nothing on it.
     if not vtxo.spent_by:
         raise VerificationError("it names no transaction", "unproven_spend")
