@@ -37,6 +37,8 @@ class Eventuality(Record):
     rival: str = ""
     filing: int = 0
     """Its place among all that were ever filed, which tells whether a look knew of it."""
+    is_attempt: bool = False
+    """One of its owner's tries at the same thing, of which an operator can leave any number."""
 
 
 @record("scanner.forget")

@@ -113,7 +113,7 @@ class OffboardActor(PolicyActor):
             case do.Watch(attempt):
                 OFFBOARD_TXS.put(turn.txn, attempt.txid, action.id)
                 spends = tuple(txin.outpoint for txin in Tx.parse(attempt.raw).inputs)
-                watches.file(turn, Eventuality(attempt.txid, turn.address, spends))
+                watches.file(turn, Eventuality(attempt.txid, turn.address, spends, is_attempt=True))
             case do.Revive(attempt):
                 cost = sum(coin.amount for coin in state.coins)
                 fee = cost - state.order.output.amount

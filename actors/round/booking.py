@@ -74,7 +74,7 @@ def watch(turn: Turn, txid: str) -> None:
     """Filed afresh, so that the scanner repeats news that the round could not use at the time."""
     inputs = tuple(txin.outpoint for txin in Tx.parse(COMMITMENTS.need(turn.txn, txid).raw).inputs)
     watches.forget(turn.txn, txid, turn.address)
-    watches.file(turn, Eventuality(txid, turn.address, inputs))
+    watches.file(turn, Eventuality(txid, turn.address, inputs, is_attempt=True))
 
 
 def unwatch(turn: Turn, txid: str) -> None:

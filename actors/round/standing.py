@@ -20,6 +20,8 @@ from arknode.storage.coins import is_known
 
 _NOT_OURS = (Cause.OUTPUT_MISSING, Cause.ONCHAIN_OUTPUT_MISSING, Cause.COMMITMENT_REPLAYED)
 """Findings that a batch is not this round's, as against a failure to find out."""
+_RECENT = 3
+"""The attempts that are always looked for. Each costs a request that an exit may need."""
 
 
 def ask_waiver(env: Environment, ask: AskWaiver, _: Emit) -> Waiver:
@@ -29,9 +31,14 @@ def ask_waiver(env: Environment, ask: AskWaiver, _: Emit) -> Waiver:
 
 
 def ask_standing(env: Environment, ask: AskStanding, _: Emit) -> Standing:
-    if any(env.chain.sighting(txid) for txid in ask.attempts):
+    if any(map(env.chain.sighting, ask.attempts[-_RECENT:])):
         return Standing(visible=True)
     listed = env.operator.vtxos_at(ask.vtxos) if ask.vtxos else ()
+    # While every coin is free for another try, the older attempts are left to the scanner.
+    free = {vtxo.outpoint for vtxo in listed if not (vtxo.spent or vtxo.unrolled)}
+    may_end = not (ask.vtxos and free.issuperset(ask.vtxos))
+    if may_end and any(map(env.chain.sighting, ask.attempts[:-_RECENT])):
+        return Standing(visible=True)
     spent = tuple(vtxo for vtxo in listed if vtxo.spent and vtxo.outpoint in ask.vtxos)
     batches = {vtxo.settled_by for vtxo in spent}
     if (

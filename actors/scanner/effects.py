@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 from arknode.actors.effects.chain_reading import Questions, block_at, fee_rate
@@ -14,7 +15,7 @@ from arknode.messages.errors import Unreachable
 from arknode.messages.exit import CONFIRM_WITHIN
 from arknode.messages.frozen import replace
 from arknode.messages.runtime import Effect
-from arknode.messages.scanner import Depth, Eventuality, Finding, Look, Looked
+from arknode.messages.scanner import Depth, Eventuality, Fate, Finding, Look, Looked
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.coins import COINS
@@ -23,6 +24,7 @@ from arknode.storage.wallet import IDENTITY, TIP
 
 TRIES = 3
 FEE_TARGET = 6
+OLD_ATTEMPTS_PER_LOOK = 8
 
 
 def handlers(env: Environment) -> dict[type[Effect], Handler]:
@@ -35,7 +37,8 @@ def _look(env: Environment, look: Look, _: Emit) -> Looked:
         network, last_tip = IDENTITY.need(view).network, TIP.need(view).header
         has_coins = not COINS.is_empty(view)
         in_doubt = HALT.has(view, "") or UNLEARNT.has(view, TRANSACTIONS_TOPIC)
-        answered = -1 if in_doubt else CURSORS.need(view).filings_seen
+        filings_seen = CURSORS.need(view).filings_seen
+        answered = -1 if in_doubt else filings_seen
     if network is Network.REGTEST:
         env.clock.follow(chain.clock())
     for _try in range(TRIES):
@@ -45,7 +48,9 @@ def _look(env: Environment, look: Look, _: Emit) -> Looked:
             final, replaced = _final_block(chain, tip, final, env.policy.final_confirmations)
         looked = Looked(tip, (), (), (), env.clock.offset, look.filings, final, replaced)
         looked = replace(looked, timing=env.clock.timing(tip, env.operator))
-        looked = _with_findings(chain, _unsettled(look, is_new, answered), looked)
+        wanted = _unsettled(look, is_new, answered)
+        wanted = wanted and _in_turns(wanted, filings_seen, tip.block.height)
+        looked = _with_findings(chain, wanted, looked)
         # Before the scripts, which could use up all that the server allows.
         if not _is_one_chain(chain, looked, final):
             continue
@@ -83,6 +88,25 @@ def _unsettled(look: Look, is_new_tip: bool, answered: int) -> list[Eventuality]
     fresh = answered if look.depth is Depth.FULL else look.filings
     txids = {e.txid for e in look.expected if e.block is None or e.filing > fresh}
     return [each for each in look.expected if each.txid in txids]
+
+
+def _in_turns(wanted: list[Eventuality], filings_seen: int, height: int) -> list[Eventuality]:
+    """Unseen attempts that a later one has followed take turns, a few at each block.
+
+    Otherwise an operator that withholds batch after batch uses up what the chain source allows,
+    and the exits that escape it get no answer.
+    """
+    attempts = sorted((each for each in wanted if each.is_attempt), key=lambda each: each.filing)
+    latest = {each.owner: each.filing for each in attempts}
+    old = {
+        each
+        for each in attempts
+        if each.fate is Fate.UNSEEN and each.filing < min(latest[each.owner], filings_seen + 1)
+    }
+    txids = sorted({each.txid for each in old})
+    turns = max(1, math.ceil(len(txids) / OLD_ATTEMPTS_PER_LOOK))
+    asked = {*txids[height % turns :: turns], *(each.txid for each in wanted if each not in old)}
+    return [each for each in wanted if each.txid in asked]
 
 
 def _with_findings(chain: Chain, wanted: list[Eventuality] | None, looked: Looked) -> Looked:

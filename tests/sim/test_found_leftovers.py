@@ -4,6 +4,7 @@ import pytest
 
 from arknode.protocol.address import ArkAddress
 from arknode.protocol.fees import FeePrograms
+from arknode.sim.transport import Fault
 from tests.actors.offboard.scenes import deny
 from tests.actors.three_leaves.scenes import DELEGATE, name_delegate
 from tests.books import DAY, assert_at_rest, outside_address
@@ -96,3 +97,27 @@ def test_an_own_invoice_that_was_paid_just_before_an_absence_is_not_late(world, 
     payment.result()
     world.run(60)
     assert alice.invoices.get(invoice.id).status == "paid"
+
+
+def test_withheld_commitments_cost_few_requests_and_the_oldest_is_still_found(world, alice):
+    alice.grant(50_000)
+    world.operator.faults.withhold_commitment = True
+    refresh = alice.refresh(all=True)
+    assert world.run_until(lambda: len(world.operator.withheld) >= 16, DAY)
+    oldest, asked = world.operator.withheld[0].txid, set()
+
+    def hide_the_operator(seen):
+        asked.update(each.txid for each in world.operator.withheld if each.txid in seen.path)
+        return Fault.LOSE if seen.path.startswith("/v1/") else None
+
+    alice.process.intercept = hide_the_operator
+    world.run(300)
+    asked.clear()
+    world.chain.mine()
+    world.run(600)
+    assert 0 < len(asked) <= 8 + 3
+    world.operator.publish_withheld(oldest)
+    for _ in range(3):
+        world.chain.mine()
+        world.run(120)
+    assert (refresh.status, refresh.txid) == ("successful", oldest)
