@@ -91,7 +91,7 @@ def _traded(run: Run) -> int:
 
 def _fees(run: Run, user: User) -> int:
     """A claim in a round shows the round's fee, and not the solver's."""
-    done = {it.txid for it in user.node.history(status=Status.SUCCESSFUL) if it.route}
+    done = {it.txid for it in user.node.history(status=Status.SUCCESSFUL) if it.route and it.txid}
     return sum(
         swap.quote.fee
         for owner, swap, coins in _swaps(run)
