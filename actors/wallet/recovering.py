@@ -40,9 +40,7 @@ def leave(turn: Turn, action: Action, request: Leave, policy: Policy, apart: boo
             signs_nothing = set(direct.inputs) <= set(_lapsed(turn, direct, policy))
             if direct.status is not Status.PENDING or not (direct.inputs and signs_nothing):
                 return direct
-            # An earlier part, such as the boarding of a deposit to return, is no part of this try.
-            added = tuple(id for id in direct.parts if id not in action.parts)
-            whole = with_parts(turn.txn, replace(direct, parts=added))
+            whole = _all_of_try(turn.txn, action, direct)
             raise _Undo
     except _Undo:
         pass
@@ -51,6 +49,16 @@ def leave(turn: Turn, action: Action, request: Leave, policy: Policy, apart: boo
             return _recover_first(turn, action, request, whole, policy)
     except _Undo:  # They are too small to be a VTXO again, so leaving is all that they can do.
         return settling.leave(turn, action, request, policy, apart)
+
+
+def _all_of_try(view: View, before: Action, tried: Action) -> Action:
+    """As one action, with the coins that were to follow it: their operation is undone with it."""
+    # An earlier part, such as the boarding of a deposit to return, is no part of this try.
+    earlier = {*before.parts, *before.sequels}
+    added = tuple(id for id in (*tried.parts, *tried.sequels) if id not in earlier)
+    whole = with_parts(view, replace(tried, parts=added))
+    taken = set(whole.inputs)
+    return replace(whole, skipped={at: why for at, why in whole.skipped.items() if at not in taken})
 
 
 def _lapsed(turn: Turn, action: Action, policy: Policy) -> list[Outpoint]:
