@@ -1,4 +1,4 @@
-"""Writes this release's fixture: two wallets killed with every kind of operation in flight.
+"""Writes this release's fixture: wallets killed with every kind of operation in flight.
 
 Run it as a module before a release that changes the store. Never rewrite an earlier archive.
 """
@@ -10,9 +10,11 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+from arknode.protocol.tx import TxOut
 from arknode.sim.transport import Fault
 from arknode.sim.world import World
 from tests.actors.channels.scenes import opened
+from tests.actors.delegation.scenes import delegated
 from tests.books import outside_address
 
 FOLDER = Path(__file__).parent
@@ -51,15 +53,27 @@ def start_everything(world, alice, bob):
     return {"bob": 63_000, **dict(zip(addresses, (20_000, 7_000, 600_000, 9_000), strict=True))}
 
 
+def go_away(world, carol):
+    """Delegates a coin and an asset, and is killed as it begins to redeem a note."""
+    (asset,) = world.operator.issue(TxOut(1_000, carol.script()), 700).assets
+    carol.sync()
+    delegated(world, carol, 50_000, fee=500)
+    carol.redeem(world.operator.note(5_000))
+    carol.process.kill()
+    return {"asset": asset, "units": 700, "sats": 56_000, "fee": 500}
+
+
 def freeze(archive):
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
         with World(home, keep_devnet=True) as world:
             alice, bob = world.wallet("alice"), world.wallet("bob")
+            carol = go_away(world, world.wallet("carol"))
             paid = start_everything(world, alice, bob)
             facts = {
                 "now": world.now,
                 "paid": paid,
+                "carol": carol,
                 "invoices": [invoice.id for invoice in bob.invoices.list()],
                 "tokens": [token.name for token in alice.tokens.list()],
                 "keys": [movement.key for movement in alice.history() if movement.key],

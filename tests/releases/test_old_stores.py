@@ -10,9 +10,18 @@ import pytest
 from arknode.sim.world import World
 from arknode.storage.absence import CONTRACT_DATES
 from arknode.storage.coins import all_custom
+from tests.actors.delegation.scenes import assert_sound, comes_back, renewals, renewed_while_off
 from tests.books import DAY, assert_at_rest, paid_onchain
 
 FOLDER = Path(__file__).parent
+
+
+def unpack(archive, home):
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            (home / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (home / member.name).write_bytes(tar.extractfile(member).read())
+    return json.loads((home / "facts.json").read_text())
 
 
 def test_this_release_has_its_fixture():
@@ -21,11 +30,7 @@ def test_this_release_has_its_fixture():
 
 @pytest.mark.parametrize("archive", sorted(FOLDER.glob("*.tar.xz")), ids=lambda path: path.name)
 def test_a_released_store_opens_and_finishes(archive, tmp_path):
-    with tarfile.open(archive) as tar:
-        for member in tar:
-            (tmp_path / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / member.name).write_bytes(tar.extractfile(member).read())
-    facts = json.loads((tmp_path / "facts.json").read_text())
+    facts = unpack(archive, tmp_path)
     assert len(facts["pending"]) >= 10
 
     with World(tmp_path, seed=1, start=facts["now"], keep_devnet=True) as world:
@@ -52,3 +57,18 @@ def test_a_released_store_opens_and_finishes(archive, tmp_path):
         for node in (alice, bob):
             assert_at_rest(node)
             assert node.audit().ok
+
+
+def test_a_released_delegate_renews_for_a_released_owner(tmp_path):
+    facts = unpack(FOLDER / "0.2.0.tar.xz", tmp_path)
+    had = facts["carol"]
+    with World(tmp_path, seed=1, start=facts["now"], keep_devnet=True) as world:
+        world.delegate(fee=had["fee"])
+        carol = world.wallet("carol")
+        world.run(70)
+        assert carol.delegation.flush().delegated == had["sats"]
+        renewed_while_off(world, carol)
+        comes_back(world, carol)
+        assert len(renewals(carol)) == 1
+        assert carol.assets.balance(had["asset"]).spendable == had["units"]
+        assert_sound(carol, had["sats"] - had["fee"])
