@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from arknode.messages.actions import Action, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
-from arknode.messages.invoices import Invoice, Refund, invoice_address
+from arknode.messages.invoices import INVOICES, Expiring, Invoice, Refund, invoice_address
 from arknode.storage.actions import ACTIONS, with_parts
 from arknode.storage.runtime import STATES
 from arknode.storage.txn import Index, View, ordinal
@@ -20,6 +20,12 @@ def status_key(invoice: Invoice) -> str:
 
 def deadline_key(invoice: Invoice) -> str:
     return f"{ordinal(invoice.expires_at or 0)} {invoice.id}"
+
+
+def is_expiry_in_doubt(view: View) -> bool:
+    """Whether an invoice is past its deadline, and waits for another look at the servers."""
+    state = STATES.get(view, INVOICES)
+    return isinstance(state, Expiring) and state.tries > 0
 
 
 def find_invoice(view: View, id: str) -> Invoice | None:

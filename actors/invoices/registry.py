@@ -58,7 +58,8 @@ class Registry(PolicyActor):
             case CreateInvoice():
                 return _create(turn, state, message, self._policy)
             case DeadlinesDue():
-                _look(turn, state.tries)
+                if not state.looking:  # A sync can ask just as the timer does.
+                    _look(turn, state.tries)
             case LastLooked():
                 _looked(turn, state, message)
             case EffectFailed(LastLook(ids)):
@@ -140,7 +141,8 @@ def _looked(turn: Turn, state: Expiring, found: LastLooked, answered: bool = Tru
     if not in_doubt:
         _look(turn, state.tries if found.in_doubt else 0)
         return
-    if answered and state.tries == 1:  # At the first try, the news is most likely on its way.
+    # At the first try, the news is most likely on its way. Each later one may have found more.
+    if answered and state.tries:
         turn.tell(RECEIVER, CatchUp())
         turn.tell(SCANNER, LookNow())
     turn.become(Expiring(tries=state.tries + 1))

@@ -21,6 +21,7 @@ from arknode.messages.codec import Record
 from arknode.messages.coins import OwnScript
 from arknode.messages.errors import ArknodeError, InvalidInput, Timeout, Unreachable
 from arknode.messages.fraud import FRAUD, Patrol
+from arknode.messages.invoices import INVOICES, DeadlinesDue
 from arknode.messages.plain import AsJson
 from arknode.messages.progress import Ticket
 from arknode.messages.receiver import RECEIVER, CatchUp
@@ -45,6 +46,7 @@ from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.backup import is_reconciling, stale_problem
 from arknode.storage.balance import SCAN, scan_problem
 from arknode.storage.fraud import is_watching
+from arknode.storage.invoices import is_expiry_in_doubt
 from arknode.storage.receiver import INCOMING
 from arknode.storage.rotation import has_work
 from arknode.storage.rounds import is_in_batch
@@ -135,8 +137,11 @@ class Core(Reader):
             self._link.ask(WALLET, Resume(restarted=False), timeout or None)
         if self._link.holds(lambda view: SCAN.has(view, "")):
             self._link.ask(RESTORER, Review(retry=True), timeout or None)
-        if not self._link.wait(self._is_quiet, timeout):
-            raise Timeout("the node is still at work")
+        self._await_quiet(timeout)
+        # Only if the servers answer, as each look uses up some of the invoices' patience.
+        if not any(problems) and self._link.holds(_can_expire_invoices):
+            self._link.ask(INVOICES, DeadlinesDue(), timeout or None)
+            self._await_quiet(timeout)
         with self._link.store.read() as view:
             problems += _standing_problems(view)
             distinct = {(p.code if p.is_outage else p): p for p in problems if p}
@@ -238,6 +243,10 @@ class Core(Reader):
         with self._link.store.read() as view:
             return progress_of(view, to).problem
 
+    def _await_quiet(self, timeout: float | None) -> None:
+        if not self._link.wait(self._is_quiet, timeout):
+            raise Timeout("the node is still at work")
+
     def _is_quiet(self, view: View) -> bool:
         timer, now = tables.next_timer(view), self._link.now(view)
         return (
@@ -246,6 +255,10 @@ class Core(Reader):
             and all(flow.is_quiet(view) for flow in self._link.flows)
             and _all_parked(view)
         )
+
+
+def _can_expire_invoices(view: View) -> bool:
+    return is_expiry_in_doubt(view) and not unlearnt_problems(view)
 
 
 def _standing_problems(view: View) -> Iterator[Problem]:
