@@ -151,7 +151,9 @@ class FraudWatch(PassActor[Watching]):
         for txid in (*quiet, *undecided):
             if TOPS.has(txn, txid):
                 forest.enqueue(txn, txid, state.round)
-        unsettled = tuple(dict.fromkeys((*state.unsettled, *undecided)))
+        # A step of our own moves only in a reorg, and that makes every top due.
+        rivalled = (txid for txid in undecided if not WATCHED.need(txn, txid).block)
+        unsettled = tuple(dict.fromkeys((*state.unsettled, *rivalled)))
         turn.become(replace(state, allowance=max(0, state.allowance - spent), unsettled=unsettled))
 
 

@@ -61,7 +61,7 @@ def place(txn: Txn, txid: str, block: Block | None) -> bool:
 
 
 def ask_again_for_blocks(txn: Txn) -> None:
-    """Release 0.2.0 noted that a spent VTXO or its checkpoint had confirmed, but not where."""
+    """Older stores noted that a spent VTXO or its checkpoint had confirmed, but not where."""
     for leaf in ALARMS.keys(txn):
         for txid in (leaf, *children(txn, leaf)):
             if (watched := WATCHED.need(txn, txid)).confirmed and not watched.block:
