@@ -1,4 +1,4 @@
-"""A delegate with many requests: python -m bench.long.delegate [WAITING [DUE [FEE]]]"""
+"""A delegate with many requests: python -m bench.costs.delegate [WAITING [DUE [FEE]]]"""
 
 import gc
 import json

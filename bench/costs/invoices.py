@@ -1,4 +1,4 @@
-"""What open invoices cost a node: python -m bench.long.invoices [COUNT]"""
+"""What open invoices cost a node: python -m bench.costs.invoices [COUNT]"""
 
 import contextlib
 import sys

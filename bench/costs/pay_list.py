@@ -1,4 +1,4 @@
-"""A list of 10,000 rows, a tenth on chain: python -m bench.long.pay_list [ROWS]"""
+"""A list of 10,000 rows, a tenth on chain: python -m bench.costs.pay_list [ROWS]"""
 
 import sys
 import tempfile

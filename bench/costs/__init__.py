@@ -1,0 +1,1 @@
+"""Scripts that print what one feature costs. They have no peer and no target."""
