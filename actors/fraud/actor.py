@@ -148,12 +148,13 @@ class FraudWatch(PassActor[Watching]):
             if not is_own:
                 _cut_off(turn, moved)
         _redate_below(turn, placed)
-        for txid in (*quiet, *undecided):
+        for txid in (*news.quiet, *undecided):
             if TOPS.has(txn, txid):
                 forest.enqueue(txn, txid, state.round)
-        # A step of our own moves only in a reorg, and that makes every top due.
-        rivalled = (txid for txid in undecided if not WATCHED.need(txn, txid).block)
-        unsettled = tuple(dict.fromkeys((*state.unsettled, *rivalled)))
+        # One that is in a block moves only in a reorg, and that makes every top due.
+        mined = {moved.txid for moved in news.moved if moved.spender.txid == moved.txid}
+        due = (txid for txid in (*state.unsettled, *undecided) if txid not in mined)
+        unsettled = tuple(dict.fromkeys(due))
         turn.become(replace(state, allowance=max(0, state.allowance - spent), unsettled=unsettled))
 
 

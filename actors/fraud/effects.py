@@ -8,6 +8,7 @@ from arknode.actors.effects.chain_reading import Questions, blocks_back_to
 from arknode.actors.effects.environment import Environment
 from arknode.actors.effects.rivals import first_spender
 from arknode.actors.fraud import forest
+from arknode.messages.chain import Sighting
 from arknode.messages.errors import Unreachable
 from arknode.messages.fraud import Inspect, Inspected, Moved, Sift, Sifted
 from arknode.protocol.ancestry import Ancestor
@@ -54,7 +55,7 @@ def inspect(env: Environment, wanted: Inspect) -> Inspected:
         watched, below = _read(env, txid := waiting.pop())
         if watched is None:
             continue
-        answer = questions.ask(partial(first_spender, env.chain, watched), None)
+        answer = questions.ask(partial(_spender, env, watched), None)
         if answer is None:
             continue
         spender, swept = answer
@@ -66,6 +67,14 @@ def inspect(env: Environment, wanted: Inspect) -> Inspected:
             waiting += below[:room]
             room -= len(below[:room])
     return Inspected(tip, tuple(quiet), tuple(moved), questions.problem)
+
+
+def _spender(env: Environment, step: Ancestor) -> tuple[Sighting | None, bool]:
+    """For one that was in a block, a single request shows that it still is."""
+    with env.store.read() as view:
+        watched = WATCHED.get(view, step.tx.txid)
+    seen = env.chain.sighting(step.tx.txid) if watched and watched.block else None
+    return (seen, False) if seen and seen.block else first_spender(env.chain, step)
 
 
 def _read(env: Environment, txid: str) -> tuple[Ancestor | None, list[str]]:
