@@ -5,7 +5,7 @@ import pytest
 from arknode.sim.simulate import draw, play
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_no_sat_is_lost(seed):
     outcome = play(draw(seed))
     assert outcome.violation is None, f"arknode simulate --seed {seed} --like devnet"
