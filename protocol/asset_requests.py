@@ -1,17 +1,16 @@
 """Asking for an asset: the official wallet's URI, and a file of recipients."""
 
-import csv
-import io
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from .amounts import AmountError
 from .asset_metadata import with_point
 from .assets import MAX_ASSET_AMOUNT, parse_asset_id
 from .errors import AddressError, ProtocolError
 from .network import Network
-from .recipients import MAX_RECIPIENTS, RecipientsError, text_of
+from .recipients import MAX_RECIPIENTS, RecipientsError, read_table
 from .text import shown
 from .uri import Destination, parse_destination, take_fields
 
@@ -70,12 +69,11 @@ def parse_units(amount: int | str) -> int:
 
 def parse_list(data: bytes) -> tuple[str, list[tuple[str, int, str]]]:
     """The asset, and each row's address, units and label. Every row must name that one asset."""
-    try:
-        lines = list(csv.reader(io.StringIO(text_of(data), newline=None), strict=True))
-    except csv.Error as error:
-        raise RecipientsError(f"check the file's quotes ({error})") from None
-    table = [(n, cells) for n, cells in enumerate(lines, 1) if "".join(cells).strip()]
-    header = [cell.strip().lower() for cell in table[0][1]] if table else []
+    _, table = read_table(data)
+    for _, cells in table:
+        while not cells[-1]:
+            cells.pop()
+    header = [cell.lower() for cell in table[0][1]] if table else []
     if len(set(header)) < len(header) or set(header) - {"label"} != _COLUMNS:
         raise RecipientsError("its first row must be address,amount,asset and perhaps label")
     if not 1 < len(table) <= MAX_RECIPIENTS + 1:
@@ -83,9 +81,9 @@ def parse_list(data: bytes) -> tuple[str, list[tuple[str, int, str]]]:
     assets, rows = set[str](), []
     for number, cells in table[1:]:
         try:
-            if len(cells) != len(header):
+            if len(cells) > len(header):
                 raise RecipientsError(f"it has {len(cells)} cells, and the header {len(header)}")
-            row = dict(zip(header, map(str.strip, cells), strict=True))
+            row = dict(zip_longest(header, cells, fillvalue=""))
             assets.add(parse_asset_id(row["asset"]))
             if len(assets) > 1:
                 raise RecipientsError("it names a second asset: give each a file of its own")

@@ -61,11 +61,7 @@ class _Layout:
 def parse_recipients(
     data: bytes, network: Network, operator_keys: Collection[bytes]
 ) -> tuple[Recipient, ...]:
-    text = text_of(data)
-    if len(text) > MAX_HEAD and not re.search("[A-Za-z0-9]{26}", text[:MAX_HEAD]):
-        raise RecipientsError(f"the file has no address in its first {MAX_HEAD} characters")
-    delimiter = _find_delimiter(text[: MAX_HEAD + MAX_LENGTH])
-    rows = [(number, cells) for number, cells in _rows(text, delimiter) if not _is_blank(cells)]
+    delimiter, rows = read_table(data)
     layout, first = _find_table(rows)
     if len(rows) - first > MAX_RECIPIENTS:
         raise RecipientsError(f"the file has more than {MAX_RECIPIENTS} recipients: split it")
@@ -80,6 +76,15 @@ def parse_recipients(
     if not recipients:
         raise RecipientsError("the file has no recipients; write one 'address,amount' on each row")
     return tuple(recipients)
+
+
+def read_table(data: bytes) -> tuple[str, list[tuple[int, list[str]]]]:
+    """The delimiter, and each row that is not blank, with its number."""
+    text = text_of(data)
+    if len(text) > MAX_HEAD and not re.search("[A-Za-z0-9]{26}", text[:MAX_HEAD]):
+        raise RecipientsError(f"the file has no address in its first {MAX_HEAD} characters")
+    delimiter = _find_delimiter(text[: MAX_HEAD + MAX_LENGTH])
+    return delimiter, [row for row in _rows(text, delimiter) if not _is_blank(row[1])]
 
 
 @contextmanager

@@ -101,3 +101,10 @@ def test_a_file_must_name_its_asset_on_every_row():
     }.items():
         with pytest.raises(RecipientsError, match=why):
             parse_list(text.encode())
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_file_is_read_as_a_spreadsheet_saves_it(delimiter):
+    text = f"address,amount,asset,label,\ntark1a,5,{A},rent,\ntark1b,7,{A},,\n"
+    rows = [("tark1a", 5, "rent"), ("tark1b", 7, "")]
+    assert parse_list(text.replace(",", delimiter).encode()) == (A, rows)
