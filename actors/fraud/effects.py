@@ -8,6 +8,7 @@ from arknode.actors.effects.chain_reading import Questions, blocks_back_to
 from arknode.actors.effects.environment import Environment
 from arknode.actors.effects.rivals import first_spender
 from arknode.actors.fraud import forest
+from arknode.actors.ports import Chain
 from arknode.messages.chain import Sighting
 from arknode.messages.errors import Unreachable
 from arknode.messages.fraud import Inspect, Inspected, Moved, Sift, Sifted
@@ -52,10 +53,10 @@ def inspect(env: Environment, wanted: Inspect) -> Inspected:
     waiting = list(reversed(wanted.tops))
     room = MAX_FOLLOWED
     while waiting:
-        watched, below = _read(env, txid := waiting.pop())
+        watched, was_mined, below = _read(env, txid := waiting.pop())
         if watched is None:
             continue
-        answer = questions.ask(partial(_spender, env, watched), None)
+        answer = questions.ask(partial(_spender, env.chain, watched, was_mined), None)
         if answer is None:
             continue
         spender, swept = answer
@@ -69,16 +70,16 @@ def inspect(env: Environment, wanted: Inspect) -> Inspected:
     return Inspected(tip, tuple(quiet), tuple(moved), questions.problem)
 
 
-def _spender(env: Environment, step: Ancestor) -> tuple[Sighting | None, bool]:
+def _spender(chain: Chain, step: Ancestor, was_mined: bool) -> tuple[Sighting | None, bool]:
     """For one that was in a block, a single request shows that it still is."""
-    with env.store.read() as view:
-        watched = WATCHED.get(view, step.tx.txid)
-    seen = env.chain.sighting(step.tx.txid) if watched and watched.block else None
-    return (seen, False) if seen and seen.block else first_spender(env.chain, step)
+    seen = chain.sighting(step.tx.txid) if was_mined else None
+    return (seen, False) if seen and seen.block else first_spender(chain, step)
 
 
-def _read(env: Environment, txid: str) -> tuple[Ancestor | None, list[str]]:
+def _read(env: Environment, txid: str) -> tuple[Ancestor | None, bool, list[str]]:
+    """The step, whether it was last seen in a block, and the steps to follow it by."""
     with env.store.read() as view:
         if not (watched := WATCHED.get(view, txid)):
-            return None, []
-        return ancestor(view, txid), [] if watched.confirmed else forest.children(view, txid)
+            return None, False, []
+        below = [] if watched.confirmed else forest.children(view, txid)
+        return ancestor(view, txid), watched.block is not None, below
