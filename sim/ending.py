@@ -6,7 +6,6 @@ import math
 
 from arknode.actors.scripts import find_own
 from arknode.devnet.chain import Chain
-from arknode.messages.scanner import SCANNER, LookNow
 from arknode.protocol.tx import TxOut
 from arknode.sim.chain_plays import see_through
 from arknode.sim.passing import live_through
@@ -25,13 +24,9 @@ _MOST_PASSES = 300
 def heal(run: Run) -> None:
     world = run.world
     for user in run.users:
-        user.weather.clear()
-        if user.cold:
-            user.cold.stormy = False
-        user.node.process.crash_after(None)
-        user.node.process.dispatcher.batch_size = user.node.process.batch_size
+        user.heal()
     world.keep_appointments(math.inf)
-    heal_servers(run)
+    world.at_once(heal_servers, run)
     for user in run.users:
         wake(user)
 
@@ -147,7 +142,7 @@ def follow_chain(run: Run) -> None:
 
 def look_at_chain(run: Run) -> None:
     for user in run.users:
-        user.node.process.dispatcher.submit(SCANNER, LookNow(), wants_reply=False)
+        user.node.process.poll_chain()
     run.world.settle()
 
 

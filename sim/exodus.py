@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from arknode.actors.policy import BLOCK
@@ -20,13 +20,13 @@ from arknode.sim.ending import (
     heal,
     look_at_chain,
 )
-from arknode.sim.faults import FAULTS
+from arknode.sim.faults import bad_network, crash, eviction, failed_commits, reorg
 from arknode.sim.passing import live_through
 from arknode.sim.plays import fund
-from arknode.sim.run import DAY, HOUR, POLICY, Run, User
+from arknode.sim.run import DAY, HOUR, POLICY, Play, Run, User
 from arknode.sim.violation import Violation
 
-_SETBACKS = ("reorg", "reorg", "eviction", "crash", "crash", "failed_commits", "bad_network")
+_SETBACKS = (reorg, reorg, eviction, crash, crash, failed_commits, bad_network)
 _MOST_DEADLINES = 2
 _BLOCKS_TO_GIVE_UP = 18
 FEE_COINS = 3
@@ -71,7 +71,7 @@ def _leave_expired_coins(run: Run) -> None:
             raise Violation("expiry", f"{coin} has expired unswept, and its node does not exit it")
 
 
-def leave_without_operator(run: Run, *, fraud: bool) -> None:
+def leave_without_operator(run: Run, *, fraud: bool, setbacks: Sequence[Play] = _SETBACKS) -> None:
     world = run.world
     for user in run.users:
         for _ in range(FEE_COINS):
@@ -92,28 +92,28 @@ def leave_without_operator(run: Run, *, fraud: bool) -> None:
         for user in run.users:
             _take_everything(run, user)
         if rough:
-            _suffer_setbacks(run)
+            _suffer_setbacks(run, setbacks)
         follow_chain(run)
         if all(user.node.balance().total == user.node.balance().onchain for user in run.users):
             break
         world.chain.auto_mine = not rough
         world.advance(pause)
         if rough:
-            _suffer_setbacks(run)
+            _suffer_setbacks(run, setbacks)
         follow_chain(run)
     for claim in claims:
         _check_kept(run, claim)
 
 
-def _suffer_setbacks(run: Run) -> None:
+def _suffer_setbacks(run: Run, setbacks: Sequence[Play]) -> None:
     """A few blocks come one by one, with a fault after each. Then all heals."""
     rng = run.rng
     for _ in range(rng.randint(2, 5)):
         run.world.chain.mine()
         look_at_chain(run)
-        kind = rng.choice(_SETBACKS)
-        run.tally.faults[kind] += 1
-        run.attempt(FAULTS[kind], run, rng.choice(run.users), rng)
+        fault = rng.choice(setbacks)
+        run.tally.faults[fault.__name__] += 1
+        run.attempt(run.world.at_once, fault, run, rng.choice(run.users), rng)
         look_at_chain(run)
     heal(run)
     run.world.run(POLICY.chain_poll_seconds)  # For whatever had backed off.

@@ -16,9 +16,9 @@ def live_through(run: Run, seconds: float) -> None:
     """Leap to when a coin falls due, and on to when it turns critical; then go block by block."""
     world, end = run.world, run.world.now + seconds
     world.run(1)  # No leap falls between a commit and what follows it at once.
-    promise.look(run)
+    world.at_once(promise.look, run)
     while (left := end - world.now) > 0:
-        leap = min(left, _quiet_for(run))
+        leap = min(left, world.at_once(_quiet_for, run))
         if leap > BLOCK:
             world.advance(leap - _AWAKE)
         else:
@@ -26,7 +26,7 @@ def live_through(run: Run, seconds: float) -> None:
             if not world.chain.block_seconds:
                 world.chain.mine()
         world.run(_AWAKE)
-        promise.look(run)
+        world.at_once(promise.look, run)
 
 
 def _quiet_for(run: Run) -> float:

@@ -106,6 +106,14 @@ class User:
             return SeedSigner(self.seed, Network.REGTEST, bytes)
         return self.node.process.env.signer
 
+    def heal(self) -> None:
+        """Call off what was to befall their machine."""
+        self.weather.clear()
+        if self.cold:
+            self.cold.stormy = False
+        self.node.process.crash_after(None)
+        self.node.process.dispatcher.batch_size = self.node.process.batch_size
+
     def terms(self) -> Terms:
         with self.node.process.store.read() as view:
             return TERMS.need(view)

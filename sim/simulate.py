@@ -119,7 +119,7 @@ def shrink(
 
 def _live(run: Run, schedule: Schedule) -> None:
     run.populate()
-    _endow(run)
+    endow(run)
     for step in schedule.steps:
         run.steps_taken += 1
         _take(run, step)
@@ -137,7 +137,7 @@ def _live(run: Run, schedule: Schedule) -> None:
     judge_always(run)
 
 
-def _endow(run: Run) -> None:
+def endow(run: Run) -> None:
     scripts = [user.node.script() for user in run.users for _ in range(2)]
     outputs = [TxOut(run.rng.randint(20_000, 400_000), script) for script in scripts]
     for user in run.users:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import lmdb
 
@@ -20,6 +20,8 @@ from arknode.sim.transport import Delivery, Fault, SimTransport
 from arknode.sim.violation import Violation
 from arknode.sim.wallet import Process
 from arknode.sim.world import World
+
+T = TypeVar("T")
 
 MAX_STEPS = 40_000
 """Some twenty times what a run takes."""
@@ -113,6 +115,10 @@ class StormyWorld(World):
     def _shorten_backlog(self, block: Block) -> None:
         if block.height >= _LONG_CHAIN:
             self.chain.max_backlog = _LATER_BACKLOG
+
+    def at_once(self, work: Callable[..., T], *args: object) -> T:
+        """With the devnet standing still, which takes a lock only in a soak's world."""
+        return work(*args)
 
     def later(self, seconds: float, action: Callable[[], object]) -> None:
         self._appointments.append((self.now + seconds, action))

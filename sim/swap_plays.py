@@ -49,8 +49,8 @@ class _Tap:
             return
         for entry in Psbt.from_base64(json.loads(request.body)["signedArkTx"]).inputs:
             for preimage in set(entry.condition or ()) - self.out:
-                self.out.add(preimage)
                 self._check(sha256(preimage))
+                self.out.add(preimage)
 
     def _check(self, payment_hash: bytes) -> None:
         with self.user.node.process.store.read() as view:
@@ -166,7 +166,8 @@ def pay_over_lightning(run: Run, user: User, rng: random.Random) -> object:
     if way < 0.2 and tried:
         invoice = rng.choice(tried).invoice
     elif way < 0.4:
-        invoice = _ask_for(run, rng.choice([u for u in run.users if u.node.process.alive]), rng)
+        payee = rng.choice([each for each in run.users if each.node.process.alive] or [user])
+        invoice = _ask_for(run, payee, rng)
     else:
         invoice = run.world.lightning.invoice(some_amount(user.node.balance().spendable, rng))
     return place(run, user, partial(user.node.pay, invoice), {})

@@ -26,6 +26,7 @@ from arknode.engine.wiring import Extensions
 from arknode.home import setup
 from arknode.home.layout import open_store
 from arknode.messages.coins import Purpose
+from arknode.messages.scanner import SCANNER, LookNow
 from arknode.node import Node
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import TxOut
@@ -101,6 +102,10 @@ class Process(SteppedProcess):
         if self.alive:
             self._outside.close()
         super().kill()
+
+    def poll_chain(self) -> None:
+        """As its timer would."""
+        self.dispatcher.submit(SCANNER, LookNow(), wants_reply=False)
 
     def listen(self) -> bool:
         return self.alive and self.transports[0].pump()
