@@ -9,6 +9,7 @@ from functools import partial
 
 from arknode.actors.policy import BLOCK
 from arknode.devnet.chain import Rejected, faucet
+from arknode.devnet.chain.standard import MIN_RELAY_FEE_RATE
 from arknode.devnet.operator import SessionSchedule
 from arknode.devnet.profile import MAINNET
 from arknode.messages.coins import Purpose
@@ -66,6 +67,11 @@ def _unkind(run: Run, seconds: float, trait: str, value: object) -> None:
     usual = getattr(profile if hasattr(profile, trait) else profile.settings, trait)
     configure(**{trait: value})
     run.world.later(seconds, partial(configure, **{trait: usual}))
+
+
+def _raise_fees(run: Run, rate: float, seconds: float) -> None:
+    run.world.chain.fee_rate = rate
+    run.world.later(seconds, partial(setattr, run.world.chain, "fee_rate", MIN_RELAY_FEE_RATE))
 
 
 @FAULTS.weight(10)
@@ -230,10 +236,8 @@ def _is_loose_deposit(run: Run, tx: Tx) -> bool:
 
 @FAULTS.weight(1)
 def fee_spike(run: Run, user: User, rng: random.Random) -> None:
-    chain, calm = run.world.chain, run.world.chain.fee_rate
-    if calm < 10:
-        chain.fee_rate = rng.choice((10, 30))
-        run.world.later(rng.choice((60, 20 * HOUR)), partial(setattr, chain, "fee_rate", calm))
+    if run.world.chain.fee_rate < 10:
+        _raise_fees(run, rng.choice((10, 30)), rng.choice((60, 20 * HOUR)))
 
 
 @FAULTS.weight(1)
@@ -254,11 +258,10 @@ def clock_step(run: Run, user: User, rng: random.Random) -> None:
 @FAULTS.weight(1.5)
 def stuck_spend(run: Run, user: User, rng: random.Random) -> None:
     """Fees rise just after a payment whose change is all that is left on chain."""
-    chain, calm = run.world.chain, run.world.chain.fee_rate
+    calm = run.world.chain.fee_rate
     coins = [c.outpoint for c in user.node.onchain_coins() if c.purpose == Purpose.ONCHAIN]
     if user.node.process.alive and coins and calm < 5:
-        chain.fee_rate = 5
-        run.world.later(rng.choice((200, 100 * DAY)), partial(setattr, chain, "fee_rate", calm))
+        _raise_fees(run, 5, rng.choice((200, 100 * DAY)))
         pay_stranger(run, user, user.node.spend_onchain, 1_000, coins=coins, fee_rate=calm)
 
 

@@ -63,7 +63,8 @@ def _payments(run: Run, order: Order, script: bytes) -> list[int]:
 def _check_paid_once(run: Run, order: Order) -> None:
     for script, amount in order.payments.items():
         paid = _payments(run, order, script)
-        if len(paid) > 1 or (paid and amount not in (None, paid[0])):
+        is_repeated = sum(paid) > order.named_sats if order.named_sats else len(paid) > 1
+        if is_repeated or (paid and amount not in (None, paid[0])):
             message = f"{order.key} was for {amount or 'whole coins'}, and paid {paid}"
             raise Violation("paid_once", f"{order.user.name}: {message}")
 

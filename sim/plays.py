@@ -42,11 +42,14 @@ def place(
     payments: Mapping[bytes, int | None],
     *,
     onchain: bool = False,
+    named_sats: int = 0,
 ) -> Operation:
     """File the order first: a call that fails may have been stored all the same."""
     key = new_key(run)
-    run.orders.append(Order(user, key, payments, partial(call, key=key), onchain, user.restores))
-    return run.orders[-1].place()
+    keyed = partial(call, key=key)
+    order = Order(user, key, payments, keyed, onchain, user.restores, named_sats=named_sats)
+    run.orders.append(order)
+    return order.place()
 
 
 def pay_stranger(
@@ -56,7 +59,9 @@ def pay_stranger(
     script = b"\x00\x14" + (len(run.orders) + 1).to_bytes(20, "big")
     address = onchain_address(script, Network.REGTEST)
     call = partial(method, address, *([] if sats is None else [sats]), **options)
-    return place(run, user, call, {script: sats}, onchain=True)
+    named = () if sats else options.get("vtxos") or ()
+    worth = sum(coin.amount for coin in user.node.vtxos() if coin.outpoint in named)
+    return place(run, user, call, {script: sats}, onchain=True, named_sats=worth)
 
 
 def some_amount(held: int, rng: random.Random) -> int:

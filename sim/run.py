@@ -138,6 +138,8 @@ class Order:
     """The user's count when it was placed, since a restore can forget every key."""
     by_row: bool = False
     """Its payments succeed or fail apart, so its plays judge its outcome."""
+    named_sats: int = 0
+    """What the coins that it names are worth, if it pays them whole: each may leave by itself."""
 
     @property
     def forgotten(self) -> bool:

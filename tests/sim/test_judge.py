@@ -1,13 +1,14 @@
 """Runs that lose nothing, and that the simulator's own judge must not fail."""
 
+import random
 from functools import partial
 
 import pytest
 
 from arknode.sim.chain_plays import bump_to
-from arknode.sim.ending import follow_chain
+from arknode.sim.ending import follow_chain, heal
 from arknode.sim.faults import FAULTS
-from arknode.sim.plays import fresh_address, place
+from arknode.sim.plays import fresh_address, pay_stranger, place
 from arknode.sim.schedule import Ending
 from arknode.sim.simulate import play
 from arknode.sim.transport import Fault
@@ -77,3 +78,34 @@ def publish_unfinalized(run, user, rng):
 def test_a_payment_that_was_never_finalized_counts_once_it_is_mined(monkeypatch):
     monkeypatch.setitem(FAULTS, "publish_unfinalized", publish_unfinalized)
     assert play(story("mine sync publish_unfinalized")).violation is None
+
+
+@pytest.mark.parametrize(("named", "broken"), [(2, None), (1, "paid_once")])
+def test_whole_coins_may_leave_one_by_one_but_only_those_named(monkeypatch, named, broken):
+    def leave_apart(run, user, rng):
+        first, second = (coin.outpoint for coin in user.node.vtxos())
+
+        def in_two_batches(address, vtxos, key):
+            user.node.leave(address, [second]).result()
+            return user.node.leave(address, [first], key=key)
+
+        pay_stranger(run, user, in_two_batches, vtxos=[first, second][:named])
+
+    monkeypatch.setitem(FAULTS, "leave_apart", leave_apart)
+    violation = play(story("mine sync leave_apart")).violation
+    assert (violation and violation.invariant) == broken
+
+
+def test_fees_fall_again_after_two_rises_that_overlap(monkeypatch):
+    rates = []
+
+    def rise_twice(run, user, rng):
+        FAULTS["stuck_spend"](run, user, random.Random(1))  # For 200 s.
+        FAULTS["fee_spike"](run, user, random.Random(0))  # For 20 hours.
+        rates.append(run.world.chain.fee_rate)
+        heal(run)
+        rates.append(run.world.chain.fee_rate)
+
+    monkeypatch.setitem(FAULTS, "rise_twice", rise_twice)
+    assert play(story("mine sync rise_twice")).violation is None
+    assert rates == [30, 1]
