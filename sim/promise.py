@@ -120,9 +120,17 @@ def _exposed(run: Run, user: User) -> dict[Vtxo, Exposure]:
     with user.node.process.store.read() as view:
         shown = [at for at in map(Outpoint, VTXOS.keys(view)) if at in vtxos]
     watches.update({at: Watch() for at in shown if at not in watches})
-    held = (at for at, watch in watches.items() if not watch.ended and truth.is_unspent(run, at))
+    held = (at for at, watch in watches.items() if not watch.ended and _is_at_stake(run, at))
     found = ((vtxos[at], _exposure(run, vtxos[at])) for at in held)
     return {vtxo: exposure for vtxo, exposure in found if exposure.deadline < math.inf}
+
+
+def _is_at_stake(run: Run, at: Outpoint) -> bool:
+    """Until a block holds the batch that took a coin, the operator can still replace that batch."""
+    chain, batch = run.world.chain, run.world.operator.records.vtxos[at].settled_by
+    if batch and chain.transaction(batch) and not chain.confirmations(batch):
+        return not chain.outspend(at)
+    return truth.is_unspent(run, at)
 
 
 def _pass_on(run: Run, user: User, txid: str) -> None:

@@ -72,6 +72,14 @@ def offboard_that_is_turned_down_after_signing(run, user, rng):
     assert user.node.history(kind="offboard")[0].problem.code == "offboard_fee_rate_stale"
 
 
+def refresh_in_a_batch_that_pays_too_little(run, user, rng):
+    chain = run.world.chain
+    chain.auto_mine = False
+    user.node.refresh(all=True)
+    assert run.world.run_until(chain.mempool)
+    chain.fee_rate = 3
+
+
 def oversleep(run, user, rng):
     """The operator is gone before the coins expire, so it sweeps nothing."""
     user.node.process.kill()
@@ -89,6 +97,7 @@ STEADY = {
     "spend_the_reserve": lambda run, user, rng: pay_stranger(
         run, user, user.node.spend_onchain, all=True, use_reserve=True
     ),
+    "underpaid_batch": refresh_in_a_batch_that_pays_too_little,
     "oversleep": oversleep,
     "stale_offboard": offboard_that_is_turned_down_after_signing,
     "stuck_return": return_that_is_still_boarding,

@@ -53,6 +53,7 @@ def health_ignores_deadlines(patch):
 
 BUGS = [
     (a_holder_outranks_the_deadline, "withhold refresh_all wait", Ending.DESERTED, "expiry"),
+    (a_holder_outranks_the_deadline, "mine sync underpaid_batch", Ending.DESERTED, "expiry"),
     (an_expired_coin_only_asks_for_a_round, "mine sync oversleep", Ending.DESERTED, "expiry"),
     (a_stuck_fee_coin_is_never_bumped, "mine sync stuck_spend siege", Ending.SETTLE, "expiry"),
     (the_soonest_coins_pay, "mine sync dying_dust sync pay_self wait", Ending.DESERTED, "expiry"),
