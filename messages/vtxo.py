@@ -61,6 +61,8 @@ class ReserveSpend(VtxoEvent):
     """The operator holds the payment already, so it must be finished even after expiry."""
     assets: Assets = ()
     """What the payment's packet lists for this coin, which must be all that it carries."""
+    engaged: bool = False
+    """The payment is submitted in this very commit, so no `Engage` follows."""
 
 
 @record("vtxo.engage")

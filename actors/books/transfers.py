@@ -22,7 +22,7 @@ from arknode.messages.transfer import (
     Submitting,
     transfer_address,
 )
-from arknode.messages.vtxo import ReserveSpend
+from arknode.messages.vtxo import MANAGER, Relay, ReserveSpend
 from arknode.protocol.ancestry import MAX_ANCESTORS
 from arknode.protocol.assets import taken_from
 from arknode.protocol.intent import IntentKind, IntentMessage, build_proof
@@ -84,12 +84,7 @@ def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
     """For a plan of the wallet's coins: reserve them, save the action, and hand both on."""
     plan = session.plan
     tx, inputs = build(plan).ark_tx.tx, tuple(coin.outpoint for coin in plan.inputs)
-    signed = isinstance(session.phase, Submitting) and session.phase.submits > 0
-    if plan.packet:
-        for vin, outpoint in enumerate(inputs):
-            ledger.relay(turn, [outpoint], ReserveSpend(action.id, signed, taken_from(tx, vin)))
-    else:
-        ledger.relay(turn, inputs, ReserveSpend(action.id, signed))
+    _reserve(turn, session)
     prepared = isinstance(session.phase, Prepared)
     change = [output.amount for output in plan.outputs if not output.payment]
     vtxos = [VTXOS.need(turn.txn, outpoint).vtxo for outpoint in inputs]
@@ -97,6 +92,7 @@ def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
         action,
         owner=transfer_address(tx.txid),
         parked="a commit or an abort" if prepared else "",
+        problem=None,
         txid=tx.txid,
         inputs=inputs,
         outputs=tuple(map(tx.outpoint, range(len(plan.outputs)))),
@@ -104,7 +100,7 @@ def open_transfer(turn: Turn, action: Action, session: Session) -> Action:
         change=sum(change),
         change_outlook=inheritance.outlook(vtxos, len(change)) if change else None,
     )
-    ledger.retract(turn, opened, Stage.PREPARED if prepared else Stage.LOCKED)
+    ledger.retract(turn, opened, Stage.PREPARED if prepared else Stage.SUBMITTED)
     turn.call(opened.owner, session)
     return ledger.get(turn.txn, action.id)
 
@@ -142,7 +138,8 @@ def start(
         check(plan)
         phase = _joined(plan, cosigned) if cosigned else Submitting()
     tx, inputs = build(plan).ark_tx.tx, [coin.outpoint for coin in plan.inputs]
-    ledger.relay(turn, inputs, ReserveSpend(action.id, signed=cosigned is not None))
+    session = Session(action.id, plan, phase, "", True, watcher, subject)
+    _reserve(turn, session)
     outputs = {tx.outpoint(vout): output for vout, output in enumerate(plan.outputs)}
     ours = {at: output for at, output in outputs.items() if find_own(turn.txn, output.script)}
     kept = sum(output.amount for output in ours.values() if not output.payment)
@@ -155,8 +152,21 @@ def start(
         amount=kept - sum(coin.amount for coin in plan.inputs),
     )
     turn.cause = ledger.record(turn, opened).id
-    turn.call(opened.owner, Session(action.id, plan, phase, "", True, watcher, subject))
+    ledger.advance(turn, action.id, Stage.SUBMITTED)
+    turn.call(opened.owner, session)
     return ledger.get(turn.txn, action.id)
+
+
+def _reserve(turn: Turn, session: Session) -> None:
+    """Each of the wallet's coins, with the assets that the transaction takes from it."""
+    phase, tx = session.phase, build(session.plan).ark_tx.tx
+    signed = phase.submits > 0 if isinstance(phase, Submitting) else isinstance(phase, Accepted)
+    engaged = not isinstance(phase, Prepared)
+    if events := tuple(
+        (coin.outpoint, ReserveSpend(session.action, signed, taken_from(tx, vin), engaged))
+        for vin, coin in enumerate(session.plan.inputs)
+    ):
+        turn.call(MANAGER, Relay(events))
 
 
 def _joined(plan: Plan, cosigned: Transfer) -> Accepted:

@@ -114,19 +114,23 @@ def _abort(session: Session, _: Abandon, facts: Facts) -> Next:
 
 
 @on(Prepared, Commit, to={Submitting: "committed"})
-@on(Submitting, Opened)
-def _start(session: Session, _: Commit | Opened, facts: Facts) -> Next:
-    phase = session.phase if isinstance(session.phase, Submitting) else Submitting()
-    step = _try_again(session, phase, facts) if phase.submits else _submit(session, phase, facts)
+def _commit(session: Session, _: Commit, facts: Facts) -> Next:
     engage = do.TellCoins(steps.inputs(session), Engage(session.action))
-    return steps.after(step, engage, do.Advance(Stage.SUBMITTED))
+    return steps.after(_submit(session, Submitting(), facts), engage, do.Advance(Stage.SUBMITTED))
+
+
+@on(Submitting, Opened)
+def _start(session: Session, _: Opened, facts: Facts) -> Next:
+    """`books.transfers` has engaged its coins, and stored its action as submitted."""
+    phase = session.phase
+    assert isinstance(phase, Submitting)
+    return _try_again(session, phase, facts) if phase.submits else _submit(session, phase, facts)
 
 
 @on(Accepted, Opened)
 def _join(session: Session, _: Opened, facts: Facts) -> Next:
     assert isinstance(session.phase, Accepted)
-    step = _enter(session, session.phase, facts, ask_first=True)
-    return steps.after(step, do.TellCoins(steps.inputs(session), Engage(session.action)))
+    return _enter(session, session.phase, facts, ask_first=True)
 
 
 @on(Submitting, Declined, to={CheckingTerms: "new terms", Failed: "refused"})

@@ -132,12 +132,12 @@ def advance(
             return stay  # A retry, not a rival.
         case _, ReserveSpend(signed=False, assets=listed) if listed != coin.vtxo.assets:
             raise carries_assets(coin.vtxo)
-        case Live(), ReserveSpend(holder) if not expired:
-            return to(Spending(holder, now))
-        case Live() | Expired(), ReserveSpend(holder, signed=True):
-            return to(Spending(holder, now))
-        case Spending(), ReserveSpend(holder) if holder == coin.holder:
-            return stay
+        case Live(), ReserveSpend(holder, engaged=on) if not expired:
+            return to(Spending(holder, now, on))
+        case Live() | Expired(), ReserveSpend(holder, signed=True, engaged=on):
+            return to(Spending(holder, now, on))
+        case Spending() as claim, ReserveSpend(holder, engaged=on) if holder == coin.holder:
+            return to(replace(claim, engaged=claim.engaged or on))
         case PendingForfeit() | Spending() as claim, Engage(holder, on) if holder == coin.holder:
             return to(replace(claim, engaged=on))
         case Forfeiting(), Engage(holder) if holder == coin.holder:

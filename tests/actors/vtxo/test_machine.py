@@ -240,6 +240,15 @@ def test_payment_that_the_operator_holds_can_take_an_expired_coin():
     assert after.coin.state == s.Spending("me", EXPIRED)
 
 
+@pytest.mark.parametrize(
+    ("before", "engaged"),
+    [(s.Live(), True), (s.Spending("me", FRESH), True), (s.Spending("me", FRESH, True), False)],
+)
+def test_a_reservation_can_engage_a_coin_and_never_takes_that_back(before, engaged):
+    after = step(before, e.ReserveSpend("me", engaged=engaged), FRESH)
+    assert after.coin.state == s.Spending("me", FRESH, engaged=True)
+
+
 @pytest.mark.rule("V3")
 @pytest.mark.parametrize("expires_at", [0, 1_000])
 def test_time_does_nothing_to_a_coin_of_unknown_expiry(expires_at):
