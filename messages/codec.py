@@ -138,17 +138,18 @@ def encode(value: Record, limit: int = MAX_BYTES) -> bytes:
         data: bytes = _per_thread.pack(_RECORD_WRITERS[type(value)](value))
     except Exception as error:
         raise CodecError(f"cannot store {type(value).__name__}: {error}") from error
-    if len(data) > _SMALL:
+    size = len(data)
+    if size > _SMALL:
         _per_thread.pack = msgpack.Packer().pack  # A packer never gives its buffer back.
-    if len(data) > limit:
+    if size > limit:
         raise CodecError(f"cannot store {type(value).__name__}: over {limit} bytes")
     return data
 
 
-def encode_row(value: Record) -> bytes:
+def encode_row(value: Record, limit: int = MAX_BYTES) -> bytes:
     """`encode` for a row that `recall` will soon be asked for, and then need not decode."""
     _per_thread.is_exact = True
-    data = encode(value)
+    data = encode(value, limit)
     if _per_thread.is_exact:
         _remember(data, value)
     return data

@@ -38,7 +38,7 @@ class Integrity:
         """Keys of rows with one flipped bit, which read right and are yet to be written again."""
         self.long_rows: set[bytes] = set()
         """Keys that have passed their checksum, and whose values are too long to read for that."""
-        self._note = file.with_name(NOTE)
+        self._note = str(file.with_name(NOTE))
         self._file = file.open("rb", buffering=0)
         self._lock = threading.RLock()
         self._cleared: list[bytes] = []
@@ -54,7 +54,7 @@ class Integrity:
 
     @property
     def is_noted(self) -> bool:
-        return os.path.exists(self._note)
+        return os.access(self._note, os.F_OK)
 
     @property
     def inode(self) -> int:
@@ -123,13 +123,13 @@ class Integrity:
         self._cleared.clear()  # What was sound a while ago need not be.
         self._snapshot = None
         with contextlib.suppress(OSError):
-            self._note.touch(0o600)
+            Path(self._note).touch(0o600)
         return Damaged(str(error))
 
     def _clear_note(self) -> None:
         if not self.damage:
             with contextlib.suppress(OSError):
-                self._note.unlink()
+                os.unlink(self._note)
 
     def _clear_around(self, snapshot: Snapshot, key: bytes) -> bytes:
         """Its neighbours too: a cursor steps there, and a wrong key above would send rows there."""

@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import struct
 
-from arknode.messages.codec import CodecError, Record
+from arknode.messages.codec import MAX_MESSAGE, CodecError, Record, encode_row
 from arknode.messages.errors import InvalidInput, KeyConflict
 from arknode.messages.runtime import (
     Answer,
@@ -51,8 +51,10 @@ _TIME = struct.Struct(">d")  # Exact, and sorts as the number does unless negati
 
 
 def set_timer(txn: Txn, address: str, name: str, timer: Timer) -> None:
-    cancel_timer(txn, address, name)
-    TIMERS.put(txn, f"{address} {name}", timer)
+    key, data = f"{address} {name}", encode_row(timer, MAX_MESSAGE)
+    if old := readable_timer(txn, key):
+        DUE.delete(txn, _due_key(old, address, name))
+    txn.put(TIMERS.prefix + key.encode(), data)
     DUE.put(txn, _due_key(timer, address, name))
 
 

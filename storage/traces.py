@@ -31,8 +31,7 @@ def file(txn: Txn, turns: Iterable[Filed]) -> None:
     added = 0
     for cause, filed in by_cause.items():
         folder = _folder(cause)
-        prefix = TURNS.prefix + folder.encode()
-        txn.put_all([(b"%b%016x" % (prefix, order), data) for _, order, data in filed])
+        txn.put_all(TURNS.prefix + folder.encode(), {order: data for _, order, data in filed})
         length = LENGTHS.add(txn, folder, len(filed))
         if length == len(filed):
             FOLDERS.put(txn, ordinal(filed[0][1]) + folder)

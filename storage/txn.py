@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import repeat
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import filterfalse, repeat
 from typing import Any, Generic, TypeVar
 from zlib import crc32
 
@@ -43,7 +43,7 @@ class View:
             self._clear(key)
         stored: bytes | None = self._txn.get(key)
         if stored is None:
-            self._check_absent(key)
+            self._following(key)
             return None
         if self._sealed and crc32(stored, crc32(key)) == SOUND:  # `_plain`, less a call.
             return stored[:-TRAILER]
@@ -67,8 +67,10 @@ class View:
             size = _PAGE
 
     def first_key(self, prefix: bytes) -> bytes | None:
-        page = self._page(prefix, prefix, False, 1)
-        return page[0][0] if page else None
+        if self._clear:
+            self._clear(prefix)
+        key = self._following(prefix)
+        return key if key is not None and key.startswith(prefix) else None
 
     def count(self, prefix: bytes) -> int:
         total, clear = 0, self._clear
@@ -106,16 +108,17 @@ class View:
                 found = cursor.prev() if reverse else cursor.next()
         return page
 
-    def _check_absent(self, key: bytes) -> None:
-        """The rows on both sides of where it would be are sound, and in order."""
+    def _following(self, key: bytes) -> bytes | None:
+        """The first key from this one on. The rows on both sides are sound, and in order."""
         cursor = self._txn.cursor()
-        found = cursor.set_range(key)
-        is_right = not found or self._vouch(cursor) >= key
-        if cursor.prev() if found else cursor.last():
+        after = self._vouch(cursor) if cursor.set_range(key) else None
+        is_right = after is None or after >= key
+        if cursor.last() if after is None else cursor.prev():
             is_right = self._vouch(cursor) < key and is_right
         cursor.close()
         if not is_right:
             raise self._out_of_order(key)
+        return after
 
     def _seek(self, cursor: Any, key: bytes) -> bool:
         """To the first row from this key on, for the caller to check; the one before is checked.
@@ -191,31 +194,31 @@ class Txn(View):
             raise InvalidInput(f"a name or key is too long to store: {key[:40]!r}...")
         if self._clear:
             self._clear(key)
+        known, stored = self._known, seal(key, value) if self._sealed else value
         try:
-            old = self._txn.replace(key, seal(key, value) if self._sealed else value)
+            if key in known:
+                self._txn.put(key, stored)
+                old = known.pop(key)
+            elif (old := self._txn.replace(key, stored)) is not None:
+                old = self._plain(key, old)
         except TxnError as error:
             self.ruin = self.ruin or error
             raise
-        known = self._known
-        if key in known:
-            self.undo.append((key, known.pop(key)))
-        else:
-            self.undo.append((key, None if old is None else self._plain(key, old)))
+        self.undo.append((key, old))
         if len(value) <= _LONG and len(known) < _MAX_KNOWN:
             known[key] = value
 
-    def put_all(self, rows: Sequence[tuple[bytes, bytes]]) -> None:
-        """Many rows with short keys, in one call of LMDB. A rollback would delete each."""
-        keys = [key for key, _ in rows]
-        for key in self._known.keys() & keys:
-            del self._known[key]
-        if self._clear:
-            for key in keys:
-                self._clear(key)
-        self.undo += zip(keys, repeat(None))
-        sealed = [(key, seal(key, value)) for key, value in rows] if self._sealed else rows
+    def put_all(self, prefix: bytes, rows: Mapping[int, bytes]) -> None:
+        """Rows under their numbers, in one call of LMDB. It cannot be wound back."""
+        keys = self._numbered(prefix, rows)
+        stored = map(seal, keys, rows.values()) if self._sealed else rows.values()
         with self._txn.cursor() as cursor:
-            cursor.putmulti(sealed)
+            cursor.putmulti(zip(keys, stored, strict=True))
+
+    def delete_all(self, prefix: bytes, numbers: Iterable[int]) -> None:
+        """The rows under these numbers, unread. It cannot be wound back."""
+        for key in filterfalse(self._txn.delete, self._numbered(prefix, numbers)):
+            self._following(key)
 
     def delete(self, key: bytes) -> bool:
         known = self._known
@@ -229,7 +232,7 @@ class Txn(View):
             self.ruin = self.ruin or error
             raise
         if old is None:
-            self._check_absent(key)
+            self._following(key)
             if len(known) < _MAX_KNOWN:
                 known[key] = None
             return False
@@ -257,6 +260,17 @@ class Txn(View):
             for key, value in self.scan(b""):
                 self._txn.put(key, seal(key, value))
             self._sealed = True
+
+    def _numbered(self, prefix: bytes, numbers: Iterable[int]) -> list[bytes]:
+        """The keys of rows that are about to change."""
+        keys = [b"%b%016x" % (prefix, number) for number in numbers]
+        if self._clear:
+            for key in keys:
+                self._clear(key)
+        for key in self._known.keys() & keys:
+            del self._known[key]
+        self.undo += zip(keys, repeat(None))
+        return keys
 
 
 def ordinal(number: float) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pykka
 
+from arknode.actors.runtime.reply import Reply
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.runtime import ROOT, Effect
@@ -104,7 +105,7 @@ class DurableActor(pykka.Actor):
 
     @staticmethod
     def _create_future() -> pykka.Future[Any]:
-        return pykka.ThreadingFuture()
+        return Reply()
 
     def _start_actor_loop(self) -> None:
         self.actor_stopped.clear()

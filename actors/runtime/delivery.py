@@ -20,7 +20,6 @@ from arknode.storage.txn import TxnError, ordinal
 log = logging.getLogger("arknode.runtime")
 
 Outcome = Record | ArknodeError | None
-_MAIL = tables.MAIL.prefix + b"%016x"
 MAX_WRITES = 2_048
 """Once its turns have written this many rows, a batch takes only urgent mail."""
 
@@ -33,6 +32,8 @@ class Delivery:
         self._keys: set[bytes] | None = set() if notes_keys else None
         self._mailboxes = mailboxes
         self._unwritten: dict[int, Mail] = {}
+        self._handled: list[int] = []
+        """Stored mail that is done with."""
         self._first_seq = batch.seq
         self.outcomes: list[tuple[Mail, Outcome]] = []
         """For mail from outside the store, whose sender may be waiting."""
@@ -49,7 +50,7 @@ class Delivery:
 
     def run(self, turns: int) -> None:
         """Handle that much mail at most; less if it is heavy, since urgent mail may be arriving."""
-        mailboxes = self._mailboxes
+        mailboxes, actors = self._mailboxes, self.batch.actors
         mailboxes.release_due(self.batch.now)
         self._collect()
         writes, undo, traced = 0, self.batch.txn.undo, self.batch.traces
@@ -57,18 +58,26 @@ class Delivery:
             letter = mailboxes.take(writes + len(traced) >= MAX_WRITES)
             if letter is None:
                 break
-            self._handle(letter[0], letter[1])
+            mail, message = letter
+            actor = actors.get(mail.to.partition("/")[0])
+            if actor is None or message is None or mailboxes.blocked:
+                self._handle(mail, message, actor)
+            else:
+                self._deliver(mail, message, actor)
             writes += len(undo)
             self._collect()
 
     def close(self) -> None:
-        """Write the traces, and the mail that is still waiting."""
-        if self.batch.traces:
-            traces.file(self.batch.txn, self.batch.traces)
+        """Delete the mail that was handled, and write that which still waits, and the traces."""
+        batch, txn = self.batch, self.batch.txn
+        if self._handled:
+            txn.delete_all(tables.MAIL.prefix, self._handled)
         if waiting := self._unwritten.items():
-            self.batch.txn.put_all([(_MAIL % seq, encode(mail)) for seq, mail in waiting])
-        if self.batch.seq != self._first_seq:
-            META.put(self.batch.txn, "seq", self.batch.seq)
+            txn.put_all(tables.MAIL.prefix, {seq: encode(mail) for seq, mail in waiting})
+        if batch.traces:
+            traces.file(txn, batch.traces)
+        if batch.seq != self._first_seq:
+            META.put(txn, "seq", batch.seq)
 
     def changed_keys(self) -> set[bytes]:
         """All that the batch has written or deleted, given `notes_keys`."""
@@ -88,14 +97,15 @@ class Delivery:
             self._keys.update(entry[0] for entry in batch.txn.undo)
         batch.txn.undo.clear()
 
-    def _handle(self, mail: Mail, message: Record | None) -> None:
-        actor = self.batch.actors.get(mail.to.partition("/")[0])
+    def _handle(self, mail: Mail, message: Record | None, actor: Behaviour | None) -> None:
+        """Mail that may have to be set aside, read or held back first."""
         if actor is None and is_absent(self.batch, mail.to):
             tables.MAIL_ASIDE.put(self.batch.txn, ordinal(mail.seq), mail)
             self._remove(mail)
             return
         try:
-            if message is None:
+            if message is None:  # It comes from the store, so nobody has checked its address.
+                actor = actor if is_address(mail.to) else None
                 message = decode(mail.body, Record)
         except CodecError as error:
             if mail.timer:
@@ -111,7 +121,7 @@ class Delivery:
         timer = timers.claim(batch.txn, mail) if mail.timer else None
         if mail.timer and timer is None:
             return self._remove(mail)
-        if actor is None or not is_address(mail.to):
+        if actor is None:
             return self._bury(mail, nobody_at(mail.to).message)
         try:
             reply = batch.run(actor, mail.to, message, mail.cause, mail.sender)
@@ -153,7 +163,7 @@ class Delivery:
 
     def _remove(self, mail: Mail) -> None:
         if self._unwritten.pop(mail.seq, None) is None or mail.attempts:
-            self.batch.txn.delete(_MAIL % mail.seq)
+            self._handled.append(mail.seq)
         if mail.attempts:
             self._mailboxes.unblock(mail)
 

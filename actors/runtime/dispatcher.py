@@ -21,6 +21,7 @@ from arknode.actors.runtime.follower import Follower
 from arknode.actors.runtime.intake import Future, Intake, Request, admit_posts
 from arknode.actors.runtime.mailboxes import Mailboxes
 from arknode.actors.runtime.outbox import Executor, Handler, Outbox, Report
+from arknode.actors.runtime.reply import Reply
 from arknode.actors.runtime.supervision import Root
 from arknode.actors.runtime.turn import Batch, actor_at, is_address
 from arknode.messages.codec import MAX_MESSAGE, RECORDS, Record, encode, forget_rows, is_ours
@@ -123,7 +124,7 @@ class Dispatcher:
         if self._batch_here():
             raise RuntimeError("an ask inside a turn would deadlock: use turn.ask or turn.call")
         urgent = actor_at(self.actors, to).urgent
-        future = future or pykka.ThreadingFuture()
+        future = future or Reply()
         body = encode(message, MAX_MESSAGE)
         return self._take_in(Request(to, message, body, id, future, wants_reply, urgent))
 
@@ -132,8 +133,7 @@ class Dispatcher:
         if not is_address(post.to):
             raise NotFound("no actor answers at that address")
         urgent = post.to.partition("/")[0] in self._urgent_kinds
-        future: Future = pykka.ThreadingFuture()
-        return self._take_in(Request(post.to, None, post.body, post.id, future, False, urgent))
+        return self._take_in(Request(post.to, None, post.body, post.id, Reply(), False, urgent))
 
     def tend_store(self) -> None:
         """Damage stops the node's work at once, wherever it lies and whoever found it."""
@@ -152,15 +152,16 @@ class Dispatcher:
             return 0.0
         if self._watch.is_set_back:
             return 0.0
-        times = [self._next_timer, self._mailboxes.next_retry, self.outbox.next_retry]
-        if self._follower:
-            times.append(self._follower.next_deadline())
-        return min([time for time in times if time is not None], default=None)
+        soonest = self._follower.next_deadline() if self._follower else None
+        for time in (self._next_timer, self._mailboxes.next_retry, self.outbox.next_retry):
+            if time is not None and (soonest is None or time < soonest):
+                soonest = time
+        return soonest
 
     def step(self) -> bool:
         """Commit one batch of whatever is ready; false if nothing was."""
         now = self._watch.read()
-        if self._watch.is_set_back and self._failures:
+        if self._failures and self._watch.is_set_back:
             self._resume_at = min(self._resume_at, now + retry.FAILED_COMMIT.delay(self._failures))
         launched = not self._failures and self.outbox.launch_due(now)
         if self._follower:
@@ -238,7 +239,7 @@ class Dispatcher:
             self.outbox.settle(batch, report)
         for request in requests:
             request.admit(batch)
-        if room := self._room_for_posts():
+        if self._has_posts and (room := self._room_for_posts()):
             admit_posts(batch, min(room, self.batch_size))
             self._has_posts = not tables.POSTS.is_empty(batch.txn)
         if self._next_timer is not None and self._next_timer <= batch.now:

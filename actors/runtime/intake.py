@@ -38,12 +38,13 @@ class Request:
     conflict: KeyConflict | None = None
 
     def admit(self, batch: Batch) -> None:
-        try:
-            self.conflict = None
-            tables.bind_key(batch.txn, self.id)
-        except KeyConflict as error:
-            self.conflict = error
-            return
+        self.conflict = None
+        if self.id:
+            try:
+                tables.bind_key(batch.txn, self.id)
+            except KeyConflict as error:
+                self.conflict = error
+                return
         self.fate = mail = Mail(batch.next_seq(), self.to, self.body, id=self.id)
         if not self.id or tables.mark_seen(batch.txn, self.id, batch.now):
             batch.letters.append((mail, self.message))

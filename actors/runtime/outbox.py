@@ -30,12 +30,14 @@ Handler = Callable[[Any, Emit], Record | None]
 Executor = Callable[[Lane, Callable[[], None]], None]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Report:
     """News of an effect, on its way back to the dispatcher."""
 
     job: Job
     message: Record | None = None
+    body: bytes = b""
+    """The worker encodes the message, so that what cannot be stored fails there, not a commit."""
     error: Exception | None = None
     final: bool = True
 
@@ -118,26 +120,24 @@ class Outbox:
                 return
             message = EffectFailed(job.effect, problem)
         if message is not None:
-            batch.post(job.origin, message, job.cause, WORKERS)
+            batch.post(job.origin, message, job.cause, WORKERS, report.body)
 
     def _run(self, job: Job) -> None:
         def emit(message: Record) -> None:
-            encode(message, MAX_MESSAGE)  # What cannot be stored fails here, not in a commit.
-            self._report(Report(job, message, final=False))
+            self._report(Report(job, message, encode(message, MAX_MESSAGE), final=False))
 
         try:
             if type(job.effect) not in self.handlers:  # Stored by a start that had one.
                 raise NoHandler(type(job.effect))
             result = self.handlers[type(job.effect)](job.effect, emit)
-            if result is not None:
-                encode(result, MAX_MESSAGE)
+            body = b"" if result is None else encode(result, MAX_MESSAGE)
         except Exception as error:
             planned = isinstance(getattr(error, "code", None), str)
             level = logging.INFO if planned else logging.ERROR
             log.log(level, "%s: %s", type(job.effect).__name__, error, exc_info=not planned)
             self._report(Report(job, error=error))
         else:
-            self._report(Report(job, result))
+            self._report(Report(job, result, body))
 
 
 def _retried(job: Job, problem: Problem, now: float) -> Job | None:

@@ -24,6 +24,7 @@ OPERATOR_WORKERS = 32
 """A payment holds a worker for a whole round trip, so this many can be on their way at once."""
 POLL_SECONDS = 0.1
 """How soon an idle node notices a jump of its clock, or damage that another process has found."""
+_UNWOKEN = contextlib.suppress(queue.Empty)
 
 Work = Callable[[], None]
 
@@ -34,6 +35,10 @@ class _Worker(pykka.ThreadingActor):
     def __init__(self, next_work: Callable[[pykka.ActorRef[Any]], Work | None]) -> None:
         super().__init__()
         self._next_work = next_work
+
+    @staticmethod
+    def _create_actor_inbox() -> Any:
+        return queue.SimpleQueue()  # pykka's own is written in Python, around a `Condition`.
 
     def on_receive(self, message: Work | None) -> None:
         while message:
@@ -150,7 +155,7 @@ class DispatcherThread:
             deadline = dispatcher.next_deadline()
             left = POLL_SECONDS if deadline is None else deadline - dispatcher.clock()
             if left > 0:
-                with contextlib.suppress(queue.Empty):
+                with _UNWOKEN:
                     self._wake.get(timeout=min(left, POLL_SECONDS))
 
     def _poll(self) -> None:

@@ -105,9 +105,12 @@ class Batch:
         self.seq += 1
         return self.seq
 
-    def post(self, to: str, message: Record, cause: str = "", sender: str = "") -> None:
-        """Mail from the runtime itself."""
-        self.letters.append((Mail(self.next_seq(), to, encode(message), cause, sender), message))
+    def post(
+        self, to: str, message: Record, cause: str = "", sender: str = "", body: bytes = b""
+    ) -> None:
+        """Mail from the runtime itself. Pass its `body` if it has been encoded already."""
+        mail = Mail(self.next_seq(), to, body or encode(message), cause, sender)
+        self.letters.append((mail, message))
 
     def mark(self) -> tuple[int, int, int, int]:
         return len(self.txn.undo), len(self.letters), len(self.jobs), len(self.traces)
@@ -182,6 +185,7 @@ class Turn:
         "_batch",
         "_before",
         "_caller",
+        "_row",
         "_state",
         "address",
         "cause",
@@ -195,6 +199,7 @@ class Turn:
         self._batch = batch
         self._caller = caller
         self._before = self._state = _UNREAD
+        self._row = _STATE + address.encode()
         self.address = address
         self.cause = cause
         """The operation being served. Set it to have this turn, and all it causes, traced."""
@@ -211,7 +216,7 @@ class Turn:
     @property
     def state(self) -> Record | None:
         if self._state is _UNREAD:
-            data = self.txn.get(_STATE + self.address.encode())
+            data = self.txn.get(self._row)
             self._before = self._state = None if data is None else recall(data, Record)
         return self._state  # type: ignore[no-any-return]
 
@@ -229,7 +234,7 @@ class Turn:
     def become(self, state: Record) -> None:
         if self._state is _UNREAD:
             _ = self.state
-        self.txn.put(_STATE + self.address.encode(), encode_row(state))
+        self.txn.put(self._row, encode_row(state))
         self._state = state
 
     def retire(self, final: Record | None = None) -> None:
@@ -242,12 +247,19 @@ class Turn:
             self.cancel_timer(key.partition(" ")[2])
 
     def tell(self, to: str, message: Record) -> None:
-        self._send(to, message)
+        if not is_address(to):
+            raise ValueError(f"{to[:MAX_ADDRESS]!a} is not an address")
+        if not isinstance(self.cause, str):
+            raise TypeError(f"a cause is text, not {type(self.cause).__name__}")
+        batch, body = self._batch, encode(message, MAX_MESSAGE)
+        batch.seq += 1
+        batch.letters.append((Mail(batch.seq, to, body, self.cause, self.address), message))
 
     def ask(self, to: str, message: Record, correlation: str) -> None:
         """Ask durably: an `Answer` comes back as mail, whichever side restarts meanwhile."""
         encode(Answer(correlation))  # What cannot be stored fails this turn, not the commit.
-        mail = self._send(to, message)
+        self.tell(to, message)
+        mail = self._batch.letters[-1][0]
         mail.correlation = correlation or str(mail.seq)
 
     def resend(self, mail: Mail) -> None:
@@ -300,7 +312,6 @@ class Turn:
         """Replaces any timer of that name, even one that has fired but is not yet handled."""
         if not name or not math.isfinite(delay):
             raise ValueError(f"a timer needs a name and a finite delay, not {name!r} and {delay}")
-        encode(message, MAX_MESSAGE)
         urgent = actor_at(self._batch.actors, self.address).urgent
         timer = Timer(self._batch.next_seq(), self.now + delay, message, self.cause, urgent)
         tables.set_timer(self.txn, self.address, name, timer)
@@ -334,14 +345,3 @@ class Turn:
                 self._batch.rollback(mark)
                 self._state = state
                 del self.notes[notes:]
-
-    def _send(self, to: str, message: Record) -> Mail:
-        if not is_address(to):
-            raise ValueError(f"{to[:MAX_ADDRESS]!a} is not an address")
-        if not isinstance(self.cause, str):
-            raise TypeError(f"a cause is text, not {type(self.cause).__name__}")
-        batch, body = self._batch, encode(message, MAX_MESSAGE)
-        batch.seq += 1
-        mail = Mail(batch.seq, to, body, self.cause, self.address)
-        batch.letters.append((mail, message))
-        return mail

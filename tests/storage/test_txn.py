@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from arknode.messages.errors import InvalidInput
 from arknode.storage.store import Store
-from arknode.storage.txn import MAX_KEY, Index
+from arknode.storage.txn import MAX_KEY, Index, ordinal
 
 ROWS, BEFORE, AFTER = Index("row"), Index("rov"), Index("row0")
 KEYS = st.text("ab/é\0", max_size=3)
@@ -71,3 +71,13 @@ def test_long_key_is_refused_and_the_transaction_goes_on(store):
             ROWS.put(txn, "k" * MAX_KEY)
         assert ROWS.get(txn, "k" * MAX_KEY) is None
         assert BEFORE.has(txn, "z")
+
+
+def test_numbered_rows_come_and_go_for_a_writer_that_has_read_them(store):
+    key = f"n{ordinal(7)}"
+    with store.write() as txn:
+        assert ROWS.get(txn, key) is None
+        txn.put_all(ROWS.prefix + b"n", {7: b"seven"})
+        assert ROWS.get(txn, key) == "seven"
+        txn.delete_all(ROWS.prefix + b"n", [7, 8])
+        assert ROWS.get(txn, key) is None and ROWS.is_empty(txn)
