@@ -83,7 +83,12 @@ class Resubscribe(Record):
     """There are new scripts, or the stream has ended."""
 
     scripts: tuple[bytes, ...] = ()
-    """If named, only these are new, and the open stream is extended with them."""
+    """Only in mail that an older release stored: the open stream is extended with these."""
+
+
+@record("receiver.extend_due")
+class ExtendDue(Record):
+    """New scripts wait to be added to the open stream."""
 
 
 @record("receiver.check_due")
@@ -114,6 +119,8 @@ class Extend(IndexerEffect):
 @record("receiver.extended")
 class Extended(Record):
     listed: bool
+    count: int = 0
+    """Of the scripts."""
 
 
 @record("receiver.stream_news")

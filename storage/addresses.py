@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+
 from arknode.messages.coins import Lock, Purpose
 from arknode.messages.restore import ARK_GAP, DEFAULT_GAP
 from arknode.storage.txn import Counters, Index, View, ordinal
@@ -12,6 +14,7 @@ ALL_IN_ORDER = Index("address_order_whole")  # One row, once those of older rele
 OWNERS = Index("address_owner")  # An address, to the actor that is told of its receipts.
 PAST_PAID = Counters("address_past_paid")  # An epoch, to the index after its last paid one.
 WIDEST_GAP = Counters("address_gap")  # The widest beyond the default that a payment has closed.
+_ROUND_GAPS = [step * 10**power for power in range(2, 12) for step in (1, 2, 5)]
 
 
 def place_of(lock: Lock) -> str:
@@ -37,8 +40,11 @@ def needed_gap(view: View) -> int:
     for key, last in LAST_INDEX.raw(view):
         epoch, purpose = key.split(" ")
         widest = max(widest, gap_to(view, Purpose(purpose), int(epoch), int(last)))
-    rounded = (step * 10**power for power in range(2, 12) for step in (1, 2, 5))
-    return widest and next(gap for gap in rounded if gap >= widest)
+    return rounded_gap(widest)
+
+
+def rounded_gap(gap: int) -> int:
+    return gap and _ROUND_GAPS[bisect_left(_ROUND_GAPS, gap)]
 
 
 def gap_advice(gap: int) -> str:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, subscriptions
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import address_of, current_lock, find_own
 from arknode.messages.actions import Payment
 from arknode.messages.coins import Lock, OwnScript, Purpose
 from arknode.messages.errors import Refused
 from arknode.messages.frozen import replace
-from arknode.messages.receiver import RECEIVER, Resubscribe
 from arknode.messages.restore import RESTORER, Restoration
 from arknode.messages.runtime import Problem
 from arknode.storage.addresses import (
@@ -24,6 +23,7 @@ from arknode.storage.addresses import (
     gap_to,
     needed_gap,
     place_of,
+    rounded_gap,
 )
 from arknode.storage.backup import stale_problem
 from arknode.storage.balance import SCAN, scan_problem
@@ -103,11 +103,11 @@ def take_ownership(turn: Turn, address: str) -> None:
 def next_gap(view: View, purpose: Purpose) -> int:
     """The gap with which a restore would reach the next fresh address; zero if the default does."""
     newest = epoch_count(view) - 1
-    return gap_to(view, purpose, newest, LAST_INDEX.get(view, f"{newest} {purpose}") + 1)
+    return gap_to(view, purpose, newest, _next_index(view, purpose, newest))
 
 
 def issue_all(
-    turn: Turn, purpose: Purpose, labels: Iterable[str], amount: int | None = None
+    turn: Turn, purpose: Purpose, labels: Sequence[str], amount: int | None = None
 ) -> tuple[OwnScript, ...]:
     """One for each label, under the newest key."""
     txn = turn.txn
@@ -116,15 +116,16 @@ def issue_all(
     if is_unscanned(txn):
         message = f"no address is known to be fresh yet; {scan_problem(txn)}"
         raise Refused(message, "scan_incomplete")
-    before, newest = needed_gap(txn), epoch_count(txn) - 1
-    issued = tuple(give_out(turn, purpose, True, label, amount, newest) for label in labels)
-    if (gap := needed_gap(txn)) > before:
+    newest = epoch_count(txn) - 1
+    last = _next_index(txn, purpose, newest) - 1
+    before, gap = (rounded_gap(gap_to(txn, purpose, newest, last + n)) for n in (0, len(labels)))
+    if gap > before and gap > needed_gap(txn):
         ledger.warn(turn, Problem("restore_gap", gap_advice(gap)), always=True)
-    return issued
+    return tuple(give_out(turn, purpose, True, label, amount, newest) for label in labels)
 
 
-def _next_lock(view: View, purpose: Purpose, epoch: int) -> Lock:
-    return current_lock(view, purpose, LAST_INDEX.get(view, f"{epoch} {purpose}") + 1, epoch)
+def _next_index(view: View, purpose: Purpose, epoch: int) -> int:
+    return LAST_INDEX.get(view, f"{epoch} {purpose}") + 1
 
 
 def give_out(
@@ -141,9 +142,8 @@ def give_out(
     Unless an epoch is named, it is under the key that takes our change.
     """
     epoch = change_epoch(turn.txn) if epoch is None else epoch
-    lock = current_lock(turn.txn, purpose, epoch=epoch)
-    if fresh:
-        lock = _next_lock(turn.txn, purpose, epoch)
+    index = _next_index(turn.txn, purpose, epoch) if fresh else 0
+    lock = current_lock(turn.txn, purpose, index, epoch)
     known = find_own(turn.txn, lock.script)
     if known and not fresh:
         if known.lock == lock:
@@ -152,7 +152,7 @@ def give_out(
     own = replace(known or OwnScript(lock), lock=lock, label=label, amount=amount)
     remember(turn.txn, own, int(turn.now) if fresh else 0)
     if purpose is Purpose.VTXO:
-        turn.tell(RECEIVER, Resubscribe((lock.script,)))
+        subscriptions.add(turn, lock.script)
     return own
 
 

@@ -89,8 +89,9 @@ def _create(turn: Turn, state: Expiring, request: CreateInvoice, policy: Policy)
     if key:
         INVOICE_KEYS.put(txn, key, id)
     if invoice.expires_at:
-        DEADLINES.put(txn, deadline_key(invoice), id)
-        if state == Expiring():
+        DEADLINES.put(txn, deadline := deadline_key(invoice), id)
+        is_timed = turn.has_timer(_TIMER) and DEADLINES.first_key(txn) != deadline
+        if state == Expiring() and not is_timed:
             _await_next(turn)
     return turn.call_for(invoice_address(id), invoice, Invoice)
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import islice
-
-from arknode.actors.books import ledger
+from arknode.actors.books import ledger, subscriptions
 from arknode.actors.books.passes import PassActor
 from arknode.actors.flow import Rank
 from arknode.actors.oor import inbox
@@ -22,6 +20,7 @@ from arknode.messages.receiver import (
     CheckDue,
     Checked,
     Extend,
+    ExtendDue,
     Extended,
     Hints,
     ListChanges,
@@ -39,7 +38,7 @@ from arknode.messages.wallet import WALLET, CheckTerms
 from arknode.storage.balance import SCAN
 from arknode.storage.receiver import UNSUBSCRIBED
 from arknode.storage.runtime import STATES
-from arknode.storage.txn import Txn, View
+from arknode.storage.txn import View
 from arknode.storage.wallet import TIP
 
 RECONNECT = backoff(0.5, 60)
@@ -51,6 +50,8 @@ TERMS_SECONDS = 3600
 SCRIPTS_AT_ONCE = 5_000
 LISTED_AT_ONCE = 200
 """More new scripts than this are left to a pass, so that those behind them need not wait."""
+GATHER_SECONDS = 0.1
+"""Between two extensions of the stream while a burst of addresses lasts. Each is two requests."""
 
 
 class Receiver(PassActor[Receiving]):
@@ -105,12 +106,16 @@ class Receiver(PassActor[Receiving]):
                     self.restart_pass(turn)
                 self._subscribe(turn)
             case Resubscribe(scripts) if scripts:
-                for script in scripts if self._listens else ():
-                    UNSUBSCRIBED.put(turn.txn, script.hex())
+                for script in scripts:
+                    subscriptions.add(turn, script)
+            case ExtendDue():
                 self._extend(turn)
-            case Extended(listed):
+            case Extended(listed, count):
                 self.update(turn, extending=False)
-                self._extend(turn)
+                if count > 1 and not UNSUBSCRIBED.is_empty(turn.txn):
+                    turn.set_timer("extend", GATHER_SECONDS, ExtendDue())
+                else:
+                    self._extend(turn)
                 if not listed:
                     self.want_pass(turn)
             case Resubscribe():
@@ -153,6 +158,7 @@ class Receiver(PassActor[Receiving]):
                     self.update(turn, reconnects=0, brief=not state.progress.busy)
                 if self._listens:
                     self.want_pass(turn)
+                self._extend(turn)
             case CheckDue() | StreamNews() | EffectFailed(Subscribe() | Extend()):
                 pass
             case _:
@@ -164,12 +170,15 @@ class Receiver(PassActor[Receiving]):
 
     def _extend(self, turn: Turn) -> None:
         """One call at a time, so that a burst of addresses leaves the other workers free."""
-        if not self.state(turn).extending and (scripts := _take_new(turn.txn, SCRIPTS_AT_ONCE)):
+        if self.state(turn).extending:
+            return
+        scripts = subscriptions.take(turn.txn, SCRIPTS_AT_ONCE if self._listens else None)
+        if scripts and self._listens:
             turn.effect(Extend(scripts, len(scripts) <= LISTED_AT_ONCE))
             self.update(turn, extending=True)
 
     def _subscribe(self, turn: Turn) -> None:
-        _take_new(turn.txn, None)
+        subscriptions.take(turn.txn)
         if self._listens:
             number = self.state(turn).subscription + 1
             turn.cancel_timer("resubscribe")
@@ -180,13 +189,6 @@ class Receiver(PassActor[Receiving]):
         if self.end_pass(turn, problem):
             # A stream can be open and deaf, so silence is never trusted for long.
             turn.set_timer("poll", self._policy.indexer_poll_seconds, Poll())
-
-
-def _take_new(txn: Txn, limit: int | None) -> tuple[bytes, ...]:
-    keys = list(islice(UNSUBSCRIBED.keys(txn), limit))
-    for key in keys:
-        UNSUBSCRIBED.delete(txn, key)
-    return tuple(map(bytes.fromhex, keys))
 
 
 def _told_to_wait(news: Record) -> float:

@@ -90,7 +90,7 @@ class _Calls:
             stream.add(effect.scripts)
         if effect.lists:
             _hint(self._env.operator.vtxos_on(effect.scripts, 0, self._is_news), emit)
-        return Extended(effect.lists)
+        return Extended(effect.lists, len(effect.scripts))
 
     def list_changes(self, effect: ListChanges, emit: Emit) -> Listed:
         """A rate limit may allow fewer requests than one pass takes, so a pass is resumed."""

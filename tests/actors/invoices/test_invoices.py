@@ -150,6 +150,15 @@ def test_payment_in_the_mempool_at_the_deadline_is_in_time(world, bob):
     assert told(bob, invoice) == ["created", "updated", "paid"]
 
 
+def test_each_expires_on_time_in_whatever_order_they_were_made(world, bob):
+    made = {seconds: bob.invoices.create(5_000, expires=seconds) for seconds in (200, 300, 100)}
+    world.run(5)
+    for passed in sorted(made):
+        world.run(100)
+        expired = [seconds for seconds, it in made.items() if now(bob, it).status == "expired"]
+        assert max(expired) == passed
+
+
 def test_reorg_takes_a_payment_back(world, bob):
     world.chain.auto_mine = False
     invoice = bob.invoices.create(5_000, expires="1h")

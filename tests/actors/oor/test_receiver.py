@@ -286,6 +286,29 @@ def test_one_more_address_costs_the_same_however_many_there_are(world, alice, bo
     assert [(event.label, event.amount) for event in bob.events()] == [("last", 1_000)]
 
 
+def test_a_lasting_burst_of_addresses_is_subscribed_in_few_requests(world, alice, bob):
+    def give_two_more(request):
+        if request.body:
+            sizes.append(len(json.loads(request.body)["scripts"]))
+            if not given:
+                given.extend(each.address for each in bob.new_addresses(["a", "b"]))
+
+    alice.grant(10_000)
+    world.settle()
+    given, sizes = [], []
+    bob.process.intercept = give_two_more
+    bob.new_addresses(["a", "b"])
+    world.settle()
+    assert sizes == [2]
+    bob.new_addresses(["c"] * 5)
+    world.run(0.2)
+    assert sizes == [2, 7]
+    bob.process.intercept = None
+    alice.send(given[-1], 1_000).result()
+    world.settle()  # No time passes, so only the stream can have brought it.
+    assert bob.balance().spendable == 1_000
+
+
 @pytest.mark.rule("O8")
 @pytest.mark.parametrize("listening", [True, False])
 def test_twin_spends_are_debited_and_their_change_is_no_income(world, alice, bob, listening):
