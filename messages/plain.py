@@ -6,6 +6,7 @@ import dataclasses
 from typing import Any
 
 Json = dict[str, Any]
+_PLAIN = frozenset({str, int, bool, float, type(None)})
 
 
 class Units(int):
@@ -33,6 +34,8 @@ def as_json(value: Any) -> Json:
 
 
 def plain(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, str | Units):
         return str(value)
     if isinstance(value, bytes):

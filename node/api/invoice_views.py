@@ -95,13 +95,14 @@ class Invoice(AsJson):
             lightning = bolt11 if amount == due else ""
             return payment_uri(it.address, it.onchain_address, amount, asked.label, lightning)
 
+        whole_uri = uri(asked.amount)
         return Invoice(
             id=it.id,
             status=status,
             amount=asked.amount,
             address=it.address,
             onchain_address=it.onchain_address,
-            uri=uri(asked.amount),
+            uri=whole_uri,
             key=asked.key,
             label=asked.label,
             metadata=json.loads(it.metadata),
@@ -112,7 +113,7 @@ class Invoice(AsJson):
             pending=sums.pending,
             settled=sums.settled,
             due=due,
-            due_uri=uri(due) if due else "",
+            due_uri=whole_uri if due == asked.amount else uri(due) if due else "",
             refunded=refunded,
             refundable=max(0, sums.paid - refunded),
             payments=tuple(

@@ -19,6 +19,7 @@ from arknode.api.invoice_views import Invoice
 from arknode.api.lightning import Lightning
 from arknode.api.operation import Operation
 from arknode.api.routing import Routing
+from arknode.engine.link import Link
 from arknode.messages.codec import Record
 from arknode.messages.errors import ArknodeError, InvalidInput, Refused, Unreachable
 from arknode.messages.invoices import (
@@ -43,7 +44,7 @@ log = logging.getLogger("arknode")
 MAX_METADATA_BYTES = 4_096
 MAX_METADATA_DEPTH = 16
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3_600, "d": 86_400}
-_KEYS_UNKNOWN = ("reconciling", "scan_incomplete")
+KEYS_UNKNOWN = ("reconciling", "scan_incomplete")
 """Refusals that a scan under way will end."""
 _LONGEST = 3_650 * _SECONDS["d"]
 
@@ -71,19 +72,17 @@ class Invoices(InvoiceReader):
         `metadata`. Unless `onchain` says, it offers an on-chain address if a restore would find it.
         Unless `lightning` says, it offers that if a solver gives an invoice; a repeat renews one.
         """
-        key, label = inputs.key(key), inputs.text(label, "a label")
-        lifetime = None if expires is None else _lifetime(expires)
-        text = _json({} if metadata is None else metadata)
-        offered = None if onchain is None else bool(onchain)
-        request = CreateInvoice(inputs.sats(amount), key, label, lifetime, text, offered)
+        request = creation(amount, key, label, expires, metadata, onchain)
         try:
             made = self._ask(INVOICES, request)
         except ArknodeError as error:
-            if error.code not in _KEYS_UNKNOWN:
+            if error.code not in KEYS_UNKNOWN:
                 raise
             self._wallet._need_keys_scanned()
             made = self._ask(INVOICES, request)
-        return made if lightning is False else self._with_lightning(made, bool(lightning))
+        if seeks_lightning(self._link, lightning):
+            return self._with_lightning(made, bool(lightning))
+        return made
 
     @guarded
     def renew_lightning(self, id: str) -> Invoice:
@@ -91,7 +90,7 @@ class Invoices(InvoiceReader):
         return self._with_lightning(self.get(id), required=True)
 
     def _with_lightning(self, invoice: Invoice, required: bool) -> Invoice:
-        if not (invoice.due and (required or not self._link.holds(SOLVERS.is_empty))):
+        if not invoice.due:
             return invoice
         request = Receive(invoice.due, label=invoice.label, address=invoice.address)
         try:
@@ -157,6 +156,26 @@ class Invoices(InvoiceReader):
         stored = self._wallet._ask(to, message, Stored)
         with self._link.store.read() as view:
             return Invoice.of(view, stored)
+
+
+def creation(
+    amount: Amount,
+    key: str | None,
+    label: str | None,
+    expires: int | float | str | timedelta | None,
+    metadata: Mapping[str, Any] | None,
+    onchain: bool | None,
+) -> CreateInvoice:
+    key, label = inputs.key(key), inputs.text(label, "a label")
+    lifetime = None if expires is None else _lifetime(expires)
+    text = "{}" if metadata is None else _json(metadata)
+    offered = None if onchain is None else bool(onchain)
+    return CreateInvoice(inputs.sats(amount), key, label, lifetime, text, offered)
+
+
+def seeks_lightning(link: Link, wanted: bool | None) -> bool:
+    """Unless the caller says, it does if there is a solver to ask."""
+    return not link.holds(SOLVERS.is_empty) if wanted is None else bool(wanted)
 
 
 def refund_key(id: str) -> str:

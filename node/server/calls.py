@@ -13,12 +13,15 @@ from typing import Annotated, Any
 import anyio.to_thread
 from fastapi import APIRouter, Header, Path, Request, Response
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from pydantic import create_model
+from starlette.routing import Match
+from starlette.types import Scope
 
 from arknode.messages.errors import InvalidInput, NotRunning, Timeout
 from arknode.messages.plain import plain
 from arknode.protocol.text import shown
-from arknode.server import models
+from arknode.server import invoices, models
 from arknode.server.auth import Caller, needs
 from arknode.web.route import Route
 from arknode.web.routes import ROUTES
@@ -26,17 +29,30 @@ from arknode.web.statuses import Failure, all_statuses
 from arknode.web.values import choices
 
 _FIRST_POLL, _LAST_POLL = 0.005, 0.1
+_ON_LOOP = {"invoices.create": invoices.create}
+"""Tried before a call gets a thread, whose hand-offs would cost more than its work."""
 _KEY = Header(alias="Idempotency-Key", description="A repeat under the same key does nothing more.")
+
+
+class _TableRoute(APIRoute):
+    """The router tries each route in turn, so one that cannot match must say so cheaply."""
+
+    def __init__(self, path: str, *args: Any, **named: Any) -> None:
+        super().__init__(path, *args, **named)
+        self._ending = path.rpartition("}")[2]
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        return super().matches(scope) if scope["path"].endswith(self._ending) else (Match.NONE, {})
 
 
 def router(described: bool) -> APIRouter:
     """Describing the results takes a while, and only the OpenAPI document needs it."""
-    routes = APIRouter()
+    routes = APIRouter(route_class=_TableRoute)
     for route in ROUTES:
         about = inspect.getdoc(route.function) or ""
         routes.add_api_route(
             route.path,
-            _endpoint(route),
+            _endpoint(route, described),
             methods=[route.method],
             operation_id=route.name.replace(".", "_"),
             summary=route.name.replace(".", ": ").replace("_", " ").capitalize(),
@@ -68,7 +84,7 @@ def _result(route: Route) -> Any:
     return create_model(f"{_title(route)}Result") if result is type(None) else result
 
 
-def _endpoint(route: Route) -> Callable[..., Any]:
+def _endpoint(route: Route, described: bool) -> Callable[..., Any]:
     taken = route.signature.parameters
     rest = [each for each in taken.values() if each.name not in route.in_path]
     query = rest if route.method == "GET" else []
@@ -77,19 +93,21 @@ def _endpoint(route: Route) -> Callable[..., Any]:
         declared.append(_parameter(name, models.argument(taken[name].annotation), Path()))
     for each in query:
         declared.append(_parameter(each.name, _in_query(each.annotation), models.default(each)))
-    if rest and not query:
+    has_body = bool(rest and not query)
+    is_keyed = has_body and "key" in taken and taken["key"].default is None
+    if has_body:
         model = models.body_model(f"{_title(route)}Request", rest)
         is_optional = all(each.default is not each.empty for each in rest)
         declared.append(_parameter("body", model, None if is_optional else Parameter.empty))
-        if "key" in taken and taken["key"].default is None:
-            declared.append(_parameter("header_key", Annotated[str | None, _KEY], None))
+    if is_keyed and described:  # FastAPI takes longer to read a header than to check a whole body.
+        declared.append(_parameter("header_key", Annotated[str | None, _KEY], None))
 
     async def endpoint(
-        request: Request, caller: Caller, body: Any = None, header_key: Any = None, **named: Any
+        request: Request, caller: Caller, body: Any = None, **named: Any
     ) -> Response:
         need_known(request, (each.name for each in query))
         named |= dict(body or ())
-        if header_key is not None:
+        if is_keyed and (header_key := request.headers.get("idempotency-key")) is not None:
             named["key"] = _one_key(header_key, named.get("key"))
         return await (_wait if route.waits else _call)(route, request, caller, named)
 
@@ -121,10 +139,10 @@ def _one_key(header: str, in_body: str | None) -> str:
 
 async def _call(route: Route, request: Request, caller: Caller, named: dict[str, Any]) -> Response:
     def respond() -> Response:
-        result = route.run(caller.node, named)
-        data = _json(result)
-        return JSONResponse({route.field: data} if route.field else data or {})
+        return _response(route, route.run(caller.node, named))
 
+    if (on_loop := _ON_LOOP.get(route.name)) and (result := await on_loop(caller, **named)):
+        return _response(route, result)
     threads = request.app.state.threads
     return await anyio.to_thread.run_sync(respond, abandon_on_cancel=True, limiter=threads)
 
@@ -148,6 +166,11 @@ async def _wait(route: Route, request: Request, caller: Caller, named: dict[str,
         caller.need_valid()
         if state.closing:
             raise NotRunning("the server is stopping")
+
+
+def _response(route: Route, result: Any) -> Response:
+    data = _json(result)
+    return JSONResponse({route.field: data} if route.field else data or {})
 
 
 def _json(result: Any) -> Any:
