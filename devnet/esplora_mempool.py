@@ -14,6 +14,7 @@ from arknode.devnet import esplora_json as shapes
 from arknode.devnet.chain import Chain
 from arknode.devnet.wire import Request, Response
 from arknode.protocol.address import onchain_script
+from arknode.protocol.errors import ProtocolError
 from arknode.protocol.network import Network
 from arknode.protocol.script import is_op_return
 
@@ -36,9 +37,11 @@ def handle(chain: Chain, request: Request, electrs: Electrs) -> Response:
             known = chain.transaction(txid.lower())
             return electrs(request) if known else _error(404, _NO_SUCH_TX)
         case "GET", ["address", address, "txs"]:
-            checked = electrs(request.at(f"/address/{address}"))
-            after = dict(request.query).get("after_txid")
-            return _history(chain, address, after) if checked.status == 200 else checked
+            try:
+                script = onchain_script(address, Network.REGTEST)
+            except ProtocolError:
+                return electrs(request)
+            return _history(chain, script, dict(request.query).get("after_txid"))
         case "GET", ["address", _] | ["address", _, "utxo"] | ["mempool", "txids"]:
             return electrs(request)
         case (
@@ -80,9 +83,9 @@ def _outspends(chain: Chain, txid: str) -> Response:
     )
 
 
-def _history(chain: Chain, address: str, after: str | None) -> Response:
+def _history(chain: Chain, script: bytes, after: str | None) -> Response:
     """The mempool and the chain in one list. After a txid that is not in it, it starts again."""
-    records = chain.history(onchain_script(address, Network.REGTEST))[::-1]
+    records = chain.history(script)[::-1]
     txids = [record.tx.txid for record in records]
     start = txids.index(after) + 1 if after in txids else 0
     return Response.json(list(map(shapes.transaction, records[start : start + HISTORY_PAGE])))

@@ -221,20 +221,19 @@ def _answer_alarms(turn: Turn) -> None:
     if ALARMS.is_empty(txn):
         return
     funds = 1 + sum(utxo.amount for utxo in fee_funds(txn))
-    for leaf in ALARMS.keys(txn):
-        for outpoint in forest.dependants(txn, leaf):
-            had, coin = ANSWERED.get(txn, outpoint), VTXOS.get(txn, outpoint)
-            if had != funds:
-                ANSWERED.put(txn, outpoint, funds)
-            if owner := GUARDED.get(txn, outpoint):
-                if not had:
-                    turn.tell(owner, Endangered(outpoint, leaf))
-            elif coin is None or isinstance(coin.state, UnilateralExit):
-                continue
-            elif funds > had or (funds > 1 and _fees_may_have_fallen(turn, outpoint)):
-                message = f"{leaf}, an ancestor of {outpoint}, is on chain, so the coin must exit"
-                ledger.warn(turn, Problem("fraud", message), (outpoint,))
-                force_exit(turn, outpoint, ExitTrigger.FRAUD)
+    for outpoint, leaf in forest.dependants(txn, ALARMS.keys(txn)):
+        had, coin = ANSWERED.get(txn, outpoint), VTXOS.get(txn, outpoint)
+        if had != funds:
+            ANSWERED.put(txn, outpoint, funds)
+        if owner := GUARDED.get(txn, outpoint):
+            if not had:
+                turn.tell(owner, Endangered(outpoint, leaf))
+        elif coin is None or isinstance(coin.state, UnilateralExit):
+            continue
+        elif funds > had or (funds > 1 and _fees_may_have_fallen(turn, outpoint)):
+            message = f"{leaf}, an ancestor of {outpoint}, is on chain, so the coin must exit"
+            ledger.warn(turn, Problem("fraud", message), (outpoint,))
+            force_exit(turn, outpoint, ExitTrigger.FRAUD)
 
 
 def _fees_may_have_fallen(turn: Turn, outpoint: Outpoint) -> bool:
@@ -247,7 +246,7 @@ def _fees_may_have_fallen(turn: Turn, outpoint: Outpoint) -> bool:
 def _cut_off(turn: Turn, moved: Moved) -> None:
     """A rival has taken the output that a path hangs from, so no coin below it can exit."""
     txn, by = turn.txn, moved.spender.txid
-    for outpoint in forest.dependants(txn, moved.txid):
+    for outpoint, _ in forest.dependants(txn, [moved.txid]):
         if owner := GUARDED.get(txn, outpoint):
             turn.tell(owner, Endangered(outpoint, by, lost=True))
         elif moved.swept:

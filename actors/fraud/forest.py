@@ -5,7 +5,7 @@ Adding or removing a coin touches only the ancestors that no other coin shares.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from arknode.messages.chain import Block
@@ -81,15 +81,17 @@ def children(view: View, txid: str) -> list[str]:
     return [name for name in _below(view, txid) if ":" not in name]
 
 
-def dependants(view: View, txid: str) -> Iterator[Outpoint]:
-    seen, waiting = {txid}, [txid]
-    while waiting:
-        for name in _below(view, waiting.pop()):
-            if ":" in name:
-                yield Outpoint(name)
+def dependants(view: View, txids: Iterable[str]) -> Iterator[tuple[Outpoint, str]]:
+    """Each coin below them once, with the first of them that it descends from."""
+    seen = set[str]()
+    for txid in txids:
+        waiting = [txid]
+        while waiting:
+            if ":" in (name := waiting.pop()):
+                yield Outpoint(name), txid
             elif name not in seen:
                 seen.add(name)
-                waiting.append(name)
+                waiting += reversed(_below(view, name))
 
 
 def enqueue(txn: Txn, txid: str, round: int) -> None:
