@@ -192,8 +192,8 @@ class Chain(Protocol):
     def used(self, scripts: Sequence[bytes]) -> frozenset[bytes]:
         """Those that were ever paid; from a source with no history, those that hold coins now."""
 
-    def fee_rate(self, blocks: int) -> float:
-        """sat/vB to confirm within that many blocks, at least 1; else `NoFeeEstimate`."""
+    def fee_rates(self, *targets: int) -> tuple[float, ...]:
+        """sat/vB to confirm within each count of blocks, at least 1; else `NoFeeEstimate`."""
 
     def broadcast(self, txs: Sequence[Tx]) -> None:
         """One transaction, or a parent and its child. One that is already known is a success."""

@@ -169,13 +169,15 @@ class BitcoindChain:
         return frozenset(coin.script for coin in self.unspent(scripts))
 
     @_typed()
-    def fee_rate(self, blocks: int) -> float:
-        target = min(max(blocks, 1), _LONGEST_TARGET)
-        estimate = self._rpc.call("estimatesmartfee", target)["feerate"]
-        if estimate.is_null:  # The mempool's floor says what is relayed, and not what is mined.
+    def fee_rates(self, *targets: int) -> tuple[float, ...]:
+        asked = (min(max(blocks, 1), _LONGEST_TARGET) for blocks in targets)
+        estimates = [self._rpc.call("estimatesmartfee", target)["feerate"] for target in asked]
+        known = [sats(estimate) for estimate in estimates if not estimate.is_null]
+        if not known:  # The mempool's floor says what is relayed, and not what is mined.
             raise relay.no_estimate("bitcoind has not yet seen enough transactions confirm")
-        floor = self._rpc.call("getmempoolinfo")["mempoolminfee"]
-        return max(relay.MIN_FEE_RATE, sats(estimate) / 1000, sats(floor) / 1000)
+        floor = sats(self._rpc.call("getmempoolinfo")["mempoolminfee"])
+        rates = (max(known) if each.is_null else sats(each) for each in estimates)
+        return tuple(max(relay.MIN_FEE_RATE, rate / 1000, floor / 1000) for rate in rates)
 
     def broadcast(self, txs: Sequence[Tx]) -> None:
         relay.broadcast(txs, self._submit, self.sighting)

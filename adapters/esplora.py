@@ -29,6 +29,7 @@ from arknode.protocol.tx import Tx
 _VERDICT = re.compile(r'RPC error(?! -28\b|.*"code": ?-28\b)')
 _RECOMMENDED = {1: "fastestFee", 3: "halfHourFee", 6: "hourFee", 144: "economyFee"}
 _KEPT_HEADERS = 64
+_KEPT_TXIDS = 256
 _MAX_OUTPUTS = 200_000
 
 
@@ -40,6 +41,8 @@ class EsploraChain:
         # What a hash names never changes.
         self._header = lru_cache(_KEPT_HEADERS)(self._fetch_header)
         self._contents = lru_cache(relay.KEPT_BLOCKS)(self._fetch_contents)
+        self._unmined: set[str] = set()
+        """Txids last seen in no block. This only chooses the route that is asked about them."""
 
     def tip(self) -> Header:
         return self._header(self._explorer.get("/blocks/tip/hash", _hash))
@@ -83,11 +86,19 @@ class EsploraChain:
 
     def sighting(self, txid: str) -> Sighting | None:
         find = self._explorer.find
-        status = find(f"/tx/{txid}/status", lambda body: Sighting(txid, block_of(load(body))))
-        if status is None or status.block is not None:
-            return status
+        if txid not in self._unmined:
+            status = find(f"/tx/{txid}/status", lambda body: Sighting(txid, block_of(load(body))))
+            if status is None or status.block is not None:
+                return status
         # To electrs, an unknown txid has the status "unconfirmed" too.
-        return find(f"/tx/{txid}", lambda body: Sighting(txid, block_of(load(body)["status"])))
+        seen = find(f"/tx/{txid}", lambda body: Sighting(txid, block_of(load(body)["status"])))
+        if len(self._unmined) >= _KEPT_TXIDS:
+            self._unmined.clear()
+        if seen and seen.block:
+            self._unmined.discard(txid)
+        else:
+            self._unmined.add(txid)
+        return seen
 
     def transaction(self, txid: str) -> Tx | None:
         path = f"/tx/{txid}/hex"
@@ -137,7 +148,7 @@ class EsploraChain:
     def used(self, scripts: Sequence[bytes]) -> frozenset[bytes]:
         return frozenset(filter(self._scripts.transaction_count, dict.fromkeys(scripts)))
 
-    def fee_rate(self, blocks: int) -> float:
+    def fee_rates(self, *targets: int) -> tuple[float, ...]:
         try:
             rates = self._explorer.either(
                 "fee rates",
@@ -150,8 +161,8 @@ class EsploraChain:
         if not (rates := {target: rate for target, rate in rates.items() if rate}):
             raise relay.no_estimate("its list of estimates is empty")
         # With no estimate for the target, a nearer one errs on the side of confirming in time.
-        target = max((each for each in rates if each <= blocks), default=min(rates))
-        return max(relay.MIN_FEE_RATE, rates[target])
+        nearest = (max((at for at in rates if at <= each), default=min(rates)) for each in targets)
+        return tuple(max(relay.MIN_FEE_RATE, rates[target]) for target in nearest)
 
     def broadcast(self, txs: Sequence[Tx]) -> None:
         relay.broadcast(txs, self._submit, self.sighting)
@@ -249,7 +260,7 @@ def _spend(spend: Value) -> Sighting | bool:
     return Sighting(spend["txid"].txid(), block_of(spend["status"]))
 
 
-@lru_cache(maxsize=4)  # The same list is read for each target.
+@lru_cache(maxsize=4)  # The list changes less often than it is read.
 def _estimates(body: bytes) -> dict[int, float]:
     return {target.integer(): _rate(rate) for target, rate in load(body).pairs()}
 

@@ -78,8 +78,8 @@ class FailoverChain:
     def used(self, scripts: Sequence[bytes]) -> frozenset[bytes]:
         return self._ask(lambda source: source.used(scripts), len(scripts) > MAX_SINGLY)
 
-    def fee_rate(self, blocks: int) -> float:
-        return self._ask(lambda source: source.fee_rate(blocks))
+    def fee_rates(self, *targets: int) -> tuple[float, ...]:
+        return self._ask(lambda source: source.fee_rates(*targets))
 
     def broadcast(self, txs: Sequence[Tx]) -> None:
         lost: list[Unreachable] = []

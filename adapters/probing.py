@@ -33,7 +33,7 @@ def of_explorer(chain: Chain, try_packages: Callable[[], None]) -> tuple[Lack, .
 
 def of_fees(chain: Chain) -> tuple[Lack, ...]:
     cost = "exits and on-chain payments need a given rate"
-    return tuple(_try(lambda: chain.fee_rate(1), "fee estimates", cost))
+    return tuple(_try(lambda: chain.fee_rates(1), "fee estimates", cost))
 
 
 def _try(ask: Callable[[], object], what: str, cost: str = "") -> Iterator[Lack]:

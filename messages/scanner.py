@@ -67,7 +67,7 @@ class LookNow(Record):
 
 @record("scanner.poll")
 class Poll(Record):
-    """Time for a routine look."""
+    """Time for a routine look, which asks about new blocks and new filings, and little else."""
 
 
 class Depth(enum.IntEnum):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.chain import Sighting
+from arknode.messages.chain import Block, Sighting
 from arknode.messages.frozen import replace
-from arknode.messages.scanner import SCANNER, Eventuality, Fate, Finding, LookNow, TxNews
+from arknode.messages.scanner import SCANNER, Eventuality, Fate, Finding, Poll, TxNews
 from arknode.storage.actions import SEQUENCES, next_number
 from arknode.storage.scanner import SETTLED
 from arknode.storage.txn import Txn, View, ordinal
@@ -42,8 +42,14 @@ def declared_final(turn: Turn, seen: Sighting | None) -> bool:
         return True
     if not EVENTUALITIES.has(turn.txn, f"{seen.txid} {turn.address}"):
         file(turn, Eventuality(seen.txid, turn.address, fate=Fate.CONFIRMED, block=seen.block))
-        turn.tell(SCANNER, LookNow())
+        turn.tell(SCANNER, Poll())
     return False
+
+
+def is_followed_in(view: View, txid: str, block: Block, owner: str) -> bool:
+    """Whether the scanner has it in that block, and asks again at each tip until it is final."""
+    filed = EVENTUALITIES.get(view, f"{txid} {owner}")
+    return filed.block == block if filed else SETTLED.has(view, f"{ordinal(block.height)} {txid}")
 
 
 def follow(turn: Turn, finding: Finding, known_filings: int) -> None:

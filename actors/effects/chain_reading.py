@@ -103,14 +103,15 @@ def no_fee_rate() -> NoFeeEstimate:
     return NoFeeEstimate(f"the chain source gave no fee rate: try again, {_NAME_A_RATE}")
 
 
-def fee_rate(env: Environment, blocks: int) -> tuple[float | None, Problem | None]:
-    """The estimate; or why there is none, with the configured rate if the user gave one."""
+def fee_rates(env: Environment, *targets: int) -> tuple[Sequence[float | None], Problem | None]:
+    """The estimates; or why there are none, with the configured rate if the user gave one."""
     try:
-        return env.chain.fee_rate(blocks), None
+        return env.chain.fee_rates(*targets), None
     except (NoFeeEstimate, Unreachable) as error:
         fallback, problem = float(env.policy.fallback_fee_rate), Problem.of(error)
     if fallback:
         advice = f"fallback_fee_rate, {fallback:g} sat/vB, is used"
     else:
         advice = f"for want of a fee rate, {_NAME_A_RATE}"
-    return fallback or None, replace(problem, message=f"{problem.message}; {advice}")
+    problem = replace(problem, message=f"{problem.message}; {advice}")
+    return [fallback or None] * len(targets), problem

@@ -50,7 +50,7 @@ from arknode.messages.exit import (
 )
 from arknode.messages.progress import Progress
 from arknode.messages.runtime import EffectFailed, Problem, Started
-from arknode.messages.scanner import SCANNER, LookNow, TxNews
+from arknode.messages.scanner import SCANNER, Poll, TxNews
 from arknode.messages.vtxo import ExitWanted
 from arknode.messages.wallet import Begin
 from arknode.storage.exits import JOBS, RESERVE, STEPS, has_work
@@ -219,7 +219,7 @@ class Exiter(PassActor[Exiting]):
         self.update(turn, asked=asked, sent=(), idle_passes=idle)
         turn.cause = ""
         if state.sent:
-            turn.tell(SCANNER, LookNow())
+            turn.tell(SCANNER, Poll())  # A chain that mines on demand has a new block.
         if not self.end_pass(turn, problem):
             return
         trouble = problem or state.unlearnt

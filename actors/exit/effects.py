@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
-from arknode.actors.effects.chain_reading import Questions, fee_rate
+from arknode.actors.books import watches
+from arknode.actors.effects.chain_reading import Questions, fee_rates
 from arknode.actors.effects.environment import Environment
 from arknode.actors.effects.mempool import paid_by
 from arknode.actors.effects.rivals import first_spender
 from arknode.actors.exit import reserve
 from arknode.actors.ports import Chain, ChainRejected
 from arknode.actors.runtime.outbox import Emit, Handler
-from arknode.messages.chain import Block, Sighting
+from arknode.messages.chain import Block, Header, Sighting
 from arknode.messages.errors import Unreachable
 from arknode.messages.exit import (
     CONFIRM_WITHIN,
     EXIT,
     Broadcast,
     Exiting,
+    ExitJob,
     MeasureReserve,
     Refusal,
     Reserve,
@@ -30,6 +33,7 @@ from arknode.messages.exit import (
     Step,
     Survey,
     Surveyed,
+    WaitingForDelay,
 )
 from arknode.messages.runtime import Effect, Problem
 from arknode.protocol.ancestry import Ancestor
@@ -39,6 +43,9 @@ from arknode.protocol.tx import Tx
 from arknode.storage.ancestry import ANCESTORS, exit_path
 from arknode.storage.exits import FINAL_STEPS, JOBS, STEPS
 from arknode.storage.runtime import STATES
+from arknode.storage.txn import View
+
+_Headers = Callable[[int], Header | None]
 
 
 def handlers(env: Environment) -> dict[type[Effect], Handler]:
@@ -62,54 +69,83 @@ def _survey(env: Environment, survey: Survey, emit: Emit) -> Surveyed:
     at worst it then sends what is known already.
     """
     with env.store.read() as view:
-        state = STATES.get(view, EXIT)
-        asked = state.asked if isinstance(state, Exiting) else ()
-        spenders = {job.outpoint: job.spender for job in JOBS.values(view)}
-        targets = list(spenders)
+        stored = STATES.get(view, EXIT)
+        state = stored if isinstance(stored, Exiting) else None
+        last = state.tip if state and not state.unlearnt else None
+        jobs, steps = list(JOBS.values(view)), dict(STEPS.items(view))
+        targets = [job.outpoint for job in jobs]
         path: dict[str, Ancestor] = {}
-        for txid in dict.fromkeys(outpoint.txid for outpoint in (*targets, *asked)):
+        for txid in dict.fromkeys(at.txid for at in (*targets, *(state.asked if state else ()))):
             if ANCESTORS.has(view, txid) and not FINAL_STEPS.has(view, txid):
                 path |= exit_path(view, txid)
         txids = [*path, *(outpoint.txid for outpoint in targets)]
         confirmed = {txid for txid in txids if FINAL_STEPS.has(view, txid)}
-        steps = dict(STEPS.items(view))
+        seen = (*map(_last_to_confirm, steps.values()), *(job.spender for job in jobs))
+        mined = {each for each in seen if last and _is_mined(view, each, last)}
     chain = env.chain
     tip = chain.tip()  # First, so that no depth is ever overstated.
-    questions, found = Questions("some steps of an exit", chain), dict[str, Standing]()
-    last = state.tip if isinstance(state, Exiting) and not state.unlearnt else None
-    if last and (
-        tip == last or questions.ask(partial(chain.header, last.block.height), None) == last
-    ):
-        found = {txid: step.standing for txid, step in steps.items() if _is_mined(step)}
-        confirmed.update(found)  # With no reorg since the last survey, these cannot have moved.
+    questions, header = Questions("some steps of an exit", chain), cache(chain.header)
+    if last and tip != last and questions.ask(partial(header, last.block.height), None) != last:
+        mined.clear()  # Only a reorg can have moved them.
+    found = {txid: step.standing for txid, step in steps.items() if _last_to_confirm(step) in mined}
+    confirmed.update(found)
+    stand = partial(_stand_at_same_tip if tip == last else _stand, chain, header)
     for txid, ancestor in path.items():
         if txid not in confirmed and confirmed.issuperset(ancestor.parents):
             step = steps.get(txid) or Step(Standing(txid, anchor_of(ancestor.tx)))
-            found[txid] = questions.ask(partial(_place, chain, step, ancestor), step.standing)
+            place = partial(_place, chain, stand, step, ancestor)
+            found[txid] = questions.ask(place, step.standing)
             if found[txid].block:
                 confirmed.add(txid)
     for txid, step in steps.items():
         if txid not in found and (step.children or step.standing.block):
-            found[txid] = questions.ask(partial(_stand, chain, step), step.standing)
-    spenders = {
-        at: questions.ask(partial(chain.spender, at), known) if at.txid in confirmed else None
-        for at, known in spenders.items()
-    }
-    rate, _ = fee_rate(env, CONFIRM_WITHIN)  # The scanner tells why there is none.
+            found[txid] = questions.ask(partial(stand, step), step.standing)
+
+    def spender(job: ExitJob) -> Sighting | None:
+        if job.outpoint.txid not in confirmed:
+            return None
+        # While it is timelocked, a spend of the coin calls for nothing until it is in a block.
+        waits = tip == last and not job.spender and isinstance(job.state, WaitingForDelay)
+        if waits or job.spender in mined:
+            return job.spender
+        return questions.ask(partial(chain.spender, job.outpoint), job.spender)
+
+    spenders = {job.outpoint: spender(job) for job in jobs}
+    (rate,), _ = fee_rates(env, CONFIRM_WITHIN)  # The scanner tells why there is none.
     return Surveyed(tip, rate or 0.0, tuple(found.values()), spenders, questions.problem)
 
 
-def _is_mined(step: Step) -> bool:
-    child = step.standing.child
-    return bool(step.standing.block and (child.block if child else not step.children))
+def _last_to_confirm(step: Step) -> Sighting | None:
+    """Once this is in a block, the step has nothing more to show."""
+    standing = step.standing
+    if step.own_child or not standing.block:
+        return standing.child if standing.block else None
+    is_over = standing.child.block if standing.child else not step.children
+    return standing.sighting if is_over else None
 
 
-def _place(chain: Chain, step: Step, ancestor: Ancestor) -> Standing:
-    standing = _stand(chain, step)
+def _is_mined(view: View, seen: Sighting | None, last: Header) -> bool:
+    """A block that came during the last survey is above its tip, which cannot vouch for it."""
+    if not (seen and seen.block and seen.block.height <= last.block.height):
+        return False
+    return watches.is_followed_in(view, seen.txid, seen.block, EXIT)
+
+
+def _place(
+    chain: Chain, stand: Callable[[Step], Standing], step: Step, ancestor: Ancestor
+) -> Standing:
+    standing = stand(step)
     return standing if standing.sighting else _with_rival(chain, standing, ancestor)
 
 
-def _stand(chain: Chain, step: Step) -> Standing:
+def _stand_at_same_tip(chain: Chain, header: _Headers, step: Step) -> Standing:
+    """While our latest child waits in the mempool, so does its parent."""
+    old, latest = step.standing, step.children[-1].spend.txid if step.children else ""
+    waited = not old.block and old.child == Sighting(latest)
+    return old if waited and chain.sighting(latest) == old.child else _stand(chain, header, step)
+
+
+def _stand(chain: Chain, header: _Headers, step: Step) -> Standing:
     old = step.standing
     new = Standing(old.txid, old.anchor, chain.sighting(old.txid))
     if new.sighting is None:
@@ -120,7 +156,7 @@ def _stand(chain: Chain, step: Step) -> Standing:
     if child is None and (step.children or not new.block):
         child = _anchor_spender(chain, step)
     if new.block:
-        since = old.since if new.block == old.block else _median_before(chain, new.block)
+        since = old.since if new.block == old.block else _median_before(header, new.block)
         return replace(new, since=since, child=child)
     foreign = _paid_by(chain, child) if child and not step.child(child.txid) else None
     return replace(new, child=child, foreign=foreign)
@@ -138,11 +174,10 @@ def _anchor_spender(chain: Chain, step: Step) -> Sighting | None:
         return next(filter(None, ours), None)
 
 
-def _median_before(chain: Chain, block: Block) -> int:
-    header = chain.header(block.height - 1)
-    if header is None:
+def _median_before(header: _Headers, block: Block) -> int:
+    if (before := header(block.height - 1)) is None:
         raise Unreachable(f"the chain source lacks block {block.height - 1}", "chain_unreachable")
-    return header.median_time
+    return before.median_time
 
 
 def _paid_by(chain: Chain, child: Sighting) -> Paid | None:

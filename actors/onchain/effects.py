@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from arknode.actors.effects.chain_reading import fee_rate
+from arknode.actors.effects.chain_reading import fee_rates
 from arknode.actors.effects.environment import Environment
 from arknode.actors.effects.mempool import family_of
 from arknode.actors.onchain.planning import coin_of
@@ -54,7 +54,7 @@ def handlers(env: Environment) -> dict[type[Effect], Handler]:
 
 
 def _estimate(env: Environment, effect: EstimateFee, _: Emit) -> FeeEstimated:
-    rate, problem = fee_rate(env, CONFIRMATION_TARGET)
+    (rate,), problem = fee_rates(env, CONFIRMATION_TARGET)
     if rate is None:
         assert problem
         raise problem.error()

@@ -13,7 +13,7 @@ from arknode.actors.scripts import find_own
 from arknode.messages.chain import Unspent
 from arknode.messages.frozen import replace
 from arknode.messages.rotation import FORWARDER, BlockChecked, Schedule
-from arknode.messages.scanner import SCANNER, Advance, Cursors, Looked, LookNow, Notable
+from arknode.messages.scanner import SCANNER, Advance, Cursors, Looked, Notable, Poll
 from arknode.messages.wallet import WALLET
 from arknode.storage.rotation import stage_of
 from arknode.storage.scanner import CURSORS, NOTABLE
@@ -78,7 +78,7 @@ def _go_on(turn: Turn, policy: Policy) -> None:
         return
     if cursors.filings_awaited > cursors.filings_seen:
         # What one block caused may be in the very next, so it is asked about before going on.
-        turn.tell(SCANNER, LookNow())
+        turn.tell(SCANNER, Poll())
         return
     end = cursors.final.height + 1
     while (cursors := CURSORS.need(txn)).next_to_check < (stop := _next_stop(txn, end)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from arknode.actors.effects.chain_reading import Questions, block_at, fee_rate
+from arknode.actors.effects.chain_reading import Questions, block_at, fee_rates
 from arknode.actors.effects.environment import Environment
 from arknode.actors.ports import Chain
 from arknode.actors.runtime.outbox import Emit, Handler
@@ -18,7 +18,6 @@ from arknode.messages.runtime import Effect
 from arknode.messages.scanner import Depth, Eventuality, Fate, Finding, Look, Looked
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.coins import COINS
 from arknode.storage.scanner import CURSORS, FEE_TOPIC, HALT, TRANSACTIONS_TOPIC, UNLEARNT
 from arknode.storage.wallet import IDENTITY, TIP
 
@@ -35,7 +34,6 @@ def _look(env: Environment, look: Look, _: Emit) -> Looked:
     chain = env.chain
     with env.store.read() as view:
         network, last_tip = IDENTITY.need(view).network, TIP.need(view).header
-        has_coins = not COINS.is_empty(view)
         in_doubt = HALT.has(view, "") or UNLEARNT.has(view, TRANSACTIONS_TOPIC)
         filings_seen = CURSORS.need(view).filings_seen
         answered = -1 if in_doubt else filings_seen
@@ -55,10 +53,9 @@ def _look(env: Environment, look: Look, _: Emit) -> Looked:
         if not _is_one_chain(chain, looked, final):
             continue
         if look.wants_rate or is_new:
-            rate, problem = fee_rate(env, FEE_TARGET)
-            looked = replace(looked, fee_rate=rate, unlearnt=looked.unlearnt | {FEE_TOPIC: problem})
-            sooner = fee_rate(env, CONFIRM_WITHIN)[0] if has_coins and not problem else None
-            looked = replace(looked, exit_rate=sooner or rate)
+            (rate, sooner), problem = fee_rates(env, FEE_TARGET, CONFIRM_WITHIN)
+            unlearnt = looked.unlearnt | {FEE_TOPIC: problem}
+            looked = replace(looked, fee_rate=rate, exit_rate=sooner, unlearnt=unlearnt)
         return outputs.Reader(env, look, looked, is_new).read()
     raise Unreachable(
         "the chain source keeps changing its mind about the best chain", "chain_unreachable"

@@ -73,12 +73,12 @@ def test_an_old_core_is_named_as_the_cause():
 
 
 def test_the_fee_rate_is_the_estimate_or_the_mempools_floor():
-    assert BitcoindChain(core().transport).fee_rate(6) == 12.345
+    assert BitcoindChain(core().transport).fee_rates(6) == (12.345,)
     crowded = core(getmempoolinfo={"mempoolminfee": 0.0002})
-    assert BitcoindChain(crowded.transport).fee_rate(6) == 20
+    assert BitcoindChain(crowded.transport).fee_rates(6) == (20,)
     young = core(estimatesmartfee={"errors": ["none"]}, getmempoolinfo={"mempoolminfee": 0.000001})
     with pytest.raises(NoFeeEstimate, match="not yet seen enough"):
-        BitcoindChain(young.transport).fee_rate(6)
+        BitcoindChain(young.transport).fee_rates(6)
     (lack,) = BitcoindChain(young.transport).lacks()
     assert "fee estimates" in lack.message and not lack.essential
 

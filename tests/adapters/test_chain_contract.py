@@ -235,9 +235,9 @@ def test_any_target_has_a_rate_in_sats_per_vbyte(world, source, blocks):
         "estimatesmartfee", min(max(blocks, 1), 1008)
     ):
         with pytest.raises(NoFeeEstimate):
-            source.fee_rate(blocks)
+            source.fee_rates(blocks)
     else:
-        assert 1 <= source.fee_rate(blocks) <= 50  # No transaction here pays more.
+        assert 1 <= source.fee_rates(blocks)[0] <= 50  # No transaction here pays more.
 
 
 def test_a_plain_chain_source_publishes_no_clock(source):

@@ -5,6 +5,7 @@ import pytest
 from arknode.actors.ports import ChainRejected, NoFeeEstimate
 from arknode.adapters.esplora import EsploraChain
 from arknode.devnet.wire import Response
+from arknode.messages.chain import Block, Sighting
 from arknode.messages.errors import Unreachable
 from arknode.protocol.encoding import sha256
 from arknode.protocol.outpoint import Outpoint
@@ -82,21 +83,34 @@ def test_an_unchanged_tip_costs_one_small_request(server, source):
 )
 def test_the_fee_rate_is_that_of_the_nearest_sooner_target(server, source, estimates, blocks, rate):
     server.answers["/api/fee-estimates"] = estimates
-    assert source.fee_rate(blocks) == rate
+    assert source.fee_rates(blocks) == (rate,)
 
 
 @pytest.mark.parametrize("estimates", [{}, {"1": 0}, Response.text("", 404)])
 def test_no_rate_is_made_up_for_a_server_that_has_none(server, source, estimates):
     server.answers |= {"/": Response.text("", 404), "/api/fee-estimates": estimates}
     with pytest.raises(NoFeeEstimate):
-        source.fee_rate(1)
+        source.fee_rates(1)
 
 
 def test_recommended_fees_stand_in_and_the_missing_route_is_asked_for_once(server, source):
     rates = {"fastestFee": 40, "halfHourFee": 30, "hourFee": 20, "economyFee": 2, "minimumFee": 1}
     server.answers |= {"/": Response.text("", 404), "/api/v1/fees/recommended": rates}
-    assert [source.fee_rate(blocks) for blocks in (1, 2, 3, 6, 144)] == [40, 40, 30, 20, 2]
-    assert server.transport.requests["/fee-estimates"] == 1
+    assert source.fee_rates(1, 2, 3, 6, 144) == (40, 40, 30, 20, 2)
+    assert source.fee_rates(1) == (40,)
+    assert server.transport.requests == {"/fee-estimates": 1, "/v1/fees/recommended": 2}
+
+
+def test_a_transaction_that_waits_costs_one_request_and_is_still_seen_to_move(server, source):
+    waiting = {"confirmed": False}
+    mined = {"confirmed": True, "block_height": 5, "block_hash": HASH, "block_time": 9}
+    gone = Response.text("Transaction not found", 404)
+    whole, status = f"/tx/{HASH}", f"/tx/{HASH}/status"
+    server.answers[f"/api{status}"] = (waiting, mined)
+    server.answers[f"/api{whole}"] = ({"status": waiting},) * 2 + (gone, {"status": mined})
+    pooled, confirmed = Sighting(HASH), Sighting(HASH, Block(5, HASH, 9))
+    assert [source.sighting(HASH) for _ in range(5)] == [pooled, pooled, None, *[confirmed] * 2]
+    assert server.transport.requests == {status: 2, whole: 4}
 
 
 @pytest.mark.parametrize("body", [TX.txid, ""])
@@ -136,7 +150,7 @@ def test_a_history_with_a_gap_lists_no_coins(server, source):
 def test_an_absurd_fee_rate_is_not_used(server, source, rate):
     server.answers["/api/fee-estimates"] = {"1": rate}
     with pytest.raises(Unreachable):
-        source.fee_rate(1)
+        source.fee_rates(1)
 
 
 @pytest.mark.parametrize(("code", "error"), [(-26, ChainRejected), (-28, Unreachable)])

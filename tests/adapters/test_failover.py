@@ -46,7 +46,7 @@ def test_a_failed_source_rests_and_then_is_preferred_again(pair):
 
 def test_with_every_source_limited_the_shortest_wait_is_told(pair):
     pair.first.intercept = losing("/", Reply(429, b"", 600.0))
-    assert pair.source.fee_rate(1) == 1
+    assert pair.source.fee_rates(1) == (1,)
     pair.second.intercept = losing("/", Reply(429, b"", 10.0))
     with pytest.raises(RateLimited, match=r"second: .*; first: ") as caught:
         pair.source.tip()
@@ -79,10 +79,10 @@ def test_what_one_source_does_not_offer_is_taken_from_the_next(pair):
     pair.source.broadcast([parent, fee_child(parent, funded(pair.chain))])
     assert pair.chain.transaction(parent.txid)
     pair.chain.fee_rate = 7
-    assert pair.source.fee_rate(1) == 7
+    assert pair.source.fee_rates(1) == (7,)
     pair.second.intercept = pair.first.intercept
     with pytest.raises(NoFeeEstimate):
-        pair.source.fee_rate(1)
+        pair.source.fee_rates(1)
 
 
 def test_a_refusal_counts_only_if_no_other_source_may_have_relayed_it(pair):

@@ -175,7 +175,7 @@ CHAIN_CALLS = (
     lambda chain: chain.spender(COIN),
     lambda chain: chain.unspent([PAYEE]),
     lambda chain: chain.used([PAYEE]),
-    lambda chain: chain.fee_rate(3),
+    lambda chain: chain.fee_rates(3),
     lambda chain: chain.broadcast([BARE]),
     lambda chain: chain.broadcast([PARENT, BARE]),
     lambda chain: chain.clock(),

@@ -18,7 +18,8 @@ from tests.books import DAY, assert_at_rest, outside_address, paid_onchain
 
 HOUR = 3_600
 PATIENCE = 3 * HOUR
-BUDGET = 700
+BUDGET = 550
+"""Public explorers allow 700 requests an hour. The rest is for retries and the user's own calls."""
 ADDRESS = outside_address()
 NETWORKS = {
     "electrs": {"block_seconds": 600, "offboard": False},

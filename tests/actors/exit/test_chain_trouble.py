@@ -200,6 +200,29 @@ def test_reorged_ancestors_are_published_again_and_booked_once(world, alice, the
     assert [movement.kind for movement in alice.history()].count("deposit") == 1
 
 
+def test_a_block_that_came_during_a_survey_and_is_reorged_away_is_not_believed(world, alice):
+    exit = start(world, alice)
+    (parent, _), height = in_mempool(world), world.chain.height
+
+    def mine_after_the_tip_is_read(seen):
+        if getattr(seen, "path", "").startswith("/tx/") and world.chain.height == height:
+            world.chain.mine()
+            alice.process.intercept = lose_the_tip
+
+    def lose_the_tip(seen):
+        return Fault.LOSE if getattr(seen, "path", "") == "/blocks/tip/hash" else None
+
+    alice.process.intercept = mine_after_the_tip_is_read
+    world.run(5)
+    assert alice.exits()[0].steps[0].state == "confirmed"
+    world.chain.reorg(1, drop=[parent])
+    alice.process.intercept = None
+    alice.sync()
+    assert parent in in_mempool(world)
+    finish(world, alice)
+    assert exit.status == "successful"
+
+
 @pytest.mark.rule("FF19", "X3")
 def test_the_delay_counts_from_the_block_that_the_coin_ends_up_in(world, alice):
     start(world, alice)

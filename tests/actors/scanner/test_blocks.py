@@ -211,7 +211,7 @@ def test_catching_up_costs_the_same_for_ten_blocks_as_for_ten_thousand(world):
 
     calls, commits = cost("alice", 10_000)
     assert (calls, commits) == cost("bob", 10)
-    assert calls == ["clock", *["header"] * 3, "fee_rate", *["unspent"] * 2]  # One an address.
+    assert calls == ["clock", *["header"] * 3, "fee_rates", *["unspent"] * 2]  # One an address.
 
 
 def test_look_at_an_unchanged_chain_writes_only_its_own_progress(world):
