@@ -90,6 +90,13 @@ class Confirming(Record):
     """When it was last found, or lost from the chain."""
 
 
+@record("ark.offboard.voiding")
+class Voiding(Record):
+    """The operator will not pay, it says, and holds forfeits. A refresh makes them worthless."""
+
+    refusal: Problem
+
+
 @record("offboard.settled")
 class Settled(Record):
     """Booked, and watched until no reorg can take it back."""
@@ -99,10 +106,12 @@ class Settled(Record):
 
 @record("offboard.failed")
 class Failed(Record):
-    """Its coins are free, and what we signed forfeits for is still watched."""
+    """Its coins are free or gone, and what we signed forfeits for is still watched."""
 
 
-Phase = Splitting | Registering | Preparing | Signing | Broadcasting | Confirming | Settled | Failed
+Asking = Registering | Preparing | Signing | Broadcasting
+"""The phases that count their errors."""
+Phase = Splitting | Asking | Confirming | Voiding | Settled | Failed
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,8 +71,22 @@ def _paid_for_twice(run: Run, user: User) -> Iterator[tuple[Vtxo, TxRecord]]:
             yield vtxo, sweep
 
 
+def _offboarded_too(run: Run, user: User) -> Iterator[Vtxo]:
+    """Coins that the operator paid for in a batch, and also in an offboard."""
+    chain, records = run.world.chain, run.world.operator.records
+    own = set(user.scripts(Purpose.VTXO))
+    batches = (
+        records.batches[id] for at, id in records.commitments.items() if chain.transaction(at)
+    )
+    renewed = {at for batch in batches for intent in batch.intents for at in intent.vtxos}
+    for txid, offboard in records.offboards.items():
+        twice = renewed.intersection(offboard.forfeits) if chain.transaction(txid) else ()
+        yield from (records.vtxos[at] for at in twice if records.vtxos[at].script in own)
+
+
 def windfall(run: Run, user: User) -> int:
-    return sum(vtxo.amount for vtxo, _ in _paid_for_twice(run, user))
+    swept = (vtxo for vtxo, _ in _paid_for_twice(run, user))
+    return sum(vtxo.amount for vtxo in (*swept, *_offboarded_too(run, user)))
 
 
 def windfall_fees(run: Run, user: User) -> int:

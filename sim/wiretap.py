@@ -9,11 +9,11 @@ from typing import Any, Protocol
 from arknode.actors.scripts import find_own
 from arknode.adapters.transport import Request
 from arknode.audit.paths import PathChecker
+from arknode.messages.actions import Kind
 from arknode.messages.coins import Live
 from arknode.messages.delegation import Sending
 from arknode.protocol import delegation
 from arknode.protocol.errors import ProtocolError
-from arknode.protocol.offboard import Unspent
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx
@@ -28,8 +28,6 @@ from arknode.storage.delegation import MANDATES, delegating
 from arknode.storage.offboards import OPEN_OFFBOARDS
 from arknode.storage.rounds import ENDED_ROUNDS, OPEN_ROUNDS
 from arknode.storage.txn import View
-
-_UNSPENT = tuple(f"offboard_{refusal.name.lower()}" for refusal in Unspent)
 
 
 class Sender(Protocol):
@@ -156,17 +154,17 @@ class Wiretap:
     ) -> None:
         for rival, tx in self._promises.get(outpoint, ()):
             other = holder and rival != holder and tx != condition
-            if other and not (self._is_void(tx) or self._was_turned_down(view, rival, tx)):
+            if other and not (self._is_void(tx) or _voids(view, holder, rival)):
                 message = f"{outpoint} was signed away for {rival}, and again for {holder}"
                 raise Violation("promised_twice", message)
-
-    def _was_turned_down(self, view: View, action_id: str, tx: Tx) -> bool:
-        """An offboard that the operator never signed, and then refused with its inputs unspent."""
-        action = ACTIONS.get(view, action_id)
-        refused = bool(action and action.problem and action.problem.code in _UNSPENT)
-        return refused and self._world.operator.records.offboards.get(tx.txid) is None
 
     def _is_void(self, tx: Tx) -> bool:
         chain = self._world.chain
         spends = (chain.outspend(txin.outpoint) for txin in tx.inputs)
         return any(s and s.txid != tx.txid and chain.confirmations(s.txid) for s in spends)
+
+
+def _voids(view: View, holder: str, rival: str) -> bool:
+    """A refresh pays nobody, and is the way to make an offboard's forfeits worthless."""
+    action = ACTIONS.get(view, holder)
+    return bool(action and action.kind is Kind.REFRESH and OPEN_OFFBOARDS.has(view, rival))

@@ -12,14 +12,16 @@ from arknode.actors.flow import PolicyActor, Rank
 from arknode.actors.offboard import commands as do
 from arknode.actors.offboard.machine import MACHINE, is_over
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Stage
+from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.codec import Record
+from arknode.messages.coins import AUTO
 from arknode.messages.errors import Refused
 from arknode.messages.offboard import Attempt, Checkpoint, Prepared, Rejected, StepEffect, Wake
+from arknode.messages.rotation import StartAction
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import Eventuality
-from arknode.messages.vtxo import ForfeitRequest
-from arknode.messages.wallet import WALLET
+from arknode.messages.vtxo import ForfeitRequest, Release, ReserveForfeit
+from arknode.messages.wallet import WALLET, Refresh
 from arknode.protocol import offboard
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
@@ -110,6 +112,11 @@ class OffboardActor(PolicyActor):
             case do.FailSplit(problem):
                 action = replace(action, owner=turn.address, txid="", outputs=(), change=0)
                 ledger.fail(turn, action, problem, signatures_void=True)
+            case do.RefreshCoins(outpoints):
+                _ask_for_refresh(turn, action.id, outpoints)
+            case do.AwaitEnd(others):
+                for id in others:
+                    ledger.notify_at_end(turn, id)
             case do.Watch(attempt):
                 OFFBOARD_TXS.put(turn.txn, attempt.txid, action.id)
                 spends = tuple(txin.outpoint for txin in Tx.parse(attempt.raw).inputs)
@@ -134,6 +141,16 @@ class OffboardActor(PolicyActor):
                 turn.retire()
             case _:
                 assert_never(command)
+
+
+def _ask_for_refresh(turn: Turn, id: str, outpoints: tuple[Outpoint, ...]) -> None:
+    """Until the wallet has its mail, they are held as coins that have asked for a refresh."""
+    ledger.relay(turn, outpoints, Release(id))
+    ledger.relay(turn, outpoints, ReserveForfeit(AUTO))
+    blank = Action(turn.fresh_id(), Kind.REFRESH, int(turn.now), WALLET, automatic=True)
+    note = f"it voids the forfeits of operation {id}"
+    refresh = replace(blank, request=Refresh(outpoints, urgent=True), note=note)
+    turn.ask(WALLET, StartAction(refresh), id)
 
 
 def _record_forfeits(

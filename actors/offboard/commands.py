@@ -12,6 +12,7 @@ from arknode.messages.codec import Record
 from arknode.messages.coins import Coin
 from arknode.messages.offboard import Attempt, StepEffect
 from arknode.messages.runtime import Problem
+from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.psbt import Psbt
 
 
@@ -37,7 +38,7 @@ class Facts:
 class Continue:
     """Advance by this event next, in the same turn and with fresh facts."""
 
-    event: Record
+    event: Record | RefreshAnswered
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +95,25 @@ class FailSplit:
 
 
 @dataclass(frozen=True, slots=True)
+class RefreshCoins:
+    """Ask the wallet to refresh these inputs. An `Answer` follows."""
+
+    outpoints: tuple[Outpoint, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class RefreshAnswered:
+    """Each of them is in a refresh by now, or free."""
+
+
+@dataclass(frozen=True, slots=True)
+class AwaitEnd:
+    """Be told `OperationEnded` of each of these."""
+
+    actions: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Watch:
     """Follow an attempt until it is final or dead, and let it answer no other offboard."""
 
@@ -147,6 +167,8 @@ Command = (
     | Warn
     | TakeOverSplit
     | FailSplit
+    | RefreshCoins
+    | AwaitEnd
     | Watch
     | Revive
     | Commit

@@ -7,13 +7,21 @@ from dataclasses import replace
 from arknode.actors.machine import Machine, Step
 from arknode.actors.offboard import commands as do
 from arknode.actors.offboard import steps
-from arknode.actors.offboard.commands import Command, Facts, ForfeitsRecorded, ForfeitsRefused
+from arknode.actors.offboard.commands import (
+    Command,
+    Facts,
+    ForfeitsRecorded,
+    ForfeitsRefused,
+    RefreshAnswered,
+)
 from arknode.actors.offboard.steps import Next
 from arknode.actors.rules.finality import VISIBLE, has_depth
 from arknode.actors.rules.pacing import next_attempt_at
 from arknode.messages import offboard as wire
-from arknode.messages.actions import Abandon, Resume
+from arknode.messages.actions import Abandon, OperationEnded, Resume
+from arknode.messages.coins import AUTO
 from arknode.messages.offboard import (
+    Asking,
     Attempt,
     Broadcasting,
     Checkpoint,
@@ -26,9 +34,10 @@ from arknode.messages.offboard import (
     Settled,
     Signing,
     Splitting,
+    Voiding,
     Wake,
 )
-from arknode.messages.runtime import EffectFailed, Problem
+from arknode.messages.runtime import Answer, EffectFailed, Problem
 from arknode.messages.scanner import SCANNER, Fate, LookNow, TxNews
 from arknode.messages.transfer import TransferEnded
 from arknode.messages.vtxo import (
@@ -43,6 +52,7 @@ from arknode.protocol.tx import Tx
 
 LOST_SECONDS = 3600
 
+_RefreshNews = RefreshAnswered | OperationEnded
 _GONE = {Failed: "coins gone"}
 _SEEN = {Confirming: "an attempt is seen"}
 
@@ -56,8 +66,9 @@ MACHINE = Machine[Checkpoint, Facts, Command](
         Signing: ("prepared", "its forfeits may be out"),
         Broadcasting: ("signed", "broadcasting"),
         Confirming: ("confirming", "visible on chain"),
+        Voiding: ("voiding", "refreshing its coins, since its forfeits are out"),
         Settled: ("settled", "booked, and watched for a reorg"),
-        Failed: ("failed", "its coins are free"),
+        Failed: ("failed", "its coins are free, or gone"),
     },
     starts=Splitting | Preparing,
     ends=Settled | Failed,
@@ -128,17 +139,41 @@ def _inputs_refuse(state: Checkpoint, refused: ForfeitsRefused, facts: Facts) ->
     return steps.no_new_attempt(state, refused.problem)
 
 
-@on(Preparing, Rejected, {Failed: "refused"})
+@on(Preparing, Rejected, {Failed: "refused", Voiding: "refused once it has signed"})
 def _prepare_rejected(state: Checkpoint, rejection: Rejected, facts: Facts) -> Next:
     if not _is_current(state, rejection.step):
         return Step(state)
-    if rejection.number in tuple(offboard.Unspent):
+    called_unspent = rejection.number in tuple(offboard.Unspent)
+    if called_unspent and not state.remembered:
         return steps.fail(state, rejection.problem)
     if facts.only_dust:
         return steps.inputs_gone(state)
+    if called_unspent or (rejection.unspent and len(facts.held) < len(state.coins)):
+        return steps.void(state, rejection.problem, facts)  # No new attempt will be made.
     unspent = tuple(coin for coin in facts.held if coin.vtxo.outpoint in rejection.unspent)
     step = steps.no_new_attempt(state, rejection.problem)
     return Step(step.state, (do.FreeExpired(unspent), *step.commands))
+
+
+@on(Voiding, Wake | _RefreshNews, {Failed: "coins refreshed", Preparing: "the refresh failed"})
+def _check_refresh(state: Checkpoint, _: Wake | _RefreshNews, facts: Facts) -> Next:
+    """Each forfeit counts by itself, so it fails only once every coin is gone."""
+    assert isinstance(state.phase, Voiding)
+    refusal, retake = state.phase.refusal, steps.take_back(state, facts)
+    if not facts.held:
+        return steps.fail(state, refusal)
+    if any(coin.holder not in ("", state.action) for coin in facts.held):
+        return steps.park(state, refusal, *retake)
+    stuck = "its forfeits are out and its coins could not be refreshed, so they stay locked"
+    problem = steps.with_advice(refusal, f"{stuck}; {steps.EXIT_ADVICE}")
+    state, warn = replace(state, phase=Preparing()), do.Warn(problem)
+    return steps.park(state, problem, *retake, warn, seconds=steps.MAX_PAUSE_SECONDS)
+
+
+@on(Phase, Answer)
+def _refresh_answered(state: Checkpoint, _: Answer, facts: Facts) -> Next:
+    left_out = do.TellCoins(state.order.inputs, Release(AUTO), whole=False)
+    return Step(state, (left_out, do.Continue(RefreshAnswered())))
 
 
 @on(Signing, Wake, _GONE)
@@ -226,6 +261,11 @@ def _confirm(state: Checkpoint, _: Wake, facts: Facts) -> Next:
     return steps.park(state, None)
 
 
+@on(Confirming, _RefreshNews)
+def _refresh_overtaken(state: Checkpoint, _: _RefreshNews, facts: Facts) -> Next:
+    return Step(state, steps.take_back(state, facts))
+
+
 @on(Confirming, Rejected)
 def _missing(state: Checkpoint, rejection: Rejected, facts: Facts) -> Next:
     assert isinstance(state.phase, Confirming)
@@ -239,7 +279,7 @@ def _missing(state: Checkpoint, rejection: Rejected, facts: Facts) -> Next:
     return steps.park(state, steps.with_advice(problem, steps.EXIT_ADVICE), do.Warn(problem))
 
 
-@on(Preparing | Signing | Failed, TxNews, _SEEN)
+@on(Preparing | Signing | Voiding | Failed, TxNews, _SEEN)
 def _news_before_publishing(state: Checkpoint, news: TxNews, facts: Facts) -> Next:
     state, told = steps.with_news(state, news)
     return steps.adopt(state, told, facts) if told and told.fate in VISIBLE else Step(state)
@@ -276,7 +316,7 @@ def _news_once_settled(state: Checkpoint, news: TxNews, facts: Facts) -> Next:
     return Step(state, (relock, do.Reopen(steps.WAITS_FOR[Confirming]), do.Continue(news)))
 
 
-@on(Registering | Preparing | Signing | Broadcasting | Confirming, EffectFailed)
+@on(Asking | Confirming, EffectFailed)
 def _step_failed(state: Checkpoint, failure: EffectFailed, facts: Facts) -> Next:
     current = _is_current(state, failure.effect)
     return steps.retry_later(state, failure.problem) if current else Step(state)
@@ -298,6 +338,7 @@ def _abandon(state: Checkpoint, _: Abandon, facts: Facts) -> Next:
 # Repeats, and answers to a step that a later one has overtaken.
 MACHINE.ignore(Checkpoint | Wake | TransferEnded | TxNews | EffectFailed | Rejected)
 MACHINE.ignore(wire.Registered | wire.Prepared | wire.Finished | wire.Visible)
+MACHINE.ignore(_RefreshNews)
 
 
 def _is_current(state: Checkpoint, step: object) -> bool:

@@ -10,10 +10,11 @@ from arknode.actors.offboard.commands import Command, Facts
 from arknode.actors.runtime.retry import quadratic
 from arknode.messages import offboard as wire
 from arknode.messages.actions import Status
-from arknode.messages.coins import UnilateralExit
+from arknode.messages.coins import AUTO, UnilateralExit
 from arknode.messages.disputes import Dispute, DisputeCause
 from arknode.messages.errors import Cause
 from arknode.messages.offboard import (
+    Asking,
     Attempt,
     Broadcasting,
     Checkpoint,
@@ -24,6 +25,7 @@ from arknode.messages.offboard import (
     Registering,
     Settled,
     Signing,
+    Voiding,
     Wake,
 )
 from arknode.messages.runtime import Problem
@@ -32,6 +34,7 @@ from arknode.messages.vtxo import (
     Amend,
     ForfeitConfirmed,
     Release,
+    ReserveForfeit,
     SpentElsewhere,
 )
 
@@ -47,6 +50,7 @@ WAITS_FOR: dict[type, str] = {
     Signing: "the operator to sign the offboard",
     Broadcasting: "the chain to take the offboard transaction",
     Confirming: "the offboard transaction to confirm",
+    Voiding: "a refresh of its coins, which voids its forfeits",
 }
 RUN_STEP = do.Continue(Wake())
 
@@ -70,7 +74,7 @@ def park(
 
 def retry_later(state: Checkpoint, problem: Problem) -> Next:
     """After an error that is no rejection."""
-    if not isinstance(state.phase, Registering | Preparing | Signing | Broadcasting):
+    if not isinstance(state.phase, Asking):
         return park(state, problem)
     phase = replace(state.phase, errors=state.phase.errors + 1)
     return park(replace(state, phase=phase), problem, seconds=_AFTER_ERRORS.delay(phase.errors))
@@ -95,7 +99,7 @@ def settle(state: Checkpoint, facts: Facts) -> Next:
     for coin in facts.held:  # One that an exit swept is in the books already.
         at = (coin.vtxo.outpoint,)
         if coin.holder == state.action or isinstance(coin.state, UnilateralExit):
-            spend.append(do.TellCoins(at, ForfeitConfirmed(txid), whole=True))
+            spend.append(do.TellCoins(at, ForfeitConfirmed(txid, waived=True), whole=True))
             forfeited += coin.vtxo.amount
         else:
             spend.append(do.TellCoins(at, SpentElsewhere(txid), whole=True))
@@ -115,6 +119,24 @@ def no_new_attempt(state: Checkpoint, problem: Problem) -> Next:
     dispute = Dispute(DisputeCause.OFFBOARD_LOST)  # Ours to exit, but never offered in a payment.
     mark = do.TellCoins(state.order.inputs, Amend(dispute=dispute), whole=False)
     return fail(state, with_advice(problem, str(dispute)), mark)
+
+
+def void(state: Checkpoint, refusal: Problem, facts: Facts) -> Next:
+    """A payment to ourselves would not do: on chain a forfeit could still beat its checkpoint."""
+    staying = (coin for coin in facts.held if not isinstance(coin.state, UnilateralExit))
+    ours = tuple(coin.vtxo.outpoint for coin in staying if coin.holder in ("", state.action))
+    if not ours:
+        return no_new_attempt(state, refusal)
+    return park(replace(state, phase=Voiding(refusal)), refusal, do.RefreshCoins(ours))
+
+
+def take_back(state: Checkpoint, facts: Facts) -> tuple[Command, ...]:
+    """Lock the inputs that a refresh has let go, but for expired ones, and follow the others."""
+    free = (coin.vtxo for coin in facts.held if not coin.holder)
+    alive = tuple(vtxo.outpoint for vtxo in free if not 0 < vtxo.expires_at <= facts.now)
+    others = sorted({coin.holder for coin in facts.held} - {"", AUTO, state.action})
+    lock = do.TellCoins(alive, ReserveForfeit(state.action), whole=False)
+    return lock, do.AwaitEnd(tuple(others))
 
 
 def inputs_gone(state: Checkpoint) -> Next:

@@ -94,10 +94,11 @@ SCRIPTS = {
     "split_exited": f"slow_blocks split @offboard:registering {_GIVE_UP}",
     "offboard_seen_late": f"coin {_DENIED} publish look",
     "offboard_reply_lost": "coin unheard:/finish offboard @offboard:prepared 0 look",
-    "offboard_revived": f"coin {_DENIED} rate_moves @offboard:failed publish look",
-    "offboard_revived_late": (
-        f"brief_coin {_DENIED} rate_moves @offboard:failed overcharge expire sync 1"
-        " publish_anyway look"
+    "offboard_revived": f"coin {_DENIED} rate_moves @offboard:failed publish_anyway look",
+    "offboard_paid_while_voiding": f"coin {_DENIED} rate_moves @offboard:voiding publish look",
+    "offboard_not_voided": (
+        f"brief_coin {_DENIED} rate_moves overcharge @offboard:voiding @offboard:ready expire"
+        " sync 1 publish_anyway look"
     ),
     "offboard_exited_then_paid": f"coin {_DENIED} {_GIVE_UP} publish_anyway look",
     "offboard_reorged": (

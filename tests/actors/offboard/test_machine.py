@@ -10,12 +10,12 @@ from arknode.actors.offboard import commands as do
 from arknode.actors.offboard.machine import LOST_SECONDS, MACHINE, is_over
 from arknode.actors.runtime.actor import Unexpected
 from arknode.messages import offboard as m
-from arknode.messages.actions import Abandon, Action, Kind, Resume, Status
+from arknode.messages.actions import Abandon, Action, Kind, OperationEnded, Resume, Status
 from arknode.messages.chain import Block
 from arknode.messages.codec import decode, encode
 from arknode.messages.coins import Coin, Forfeiting, Live
 from arknode.messages.round import Input
-from arknode.messages.runtime import EffectFailed, Problem
+from arknode.messages.runtime import Answer, EffectFailed, Problem
 from arknode.messages.scanner import Fate, TxNews
 from arknode.messages.transfer import TransferEnded
 from arknode.protocol import offboard
@@ -50,6 +50,7 @@ STATES = {
     "signed": at(m.Broadcasting(TX.txid), SIGNED),
     "missing": at(m.Confirming(TX.txid, 0), SIGNED),
     "mined": at(m.Confirming(TX.txid, 0), MINED),
+    "voiding": at(m.Voiding(WHY), UNSIGNED),
     "settled": at(m.Settled(TX.txid), MINED),
     "failed": at(m.Failed(), UNSIGNED),
 }
@@ -71,6 +72,9 @@ EVENTS = {
     "abandon": Abandon("op"),
     "split paid": TransferEnded("tx"),
     "split refused": TransferEnded("tx", WHY),
+    "answer": Answer("op"),
+    "refresh answered": do.RefreshAnswered(),
+    "refresh ended": OperationEnded("refresh", "", Status.FAILED, WHY),
     "registered": m.Registered(),
     "prepared": m.Prepared(UNSIGNED.raw, UNSIGNED.connectors),
     "ill prepared": m.Prepared(UNSIGNED.raw, ()),
@@ -93,6 +97,8 @@ PARK, GO, FAIL = "WakeIn Park", "Park Continue", "failed: Fail TellCoins"
 SEEN = dict.fromkeys(("mempool", "confirmed", "final"), f"confirming: Commit {GO}")
 FOUND = f"confirming: Commit Tell {PARK}"
 PUBLISHING = {"publish rejected": PARK, "publish failed": PARK, "dead": f"ready: {GO}", **SEEN}
+REFRESH_NEWS, RETAKE = ("refresh answered", "refresh ended"), "TellCoins AwaitEnd"
+CONFIRMING = {**PUBLISHING, **dict.fromkeys(REFRESH_NEWS, RETAKE)}
 READY = {
     "wake": "Prepare",
     "wake without coins": FAIL,
@@ -124,6 +130,7 @@ TABLE = {
     "ready again": {
         **READY,
         **SEEN,
+        "unspent": f"voiding: RefreshCoins {PARK}",
         "no forfeits": f"Warn {PARK}",
         "prepare rejected": f"FreeExpired Warn {PARK}",
         "visible": FOUND,
@@ -141,13 +148,18 @@ TABLE = {
         "visible": FOUND,
     },
     "signed": {**PUBLISHING, "wake": "Publish", "wake without coins": FAIL, "visible": FOUND},
-    "missing": {**PUBLISHING, "wake": "Publish", "wake without coins": FAIL, "visible": FOUND},
+    "missing": {**CONFIRMING, "wake": "Publish", "wake without coins": FAIL, "visible": FOUND},
     "mined": {
-        **PUBLISHING,
+        **CONFIRMING,
         "wake": "settled: TellCoins Succeed",
         "wake without coins": "settled: Succeed",
         "visible": "Commit Continue",
         "unseen": "Continue",
+    },
+    "voiding": {
+        **SEEN,
+        **dict.fromkeys(("wake", *REFRESH_NEWS), f"ready: {RETAKE} Warn {PARK}"),
+        "wake without coins": FAIL,
     },
     "settled": dict.fromkeys(
         ("unseen", "mempool", "dead"), "confirming: TellCoins Reopen Continue"
@@ -155,7 +167,7 @@ TABLE = {
     "failed": SEEN,
 }
 """The phase that follows, if it is another, and the commands. Any other pair does nothing."""
-EVERYWHERE = {"restart": GO, "abandon": "TellCoins Retire"}
+EVERYWHERE = {"restart": GO, "abandon": "TellCoins Retire", "answer": "TellCoins Continue"}
 ASKS_FOR_FORFEITS = ("ready", "ready again", "prepared")
 PAIRS = [
     (state, event)

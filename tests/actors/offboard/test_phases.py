@@ -25,7 +25,8 @@ from tests.actors.offboard.scenes import (
     rewrite,
     states,
 )
-from tests.books import assert_at_rest, paid_onchain
+from tests.actors.offboard.test_confirming import double_spend
+from tests.books import assert_at_rest
 
 PAYOUT = 50_000 - fee_on(50_000)
 CHANGE = 40_000 - fee_on(10_000)
@@ -314,15 +315,6 @@ def test_rejected_prepare_fails_when_nothing_was_signed(alice, wire, code):
     assert checkpoint(alice, operation) is None
 
 
-@pytest.mark.rule("F7", "F10")
-@pytest.mark.parametrize("code", UNSPENT)
-def test_after_a_signature_only_proof_of_unspent_inputs_fails_it(alice, wire, code):
-    operation = deny(alice)
-    wire.set(prepare=refusal(code))
-    assert_failed_whole(alice, operation, code.name.lower())
-    assert checkpoint(alice, operation).remembered == (operation.txid,)
-
-
 @pytest.mark.rule("F7")
 @pytest.mark.parametrize("code", INCONCLUSIVE)
 def test_any_other_rejection_keeps_the_locks_and_looks_again(world, alice, wire, code):
@@ -363,44 +355,15 @@ def test_earlier_attempt_is_adopted_while_a_later_one_is_in_hand(world, alice, w
     assert (operation.txid, checkpoint(alice, operation)) == (first, None)
 
 
-@pytest.mark.rule("F7", "F9", "F10")
-@pytest.mark.parametrize("meanwhile", ["nothing", "restart", "prepared payment", "new offboard"])
-def test_history_is_corrected_if_a_failed_offboard_is_published(world, alice, bob, wire, meanwhile):
-    operation = deny(alice)
-    world.operator.configure(blocked_scripts=(operation.movement.payments[0].script,))
-    assert_failed_whole(alice, operation, "offboard_address_blocked")
-    if meanwhile == "restart":
-        alice.process.restart()
-    elif meanwhile == "prepared payment":
-        rival = alice.prepare(bob.address(), all=True)
-    elif meanwhile == "new offboard":
-        world.operator.configure(blocked_scripts=())
-        rival = deny(alice)
-        wire.set(prepare=refusal(Code.OFFBOARD_INPUT_NOT_SPENDABLE))
-    world.operator.offboards.publish_withheld(operation.txid)
-    world.run(200)
-    if meanwhile == "prepared payment":
-        alice.abort(rival)
-    elif meanwhile == "new offboard":
-        assert rival.movement.problem.code == "inputs_gone"
-    movement = operation.movement
-    assert (movement.status, movement.amount, movement.fee) == ("successful", -50_000, 634)
-    assert (alice.balance().total, paid_onchain(world, TO)) == (0, PAYOUT)
-    assert "spent_elsewhere" not in {each.kind for each in alice.history()}
-    assert_at_rest(alice)
-
-
 @pytest.mark.rule("F7")
 def test_failed_offboard_is_watched_until_its_transaction_cannot_confirm(world, alice, wire):
-    wire.set(
-        prepare=[None, refusal(Code.OFFBOARD_FEE_RATE_STALE)],
-        finish=[refusal(Code.OFFBOARD_UNKNOWN_SESSION)],
-    )
-    operation = alice.offboard(TO, all=True)
+    operation = deny(alice)
+    wire.set(prepare=refusal(Code.OFFBOARD_FEE_RATE_STALE))
     assert_failed_whole(alice, operation, "offboard_fee_rate_stale")
     world.run(600)
     assert type(checkpoint(alice, operation).phase) is Failed
-    alice.offboard(TO, all=True).result()  # The operator funds it from the same coin.
+    double_spend(world, world.operator.records.offboards[operation.txid].tx)
+    world.chain.mine(6)
     world.run(61)
     assert (checkpoint(alice, operation), operation.status) == (None, "failed")
     assert_at_rest(alice)
