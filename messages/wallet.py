@@ -242,6 +242,18 @@ class Gathered(Record):
     """Time to refresh together the VTXOs that have asked for it."""
 
 
+@record("wallet.ping_operator")
+class PingOperator(LiveEffect):
+    """Is an operator that could not be reached there again? Answered with `OperatorIsBack`."""
+
+    LANE = Lane.OPERATOR
+
+
+@record("wallet.operator_is_back")
+class OperatorIsBack(Record):
+    pass
+
+
 @record("wallet.closing")
 class Closing(Record):
     """The node is about to stop, so nothing more is to be started unasked."""

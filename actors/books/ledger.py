@@ -255,7 +255,7 @@ def relay(
 ) -> Relayed:
     """Tell VTXOs the same thing, through the manager and within this turn."""
     events = tuple((outpoint, event) for outpoint in outpoints)
-    return turn.call_for(MANAGER, Relay(events, whole), Relayed)
+    return turn.call_for(MANAGER, Relay(events, whole), Relayed) if events else Relayed((), {})
 
 
 def release(turn: Turn, action: Action, refresh_failed: bool = False) -> None:
@@ -266,8 +266,7 @@ def release(turn: Turn, action: Action, refresh_failed: bool = False) -> None:
             held.append(outpoint)
         else:
             utxos.release(turn.txn, outpoint, action.id)
-    if held:
-        relay(turn, held, Release(action.id, refresh_failed), whole=False)
+    relay(turn, held, Release(action.id, refresh_failed), whole=False)
 
 
 def funds_moved(turn: Turn) -> None:

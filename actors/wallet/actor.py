@@ -11,6 +11,7 @@ from arknode.actors.wallet import (
     deposits,
     funding,
     operations,
+    outage,
     packaging,
     paying,
     recovering,
@@ -42,6 +43,8 @@ from arknode.messages.wallet import (
     Issued,
     NewAddress,
     NewAddresses,
+    OperatorIsBack,
+    PingOperator,
     QueueStalled,
     Request,
     Returned,
@@ -126,6 +129,10 @@ class Wallet(PassActor[WalletState]):
             case Gathered():
                 renewing.refresh_asking(turn, policy)
                 ledger.funds_moved(turn)
+            case EffectFailed(PingOperator(), problem) if outage.is_away(problem):
+                renewing.fail_asking(turn, problem)
+            case OperatorIsBack() | EffectFailed(PingOperator()):
+                outage.end(turn)
             case OutputsSeen():
                 deposits.take_in(turn, message, policy)
             case Notable():

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from arknode.actors.effects.environment import Environment
 from arknode.actors.flow import Flow
 from arknode.actors.rules.routes import Payments, Place, Route
 from arknode.actors.wallet.actor import Wallet
 from arknode.actors.wallet.postponing import timer_of
 from arknode.messages.actions import Action, PayRoute, Stage
 from arknode.messages.pay import Quotes
-from arknode.messages.wallet import WALLET, FetchTerms, Send, TermsFetched
+from arknode.messages.wallet import (
+    WALLET,
+    FetchTerms,
+    OperatorIsBack,
+    PingOperator,
+    Send,
+    TermsFetched,
+)
 from arknode.messages.wallet import Route as SendRoute
 from arknode.storage.actions import WATCHERS
 from arknode.storage.coins import UTXOS
@@ -37,9 +45,17 @@ def _round_to_chain(view: View, paid: Payments, quotes: Quotes | None) -> Send |
     return Send(paid, SendRoute.IN_ROUND, onchain=True) if is_priced else None
 
 
+def _ping(env: Environment) -> OperatorIsBack:
+    env.operator.terms()
+    return OperatorIsBack()
+
+
 FLOW = Flow(
     actors=lambda policy: [Wallet(policy)],
-    handlers=lambda env: {FetchTerms: lambda effect, emit: TermsFetched(env.operator.terms())},
+    handlers=lambda env: {
+        FetchTerms: lambda effect, emit: TermsFetched(env.operator.terms()),
+        PingOperator: lambda effect, emit: _ping(env),
+    },
     knows={WALLET: _knows},
     routes=(
         Route(10, PayRoute.OUT_OF_ROUND, Place.ARK, Place.ARK, _out_of_round),

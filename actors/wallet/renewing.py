@@ -12,7 +12,7 @@ from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rules.expiry import deadlines
 from arknode.actors.rules.worth import is_negligible
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.wallet import liquidity, operations
+from arknode.actors.wallet import liquidity, operations, outage
 from arknode.messages.actions import Action, Event, Kind, Status
 from arknode.messages.coins import AUTO, Coin
 from arknode.messages.errors import Refused
@@ -36,8 +36,10 @@ def refresh_asking(turn: Turn, policy: Policy) -> None:
 
     A crowd of small coins goes apart and last, so that no large one shares its fate or its fee.
     """
-    asking = tuple(islice(coins.outpoints_in(turn.txn, Category.ASKING), GATHERED_AT_ONCE))
-    waiting = _refreshable(turn, asking)
+    asking = _asking(turn)
+    if outage.ping_first(turn, asking):
+        return
+    waiting = [coin for coin in asking if not is_beyond_refresh(turn.txn, coin)]
     if kept := set(liquidity.kept_back(turn, waiting, policy)):
         ledger.relay(turn, sorted(kept), Release(AUTO, retry_at=int(turn.now) + BLOCK), whole=False)
         waiting = [coin for coin in waiting if coin.vtxo.outpoint not in kept]
@@ -53,7 +55,23 @@ def refresh_asking(turn: Turn, policy: Policy) -> None:
         small += _refreshable(turn, others)
         _refresh_together(turn, small, policy, merging=len(small) > FEW)
         ledger.relay(turn, others, Release(AUTO, refresh_failed=True), whole=False)
-    ledger.relay(turn, asking, Release(AUTO, refresh_failed=True), whole=False)
+    outpoints = (coin.vtxo.outpoint for coin in asking)
+    left = (at for at in outpoints if coins.VTXOS.need(turn.txn, at).holder == AUTO)
+    ledger.relay(turn, left, Release(AUTO, refresh_failed=True), whole=False)
+    _gather_rest(turn, asking)
+
+
+def fail_asking(turn: Turn, problem: Problem) -> None:
+    asking = _asking(turn)
+    outage.turn_away(turn, asking, problem)
+    _gather_rest(turn, asking)
+
+
+def _asking(turn: Turn) -> list[Coin]:
+    return list(islice(coins.coins_in(turn.txn, Category.ASKING), GATHERED_AT_ONCE))
+
+
+def _gather_rest(turn: Turn, asking: list[Coin]) -> None:
     if len(asking) == GATHERED_AT_ONCE:
         turn.set_timer("gather", 0, Gathered())
 

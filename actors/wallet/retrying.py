@@ -8,7 +8,7 @@ from arknode.actors.books import ledger
 from arknode.actors.policy import BLOCK, Policy
 from arknode.actors.rules.selection import note_refusal
 from arknode.actors.runtime.turn import Turn
-from arknode.actors.wallet import mirroring, operations, paying
+from arknode.actors.wallet import mirroring, operations, outage, paying
 from arknode.actors.wallet.postponing import CLOCK_DOUBT, Wait, pinned, postpone
 from arknode.messages.actions import Action, Kind, Stage, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
@@ -61,6 +61,7 @@ def take_back(turn: Turn, returned: Returned, policy: Policy) -> None:
         if returned.refusal:
             named = [coin for coin in action.inputs if coin == returned.refusal.coin]
             note_refusal(turn, named or action.inputs)
+        outage.note_failure(turn, action, problem)
         ledger.fail(turn, action, problem)
 
 
