@@ -62,6 +62,7 @@ class Tx:
     locktime: int = 0
     _txid: str | None = field(default=None, init=False, compare=False, repr=False)
     _raw: bytes | None = field(default=None, init=False, compare=False, repr=False)
+    _weight: int | None = field(default=None, init=False, compare=False, repr=False)
 
     @classmethod
     def parse(cls, data: bytes) -> "Tx":
@@ -118,10 +119,11 @@ class Tx:
 
     @property
     def weight(self) -> int:
-        if not self.has_witness:
-            return 4 * len(self.serialize())
-        light = len(_SEGWIT_MARKER) + sum([len(encode_stack(txin.witness)) for txin in self.inputs])
-        return 4 * len(self.serialize()) - 3 * light
+        if (weight := self._weight) is None:
+            witnesses = [encode_stack(txin.witness) for txin in self.inputs]
+            light = len(_SEGWIT_MARKER) + sum(map(len, witnesses)) if self.has_witness else 0
+            object.__setattr__(self, "_weight", weight := 4 * len(self.serialize()) - 3 * light)
+        return weight
 
     @property
     def vsize(self) -> int:
