@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import cache
+
 from arknode.actors.policy import BLOCK
 from arknode.actors.rules.expiry import thresholds
+from arknode.protocol.tx import Tx
 from arknode.sim import promise
 from arknode.sim.run import HOUR, POLICY, Run
 
@@ -33,6 +37,18 @@ def _quiet_for(run: Run) -> float:
     now, quiet = run.world.now, 1e9
     for user in (user for user in run.users if user.node.process.alive):
         for _, expiry, _, path in promise.deadlines(run, user):
-            critical, due = (expiry - n * BLOCK - now for n in thresholds(len(path), POLICY))
+            critical, due = (expiry - n * BLOCK - now for n in thresholds(_depth(path), POLICY))
             quiet = min(quiet, due + HOUR if due > 0 else critical - _MARGIN)
     return max(quiet, BLOCK)
+
+
+def _depth(path: Mapping[str, Tx]) -> int:
+    """The longest chain in it. Its branches are published side by side."""
+
+    @cache
+    def ending_in(txid: str) -> int:
+        if txid not in path:
+            return 0
+        return 1 + max(ending_in(txin.outpoint.txid) for txin in path[txid].inputs)
+
+    return max(map(ending_in, path), default=0)
