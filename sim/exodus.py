@@ -43,6 +43,8 @@ class Claim:
     pending: list[Movement]
     mined: frozenset[str]
     """Its transactions whose fees the balance had already borne."""
+    excused: frozenset[str]
+    """Its coins that cannot exit, which `sats` leaves out."""
 
 
 def leave_to_the_nodes(run: Run) -> None:
@@ -94,15 +96,25 @@ def leave_without_operator(run: Run, *, fraud: bool, setbacks: Sequence[Play] = 
         if rough:
             _suffer_setbacks(run, setbacks)
         follow_chain(run)
-        if all(user.node.balance().total == user.node.balance().onchain for user in run.users):
+        if all(map(_has_left, claims)):
             break
         world.chain.auto_mine = not rough
         world.advance(pause)
         if rough:
             _suffer_setbacks(run, setbacks)
         follow_chain(run)
+        if all(map(_has_left, claims)):
+            break
     for claim in claims:
         _check_kept(run, claim)
+
+
+def _has_left(claim: Claim) -> bool:
+    """All is on chain, but for excused coins that the node does not try to exit either."""
+    node = claim.user.node
+    idle = (coin for coin in node.vtxos() if coin.state != "unilateral_exit")
+    balance, stays = node.balance(), sum(it.amount for it in idle if it.outpoint in claim.excused)
+    return balance.total == balance.onchain + stays
 
 
 def _suffer_setbacks(run: Run, setbacks: Sequence[Play]) -> None:
@@ -129,9 +141,10 @@ def _take_everything(run: Run, user: User) -> None:
 
 def _claim(run: Run, user: User) -> Claim:
     node = user.node
-    excused = sum(coin.amount for coin in node.vtxos() if _cannot_exit(run, user, coin))
+    excused = {it.outpoint: it.amount for it in node.vtxos() if _cannot_exit(run, user, it)}
     mined = frozenset(each.tx.txid for each in truth.own_transactions(run, user))
-    return Claim(user, node.balance().total - excused, node.pending(), mined)
+    sats = node.balance().total - sum(excused.values())
+    return Claim(user, sats, node.pending(), mined, frozenset(excused))
 
 
 def _cannot_exit(run: Run, user: User, coin: VtxoInfo) -> bool:
