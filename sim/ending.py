@@ -6,6 +6,8 @@ import math
 
 from arknode.actors.scripts import find_own
 from arknode.devnet.chain import Chain
+from arknode.messages.actions import Kind
+from arknode.messages.exit import WaitingForDelay
 from arknode.protocol.tx import TxOut
 from arknode.sim.chain_plays import see_through
 from arknode.sim.passing import live_through
@@ -13,7 +15,9 @@ from arknode.sim.plays import fund, wake
 from arknode.sim.promise import asks_for_fees
 from arknode.sim.run import HOUR, Run, User
 from arknode.sim.violation import Violation
+from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.backup import COPY
+from arknode.storage.exits import JOBS
 
 SHORT_PAUSES = (70, 400, HOUR, 3 * HOUR)
 FEE_COIN = 150_000
@@ -53,7 +57,8 @@ def _unpin(chain: Chain) -> None:
 
 def settle(run: Run) -> None:
     """Within two lifetimes of a batch."""
-    for pause in (*SHORT_PAUSES, *[run.profile.settings.batch_expiry / 8] * 16):
+    short, long = list(SHORT_PAUSES), [run.profile.settings.batch_expiry / 8] * 16
+    while long:
         for user in run.users:
             do_own_part(run, user)
         for plays in run.plays:
@@ -61,9 +66,11 @@ def settle(run: Run) -> None:
         drive(run)
         for user in run.users:
             _rescan(run, user)
-        if all(map(is_at_rest, run.users)):
+        if not (restless := [user for user in run.users if not is_at_rest(user)]):
             return
-        live_through(run, pause)
+        if short and all(_only_waits(user, run.world.now + sum(short)) for user in restless):
+            short.clear()
+        live_through(run, (short or long).pop(0))
     raise unsettled(run)
 
 
@@ -77,9 +84,20 @@ def unsettled(run: Run) -> Violation:
 
 def is_at_rest(user: User) -> bool:
     """An explorer's rate limit outlasts its fault, and hides the chain meanwhile."""
+    if user.node.pending():
+        return False
     health = user.node.health()
     is_blind = any(alert.code == "chain_unreachable" for alert in health.alerts)
     return not (health.pending or health.balance.pending or is_blind)
+
+
+def _only_waits(user: User, until: float) -> bool:
+    """It has operations open, and each is put off past that time or sits out an exit's delay."""
+    with user.node.process.store.read() as view:
+        actions = [ACTIONS.need(view, id) for id in OPEN.keys(view)]
+        timelocked = all(isinstance(job.state, WaitingForDelay) for job in JOBS.values(view))
+    waits = [timelocked if it.kind is Kind.EXIT else it.not_before > until for it in actions]
+    return bool(waits) and all(waits)
 
 
 def _rescan(run: Run, user: User) -> None:

@@ -125,6 +125,7 @@ def _live(run: Run, schedule: Schedule) -> None:
         _take(run, step)
         promise.look(run)
     ending.heal(run)
+    run.world.shorten_jumps()
     if schedule.ending not in (Ending.SUDDEN_EXIT, Ending.DESERTED):
         ending.settle(run)
         judge_settled(run)

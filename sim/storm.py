@@ -114,7 +114,10 @@ class StormyWorld(World):
 
     def _shorten_backlog(self, block: Block) -> None:
         if block.height >= _LONG_CHAIN:
-            self.chain.max_backlog = _LATER_BACKLOG
+            self.shorten_jumps()
+
+    def shorten_jumps(self) -> None:
+        self.chain.max_backlog = _LATER_BACKLOG
 
     def at_once(self, work: Callable[..., T], *args: object) -> T:
         """With the devnet standing still, which takes a lock only in a soak's world."""
