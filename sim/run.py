@@ -262,13 +262,17 @@ class Run:
         self.world.chain.on_reorg(self._reorged)
 
     def populate(self) -> None:
+        # A new signer's keys are searched before any fault, to the same end in every run.
+        scan = self._seed % 16 < 4
         for number in range(self._wallets):
             name = f"wallet-{number}"
             batch_size = self.rng.choices((1, 4, 256), (1, 1, 22))[0]
             mirror, waits = self._mirror(number)
             is_hot = self._signers and number % 2 == 0
             cold = ColdHost(self.world, name, self._seed, self.tally.faults) if is_hot else None
-            node = self.wallet(name, cold, batch_size=batch_size, mirror=mirror, mirror_wait=waits)
+            node = self.wallet(
+                name, cold, batch_size=batch_size, mirror=mirror, mirror_wait=waits, scan=scan
+            )
             seed = setup.read_seed(cold.signer.directory, None) if cold else node.process.seed
             luck = random.Random(self.rng.getrandbits(64))
             weather = Weather(luck, self.tally.faults, self.world)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -24,13 +25,14 @@ from arknode.engine.mirroring import MirrorSettings
 from arknode.engine.wiring import Extensions
 from arknode.home import setup
 from arknode.home.config import Config
-from arknode.home.layout import Directory
+from arknode.home.layout import Directory, open_store
 from arknode.messages.runtime import Effect
 from arknode.sim.process import SteppedProcess
 from arknode.sim.signer import SimSigner
 from arknode.sim.system import SimSystem, SystemProcess
 from arknode.sim.transport import Server
 from arknode.sim.wallet import Process, SimNode, plug_in
+from arknode.storage.balance import SCAN
 
 if TYPE_CHECKING:
     from arknode.devnet.lightning.network import Lightning
@@ -124,13 +126,20 @@ class World:
         watch: str | None = None,
         signer: Signer | None = None,
         delegates: Iterable[str] = (),
+        scan: bool = True,
     ) -> SimNode:
-        """Open the wallet of that name as `Node.open` would. It is made first if it is new."""
+        """Open the wallet of that name as `Node.open` would. It is made first if it is new.
+
+        Without `scan`, the keys that it is given are taken for unused, as new words are.
+        """
         directory, more = self.directory / name, extensions or Extensions()
         if not directory.exists():
             outside, _ = plug_in(self, client=name)
             secrets = mnemonic, bip39_passphrase, passphrase
             setup.create(directory, _NOWHERE, outside, *secrets, watch=watch, delegates=delegates)
+            if not scan:
+                with closing(open_store(directory)) as store, store.write() as txn:
+                    SCAN.delete(txn, "")
         policy = policy or Policy()
         policy = policy if automatic is None else replace(policy, automatic=automatic)
         extensions = Extensions(
