@@ -34,7 +34,7 @@ def main() -> int:
             shutil.rmtree(directory)
             return 130
         print(f"Seed {seed}: {violation or 'no violation'}")
-        for name in ("operations", "refusals", "faults"):
+        for name in ("operations", "refusals", "faults", "deadlines"):
             print(f"  {_counts(name, getattr(tally, name))}", flush=True)
         if violation:
             print(f"The wallets, their logs and steps.log are in {directory}")

@@ -11,16 +11,22 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, cast
 
-from arknode.engine.link import Link
+from arknode.actors.books.passes import progress_of
+from arknode.engine.link import Link, Predicate
 from arknode.engine.socket_client import SocketClient
 from arknode.home.layout import read_store
+from arknode.messages.progress import Ticket
+from arknode.messages.scanner import SCANNER, LookNow
 from arknode.sim.violation import Violation
+from arknode.sim.wallet import SimNode
+from arknode.storage.txn import View
 
 PROGRAM = (sys.executable, "-m", "arknode")
-PATIENCE = 3.0
-"""Seconds that a user waits for a call while faults go on."""
-_START_SECONDS, _STOP_SECONDS = 120, 330
+_START_SECONDS, _STOP_SECONDS, _STALL_SECONDS = 120, 330, 300
+_MOST_LOOKS = 30
+"""Time moves on under a node that is still busy after these, as it does in the simulator."""
 _CRASH = re.compile(
     r"^(?:(?:ERROR|CRITICAL):.*|Exception in thread .*|Exception ignored .*)\n"
     r"(Traceback .*\n(?: .*\n)+.*)",
@@ -31,8 +37,6 @@ _CRASH = re.compile(
 class Child(Link):
     """Signals go only to the process that it started, and only until that has been waited for."""
 
-    timeout: float | None = PATIENCE
-
     def __init__(self, directory: Path, program: Sequence[str]) -> None:
         client = SocketClient(directory)
         super().__init__(directory, read_store(directory, client.hold), client)
@@ -40,6 +44,7 @@ class Child(Link):
         self._command = [*program, "--dir", str(directory), "run"]
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.RLock()
+        self._looks = self._wanted_look = 0
 
     @property
     def alive(self) -> bool:
@@ -66,6 +71,34 @@ class Child(Link):
             if time.monotonic() > deadline:
                 raise Violation("liveness", f"{self.directory.name} does not start")
             time.sleep(0.05)
+
+    def restart(self) -> None:
+        """One that is starting already goes on."""
+        self.start()
+        self.await_start()
+
+    def poll_chain(self) -> None:
+        """As its timer would. That is also how it learns that the devnet's clock has jumped."""
+        ticket = self.ask(SCANNER, LookNow())
+        assert isinstance(ticket, Ticket)
+        self._wanted_look = ticket.number
+
+    def await_rest(self, is_quiet: Predicate) -> None:
+        """Until that poll has worked, and nothing is left to do. Its own polls are the clock."""
+
+        def is_done(view: View) -> bool:
+            looks = progress_of(view, SCANNER)
+            self._looks = looks.finished
+            return looks.finished >= self._wanted_look and not looks.problem and is_quiet(view)
+
+        self.holds(is_done)
+        first, seen, since = self._looks, self._looks, time.monotonic()
+        while self._looks < first + _MOST_LOOKS and not self.wait(is_done, 1):
+            self.check()
+            if self._looks != seen:
+                seen, since = self._looks, time.monotonic()
+            elif time.monotonic() > since + _STALL_SECONDS:
+                raise Violation("liveness", f"{self.directory.name} has stopped reading the chain")
 
     def signal(self, number: signal.Signals) -> None:
         with self._lock:
@@ -108,3 +141,14 @@ class Child(Link):
         if status is not None:
             said = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
             raise Violation("crash", f"{self.directory.name} exited with {status}: {said}")
+
+
+class RealNode(SimNode):
+    """What the plays call a node, over the socket of a real one."""
+
+    def __init__(self, child: Child) -> None:
+        super().__init__(cast(Any, child))
+        self.child = child
+
+    def await_rest(self) -> None:
+        self.child.await_rest(self._is_quiet)

@@ -76,7 +76,8 @@ class _Handler(BaseHTTPRequestHandler):
         size, url = int(self.headers.get("content-length", 0)), urlsplit(self.path)
         if len(body := self.rfile.read(size)) < size:
             raise ConnectionError
-        path, query = url.path.removeprefix("/esplora"), tuple(parse_qsl(url.query))
+        path = url.path.removeprefix("/esplora").removeprefix("/solver")
+        query = tuple(parse_qsl(url.query))
         request = Request(self.command, path, query, dict(self.headers), body)
         # A node that once finds no clock there goes by its host's for good.
         verdict = None if path == "/devnet/clock" else self.server.intercept(request)

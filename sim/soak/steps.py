@@ -12,14 +12,32 @@ from typing import Any, cast
 from arknode.actors.effects.environment import Signer
 from arknode.adapters.signer import SeedSigner
 from arknode.protocol.network import Network
-from arknode.sim import ark_plays, chain_plays, faults, invoice_plays, keeping_plays, pay_plays
+from arknode.sim import (
+    ark_plays,
+    asset_plays,
+    chain_plays,
+    faults,
+    invoice_plays,
+    keeping_plays,
+    note_plays,
+    pay_plays,
+    swap_plays,
+)
 from arknode.sim.plays import Plays, fresh_address, new_key
 from arknode.sim.run import Order, Run, User
 from arknode.sim.soak.child import Child
 from arknode.sim.soak.proxy import Proxy
 from arknode.sim.workload import merged
 
-TABLES = (ark_plays.PLAYS, chain_plays.PLAYS, pay_plays.PLAYS, invoice_plays.PLAYS)
+TABLES = (
+    ark_plays.PLAYS,
+    chain_plays.PLAYS,
+    pay_plays.PLAYS,
+    invoice_plays.PLAYS,
+    swap_plays.PLAYS,
+    asset_plays.PLAYS,
+    note_plays.PLAYS,
+)
 WORK, FAULTS = merged(TABLES), Plays()
 """Faults run under the devnet's lock, so none may wait for a node."""
 
@@ -31,6 +49,10 @@ class RealUser(User):
     @property
     def signer(self) -> Signer:
         return SeedSigner(self.seed, Network.REGTEST, bytes)
+
+    def heal(self) -> None:
+        self.weather.clear()
+        self.proxy.slowness, self.proxy.ambush = 0.0, None
 
 
 def child_of(user: User) -> Child:
@@ -47,6 +69,7 @@ def _borrow(into: Plays, table: Plays, **weights: float) -> None:
 
 
 _borrow(WORK, keeping_plays.PLAYS, sync=1, idle=0.7, rotate=0.3, inspect=0.5)
+_borrow(WORK, swap_plays.PLAYS, pay_over_lightning=6, be_paid_over_lightning=6)  # A run is short.
 _borrow(FAULTS, faults.FAULTS, bad_network=6, flaky_explorer=1, lagging_indexer=1, reorg=1)
 _borrow(FAULTS, faults.FAULTS, operator_outage=1, new_terms=0.5)
 
@@ -104,3 +127,9 @@ def slow_network(run: Run, user: User, rng: random.Random) -> None:
 @FAULTS.weight(2)
 def cut_connections(run: Run, user: User, rng: random.Random) -> None:
     proxy_of(user).cut()
+
+
+MISHAPS = (kill, pause, ambush, ambush, slow_network, cut_connections, faults.bad_network)
+"""They pass within a block, so they excuse no coin's expiry."""
+SETBACKS = (*MISHAPS, faults.reorg, faults.reorg, faults.eviction)
+"""Of an exit without the operator."""

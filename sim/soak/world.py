@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import random
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from arknode.devnet.operator import Settings
 from arknode.devnet.server import Server, serve_in_background
+from arknode.sim.soak.child import RealNode
+from arknode.storage.reading import Overtaken
+
+T = TypeVar("T")
 
 HASTE = 10
 """Faults pass this many times sooner than in the simulator, where waiting costs nothing."""
 LONGEST_FAULT = 12
+
+
+class _Appointment(NamedTuple):
+    """It is due by whichever clock gets there first."""
+
+    by_devnet: float
+    by_host: float
+    action: Callable[[], object]
 
 
 class _Locked:
@@ -45,29 +58,63 @@ class LiveWorld(contextlib.ExitStack):
         self.devnet: Any = _Locked(server, devnet)
         self.chain: Any = _Locked(server, devnet.chain)
         self.operator: Any = _Locked(server, devnet.operator)
-        self.clock = devnet.clock
-        self._appointments: list[tuple[float, Callable[[], object]]] = []
+        self.solver: Any = _Locked(server, self.at_once(lambda: devnet.solver))
+        self.lightning: Any = _Locked(server, devnet.lightning)
+        self.clock: Any = _Locked(server, devnet.clock)
+        self.nodes: list[RealNode] = []
+        self.is_stormy = False
+        """Then time waits for no node, and no fault lasts long."""
+        self.mishap: Callable[[], object] = lambda: None
+        """Called each time that the nodes are about to be given a while to run."""
+        self._now = devnet.clock.now
+        self._appointments: list[_Appointment] = []
 
     @property
     def now(self) -> float:
-        return self.clock.now()
+        return self._now()
+
+    def at_once(self, work: Callable[..., T], *args: object) -> T:
+        """Under the devnet's lock, so it may read a node's store but not wait for the node."""
+        while True:
+            with contextlib.suppress(Overtaken):
+                return self.server.call(lambda _: work(*args))
+
+    def settle(self) -> None:
+        for node in () if self.is_stormy else self.nodes:
+            node.await_rest()
 
     def advance(self, seconds: float) -> None:
         self.devnet.advance(seconds)
+        self._catch_up()
 
     def run(self, seconds: float) -> None:
-        time.sleep(seconds)
+        """The nodes take as long as they need. What is then left of the time is skipped."""
+        end = self.now + seconds
+        self.mishap()
+        self._catch_up()
+        self.clock.advance(max(0, end - self.now))
 
     def later(self, seconds: float, action: Callable[[], object]) -> None:
-        due = time.monotonic() + min(seconds / HASTE, LONGEST_FAULT)
-        self.server.call(lambda _: self._appointments.append((due, action)))
+        wait = min(seconds / HASTE, LONGEST_FAULT if self.is_stormy else math.inf)
+        appointment = _Appointment(self.now + seconds, time.monotonic() + wait, action)
+        self.at_once(lambda: self._appointments.append(appointment))
 
     def keep_appointments(self, until: float) -> None:
-        """`until` is by `time.monotonic`. They run under the lock, so none may wait for a node."""
+        """They run under the lock, so none may wait for a node."""
 
-        def keep(_: object) -> None:
-            self._appointments.sort(key=lambda appointment: appointment[0])
-            while self._appointments and self._appointments[0][0] <= until:
-                self._appointments.pop(0)[1]()
+        def is_due(it: _Appointment) -> bool:
+            return it.by_devnet <= until or it.by_host <= time.monotonic()
 
-        self.server.call(keep)
+        def keep() -> None:
+            for it in sorted(filter(is_due, self._appointments), key=lambda it: it.by_devnet):
+                self._appointments.remove(it)
+                it.action()
+
+        if any(map(is_due, self._appointments[:])):
+            self.at_once(keep)
+
+    def _catch_up(self) -> None:
+        self.keep_appointments(self.now)
+        for node in () if self.is_stormy else self.nodes:
+            node.child.poll_chain()
+        self.settle()
