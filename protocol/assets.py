@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import starmap
 from typing import TypeVar
 
@@ -219,6 +220,7 @@ def encode_packet(groups: Sequence[AssetGroup]) -> bytes:
     return _listed(groups, _encode_group)
 
 
+@lru_cache(maxsize=64)  # It is read at each change of each coin that it gives to.
 def decode_packet(data: bytes) -> Packet:
     reader = Reader(data, "asset packet")
     groups = _read_list(reader, _read_group)

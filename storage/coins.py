@@ -167,6 +167,10 @@ def _key_of(coin: Coin) -> str:
 
 def reindex(txn: Txn, old: Coin | None, new: Coin | None) -> None:
     """Keep the indexes and the balance in step with a VTXO's state."""
+    _redate(txn, _date_row(old), _date_row(new))
+    was, now = old and category_of(old), new and category_of(new)
+    if old and new and now and now is was and old.vtxo == new.vtxo:
+        return
     if old and not old.vtxo.lock.in_balance:
         OUTSIDE_BALANCE.delete(txn, old.vtxo.outpoint)
         BY_HEIGHT.delete(txn, old.vtxo.outpoint)
@@ -174,8 +178,6 @@ def reindex(txn: Txn, old: Coin | None, new: Coin | None) -> None:
         OUTSIDE_BALANCE.put(txn, new.vtxo.outpoint)
         if new.vtxo.counts_blocks and not isinstance(new.state, Terminal):
             BY_HEIGHT.put(txn, new.vtxo.outpoint)
-    _redate(txn, _date_row(old), _date_row(new))
-    was, now = old and category_of(old), new and category_of(new)
     if new and now and not was:
         BY_KEY.put(txn, _key_of(new))
     elif old and was and not now:
