@@ -18,6 +18,7 @@ ONCHAIN = "onchain"
 FOREIGN = KeyRef(-1, 0, 0)
 """Marks a coin under an imported key, which only the transaction stored with it can spend."""
 AWAITS_PSBT = "the signed PSBT"
+NEEDED_FOR_EXIT = "needed_for_exit"
 BUMP_FAILED = "bump_failed"
 """The problem of an operation whose replacement came to nothing, and that goes on as before."""
 
@@ -136,6 +137,7 @@ class Version:
     coins: tuple[Utxo, ...]
     raw: bytes
     own: tuple[Utxo, ...]
+    cancels: bool = False
 
 
 @record("onchain.spending")
@@ -160,6 +162,12 @@ class Spend(Record):
     notify: str = ""
     versions: tuple[Version, ...] = ()
     """Those that are not on the books. The last one was, before this one."""
+    cancels: bool = False
+    """The version on the books pays nobody: it takes the coins back, for the fees of an exit."""
+
+    @property
+    def broadcast(self) -> Broadcast:
+        return Broadcast.NOW if self.cancels else self.order.broadcast
 
     @property
     def txids(self) -> list[str]:
@@ -181,9 +189,11 @@ class Hasten(Record):
 
 @record("ark.onchain.reclaim")
 class Reclaim(Record):
-    """From an urgent exit that is short of fees: give up that spend, if it is still unsigned."""
+    """From an urgent exit that is short of fees: take a spend's coins, if it waits for its user."""
 
     action: str
+    rate: float = 1.0
+    """For the transaction that takes them, if that spend is signed."""
 
 
 @record("onchain.signed_psbt")

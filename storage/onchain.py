@@ -5,7 +5,7 @@ from __future__ import annotations
 from arknode.messages.actions import Kind
 from arknode.messages.coins import Purpose, Utxo
 from arknode.messages.errors import Cause
-from arknode.messages.onchain import FOREIGN, ONCHAIN, Phase, Spend, Version
+from arknode.messages.onchain import FOREIGN, ONCHAIN, Broadcast, Phase, Spend, Version
 from arknode.messages.scanner import Fate, TxNews
 from arknode.storage.actions import ACTIONS
 from arknode.storage.coins import UTXOS
@@ -79,6 +79,23 @@ def reclaimable(view: View) -> dict[str, int]:
         if ACTIONS.need(view, spend.action).kind is not Kind.RETURN  # That coin is its sender's.
     }
     return {action: sats for action, sats in held.items() if sats}
+
+
+def cancellable(view: View) -> dict[str, int]:
+    """Signed spends that nobody has sent, with the sats that a rival of each would bring back."""
+    unsent = {spend.txid: spend for spend in left_to_user(view)}
+    return {
+        spend.action: sum(utxo.amount for utxo in spend.coins)
+        for spend in unsent.values()
+        if spend.phase is Phase.INTERNAL and spend.broadcast is Broadcast.NEVER
+        if not (spend.order.use_reserve or is_built_on(view, spend))
+        if not any(utxo.outpoint.txid in unsent for utxo in spend.coins)
+    }
+
+
+def is_built_on(view: View, spend: Spend) -> bool:
+    made = (UTXOS.get(view, utxo.outpoint) for utxo in spend.own)
+    return spend.promoted and not all(utxo and not utxo.holder for utxo in made)
 
 
 def _could_pay(view: View, utxo: Utxo) -> bool:

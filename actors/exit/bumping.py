@@ -8,6 +8,7 @@ from dataclasses import replace
 from arknode.actors.books import ledger
 from arknode.actors.exit.bidding import ESCALATION, PATIENCE
 from arknode.actors.exit.pricing import Pricing
+from arknode.actors.exit.rates import FLOOR
 from arknode.actors.exit.schedule import Due, unpublished
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import Presigned, Resolvers
@@ -22,7 +23,7 @@ from arknode.protocol.exit import INCREMENTAL_RATE, MAX_SWEEP_RATE, estimate_exi
 from arknode.protocol.onchain import ANY_KEY_COIN
 from arknode.protocol.tx import ANCHOR, Tx
 from arknode.storage.exits import JOBS, STEPS, fee_coins
-from arknode.storage.onchain import awaited_coins, reclaimable
+from arknode.storage.onchain import awaited_coins, cancellable, reclaimable
 from arknode.storage.txn import View
 
 _SCRIPT = ANY_KEY_COIN.output.script
@@ -55,10 +56,10 @@ def hasten(
     return short
 
 
-def reclaim(turn: Turn) -> None:
-    """A coin at risk outranks a spend that nobody has signed. One goes at a time, largest first."""
-    if held := reclaimable(turn.txn):
-        turn.tell(ONCHAIN, Reclaim(max(held, key=held.__getitem__)))
+def reclaim(turn: Turn, rate: float) -> None:
+    """A coin at risk outranks an unsigned spend, and then an unsent one. The largest goes first."""
+    if held := reclaimable(turn.txn) or cancellable(turn.txn):
+        turn.tell(ONCHAIN, Reclaim(max(held, key=held.__getitem__), max(rate, FLOOR)))
 
 
 def patience(urgent: bool, estimate: float) -> int:

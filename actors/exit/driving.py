@@ -163,7 +163,7 @@ class Drive:
             child = bidding.bid(self._turn, due, rate, self._tip.block.height, self._policy)
         except Refused as refusal:
             if due.urgent and refusal.code == Cause.INSUFFICIENT_FUNDS:
-                bumping.reclaim(self._turn)
+                bumping.reclaim(self._turn, rate)
             if refusal.code != Cause.FEE_COIN_BUSY:
                 reason = _AWAITED.get(refusal.code, "a fee coin")
                 for job in due.jobs:

@@ -193,7 +193,7 @@ def vet(turn: Turn, jobs: list[ExitJob], rate: float, resolvers: Resolvers) -> N
         else:
             advance(turn, job, Affordable(fees[job.outpoint]), resolvers)
     if any(problem.code == Cause.INSUFFICIENT_FUNDS for problem in pricing.skipped.values()):
-        reclaim(turn)
+        reclaim(turn, rate)
 
 
 def _open(turn: Turn, action: Action, request: Exit, priced: Priced) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 
 from arknode.actors.books import ledger
 from arknode.actors.flow import PolicyActor, Rank
-from arknode.actors.onchain import books, bumping, importing, planning, sending, starting
+from arknode.actors.onchain import books, bumping, importing, planning, sending, starting, versions
 from arknode.actors.runtime.actor import Unexpected
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Abandon, Action, Resume, Stage
@@ -14,6 +15,7 @@ from arknode.messages.bump import Bump, Weigh, Weighed
 from arknode.messages.codec import Record
 from arknode.messages.errors import Cause, NotFound, Refused
 from arknode.messages.onchain import (
+    NEEDED_FOR_EXIT,
     ONCHAIN,
     EstimateFee,
     FeeEstimated,
@@ -40,10 +42,18 @@ from arknode.messages.onchain import (
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import TxNews
 from arknode.messages.wallet import Begin, Commit
+from arknode.protocol.errors import ProtocolError
 from arknode.protocol.external import take_signatures
 from arknode.protocol.psbt import Psbt
 from arknode.protocol.tx import Tx
-from arknode.storage.onchain import SPENDS, last_seen, reclaimable, spend_with_version, spends_in
+from arknode.storage.onchain import (
+    SPENDS,
+    cancellable,
+    last_seen,
+    reclaimable,
+    spend_with_version,
+    spends_in,
+)
 
 
 class Onchain(PolicyActor):
@@ -73,9 +83,13 @@ class Onchain(PolicyActor):
                 bumping.weigh_fee_coins(turn, message)
             case Weighed(families, Hasten() as wanted):
                 bumping.for_exit(turn, families, wanted)
-            case Reclaim(id):
+            case Reclaim(id, rate):
+                turn.cause = id
                 if id in reclaimable(turn.txn):
                     _give_way(turn, SPENDS.need(turn.txn, id))
+                elif id in cancellable(turn.txn):
+                    with contextlib.suppress(ProtocolError):  # The fee would eat it.
+                        versions.cancel(turn, SPENDS.need(turn.txn, id), rate)
             case Transact():
                 return starting.transact(turn, message, self._policy)
             case SignedPsbt(data):
@@ -169,9 +183,8 @@ def _unsigned(turn: Turn, id: str, txid: str) -> Spend | None:
 
 
 def _give_way(turn: Turn, spend: Spend) -> None:
-    turn.cause = spend.action
     message = f"operation {spend.action} was still unsigned when an exit needed its coins for fees"
-    problem = Problem("needed_for_exit", message)
+    problem = Problem(NEEDED_FOR_EXIT, message)
     books.reject(turn, spend, problem)
     ledger.warn(turn, problem)
 
@@ -198,6 +211,8 @@ def _reject(turn: Turn, action: Action) -> Action:
     if unsent and sending.fall_back(turn, spend, Problem("rejected", "it was given up")):
         ledger.park(turn, spend.action, ledger.get(turn.txn, spend.action).parked)
         return ledger.get(turn.txn, action.id)
+    if spend.cancels:
+        raise Refused(f"the payee of operation {action.id} may hold its transaction", "too_late")
     if spend.phase is not Phase.DROPPED and (seen := last_seen(turn.txn, spend)):
         raise Refused(f"its other transaction, {seen[0].txid}, has been accepted", "too_late")
     if spend.phase is Phase.TRIED and not spend.refusal:

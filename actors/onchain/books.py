@@ -7,12 +7,20 @@ from dataclasses import replace
 
 from arknode.actors.books import ledger, utxos, watches
 from arknode.actors.runtime.turn import Turn
-from arknode.messages.actions import Action, Stage
+from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.chain import Block
 from arknode.messages.coins import Utxo
 from arknode.messages.errors import Refused
-from arknode.messages.onchain import AWAITS_PSBT, FOREIGN, ONCHAIN, Phase, Spend, Transacted
+from arknode.messages.onchain import (
+    AWAITS_PSBT,
+    FOREIGN,
+    NEEDED_FOR_EXIT,
+    ONCHAIN,
+    Phase,
+    Spend,
+    Transacted,
+)
 from arknode.messages.runtime import Problem
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.messages.wallet import WALLET, Returned
@@ -27,6 +35,7 @@ WAITS_FOR = {
     Phase.INTERNAL: "somebody else to broadcast the transaction",
     Phase.ACCEPTED: "the transaction to confirm",
 }
+_CANCELLING = "the transaction that takes its coins back for an exit to be final"
 _STANDING = (Phase.INTERNAL, Phase.ACCEPTED, Phase.PROVEN)
 
 
@@ -43,9 +52,10 @@ def advance(turn: Turn, spend: Spend, stage: Stage) -> None:
 def wait(turn: Turn, spend: Spend, problem: Problem | None = None) -> None:
     """Store a phase that only time or another party can end."""
     put_spend(turn.txn, spend)
+    waits_for = _CANCELLING if spend.cancels else WAITS_FOR[spend.phase]
     for action in actions(turn.txn, spend):
-        ledger.reopen(turn, action, WAITS_FOR[spend.phase])
-        ledger.park(turn, action.id, WAITS_FOR[spend.phase], problem)
+        ledger.reopen(turn, action, waits_for)
+        ledger.park(turn, action.id, waits_for, problem)
 
 
 def promote(turn: Turn, spend: Spend, block: Block | None = None) -> Spend:
@@ -71,7 +81,25 @@ def promote(turn: Turn, spend: Spend, block: Block | None = None) -> Spend:
 def confirm(turn: Turn, spend: Spend, block: Block | None) -> None:
     put_spend(turn.txn, replace(promote(turn, spend, block), phase=Phase.PROVEN, refusal=None))
     for action in actions(turn.txn, spend):
-        ledger.finish(turn, action)
+        if spend.cancels:
+            ledger.park(turn, action.id, _CANCELLING)
+        else:
+            ledger.finish(turn, action)
+
+
+def end_cancelled(turn: Turn, spend: Spend) -> None:
+    """No payment can be made now. A failure costs nothing, so the fee gets its own movement."""
+    action = ledger.get(turn.txn, spend.action)
+    fee = Action(turn.fresh_id(), Kind.SPEND_ONCHAIN, int(turn.now), ONCHAIN, automatic=True)
+    fee = replace(fee, amount=action.amount, fee=action.fee, change=action.change, txid=spend.txid)
+    fee = replace(fee, inputs=action.inputs, outputs=action.outputs, raw_tx=action.raw_tx)
+    note = f"it took back the coins of operation {action.id}, for the fees of an exit"
+    ledger.finish(turn, replace(fee, stage=Stage.COMMITTED, origin=action.id, note=note))
+    problem = Problem(
+        NEEDED_FOR_EXIT, f"it was unsent, and {spend.txid} took its coins for an exit"
+    )
+    unpaid = replace(action, txid="", raw_tx=b"", outputs=(), change=0)
+    ledger.fail(turn, unpaid, problem, signatures_void=True)
 
 
 def close(turn: Turn, spend: Spend, problem: Problem | None = None) -> None:

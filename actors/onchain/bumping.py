@@ -23,7 +23,14 @@ from arknode.protocol.onchain import Draft
 from arknode.protocol.tx import Tx, TxOut, total
 from arknode.storage.coins import UTXOS
 from arknode.storage.exits import fee_coins
-from arknode.storage.onchain import SPENDS, awaited_coins, last_seen, spend_with, spends_in
+from arknode.storage.onchain import (
+    SPENDS,
+    awaited_coins,
+    is_built_on,
+    last_seen,
+    spend_with,
+    spends_in,
+)
 from arknode.storage.txn import View
 
 CANNOT = "cannot_bump"
@@ -168,7 +175,8 @@ def _no_way(view: View, txid: str, spend: Spend | None) -> Refused:
 
 def _is_replaceable(view: View, spend: Spend, asked: bool) -> bool:
     order = spend.order
-    if any(utxo.lock.key == FOREIGN for utxo in spend.coins) or versions.is_built_on(view, spend):
+    is_imported = any(utxo.lock.key == FOREIGN for utxo in spend.coins)
+    if is_imported or spend.cancels or is_built_on(view, spend):
         return False
     payee_pays = order.rest and all(utxo.outpoint.vout for utxo in spend.own)
     return asked or not (payee_pays or order.external or order.broadcast is Broadcast.NEVER)

@@ -64,7 +64,7 @@ def _estimate(env: Environment, effect: EstimateFee, _: Emit) -> FeeEstimated:
 def _sign(env: Environment, effect: Sign, _: Emit) -> Signed | Staged:
     spend = effect.spend
     draft = _draft(spend)
-    if spend.order.external:
+    if spend.order.external and not spend.cancels:
         inputs = [_origin(env, utxo.lock) for utxo in spend.coins]
         outputs = {
             utxo.outpoint.vout: _origin(env, utxo.lock)

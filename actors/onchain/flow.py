@@ -35,7 +35,7 @@ def _stake(view: View, job: Job) -> Stake | None:
         spend = onchain.spend_with(view, Tx.parse(raw).txid)
         if spend is None or spend.promoted or spend.order.lifts or not pays(view, spend.action):
             continue
-        if not (spend.versions and has_key(view, spend.action)):
+        if not (spend.cancels or (spend.versions and has_key(view, spend.action))):
             return Stake.PAYMENT
     return None
 

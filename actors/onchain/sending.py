@@ -44,7 +44,7 @@ def signed(turn: Turn, spend: Spend, raw: bytes) -> None:
     spend = replace(spend, phase=Phase.QUEUED, raw=raw, psbt=b"")
     books.advance(turn, spend, Stage.SUBMITTED)
     ledger.record(turn, replace(ledger.get(turn.txn, spend.action), raw_tx=raw))
-    match spend.order.broadcast:
+    match spend.broadcast:
         case Broadcast.NOW:
             send(turn, [spend], awaited=True)
         case Broadcast.LATER:
@@ -132,6 +132,8 @@ def hear(turn: Turn, spend: Spend, news: TxNews) -> None:
     elif news.fate is not Fate.UNSEEN:
         books.confirm(turn, spend, news.block)
         if news.fate is Fate.FINAL:
+            if spend.cancels:
+                books.end_cancelled(turn, spend)
             books.close(turn, spend)
             books.forget(turn, spend)
     elif spend.phase in (Phase.ACCEPTED, Phase.PROVEN):
@@ -159,7 +161,7 @@ def _accepted(turn: Turn, spend: Spend) -> None:
 def _evicted(turn: Turn, spend: Spend, rival: str) -> None:
     # What an external signer broadcast by itself, we have no signed copy of.
     has_copy = bool(ledger.get(turn.txn, spend.action).raw_tx)
-    resends = has_copy and spend.order.broadcast is not Broadcast.NEVER
+    resends = has_copy and spend.broadcast is not Broadcast.NEVER
     cause = f"{rival} spends one of its coins" if rival else "the chain source no longer has it"
     spend = replace(books.promote(turn, spend), phase=Phase.TRIED if resends else Phase.INTERNAL)
     books.wait(turn, spend, Problem("evicted", f"transaction {spend.txid} is gone: {cause}"))

@@ -9,20 +9,29 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arknode.actors.books import ledger, utxos, watches
-from arknode.actors.onchain import books, starting
+from arknode.actors.books import addresses, ledger, utxos, watches
+from arknode.actors.onchain import books, planning, starting
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Stage
 from arknode.messages.coins import Utxo
-from arknode.messages.onchain import ONCHAIN, Broadcast, Phase, Spend, Version
+from arknode.messages.onchain import (
+    NEEDED_FOR_EXIT,
+    ONCHAIN,
+    Broadcast,
+    Phase,
+    Sign,
+    Spend,
+    Version,
+)
 from arknode.messages.runtime import Problem
-from arknode.protocol.tx import Tx
+from arknode.protocol.onchain import send_all
+from arknode.protocol.tx import Tx, total
 from arknode.storage.coins import UTXOS
 from arknode.storage.onchain import SPENDS, put_spend
 from arknode.storage.txn import View
 
 
-def switch(turn: Turn, spend: Spend, tx: Tx, coins: Sequence[Utxo]) -> Spend:
+def switch(turn: Turn, spend: Spend, tx: Tx, coins: Sequence[Utxo], cancels: bool = False) -> Spend:
     """Take the present version off the books, and lock the coins for this one."""
     txn = turn.txn
     for utxo in spend.own if spend.promoted else ():
@@ -33,14 +42,31 @@ def switch(turn: Turn, spend: Spend, tx: Tx, coins: Sequence[Utxo]) -> Spend:
         utxos.release(txn, utxo.outpoint, spend.action)
     for action in books.actions(txn, spend):
         ledger.reopen(turn, action, "")
-    action = starting.with_payments(ledger.get(txn, spend.action), spend.order, tx)
+    action = ledger.get(txn, spend.action)
+    if cancels:
+        action = replace(action, change=total(tx.outputs))
+    else:
+        action = starting.with_payments(action, spend.order, tx)
     raw = tx.serialize() if tx.has_witness else b""
-    present = Version(spend.txid, spend.coins, spend.raw, spend.own)
+    present = Version(spend.txid, spend.coins, spend.raw, spend.own, spend.cancels)
     others = tuple(each for each in (*spend.versions, present) if each.txid != tx.txid)
     spend = replace(spend, versions=others, promoted=False, psbt=b"", tries=0, refusal=None)
+    spend = replace(spend, cancels=cancels)
     spend = starting.fix(turn, replace(action, raw_tx=raw), spend, tx, coins)
     books.advance(turn, spend := replace(spend, raw=raw or spend.raw), Stage.SUBMITTED)
     return spend
+
+
+def cancel(turn: Turn, spend: Spend, rate: float) -> None:
+    """Race a signed spend with a version that pays only us. Whichever wins leaves a fee coin.
+
+    Its payee may hold it, so the operation stays pending until that version is final.
+    """
+    home = addresses.to_onchain_wallet(turn).script
+    draft = send_all([*map(planning.coin_of, spend.coins)], home, rate)
+    turn.effect(Sign(switch(turn, spend, draft.tx, spend.coins, cancels=True)))
+    message = f"operation {spend.action} was still unsent when an exit needed its coins for fees"
+    ledger.warn(turn, Problem(NEEDED_FOR_EXIT, message), (spend.coins[0].outpoint,))
 
 
 def restore(turn: Turn, spend: Spend, version: Version) -> Spend:
@@ -52,8 +78,8 @@ def restore(turn: Turn, spend: Spend, version: Version) -> Spend:
     for utxo in version.coins:
         utxos.release_from_fee(turn.txn, utxo.outpoint)
     tx = Tx.parse(version.raw)
-    spend = switch(turn, spend, tx, version.coins)
-    if tx.has_witness and spend.order.broadcast is not Broadcast.NEVER:
+    spend = switch(turn, spend, tx, version.coins, version.cancels)
+    if tx.has_witness and spend.broadcast is not Broadcast.NEVER:
         spend = replace(spend, phase=Phase.TRIED, tries=1)
     else:
         spend = replace(books.promote(turn, spend), phase=Phase.INTERNAL)
@@ -66,11 +92,6 @@ def can_restore(view: View, spend: Spend, version: Version) -> bool:
     fee_children = {each.action for each in _in_the_way(view, spend, version) if each.order.lifts}
     wanted = (UTXOS.get(view, utxo.outpoint) for utxo in _wanted(spend, version))
     return all(utxo and utxo.holder in ("", *fee_children) for utxo in wanted)
-
-
-def is_built_on(view: View, spend: Spend) -> bool:
-    made = (UTXOS.get(view, utxo.outpoint) for utxo in spend.own)
-    return spend.promoted and not all(utxo and not utxo.holder for utxo in made)
 
 
 def forget(turn: Turn, spend: Spend, version: Version) -> Spend:

@@ -10,10 +10,10 @@ from tests.actors.exit.test_fee_coins import PAYEE, fee_alert
 from tests.books import paid_onchain
 
 
-def raised_but_never_sent(world):
+def raised_but_never_sent(world, **how):
     node = world.wallet("alice")
     strand(world, node, 100_000)
-    payment = node.spend_onchain(PAYEE, 1_000, broadcast="never")
+    payment = node.spend_onchain(PAYEE, 1_000, broadcast="never", **how)
     payment.wait()
     node.bump(payment, fee_rate=3)
     return node, payment, lambda: broadcast(world, payment)
@@ -62,7 +62,7 @@ def test_health_names_the_spend_that_holds_up_the_fee_coin(world, scene):
 
 @pytest.mark.parametrize("remedy", ["send it", "bring a coin"])
 def test_an_exit_that_lacked_its_fee_coin_starts_within_a_block_of_having_one(world, remedy):
-    node, _, release = raised_but_never_sent(world)
+    node, _, release = raised_but_never_sent(world, use_reserve=True)
     (coin,) = node.vtxos()
     world.advance(coin.expires_at - world.now - 6 * HOUR)
     assert world.run_until(lambda: "exit_declined" in {e.code for e in node.events()}, 5 * HOUR)
