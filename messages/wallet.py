@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 from arknode.messages.actions import Action, Kind, Payment
 from arknode.messages.codec import Record, record
 from arknode.messages.coins import Lock, OwnScript, Purpose
+from arknode.messages.frozen import replace
 from arknode.messages.operator import IndexedVtxo, Terms
 from arknode.messages.progress import Progress
 from arknode.messages.round import Refusal
@@ -140,7 +141,35 @@ class Send(Request):
 
     @property
     def outlay(self) -> int:
-        return sum(paid.amount for paid in self.payments) + (self.funds.fee if self.funds else 0)
+        return sum(self.amounts)
+
+    @property
+    def amounts(self) -> list[int]:
+        """Of each payment's output. A contract, which is the first, also locks its fee."""
+        fee = self.funds.fee if self.funds else 0
+        return [paid.amount + (0 if index else fee) for index, paid in enumerate(self.payments)]
+
+    @property
+    def parent(self) -> str:
+        """The actor whose operation it is one step of, if any."""
+        return self.funds.owner if self.funds else ""
+
+    @property
+    def not_after(self) -> int:
+        """Zero if it may go out at any time."""
+        return self.funds.not_after if self.funds else 0
+
+    def is_late(self, now: float) -> bool:
+        return self.funds is not None and now > self.funds.not_after
+
+    def shown_in(self, action: Action) -> Action:
+        fee = self.funds.fee if self.funds else action.fee
+        return replace(action, payments=self.payments, fee=fee)
+
+    def shortfall(self, missing: int) -> str:
+        """What to add to a refusal for want of coins, which counts a fee as part of the amount."""
+        fee = self.funds.fee if self.funds else None
+        return "" if fee is None else f": with its fee of {fee} sat, {missing} sat is missing"
 
     def canonical(self) -> Request:
         bare = tuple(

@@ -34,11 +34,9 @@ QUEUE_TIMER = "queue"
 def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
     """Start the payment, or queue it behind the change that it needs."""
     selection.check_payable(turn.txn, turn.now, request.payments)
-    action, amount = replace(action, payments=request.payments), request.outlay
-    if request.funds:
-        action = replace(action, fee=request.funds.fee)
-        if turn.now > request.funds.not_after:
-            raise Refused("its quote ended while it waited for coins", "quote_expired")
+    action, amount = request.shown_in(action), request.outlay
+    if request.is_late(turn.now):
+        raise Refused("its quote ended while it waited for coins", "quote_expired")
     if request.everything and not request.vtxos and comes_back(turn, 1):
         return _queue(turn, action, request, policy, "everything includes change still in flight")
     try:
@@ -71,9 +69,7 @@ def send(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
             if balance.assets >= missing:
                 advice = f"{balance.assets} sat carry assets, and a refresh frees any to spare"
                 raise InsufficientFunds(f"{refusal.message}; {advice}") from None
-            if request.funds:
-                why = f"with its fee of {request.funds.fee} sat, {missing} sat is missing"
-                raise InsufficientFunds(f"{refusal.message}: {why}") from None
+            raise InsufficientFunds(refusal.message + request.shortfall(missing)) from None
         raise
 
 
@@ -127,9 +123,7 @@ def _start(turn: Turn, action: Action, request: Send, policy: Policy) -> Action:
         return register(turn, action, [swap], {}, policy)
     phase = Prepared() if request.route is Route.PREPARED else Submitting()
     plan = transfers.plan_for(turn.txn, swap.coins, swap.outputs, policy)
-    session = Session(action.id, plan, phase)
-    if funds := request.funds:
-        session = replace(session, parent=funds.owner, not_after=funds.not_after)
+    session = Session(action.id, plan, phase, request.parent, not_after=request.not_after)
     return transfers.open_transfer(turn, action, session)
 
 
@@ -158,11 +152,9 @@ def _exact(
     policy: Policy,
 ) -> Swap:
     paid = tuple(
-        Output(payment.amount, payment.script, request.onchain, piece=index, payment=True)
-        for index, payment in enumerate(request.payments)
+        Output(sats, payment.script, request.onchain, piece=index, payment=True)
+        for index, (payment, sats) in enumerate(zip(request.payments, request.amounts, strict=True))
     )
-    if request.funds:
-        paid = (replace(paid[0], amount=request.outlay),)
     amount, in_round = _checked_total(composer, paid), request.route is Route.IN_ROUND
     script = addresses.give_out(turn, Purpose.VTXO).lock.script
 
