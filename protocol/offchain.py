@@ -78,7 +78,7 @@ def accept_cosigned(
 def _spending(spends: Sequence[Spend], outputs: Sequence[TxOut]) -> Psbt:
     locktime = collaborative_locktime([spend.closure for spend in spends])
     tx = Tx(TRUC_VERSION, tuple(spend.txin for spend in spends), (*outputs, ANCHOR), locktime)
-    return Psbt(tx, tuple(spend.psbt_input() for spend in spends))
+    return Psbt(tx.recalled(), tuple(spend.psbt_input() for spend in spends))
 
 
 def _with_cosignatures(ours: Psbt, theirs: Psbt, signers: Collection[bytes]) -> Psbt:

@@ -64,7 +64,7 @@ class View:
             if len(page) < size:
                 return
             position = page[-1][0] + (b"" if reverse else b"\0")
-            size = _PAGE
+            size = min(4 * size, _PAGE)  # Most callers stop after a few rows.
 
     def first_key(self, prefix: bytes) -> bytes | None:
         if self._clear:
