@@ -22,6 +22,7 @@ from arknode.engine.link import Link
 from arknode.home.layout import SPARE_ADDRESSES, Directory
 from arknode.messages.actions import Kind, Status
 from arknode.messages.errors import InvalidInput, NotFound
+from arknode.protocol.delay import DAY
 from arknode.protocol.network import Network
 from arknode.protocol.text import is_plain
 from arknode.storage.actions import ACTIONS, HISTORY, KEYS, OPEN, as_line
@@ -209,7 +210,7 @@ class Reader(Inspection):
             wanted = (
                 action
                 # Those before it are older still, give or take a clock that was set back.
-                for action in takewhile(lambda a: a.updated_at >= start - periods.DAY, actions)
+                for action in takewhile(lambda a: a.updated_at >= start - DAY, actions)
                 if kind in (None, action.kind)
                 and status in (None, action.status)
                 and label

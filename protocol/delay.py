@@ -6,6 +6,7 @@ from .errors import ProtocolError
 
 GRANULARITY = 512
 SECONDS_PER_BLOCK = 600
+DAY = 86_400
 _SECONDS_FLAG = 1 << 22
 _VALUE_MASK = 0xFFFF
 

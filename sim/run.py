@@ -29,6 +29,7 @@ from arknode.messages.codec import Record, encode
 from arknode.messages.coins import Purpose
 from arknode.messages.errors import ActorFailed, ArknodeError
 from arknode.messages.operator import Terms
+from arknode.protocol.delay import DAY as DAY
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
@@ -45,7 +46,6 @@ from arknode.storage.wallet import TERMS
 P = ParamSpec("P")
 
 HOUR = 3600
-DAY = 24 * HOUR
 BOARDING_DELAY = 96 * HOUR  # Short, so that deposits pass their timelock within a run.
 FEES = (
     FeePrograms(),

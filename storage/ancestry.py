@@ -6,10 +6,9 @@ from collections.abc import Collection
 
 from arknode.messages.coins import Commitment, Verified
 from arknode.protocol.ancestry import Ancestor
+from arknode.protocol.delay import DAY
 from arknode.protocol.outpoint import Outpoint
 from arknode.storage.txn import Index, Table, View, ordinal
-
-DAY = 86_400
 
 ANCESTORS = Table("ancestor", Verified)
 SPENDERS = Index("ancestor_spender")  # An outpoint, to the ancestor that spends it.

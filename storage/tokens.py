@@ -12,10 +12,9 @@ from arknode.messages.actions import Action, Stage, Status
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.errors import OverLimit
 from arknode.messages.tokens import Charge, Token
+from arknode.protocol.delay import DAY
 from arknode.storage.actions import ACTIONS, OPEN
 from arknode.storage.txn import Counters, Index, Table, View, ordinal
-
-DAY = 86_400
 
 BY_NAME = Table("token", Token)
 BY_DIGEST = Index("token_digest")  # The hash of a secret that is not revoked, to its name.

@@ -20,6 +20,7 @@ from arknode.messages.delegate_server import (
 from arknode.messages.delegate_server import RenewalStatus as Status
 from arknode.messages.errors import Overloaded, Refused
 from arknode.messages.runtime import Problem
+from arknode.protocol.delay import DAY
 from arknode.protocol.tx import Tx
 from arknode.storage import delegate_server as tables
 from arknode.storage.delegate_server import (
@@ -34,7 +35,6 @@ from arknode.storage.delegate_server import (
 )
 from arknode.storage.txn import Txn, View, ordinal
 
-DAY = 86_400
 RETRY = backoff(10, 3_600)
 FRESH_TRIES = 3
 """After so many a request lets the others go first, so that hopeless ones delay nobody."""

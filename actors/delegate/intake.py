@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from arknode.actors.delegate.books import DAY
 from arknode.actors.delegate.effects import current_terms
 from arknode.actors.effects.environment import Environment
 from arknode.actors.scripts import current_lock, find_own
@@ -14,6 +13,7 @@ from arknode.messages.errors import Cause, Refused
 from arknode.messages.operator import Terms
 from arknode.protocol.assets import is_extension, leaf_output
 from arknode.protocol.branch import MAX_TRUC_VSIZE
+from arknode.protocol.delay import DAY
 from arknode.protocol.delegation import Request
 from arknode.protocol.delegation_checks import Coin, Conditions, check_request
 from arknode.protocol.tx import TxOut, total

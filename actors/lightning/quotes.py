@@ -7,9 +7,10 @@ from arknode.messages.lightning import Ask, Offer, QuotePay, Swap
 from arknode.messages.operator import Terms
 from arknode.protocol import bolt11, rfq
 from arknode.protocol.bolt11 import Bolt11
+from arknode.protocol.delay import DAY
 from arknode.protocol.network import Network
 
-MINUTE, HOUR, DAY = 60, 3600, 86_400
+MINUTE, HOUR = 60, 3600
 TIME_TO_FUND = MINUTE
 LEAST_REFUND_WAIT = 90 * MINUTE
 """With less, the solver could not be sure of its claim, and would not pay."""

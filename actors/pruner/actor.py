@@ -14,6 +14,7 @@ from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.pruner import PRUNER, Prune
 from arknode.messages.runtime import Started
+from arknode.protocol.delay import DAY
 from arknode.storage import ancestry
 from arknode.storage.scanner import halt_problem
 from arknode.storage.txn import Txn
@@ -60,6 +61,6 @@ def _review(txn: Txn, txid: str, now: int, needs: Needs) -> None:
         review_at(txn, txid, until)
     elif txid in needs:
         # On a day's boundary, so that two entries for one transaction become one.
-        review_at(txn, txid, (now // ancestry.DAY + 1) * ancestry.DAY)
+        review_at(txn, txid, (now // DAY + 1) * DAY)
     else:
         drop_ancestors(txn, [txid])

@@ -10,8 +10,9 @@ from arknode.messages.actions import ChangeOutlook
 from arknode.messages.coins import Vtxo
 from arknode.messages.frozen import replace
 from arknode.protocol.ancestry import MAX_ANCESTORS
+from arknode.protocol.delay import DAY
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.ancestry import ANCESTORS, DAY, is_within
+from arknode.storage.ancestry import ANCESTORS, is_within
 from arknode.storage.txn import View
 
 HOP = 2

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from arknode.messages.chain import Block, Header
 from arknode.messages.runtime import Problem
 from arknode.messages.timing import Timing
+from arknode.protocol.delay import DAY
 
-HOUR, DAY = 3600, 86_400
+HOUR = 3600
 TOLERANCE = 300
 """Two clocks that differ by no more agree."""
 STALE_TIP = 3 * HOUR

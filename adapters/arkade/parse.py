@@ -25,7 +25,7 @@ from arknode.messages.operator import (
 from arknode.protocol import schnorr
 from arknode.protocol.address import onchain_script
 from arknode.protocol.assets import MAX_ASSET_AMOUNT, parse_asset_id
-from arknode.protocol.delay import Delay
+from arknode.protocol.delay import DAY, Delay
 from arknode.protocol.fees import FeePrograms
 from arknode.protocol.network import Network
 from arknode.protocol.psbt import MAX_PSBT_BYTES, Psbt
@@ -35,7 +35,6 @@ _MAX_BASE64 = (MAX_PSBT_BYTES + 2) // 3 * 4
 _MAX_CHAIN_PAGE = 5 * MAX_ITEMS  # arkd fixes the page at this size for a request with a proof.
 _COMMITMENT = "INDEXER_CHAINED_TX_TYPE_COMMITMENT"
 _DEFAULT_MAX_WEIGHT = 40_000
-_DAY = 86_400
 _PATH_SEGMENT = re.compile(r"[A-Za-z0-9_-]+")
 
 
@@ -50,7 +49,7 @@ def terms(info: Value) -> Terms:
         checkpoint_script=info["checkpointTapscript"].hex(),
         exit_delay=Delay.from_api(info["unilateralExitDelay"].integer(1)),
         boarding_delay=Delay.from_api(info["boardingExitDelay"].integer(1)),
-        session_seconds=info["sessionDuration"].integer(1, _DAY),
+        session_seconds=info["sessionDuration"].integer(1, DAY),
         dust=dust,
         min_vtxo=_minimum(info["vtxoMinAmount"], dust),
         max_vtxo=_maximum(info["vtxoMaxAmount"]),
@@ -74,9 +73,7 @@ def _schedule(session: Value) -> Schedule | None:
     period = 60 * session["period"].or_(0).integer(0, MAX_UINT32)
     if not (period and 0 < start < end):
         return None
-    return Schedule(
-        period, start % period, end - start, session["duration"].or_(0).integer(0, _DAY)
-    )
+    return Schedule(period, start % period, end - start, session["duration"].or_(0).integer(0, DAY))
 
 
 def digest(info: Value) -> str:

@@ -18,8 +18,8 @@ from pathlib import Path
 
 from arknode.adapters.signing.outlay import Outlay, Paid, Usage, What
 from arknode.messages.errors import NotFound, SignerRefused, SignerWait, StoreError
+from arknode.protocol.delay import DAY
 
-DAY = 86_400
 MAX_WAITING = 1_000
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS outlay (id INTEGER PRIMARY KEY, payments TEXT, fee INT, doubt TEXT);

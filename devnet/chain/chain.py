@@ -18,13 +18,13 @@ from arknode.devnet.chain.mempool import Accepted, Mempool, PackageResult
 from arknode.devnet.chain.standard import MIN_RELAY_FEE_RATE
 from arknode.devnet.chain.store import Store
 from arknode.devnet.clock import Clock
+from arknode.protocol.delay import DAY
 from arknode.protocol.onchain import MAX_FEE_RATE
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
 
 BURIED = 6
 MAX_REORG = 100
-_DAY = 86_400
 
 
 class Chain(Listeners):
@@ -288,7 +288,7 @@ class Chain(Listeners):
         saved, now = self._store.load(), self.clock.now()
         self._fee_rate = saved.fee_rate
         self._index(saved.blocks, saved.pool)
-        if saved.blocks and self.tip.time > now + _DAY:
+        if saved.blocks and self.tip.time > now + DAY:
             raise ChainError("this chain is ahead of the clock: reopen it with the clock it had")
         if not saved.blocks:
             tags = tuple(self._rng.randbytes(8) for _ in range(faucet.PREMINE))

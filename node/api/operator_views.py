@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from arknode.api.views import Json, as_json
 from arknode.messages.operator import Terms
+from arknode.protocol.delay import DAY
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.fees import FeeInput, FeeOutput
 from arknode.storage.balance import LIVE_CATEGORIES
@@ -14,8 +15,7 @@ from arknode.storage.txn import View
 from arknode.storage.wallet import EXPIRY_GAP, TERMS
 
 EXAMPLE_SATS = 100_000
-_DAY = 86_400
-_USUAL_LIFETIME = 7 * _DAY
+_USUAL_LIFETIME = 7 * DAY
 _SCRIPT = b"\x51\x20" + bytes(32)
 
 
@@ -92,7 +92,7 @@ def read_operator(view: View, now: float) -> OperatorInfo:
 
 def _examples(terms: Terms, now: int, lifetime: int) -> dict[str, int]:
     """Empty if the programs cannot be run. They are shown all the same."""
-    left = min(_DAY, lifetime // 2)
+    left = min(DAY, lifetime // 2)
     new = FeeInput(EXAMPLE_SATS, now + lifetime, now)
     due = FeeInput(EXAMPLE_SATS, now + left, now + left - lifetime)
     vtxo, utxo = (FeeOutput(EXAMPLE_SATS, _SCRIPT, onchain) for onchain in (False, True))

@@ -7,12 +7,12 @@ import re
 from datetime import UTC, date, datetime
 
 from arknode.messages.errors import InvalidInput
+from arknode.protocol.delay import DAY
 from arknode.protocol.text import shown
 
 When = int | float | str | date
 """Unix seconds, a `date`, a `datetime` with its zone, or text such as "2026-03" or "2026-03-31"."""
 
-DAY = 86_400
 _LATEST = calendar.timegm((9999, 1, 1, 0, 0, 0))
 _WHOLE_DAYS = re.compile(r"([0-9]{4})-([0-9]{2})(?:-([0-9]{2}))?")
 _MOMENT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ][0-9]{2}:[-+:.0-9Z]{2,24}")

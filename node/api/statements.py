@@ -9,10 +9,10 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from arknode.api.periods import DAY
 from arknode.dump.inert import inert
 from arknode.messages.actions import Kind
 from arknode.messages.plain import AsJson
+from arknode.protocol.delay import DAY
 
 _COLUMNS = ("time", "id", "kind", "amount", "fee", "balance", "note")
 _TEXT_COLUMNS = ("txid", "key", "label", "address")

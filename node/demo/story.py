@@ -9,6 +9,7 @@ from arknode.demo.books import expect
 from arknode.demo.stage import PATIENCE, Stage
 from arknode.dump.text import render
 from arknode.protocol.address import onchain_address
+from arknode.protocol.delay import DAY
 from arknode.protocol.network import Network
 from arknode.protocol.outpoint import Outpoint
 from arknode.reader import Reader
@@ -17,7 +18,7 @@ DEPOSITS = {"alice": 100_000, "bob": 50_000}
 PAYMENT = 21_000
 COFFEE = 5_000
 FEE_MONEY = 10_000
-HOUR, DAY = 3_600, 86_400
+HOUR = 3_600
 EXIT_LOOKS = 16
 
 

@@ -15,10 +15,11 @@ from arknode import (
     Refused,
     Unauthorized,
 )
+from arknode.protocol.delay import DAY
 from arknode.protocol.fees import FeePrograms
 from arknode.server.auth import authenticate
 from arknode.sim.world import World
-from arknode.storage.tokens import CHARGES, DAY, ENDED_CHARGES
+from arknode.storage.tokens import CHARGES, ENDED_CHARGES
 from tests.books import assert_audited, crash_at_every_commit, outside_address, retried
 from tests.node.server.serving import code_of, serving
 
