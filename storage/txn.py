@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import filterfalse, repeat
+from itertools import filterfalse
 from typing import Any, Generic, TypeVar
 from zlib import crc32
 
@@ -168,13 +168,15 @@ class View:
 class Txn(View):
     """A write transaction that can be wound back to any earlier point within it."""
 
-    __slots__ = ("_known", "ruin", "undo")
+    __slots__ = ("_known", "bulk", "ruin", "undo")
 
     def __init__(self, txn: Any, integrity: Integrity, sealed: bool) -> None:
         super().__init__(txn, integrity, sealed)
         self._known: dict[bytes, bytes | None] = {}
         """Rows that it has checked or written, and keys that it has found absent."""
         self.undo: list[tuple[bytes, bytes | None]] = []
+        self.bulk: list[bytes] = []
+        """The keys that `put_all` and `delete_all` changed, which `undo` leaves out."""
         self.ruin: Exception | None = None
         """The error that spoilt this transaction, kept in case a handler swallows it."""
 
@@ -263,13 +265,13 @@ class Txn(View):
 
     def _numbered(self, prefix: bytes, numbers: Iterable[int]) -> list[bytes]:
         """The keys of rows that are about to change."""
-        keys = [b"%b%016x" % (prefix, number) for number in numbers]
+        keys = [prefix + b"%016x" % number for number in numbers]
         if self._clear:
             for key in keys:
                 self._clear(key)
         for key in self._known.keys() & keys:
             del self._known[key]
-        self.undo += zip(keys, repeat(None))
+        self.bulk += keys
         return keys
 
 

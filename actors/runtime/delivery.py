@@ -81,7 +81,8 @@ class Delivery:
 
     def changed_keys(self) -> set[bytes]:
         """All that the batch has written or deleted, given `notes_keys`."""
-        return {*(self._keys or ()), *(entry[0] for entry in self.batch.txn.undo)}
+        txn = self.batch.txn
+        return {*(self._keys or ()), *txn.bulk, *(entry[0] for entry in txn.undo)}
 
     def _collect(self) -> None:
         """Queue what the last turn sent, and count what crashed in it."""

@@ -215,25 +215,22 @@ class Turn:
 
     @property
     def state(self) -> Record | None:
-        if self._state is _UNREAD:
-            data = self.txn.get(self._row)
-            self._before = self._state = None if data is None else recall(data, Record)
-        return self._state  # type: ignore[no-any-return]
+        return self._read() if self._state is _UNREAD else self._state
 
     @property
     def before(self) -> Record | None:
         """The state as this turn found it."""
-        return self.state if self._state is _UNREAD else self._before
+        return self._read() if self._state is _UNREAD else self._before
 
     def state_as(self, cls: type[R]) -> R | None:
-        state = self.state if self._state is _UNREAD else self._state
+        state = self._read() if self._state is _UNREAD else self._state
         if state is None or isinstance(state, cls):
             return state
         raise TypeError(f"{self.address} holds {type(state).__name__}, not {cls.__name__}")
 
     def become(self, state: Record) -> None:
         if self._state is _UNREAD:
-            _ = self.state
+            self._read()
         self.txn.put(self._row, encode_row(state))
         self._state = state
 
@@ -345,3 +342,8 @@ class Turn:
                 self._batch.rollback(mark)
                 self._state = state
                 del self.notes[notes:]
+
+    def _read(self) -> Record | None:
+        data = self.txn.get(self._row)
+        self._before = self._state = state = None if data is None else recall(data, Record)
+        return state
