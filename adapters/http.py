@@ -18,6 +18,7 @@ from typing import Any, Self
 import httpcore
 import httpx
 
+from arknode.adapters.direct import Direct
 from arknode.adapters.fields import one_line
 from arknode.adapters.sse import MAX_FRAME, FrameParser
 from arknode.adapters.transport import Reader, Reply, Request, Transport, TransportError
@@ -52,9 +53,13 @@ class _Line(httpcore.SyncBackend):
     """
 
     def __init__(self, tls: ssl.SSLContext, proxy: httpcore.Proxy | None) -> None:
-        self.http = httpcore.ConnectionPool(
-            tls, proxy, max_connections=1, keepalive_expiry=_KEEP_ALIVE, network_backend=self
-        )
+        self.http: Direct | httpcore.ConnectionPool
+        if proxy is None:
+            self.http = Direct(tls, _KEEP_ALIVE, self)
+        else:
+            self.http = httpcore.ConnectionPool(
+                tls, proxy, max_connections=1, keepalive_expiry=_KEEP_ALIVE, network_backend=self
+            )
         self.cut_because: str | None = None
         self._socket: socket.socket | None = None
         self._lock = threading.Lock()
@@ -352,7 +357,7 @@ def _describe(error: Exception, silence: float) -> str:
     match error:
         case httpcore.ConnectTimeout():
             return "no connection could be made in time"
-        case httpcore.TimeoutException():
+        case httpcore.TimeoutException() | TimeoutError():
             return f"no answer for {silence:g} s"
         case httpcore.LocalProtocolError():  # Its text quotes the request.
             return "the request is not valid HTTP"

@@ -1,6 +1,7 @@
 """The real transport, against a server on loopback that misbehaves as told."""
 
 import queue
+import select
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from tests.adapters.scripted import HELLO, OK, scripted_server
 PATIENCE = 20
 EVENTS = OK + b"content-type: text/event-stream\r\n\r\n"
 GET = Request("GET", "/x")
+CHUNKED = OK + b"transfer-encoding: chunked\r\n\r\n2\r\nhe\r\n3\r\nllo\r\n"
 
 
 @pytest.fixture
@@ -68,6 +70,30 @@ def test_a_connection_that_the_server_closed_is_replaced(server, connect):
     assert [transport.request(GET).body for _ in range(3)] == [b"bye"] * 3
 
 
+@pytest.mark.parametrize(
+    ("script", "is_reused"),
+    [
+        (CHUNKED + b"0\r\nlocation: /trailer\r\n\r\n", True),
+        (b"HTTP/1.1 103 Early Hints\r\nlocation: /hint\r\n\r\n" + HELLO, True),
+        (HELLO.replace(b"1.1", b"1.0"), False),
+        (HELLO + HELLO.replace(b"hello", b"stale"), False),
+        (HELLO + b"HTTP/1.1 2", False),
+        (HELLO + b"junk", False),
+    ],
+)
+def test_a_reply_answers_its_own_request_alone(server, connect, script, is_reused):
+    server.script, transport = script, connect()
+    assert [transport.request(GET) for _ in range(2)] == [Reply(200, b"hello")] * 2
+    assert (server.seen.get()[3] == server.seen.get()[3]) is is_reused
+
+
+def test_a_connection_that_was_closed_while_idle_is_not_used(server, connect):
+    server.then, transport = "close", connect()
+    for _ in range(2):
+        assert transport.request(GET).body == b"hello"
+        assert select.select([transport._idle[0]._socket], [], [], PATIENCE)[0]
+
+
 def test_a_redirect_is_not_followed(server, connect):
     server.script = b"HTTP/1.1 307 Moved\r\nlocation: /y\r\ncontent-length: 0\r\n\r\n"
     assert connect().request(GET).status == 307
@@ -94,6 +120,12 @@ def test_retry_after_is_read_in_seconds(server, connect, value, seconds):
         (b"", "close", "disconnected"),
         (b"NOT HTTP\r\n\r\n", "close", "illegal"),
         (HELLO[:-1], "close", "complete message body"),
+        (CHUNKED, "close", "complete message body"),
+        (CHUNKED + b"z\r\n", "hang", "illegal"),
+        (OK + b"content-length: 4\r\n" + HELLO[len(OK) :], "hang", "illegal"),
+        (b"HTTP/1.1 101 Go\r\nconnection: upgrade\r\nupgrade: h2c\r\n\r\n", "hang", "illegal"),
+        pytest.param(OK + b"x: " + b"x" * 200_000, "hang", "headers are over", id="long head"),
+        pytest.param(CHUNKED + b"0\r\n" + b"x: y\r\n" * 50_000, "hang", "are over", id="trailers"),
         (OK + b"\r\n" + b"x" * 2_000, "hang", "longer than 1000 bytes"),
     ],
 )
@@ -134,9 +166,12 @@ def test_errors_name_the_server_and_no_secret(connect):
     assert "secret" not in str(caught.value)
 
 
-def test_a_bad_header_is_not_quoted(connect):
+@pytest.mark.parametrize(
+    "header", [{"authorization": "secret\n"}, {"a": "secret\r\nb: c"}, {"a: secret\r\nb": "c"}]
+)
+def test_a_bad_header_is_not_quoted(connect, header):
     with pytest.raises(TransportError, match="not valid HTTP") as caught:
-        connect().request(Request("GET", "/", headers={"authorization": "secret\n"}))
+        connect().request(Request("GET", "/", headers=header))
     assert "secret" not in str(caught.value)
 
 
@@ -150,6 +185,13 @@ def test_loopback_is_never_sent_through_a_proxy(server, connect, monkeypatch):
     for host in [*hosts, "direct.invalid"]:
         assert BaseUrl.parse(f"http://{host}:7070").proxy() is None
     assert BaseUrl.parse("https://ark.invalid").proxy() == server.url
+
+
+def test_a_proxy_is_sent_the_whole_url(server, connect, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.setenv("no_proxy", "")
+    assert connect("http://ark.invalid").request(GET) == Reply(200, b"hello")
+    assert server.seen.get()[0] == "http://ark.invalid/x"
 
 
 def test_an_unusable_proxy_is_named_as_the_cause(monkeypatch):
