@@ -52,7 +52,7 @@ from arknode.messages.progress import Progress
 from arknode.messages.runtime import EffectFailed, Problem, Started
 from arknode.messages.scanner import SCANNER, Poll, TxNews
 from arknode.messages.vtxo import ExitWanted
-from arknode.messages.wallet import Begin
+from arknode.messages.wallet import Begin, Closing
 from arknode.storage.exits import JOBS, RESERVE, STEPS, has_work
 from arknode.storage.rotation import FEE_RATE
 
@@ -107,6 +107,8 @@ class Exiter(PassActor[Exiting]):
                 RESERVE.put(turn.txn, "", message)
             case EffectFailed(MeasureReserve()):
                 pass  # The next block asks again.
+            case Closing():
+                pass  # A measure ends by itself.
             case ExitWanted():
                 if starting.begin_automatic(turn, message, self._policy):
                     self.want_pass(turn)

@@ -39,6 +39,11 @@ def _on_coin(turn: Turn, outpoint: Outpoint, event: VtxoEvent) -> None:
             turn.tell(EXIT, ExitWanted(outpoint, coin.state.trigger))
 
 
+def _closer(view: View) -> str:
+    """The store cannot close under a measure, and one that is not stored is made again."""
+    return EXIT if reserve.is_measuring(view) else ""
+
+
 def _knows(view: View, action: Action) -> bool:
     jobs = (exits.find_job(view, outpoint) for outpoint in action.inputs)
     return action.kind is not Kind.EXIT or any(job and job.action == action.id for job in jobs)
@@ -64,5 +69,6 @@ FLOW = Flow(
     knows={EXIT: _knows},
     keeps=_keeps,
     fee_reserve=reserve.kept,
+    closer=_closer,
     checks=(check_fee_coins,),
 )

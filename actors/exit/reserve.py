@@ -23,6 +23,7 @@ from arknode.storage.ancestry import ark_spender
 from arknode.storage.coins import VTXOS
 from arknode.storage.exits import RESERVE, find_job
 from arknode.storage.lightning import owed_lockups
+from arknode.storage.runtime import FLIGHTS
 from arknode.storage.txn import View
 from arknode.storage.wallet import TIP, tip_height
 
@@ -57,7 +58,12 @@ def is_stale(view: View) -> bool:
 def ask_for_measure(turn: Turn) -> None:
     if stored := RESERVE.get(turn.txn):
         RESERVE.put(turn.txn, "", replace(stored, good_until=tip_height(turn.txn) + 1))
-    turn.effect(MeasureReserve())
+    if not is_measuring(turn.txn):
+        turn.effect(MeasureReserve())
+
+
+def is_measuring(view: View) -> bool:
+    return any(flight.effect == MeasureReserve.__name__ for flight in FLIGHTS.values(view))
 
 
 def measure(view: View) -> Reserve:

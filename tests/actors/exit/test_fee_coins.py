@@ -1,12 +1,17 @@
 """An exit can pay: its reserve is kept, a stuck fee coin is freed, and no estimate is awaited."""
 
+import contextlib
 import re
+import threading
 
 import pytest
 
 from arknode import FeeTooHigh, FundsLocked, Policy, Refused
 from arknode.actors.exit import reserve
+from arknode.actors.exit.actor import Exiter
 from arknode.adapters.transport import Reply
+from arknode.engine.link import Link
+from arknode.messages.wallet import Closing
 from arknode.protocol.tx import Tx
 from tests.actors.exit.scenes import (
     FEE_COIN,
@@ -178,6 +183,30 @@ def test_a_large_wallet_is_priced_in_the_background(world, alice, monkeypatch):
         with monkeypatch.context() as patch:
             patch.delattr(reserve, "_price")
             assert f"takes {needed} sat" in fee_alert(alice)
+
+
+def test_closing_keeps_the_price_that_it_had_to_wait_for(ark_node, ark_devnet, monkeypatch):
+    def slow(view):
+        measures.append(view.commit())
+        closing.wait(60)
+        return measure(view)
+
+    def receive(self, turn, message):
+        if isinstance(message, Closing):
+            closing.set()
+        return hear(self, turn, message)
+
+    measures, closing, measure, hear = [], threading.Event(), reserve.measure, Exiter.receive
+    node = ark_node(*[50_000] * 3)
+    monkeypatch.setattr(reserve, "PRICED_AT_ONCE", 2)
+    monkeypatch.setattr(reserve, "measure", slow)
+    monkeypatch.setattr(Exiter, "receive", receive)
+    for _ in range(2):
+        ark_devnet.call(lambda devnet: devnet.chain.mine(1))
+        node.sync()
+    node.close()
+    with contextlib.closing(Link.to(node.directory)) as link:
+        assert len(measures) == 1 and not link.holds(reserve.is_stale)
 
 
 def test_raising_a_spend_that_was_never_sent_does_not_make_its_change_a_fee_coin(world, alice):
