@@ -7,6 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 Step = Callable[[], int]
 """Does some work, and returns how many operations it finished."""
@@ -93,3 +94,10 @@ def _rate(step: Step, seconds: float) -> float:
         operations += step()
         elapsed = time.perf_counter() - start
     return operations / elapsed
+
+
+def resident(pid: int | str = "self") -> float:
+    """A process's megabytes, less the store's mapped pages. Only Linux tells; elsewhere zero."""
+    status = Path(f"/proc/{pid}/status")
+    lines = status.read_text().splitlines() if status.exists() else []
+    return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) * 1024 / 1e6

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 import statistics
 import time
 import tracemalloc
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
 from arknode import Node
-from bench.measure import Row, note, timed
+from arknode.actors.exit.reserve import MOST_PRICED, PRICED_PER_BLOCK
+from bench.measure import Row, note, resident, timed
 from bench.stage import WAIT, Stage, check, expect, file_size, stage
 
 SMALL = 1_000
@@ -28,13 +31,11 @@ def compare(scratch: Path, count: int, per_leaf: int = 1) -> list[Row]:
         with network.wallet("payee") as node:
             payee = node.address()
         large, small = (_fill(network, size, per_leaf) for size in (count, SMALL))
-        network.advance(QUIET_HOURS * 3600)
-        for directory in (small, large):
-            with Node.open(directory, automatic=False) as node:
-                seconds = timed(partial(node.sync, full=True))
         rounds = [[_visit(network, each, payee) for each in (large, small)] for _ in range(ROUNDS)]
+        for _ in range(MOST_PRICED // PRICED_PER_BLOCK):  # So that it prices its exits again too.
+            network.mine()
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            heap = fresh.submit(_heap, large, payee).result()
+            seconds, heap = _with_peak(fresh, partial(_pay_and_list, large, payee))
         with Node.open(large) as node:
             expect(node, count * SATS - (ROUNDS + 1) * 1_000)
     note(f"{count:,} VTXOs: the daily pass over the whole index takes {seconds:.1f} s")
@@ -53,6 +54,7 @@ def _fill(network: Stage, count: int, per_leaf: int) -> Path:
         node.sync()
         for _ in range(count // per_batch):
             network.grant(node.address(), SATS, per_batch, per_leaf)
+        network.advance(QUIET_HOURS * 3600)
         started, cpu = time.perf_counter(), time.process_time()
         node.sync()
 
@@ -76,11 +78,31 @@ def _visit(network: Stage, directory: Path, payee: str) -> dict[str, float]:
     return seconds
 
 
-def _heap(directory: Path, payee: str) -> float:
-    tracemalloc.start()
+def _pay_and_list(directory: Path, payee: str) -> float:
+    """Gives the seconds that the listing took."""
     with Node.open(directory) as node:
         node.sync()
         node.send(payee, 1_000).result(WAIT)
-        node.sync(full=True)
+        seconds = timed(partial(node.sync, full=True))
         node.balance()
-    return tracemalloc.get_traced_memory()[1] / 1e6
+    return seconds
+
+
+def _with_peak(fresh: ProcessPoolExecutor, work: Callable[[], float]) -> tuple[float, float]:
+    """Its result, and the most megabytes that it adds to a process: Python's heap, and C's too.
+
+    It is watched from outside, since tracing allocations makes the work five times as slow.
+    """
+    pid = fresh.submit(_loaded).result()
+    if not (before := resident(pid)):
+        fresh.submit(tracemalloc.start).result()
+    peak, done = before, fresh.submit(work)
+    while wait([done], timeout=0.005).not_done:
+        peak = max(peak, resident(pid))
+    traced = fresh.submit(tracemalloc.get_traced_memory).result()[1] / 1e6
+    return done.result(), max(peak - before, traced)
+
+
+def _loaded() -> int:
+    """The process that runs this has imported what this module does."""
+    return os.getpid()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from arknode import Node
 from arknode.storage.actions import HISTORY, SEQUENCES
-from bench.measure import Row, note
+from bench.measure import Row, note, resident
 from bench.stage import WAIT, Stage, check, expect, file_size, stage
 
 OPERATIONS = 100_000
@@ -120,11 +120,4 @@ def _sample(*nodes: Node) -> Sample:
                 tables[key.partition(b"/")[0].decode()] += len(key) + len(value)
     gc.collect()
     files = sum(map(file_size, nodes))
-    return Sample(operations, sys.getallocatedblocks(), _resident(), tables, files)
-
-
-def _resident() -> float:
-    """Megabytes, less the store's mapped pages. Only Linux tells."""
-    status = Path("/proc/self/status")
-    lines = status.read_text().splitlines() if status.exists() else []
-    return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) / 1000
+    return Sample(operations, sys.getallocatedblocks(), resident(), tables, files)
