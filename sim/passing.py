@@ -7,13 +7,17 @@ from functools import cache
 
 from arknode.actors.policy import BLOCK
 from arknode.actors.rules.expiry import thresholds
+from arknode.messages.exit import WaitingForDelay
 from arknode.protocol.tx import Tx
 from arknode.sim import promise
-from arknode.sim.run import HOUR, POLICY, Run
+from arknode.sim.run import HOUR, POLICY, Run, User
+from arknode.storage.exits import JOBS
 
 _AWAKE = 20
 """Seconds after each leap that pass timer by timer: enough for a batch, or to give one up."""
 _MARGIN = 2 * BLOCK
+_LAST_HOURS = POLICY.critical_blocks * BLOCK + _MARGIN
+"""Of any coin's life, these pass block by block whatever its node does."""
 
 
 def live_through(run: Run, seconds: float) -> None:
@@ -38,8 +42,18 @@ def _quiet_for(run: Run) -> float:
     for user in (user for user in run.users if user.node.process.alive):
         for _, expiry, _, path in promise.deadlines(run, user):
             critical, due = (expiry - n * BLOCK - now for n in thresholds(_depth(path), POLICY))
-            quiet = min(quiet, due + HOUR if due > 0 else critical - _MARGIN)
+            if due > 0:
+                quiet = min(quiet, due + HOUR)
+            elif critical > _MARGIN or _is_publishing(user):
+                quiet = min(quiet, critical - _MARGIN)
+            else:  # A deep coin is critical early, and may be held for hours before it exits.
+                quiet = min(quiet, HOUR, expiry - _LAST_HOURS - now)
     return max(quiet, BLOCK)
+
+
+def _is_publishing(user: User) -> bool:
+    with user.node.process.store.read() as view:
+        return any(not isinstance(job.state, WaitingForDelay) for job in JOBS.values(view))
 
 
 def _depth(path: Mapping[str, Tx]) -> int:
