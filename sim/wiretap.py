@@ -99,11 +99,10 @@ class Wiretap:
     def _check_forfeits(self, view: View, body: dict[str, Any]) -> None:
         for forfeit in map(Psbt.from_base64, body["signedForfeitTxs"]):
             coin = forfeit.tx.inputs[0].outpoint
-            rounds = (*OPEN_ROUNDS.values(view), *ENDED_ROUNDS.values(view))
-            ours = [r for r in rounds if r.attempts and coin in (c.outpoint for c in r.forfeits)]
-            if not ours:
+            rounds = (r for table in (OPEN_ROUNDS, ENDED_ROUNDS) for r in table.values(view))
+            ours = (r for r in rounds if r.attempts and coin in (c.outpoint for c in r.forfeits))
+            if (round := next(ours, None)) is None:
                 raise Violation("forfeit_before_store", f"no stored round signs {coin} away")
-            round = ours[0]
             attempt = round.attempts[-1]
             pairs = zip(attempt.outpoints, round.outputs, strict=True)
             self._check_paths(view, (at.txid for at, output in pairs if not output.onchain), coin)
