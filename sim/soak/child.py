@@ -17,6 +17,8 @@ from arknode.actors.books.passes import progress_of
 from arknode.engine.link import Link, Predicate
 from arknode.engine.socket_client import SocketClient
 from arknode.home.layout import read_store
+from arknode.messages.exit import EXIT
+from arknode.messages.fraud import FRAUD
 from arknode.messages.progress import Ticket
 from arknode.messages.scanner import SCANNER, LookNow
 from arknode.sim.violation import Violation
@@ -89,7 +91,9 @@ class Child(Link):
         def is_done(view: View) -> bool:
             looks = progress_of(view, SCANNER)
             self._looks = looks.finished
-            return looks.finished >= self._wanted_look and not looks.problem and is_quiet(view)
+            has_looked = looks.finished >= self._wanted_look and not looks.problem
+            is_busy = any(progress_of(view, actor).busy for actor in (FRAUD, EXIT))
+            return has_looked and not is_busy and is_quiet(view)
 
         self.holds(is_done)
         first, seen, since = self._looks, self._looks, time.monotonic()
