@@ -11,7 +11,7 @@ from arknode.actors.flow import Rank
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.actor import DurableActor, Unexpected
 from arknode.actors.runtime.turn import ChildCrashed, Turn
-from arknode.messages.actions import Abandon, Action, Stage
+from arknode.messages.actions import Abandon, Action, Kind, Stage
 from arknode.messages.backup import OUTCOME_UNKNOWN
 from arknode.messages.codec import Record
 from arknode.messages.errors import NotFound
@@ -58,6 +58,8 @@ class Reaper(DurableActor):
         action, since = ledger.get(turn.txn, id), int(REAPABLE.get(turn.txn, id) or turn.now)
         if not ledger.is_reapable(action) or since > turn.now - self._seconds:
             return  # It has moved since the scan.
+        if action.kind is Kind.EXIT:  # It defends a coin, and nothing would start it again.
+            return
         turn.cause = id
         problem = Problem("abandoned", f"it stood unsigned for {self._seconds:g} s")
         if action.stage is Stage.PREPARED:

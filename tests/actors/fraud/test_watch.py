@@ -67,6 +67,24 @@ def test_with_the_operator_gone_we_publish_the_checkpoint_24_blocks_early(world,
     assert assert_theft_fails(world, bob, theft)["checkpoint"] > 0
 
 
+@pytest.mark.rule("X7")
+def test_an_exit_goes_on_when_the_machine_sleeps_just_as_it_begins(world, alice, bob):
+    state, theft = cheat(world, alice, bob)
+    strand(world, bob)
+    world.chain.auto_mine = True
+    publish(world, state)
+    while not bob.pending():
+        if not (bob.process.commit() or bob.process.work()):
+            world.clock.advance(1)
+    world.clock.advance(3 * HOUR)
+    while bob.process.commit():  # Its timers fire before the chain source has answered.
+        pass
+    assert [each.status for each in bob.history(kind="exit")] == ["pending"]
+    world.advance(17.1 * HOUR)  # Until then it leaves the checkpoint to the operator.
+    world.run(60)
+    assert_theft_fails(world, bob, theft)
+
+
 @pytest.mark.rule("X7", "V13")
 def test_with_no_fee_coin_it_warns_and_tries_again_only_when_one_comes(world, alice, bob):
     state, theft = cheat(world, alice, bob)
