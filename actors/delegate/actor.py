@@ -74,6 +74,8 @@ class DelegateActor(PolicyActor):
                 raise Overloaded("the delegate is not serving", "busy")
             case m.Accept():
                 books.accept(turn.txn, state, message, turn.now)
+            case m.Wake() if isinstance(state.phase, m.Resting):  # What is due begins at once.
+                return self._step(turn, self._step(turn, state, message), message)
             case m.Wake() | m.Registered():
                 return self._step(turn, state, message)
             case Heard(session, news) if session == state.session:

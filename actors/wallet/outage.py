@@ -15,6 +15,7 @@ from arknode.messages.coins import AUTO, Coin
 from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import Release
 from arknode.messages.wallet import WALLET, Gathered, PingOperator
+from arknode.storage.coins import VTXOS
 
 REAL_TRY_SECONDS = 12 * BLOCK
 """An operator might run batches and fail the ping, so a round is still opened this often."""
@@ -27,9 +28,15 @@ def is_away(problem: Problem) -> bool:
 
 
 def note_failure(turn: Turn, action: Action, problem: Problem) -> None:
-    is_own_refresh = action.automatic and action.kind is Kind.REFRESH
-    if is_own_refresh and is_away(problem) and not turn.has_timer(_TIMER):
+    if _shows_outage(action, problem) and not turn.has_timer(_TIMER):
         turn.set_timer(_TIMER, REAL_TRY_SECONDS, Gathered())
+
+
+def is_no_news(turn: Turn, action: Action, problem: Problem) -> bool:
+    """It failed as its coins' last refresh did, so more tries within the second are wasted."""
+    coins = (VTXOS.get(turn.txn, outpoint) for outpoint in action.inputs)
+    is_repeat = all(coin and _has_just_failed(coin) for coin in coins)
+    return _shows_outage(action, problem) and turn.has_timer(_TIMER) and is_repeat
 
 
 def ping_first(turn: Turn, asking: Sequence[Coin]) -> bool:
@@ -51,6 +58,10 @@ def turn_away(turn: Turn, asking: Sequence[Coin], problem: Problem) -> None:
         ledger.warn(turn, Problem(problem.code, message), failed[:100])
         ledger.relay(turn, failed, Release(AUTO, refresh_failed=True), whole=False)
         ledger.funds_moved(turn)
+
+
+def _shows_outage(action: Action, problem: Problem) -> bool:
+    return action.automatic and action.kind is Kind.REFRESH and is_away(problem)
 
 
 def _has_just_failed(coin: Coin) -> bool:

@@ -55,6 +55,8 @@ def take_back(turn: Turn, returned: Returned, policy: Policy) -> None:
         postpone(turn, action, Wait.told(turn.now + apart, problem))
     elif returned.refusal and _get_around(turn, action, returned.refusal, problem, policy):
         pass
+    elif outage.is_no_news(turn, action, problem):
+        ledger.fail(turn, action, problem)
     elif returned.retry and action.tries + 1 < policy.round_tries:
         _try_again(turn, replace(action, tries=action.tries + 1), policy)
     else:

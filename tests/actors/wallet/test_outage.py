@@ -6,6 +6,10 @@ from arknode import Policy
 from arknode.actors.policy import BLOCK
 from arknode.actors.wallet.outage import REAL_TRY_SECONDS
 from arknode.adapters.transport import Request
+from arknode.messages.actions import Action, Kind
+from arknode.messages.rotation import StartAction
+from arknode.messages.wallet import WALLET, Refresh
+from arknode.protocol.outpoint import Outpoint
 from arknode.sim.transport import Fault
 from tests.books import assert_audited
 from tests.probes import warned
@@ -68,3 +72,14 @@ def test_a_refresh_that_the_user_asks_for_does_not_wait_for_the_ping(world, alic
     alice.refresh()
     world.run(10)
     assert refreshes(alice) == ["failed", "successful"]
+
+
+def test_a_move_of_coins_that_have_just_failed_gets_one_try(world, alice):
+    request = Refresh((Outpoint(alice.vtxos()[0].outpoint),), urgent=True)
+    move = Action("move", Kind.REFRESH, int(world.now), WALLET, automatic=True, request=request)
+    paths = []
+    alice.process.intercept = lambda seen: paths.append(seen.path) or Fault.LOSE
+    alice.process.dispatcher.submit(WALLET, StartAction(move), wants_reply=False)
+    world.run(10)
+    assert refreshes(alice) == ["failed", "failed"]
+    assert paths.count("/v1/batch/events") == 1
