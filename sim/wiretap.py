@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
@@ -97,9 +98,10 @@ class Wiretap:
             self._promise(view, forfeit.tx.inputs[0].outpoint, Tx.parse(attempt.raw))
 
     def _check_forfeits(self, view: View, body: dict[str, Any]) -> None:
+        under_way = list(OPEN_ROUNDS.values(view))
         for forfeit in map(Psbt.from_base64, body["signedForfeitTxs"]):
             coin = forfeit.tx.inputs[0].outpoint
-            rounds = (r for table in (OPEN_ROUNDS, ENDED_ROUNDS) for r in table.values(view))
+            rounds = itertools.chain(under_way, ENDED_ROUNDS.values(view))
             ours = (r for r in rounds if r.attempts and coin in (c.outpoint for c in r.forfeits))
             if (round := next(ours, None)) is None:
                 raise Violation("forfeit_before_store", f"no stored round signs {coin} away")
