@@ -27,6 +27,8 @@ LEAST_NOTICE = 2 * HOUR
 """With a block for each batch that it hangs from, all the time that a node gets to save a coin."""
 ALARM = 4 * HOUR
 """This near its deadline, or in the last fifth of a short life, `health` must say so of a coin."""
+_FEES_MATTER = 12 * HOUR
+"""An earlier lack of fees decides nothing: each look until the least notice judges afresh."""
 _ALARMS = ("near_expiry", "expired", "not_running")
 _CHILD_VBYTES, _SWEEP_VBYTES, _DUST = 170, 150, 330
 """Upper bounds."""
@@ -72,7 +74,7 @@ def forsaken(run: Run, user: User) -> list[Vtxo]:
         for vtxo, each in found.items()
         if each.deadline <= run.world.now and _is_worth(run, vtxo, each)
         if not any(chain.outspend(txin.outpoint) for tx in each.path.values() for txin in tx.inputs)
-        if not _unmet(run, user, means)
+        if not means.excuse(0)
     ]
 
 
@@ -86,7 +88,7 @@ def _judge(run: Run, user: User, awake: bool) -> None:
         if exposure.deadline <= run.world.now:
             _lapse(user, vtxo)
             run.tally.deadlines[f"expired_{watch.excuse if is_worth else 'too_small'}"] += 1
-        elif excuse := means.unmet if is_worth else "too_small":
+        elif excuse := means.excuse(left) if is_worth else "too_small":
             watch.excuse = excuse
         elif left >= LEAST_NOTICE + len(vtxo.commitment_txids) * BLOCK:
             watch.excuse = ""
@@ -202,11 +204,17 @@ class _Means:
     def health(self) -> Health:
         return self.user.node.health()
 
-    @cached_property
-    def unmet(self) -> str:
-        return _unmet(self.run, self.user, self)
+    def excuse(self, left: float) -> str:
+        """The condition that is not met, for a coin with that long to live."""
+        run, user = self.run, self.user
+        if not user.node.process.alive or user.weather.disk_full:
+            return "stopped"
+        # A bad network or a flaky explorer passes within minutes, and excuses nothing.
+        if run.world.devnet.explorer_traffic.limit != run.profile.explorer_limit:
+            return "cut_off"
+        return "" if left > _FEES_MATTER or self.suffice else "no_fees"
 
-    @property
+    @cached_property
     def suffice(self) -> bool:
         """A node that does not say that it is short is taken at its word."""
         return not (self._seem_short() and asks_for_fees(self.health))
@@ -230,13 +238,3 @@ def asks_for_fees(health: Health) -> bool:
 
 def _vbytes(txs: dict[str, Tx]) -> int:
     return sum(tx.vsize + _CHILD_VBYTES for tx in txs.values())
-
-
-def _unmet(run: Run, user: User, means: _Means) -> str:
-    weather = user.weather
-    throttled = run.world.devnet.explorer_traffic.limit != run.profile.explorer_limit
-    if not user.node.process.alive or weather.disk_full:
-        return "stopped"
-    if throttled:  # A bad network or a flaky explorer passes within minutes, and excuses nothing.
-        return "cut_off"
-    return "" if means.suffice else "no_fees"
