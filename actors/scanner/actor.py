@@ -20,6 +20,7 @@ from arknode.messages.scanner import (
     Advance,
     Depth,
     Eventuality,
+    Fate,
     Forget,
     Look,
     Looked,
@@ -102,7 +103,9 @@ class Scanner(PassActor[Scanning]):
         held, expected = tuple(map(Outpoint, UTXOS.keys(txn))), tuple(EVENTUALITIES.values(txn))
         filings, cursors = watches.filings(txn), CURSORS.need(txn)
         rotation, polls, scripts = state.rotation, state.polls + 1, list[bytes]()
-        depth = Depth.MEMPOOL if state.eager_looks else Depth.TIP
+        # Once a broadcast is in the mempool, eager looks only wait for its block.
+        unseen = state.eager_looks and any(each.fate is Fate.UNSEEN for each in expected)
+        depth = Depth.MEMPOOL if unseen else Depth.TIP
         if state.asked:
             depth, polls, scripts = Depth.FULL, 0, mempool.likely_paid(txn)
         elif polls >= MEMPOOL_POLLS:

@@ -13,6 +13,7 @@ from tests.actors.channels.scenes import opened
 from tests.actors.exit.scenes import mine_until, pay, strand
 from tests.actors.scanner.scenes import STRANGER, expect, spend_elsewhere, watched
 from tests.actors.three_leaves.scenes import DELEGATE, name_delegate
+from tests.books import outside_address
 from tests.probes import losing
 from tests.scenes import restored
 
@@ -81,6 +82,20 @@ def test_coins_preconfirmed_vtxos_and_a_channel_add_nothing_to_it(world, alice, 
         world.chain.mine()
     assert an_hour(world, alice) <= 200
     assert alice.balance().onchain + alice.balance().boarding == 5_000 * fresh
+
+
+def test_a_spend_in_the_mempool_costs_only_the_tip_and_its_block_is_seen_at_once(world, alice):
+    alice.deposit(50_000, onchain=True)
+    world.chain.auto_mine = False
+    spend = alice.spend_onchain(outside_address(), 20_000)
+    spend.wait()
+    world.settle()
+    asked(alice).clear()
+    world.run(2)
+    assert set(asked(alice)) - {"/devnet/clock"} == {"/blocks/tip/hash"}
+    world.chain.mine(6)
+    world.run(2)
+    assert spend.status == "successful"
 
 
 def test_an_hour_of_an_exits_delay_fits_in_700(world, alice):
