@@ -16,8 +16,6 @@ from arknode.storage.exits import JOBS
 _AWAKE = 20
 """Seconds after each leap that pass timer by timer: enough for a batch, or to give one up."""
 _MARGIN = 2 * BLOCK
-_LAST_HOURS = POLICY.critical_blocks * BLOCK + _MARGIN
-"""Of any coin's life, these pass block by block whatever its node does."""
 
 
 def live_through(run: Run, seconds: float) -> None:
@@ -40,14 +38,11 @@ def live_through(run: Run, seconds: float) -> None:
 def _quiet_for(run: Run) -> float:
     now, quiet = run.world.now, 1e9
     for user in (user for user in run.users if user.node.process.alive):
+        # What is left of a path gets shallow as it is published, and no leap may cut that short.
+        steps = len if _is_publishing(user) else _depth
         for _, expiry, _, path in promise.deadlines(run, user):
-            critical, due = (expiry - n * BLOCK - now for n in thresholds(_depth(path), POLICY))
-            if due > 0:
-                quiet = min(quiet, due + HOUR)
-            elif critical > _MARGIN or _is_publishing(user):
-                quiet = min(quiet, critical - _MARGIN)
-            else:  # A deep coin is critical early, and may be held for hours before it exits.
-                quiet = min(quiet, HOUR, expiry - _LAST_HOURS - now)
+            critical, due = (expiry - n * BLOCK - now for n in thresholds(steps(path), POLICY))
+            quiet = min(quiet, due + HOUR if due > 0 else critical - _MARGIN)
     return max(quiet, BLOCK)
 
 

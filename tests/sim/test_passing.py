@@ -17,7 +17,7 @@ from tests.sim.stories import story
 pytestmark = pytest.mark.usefixtures("steady_steps")
 
 
-def test_a_deep_coin_that_never_exits_is_watched_hourly_and_then_at_every_block(monkeypatch):
+def test_a_deep_coin_that_never_exits_is_watched_at_every_block_once_it_is_critical(monkeypatch):
     look, left = promise.look, []
 
     def noting(run):
@@ -34,8 +34,8 @@ def test_a_deep_coin_that_never_exits_is_watched_hourly_and_then_at_every_block(
         return max(a - b for a, b in pairwise(left) if bottom * HOUR < b <= top * HOUR)
 
     assert outcome.violation.invariant == "expiry"
-    assert longest_gap(12, 7) == pytest.approx(HOUR)
-    assert longest_gap(6, 0) == pytest.approx(BLOCK)
+    assert longest_gap(22, 13) > HOUR
+    assert longest_gap(12, 0) == pytest.approx(BLOCK)
 
 
 def test_dust_that_cannot_exit_does_not_prolong_the_exits(monkeypatch):
