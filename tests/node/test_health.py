@@ -53,6 +53,25 @@ def test_expiry_is_a_warning_then_critical(world):
     assert alerts(node) == unswept
 
 
+def test_an_exit_that_is_not_on_chain_is_critical_near_the_deadline(world, alice):
+    alice.grant(50_000)
+    alice.deposit(20_000, onchain=True)
+    expiry = alice.health().next_expiry
+    world.chain.auto_mine = False
+    alice.exit(all=True)
+    world.run(5)
+    world.chain.fee_rate = 5_000
+    for left, level in ((DAY / 2, None), (3 * 3600, "critical")):
+        world.advance(expiry - left - world.now)
+        assert alerts(alice).get("near_expiry") == level
+    assert "its exit is not on chain yet" in str(alice.health().alerts)
+
+    world.chain.auto_mine, world.chain.fee_rate = True, 1
+    world.run(120)
+    assert [coin.state for coin in alice.vtxos()] == ["unilateral_exit"]
+    assert "near_expiry" not in alerts(alice)
+
+
 def test_dead_letters_a_failing_disk_and_an_unfinished_restore_are_told(world, alice):
     world.expect_dead_letters("root")
     alice.process.tell("root", alice.process.env.operator.terms())

@@ -13,7 +13,7 @@ from arknode.api.health import sample
 from arknode.api.health.alert import Alert, Level, Subject
 from arknode.api.health.servers import operator_problems
 from arknode.messages.actions import Stage
-from arknode.messages.coins import Coin, UnilateralExit
+from arknode.messages.coins import Coin, UnilateralExit, Vtxo
 from arknode.storage.actions import ACTIONS
 from arknode.storage.coins import COINS, VTXOS
 from arknode.storage.fraud import GUARDED
@@ -79,7 +79,7 @@ def _expired_contracts(subject: Subject) -> Iterator[Alert]:
 
 def _due(subject: Subject) -> Iterator[Alert]:
     view, now, policy = subject.view, subject.time, subject.policy
-    due = [vtxo for vtxo in subject.coins if urgency(vtxo, now, policy) > Urgency.FINE]
+    due = [vtxo for vtxo in subject.coins if _is_due(subject, vtxo)]
     if not due:
         return
     worthy = [vtxo for vtxo in due if not is_negligible(view, vtxo, policy)]
@@ -90,6 +90,17 @@ def _due(subject: Subject) -> Iterator[Alert]:
     way_out = f"`arknode exit --vtxo {first.outpoint}` saves it without the operator"
     remedy = _remedy(subject, VTXOS.need(view, first.outpoint), way_out)
     yield Alert(Level.CRITICAL if critical else Level.WARNING, "near_expiry", f"{text}: {remedy}")
+
+
+def _is_due(subject: Subject, vtxo: Vtxo) -> bool:
+    """An exit is the answer to a deadline, and so it is left alone until time runs short."""
+    level = urgency(vtxo, subject.time, subject.policy)
+    if level is Urgency.FINE:
+        return False
+    coin = VTXOS.need(subject.view, vtxo.outpoint)
+    if isinstance(coin.state, UnilateralExit):
+        return level is Urgency.CRITICAL and not _is_on_chain(subject.view, coin)
+    return True
 
 
 def _remedy(subject: Subject, coin: Coin, way_out: str) -> str:

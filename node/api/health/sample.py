@@ -15,7 +15,7 @@ from arknode.storage.txn import View
 
 Key = TypeVar("Key", bound=str)
 
-_HELD = (*LIVE_CATEGORIES, Category.ASKING, Category.RESERVED)
+_HELD = (*LIVE_CATEGORIES, Category.ASKING, Category.RESERVED, Category.EXITING)
 _INDEX_ROWS = 10_000
 
 
