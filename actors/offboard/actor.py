@@ -13,22 +13,34 @@ from arknode.actors.offboard import commands as do
 from arknode.actors.offboard.machine import MACHINE, is_over
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
+from arknode.messages.chain import Sighting
 from arknode.messages.codec import Record
-from arknode.messages.coins import AUTO
+from arknode.messages.coins import AUTO, Forfeited
 from arknode.messages.errors import Refused
-from arknode.messages.offboard import Attempt, Checkpoint, Prepared, Rejected, StepEffect, Wake
+from arknode.messages.offboard import (
+    Attempt,
+    Checkpoint,
+    Failed,
+    Prepared,
+    Rejected,
+    Settled,
+    StepEffect,
+    Wake,
+)
 from arknode.messages.rotation import StartAction
 from arknode.messages.runtime import Problem
-from arknode.messages.scanner import Eventuality
+from arknode.messages.scanner import Eventuality, TxNews
 from arknode.messages.vtxo import ForfeitRequest, Release, ReserveForfeit
 from arknode.messages.wallet import WALLET, Refresh
 from arknode.protocol import offboard
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
+from arknode.storage.ancestry import COMMITMENTS
 from arknode.storage.backup import INHERITED
-from arknode.storage.coins import VTXOS
+from arknode.storage.coins import ENDED_VTXOS, VTXOS
 from arknode.storage.offboards import OFFBOARD_TXS
+from arknode.storage.txn import View
 from arknode.storage.wallet import TERMS, TIP
 
 TIMER = "wake"
@@ -46,6 +58,8 @@ class OffboardActor(PolicyActor):
     def receive(self, turn: Turn, message: Record) -> None:
         if state := turn.state_as(Checkpoint):
             turn.cause = state.action
+            if isinstance(message, TxNews) and not (message.block or state.find(message.txid)):
+                watches.forget(turn.txn, message.txid, turn.address)  # A batch, which may be dead.
             self._advance(turn, state, message)
         elif isinstance(message, Checkpoint):  # Any other comes late, after its end.
             self._advance(turn, message, Wake())
@@ -56,8 +70,8 @@ class OffboardActor(PolicyActor):
         step = MACHINE.advance(state, event, self._facts(turn, state, event))
         state = step.state
         if is_over(state):
-            for attempt in state.attempts:
-                watches.forget(turn.txn, attempt.txid, turn.address)
+            for txid in (*(each.txid for each in state.attempts), *_batches(turn.txn, state)):
+                watches.forget(turn.txn, txid, turn.address)
             turn.retire(state)
         elif state != turn.state:
             turn.become(state)
@@ -72,6 +86,7 @@ class OffboardActor(PolicyActor):
         if isinstance(event, Prepared):
             with contextlib.suppress(ProtocolError):  # The machine will find that out too.
                 owner = OFFBOARD_TXS.get(txn, Tx.parse(event.raw).txid)
+        batches = {} if isinstance(state.phase, Settled | Failed) else _batches(txn, state)
         return do.Facts(
             now=turn.now,
             action=ledger.get(txn, state.action),
@@ -82,6 +97,7 @@ class OffboardActor(PolicyActor):
             inherited=INHERITED.has(txn, state.action),
             answers_another=owner not in (None, state.action),
             only_dust=any(listed) and is_only_dust(txn, held, *listed),
+            may_return=not all(watches.declared_final(turn, seen) for seen in batches.values()),
         )
 
     def _carry_out(self, turn: Turn, state: Checkpoint, command: do.Command) -> None:
@@ -141,6 +157,13 @@ class OffboardActor(PolicyActor):
                 turn.retire()
             case _:
                 assert_never(command)
+
+
+def _batches(view: View, state: Checkpoint) -> dict[str, Sighting]:
+    """Those that have taken its inputs, by txid. One that is pruned was final long ago."""
+    ended = (ENDED_VTXOS.get(view, at) for at in state.order.inputs if state.has_voided)
+    txids = (coin.state.commitment for coin in ended if coin and isinstance(coin.state, Forfeited))
+    return {id: Sighting(id, kept.block) for id in txids if (kept := COMMITMENTS.get(view, id))}
 
 
 def _ask_for_refresh(turn: Turn, id: str, outpoints: tuple[Outpoint, ...]) -> None:

@@ -32,6 +32,8 @@ class Facts:
     """The transaction in this `Prepared` is another offboard's."""
     only_dust: bool = False
     """By this `Rejected`, all that is held is dust, either on chain or expired and free."""
+    may_return: bool = False
+    """A batch that is not final has taken an input, so a reorg would revive its forfeits."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -147,7 +147,7 @@ def _prepare_rejected(state: Checkpoint, rejection: Rejected, facts: Facts) -> N
     if called_unspent and not state.remembered:
         return steps.fail(state, rejection.problem)
     if facts.only_dust:
-        return steps.inputs_gone(state)
+        return steps.inputs_gone(state, facts)
     if called_unspent or (rejection.unspent and len(facts.held) < len(state.coins)):
         return steps.void(state, rejection.problem, facts)  # No new attempt will be made.
     unspent = tuple(coin for coin in facts.held if coin.vtxo.outpoint in rejection.unspent)
@@ -157,11 +157,11 @@ def _prepare_rejected(state: Checkpoint, rejection: Rejected, facts: Facts) -> N
 
 @on(Voiding, Wake | _RefreshNews, {Failed: "coins refreshed", Preparing: "the refresh failed"})
 def _check_refresh(state: Checkpoint, _: Wake | _RefreshNews, facts: Facts) -> Next:
-    """Each forfeit counts by itself, so it fails only once every coin is gone."""
+    """Each forfeit counts by itself, so it fails only once every coin is gone for good."""
     assert isinstance(state.phase, Voiding)
     refusal, retake = state.phase.refusal, steps.take_back(state, facts)
     if not facts.held:
-        return steps.fail(state, refusal)
+        return steps.inputs_gone(state, facts, refusal)
     if any(coin.holder not in ("", state.action) for coin in facts.held):
         return steps.park(state, refusal, *retake)
     stuck = "its forfeits are out and its coins could not be refreshed, so they stay locked"
@@ -179,7 +179,7 @@ def _refresh_answered(state: Checkpoint, _: Answer, facts: Facts) -> Next:
 @on(Signing, Wake, _GONE)
 def _check_again(state: Checkpoint, _: Wake, facts: Facts) -> Next:
     if not facts.held:
-        return steps.inputs_gone(state)
+        return steps.inputs_gone(state, facts)
     attempt, count = state.attempt, len(state.coins)
     try:
         tx = Tx.parse(attempt.raw)

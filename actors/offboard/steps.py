@@ -43,6 +43,7 @@ POLL_SECONDS = 30
 MAX_PAUSE_SECONDS = 3600
 
 _AFTER_ERRORS = quadratic(MAX_PAUSE_SECONDS)
+_LEFT = Problem(Cause.INPUTS_GONE, "its coins have left the wallet another way")
 EXIT_ADVICE = "if this lasts, exit the coins"
 WAITS_FOR: dict[type, str] = {
     Registering: "the operator to register the split",
@@ -62,7 +63,7 @@ def enter(state: Checkpoint, phase: Phase, *first: Command) -> Next:
 
 
 def if_held(state: Checkpoint, facts: Facts, step: wire.StepEffect) -> Next:
-    return Step(state, (step,)) if facts.held else inputs_gone(state)
+    return Step(state, (step,)) if facts.held else inputs_gone(state, facts)
 
 
 def park(
@@ -127,7 +128,8 @@ def void(state: Checkpoint, refusal: Problem, facts: Facts) -> Next:
     ours = tuple(coin.vtxo.outpoint for coin in staying if coin.holder in ("", state.action))
     if not ours:
         return no_new_attempt(state, refusal)
-    return park(replace(state, phase=Voiding(refusal)), refusal, do.RefreshCoins(ours))
+    state = replace(state, phase=Voiding(refusal), has_voided=True)
+    return park(state, refusal, do.RefreshCoins(ours))
 
 
 def take_back(state: Checkpoint, facts: Facts) -> tuple[Command, ...]:
@@ -139,8 +141,12 @@ def take_back(state: Checkpoint, facts: Facts) -> tuple[Command, ...]:
     return lock, do.AwaitEnd(tuple(others))
 
 
-def inputs_gone(state: Checkpoint) -> Next:
-    return fail(state, Problem(Cause.INPUTS_GONE, "its coins have left the wallet another way"))
+def inputs_gone(state: Checkpoint, facts: Facts, problem: Problem = _LEFT) -> Next:
+    """To fail is to say that it is safe to pay again, which no reorg may take back."""
+    if facts.may_return and state.remembered:
+        waiting = do.Park("the batch that took its coins to be final", problem)
+        return Step(state, (do.WakeIn(POLL_SECONDS), waiting))
+    return fail(state, problem)
 
 
 def fail(state: Checkpoint, problem: Problem, *then: Command) -> Next:

@@ -270,7 +270,7 @@ def test_it_is_over_only_once_no_news_can_change_it():
 )
 def test_checkpoint_of_the_first_version_reads(phase):
     state = replace(at(phase, MINED), written_off=5)
-    tag, _, action, _, order, coins, attempts, _ = msgpack.unpackb(encode(state))
+    tag, _, action, _, order, coins, attempts, *_ = msgpack.unpackb(encode(state))
     old = [action, MACHINE.label(state), order, coins, [outpoint(1)], attempts, TX.txid, 77, 3, 5]
     assert decode(msgpack.packb([tag, 1, *old]), m.Checkpoint) == state
     bare = decode(msgpack.packb([tag, 1, action, "ready", order, coins]), m.Checkpoint)

@@ -3,8 +3,9 @@
 import pytest
 
 from arknode.actors.offboard.steps import MAX_PAUSE_SECONDS
-from arknode.messages.offboard import Voiding
+from arknode.messages.offboard import Preparing, Voiding
 from arknode.protocol.fees import FeePrograms
+from arknode.storage.wallet import EVENTUALITIES
 from tests.actors.offboard.scenes import (
     TO,
     Wire,
@@ -115,3 +116,67 @@ def test_a_restart_frees_no_coin(world, alice, denied, commits):
     assert_locked(alice, 50_000)
     assert_failed_whole(alice, denied, "offboard_address_blocked")
     assert not old_coins(alice, denied)
+
+
+def refreshed_in_one_block(world, node, operation):
+    """Returns the commitment that has taken its coins."""
+    world.chain.auto_mine = False
+    world.run(100)
+    (txid,) = (each.txid for each in node.pending() if each.kind == "refresh")
+    mine(world, 1)
+    assert not old_coins(node, operation)
+    return world.chain.transaction(txid).tx
+
+
+def mine(world, blocks):
+    world.chain.mine(blocks)
+    world.run(100)
+
+
+def assert_fails_at_the_sixth_block(world, node, operation):
+    mine(world, 4)
+    node.sync()
+    assert operation.status == "pending" and "final" in operation.movement.waiting_for
+    node.process.restart()
+    mine(world, 1)
+    assert (operation.status, node.balance().spendable) == ("failed", 50_000)
+    assert_at_rest(node)
+
+
+def test_it_fails_only_once_the_refresh_is_final(world, alice, denied):
+    refreshed_in_one_block(world, alice, denied)
+    assert_fails_at_the_sixth_block(world, alice, denied)
+
+
+def test_so_does_one_whose_coins_could_not_be_refreshed_until_they_expired(world, alice, denied):
+    fees = world.operator.settings.fees
+    world.operator.configure(fees=FeePrograms("amount * 0.9"))
+    world.run(600)
+    world.devnet.advance(alice.vtxos()[0].expires_at - world.now + 2 * MAX_PAUSE_SECONDS)
+    alice.sync()
+    world.run(100)
+    world.operator.configure(fees=fees)
+    alice.sync()
+    alice.refresh(list(denied.movement.inputs))
+    refreshed_in_one_block(world, alice, denied)
+    assert isinstance(checkpoint(alice, denied).phase, Preparing)
+    assert_fails_at_the_sixth_block(world, alice, denied)
+
+
+@pytest.mark.parametrize("then", ["paid", "mined again"])
+def test_a_reorg_of_the_refresh_finds_it_pending(world, alice, denied, then):
+    commitment = refreshed_in_one_block(world, alice, denied)
+    world.chain.reorg(1, [commitment.txid])
+    world.operator.stop()
+    mine(world, 6)
+    assert (denied.status, len(old_coins(alice, denied))) == ("pending", 2)
+    with alice.process.store.read() as view:
+        assert not EVENTUALITIES.has(view, f"{commitment.txid} offboard/{denied.id}")
+    if then == "paid":
+        world.chain.mine_block([world.operator.records.offboards[denied.txid].tx])
+        mine(world, 6)
+        assert (denied.status, denied.movement.amount) == ("successful", -50_000)
+        assert (alice.balance().total, paid_onchain(world, TO)) == (0, PAYOUT)
+    else:
+        world.chain.mine_block([commitment])
+        assert_fails_at_the_sixth_block(world, alice, denied)
