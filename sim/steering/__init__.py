@@ -20,7 +20,7 @@ STEERING: dict[str, Play] = {
 _ALONE = {
     *("double_spend", "undo_exit", "censor", "drop", "empty_mempool", "publish_anyway"),
     *("crash_start", "no_signer", "delegate", "unroll_close", "stall", "no_sweep", "rate_moves"),
-    *("expire_unmined", "overcharge"),
+    *("expire_unmined", "overcharge", "as_first_release"),
 }
 """Words whose harm only their own script can bound: they would hit whatever else a seed has."""
 DRAWN = tuple(

@@ -8,6 +8,7 @@ _HELD = "coin slow_blocks withhold refresh @round:waiting outage"
 _STORED = "slow_blocks exit follow no_broadcast delay look"
 _SWEPT = "slow_blocks exit follow delay look"
 _DENIED = "slow_blocks withhold offboard @offboard:prepared @offboard:ready"
+_LEFT_FREE = f"{_DENIED} rate_moves as_first_release @offboard:failed heal restart"
 _PAID = "slow_blocks invoice pay_invoice mine look"
 _GIVE_UP = "outage exit finish_exit 70"
 _DUE = "delegate 40 fall_due"
@@ -95,6 +96,10 @@ SCRIPTS = {
     "offboard_seen_late": f"coin {_DENIED} publish look",
     "offboard_reply_lost": "coin unheard:/finish offboard @offboard:prepared 0 look",
     "offboard_revived": f"coin {_DENIED} rate_moves @offboard:failed publish_anyway look",
+    "old_offboard_revived": f"coin {_LEFT_FREE} publish look",
+    "old_offboard_revived_late": (
+        f"brief_coin {_LEFT_FREE} overcharge expire sync 1 publish_anyway look"
+    ),
     "offboard_paid_while_voiding": f"coin {_DENIED} rate_moves @offboard:voiding publish look",
     "offboard_not_voided": (
         f"brief_coin {_DENIED} rate_moves overcharge @offboard:voiding @offboard:ready expire"

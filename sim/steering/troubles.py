@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any, NoReturn
 
+from arknode.actors.offboard import steps as offboard_steps
 from arknode.actors.runtime.turn import Turn
 from arknode.adapters.signer import SeedSigner
 from arknode.adapters.transport import Request
@@ -133,6 +134,12 @@ def crash_start(scene: Scene) -> None:
         return receive(turn, message)
 
     scene.spoil(actor, "receive", crashing)
+
+
+@word
+def as_first_release(scene: Scene) -> None:
+    """A refused offboard fails at once and frees its coins, as a store of 0.1.0 can have it."""
+    scene.spoil(offboard_steps, "void", lambda state, why, _: offboard_steps.fail(state, why))
 
 
 @word

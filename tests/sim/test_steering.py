@@ -30,6 +30,8 @@ def edges_of(kind):
         ("aim:exit_overtaken_then_reorg", "vtxo: Forfeited -> UnilateralExit"),
         ("aim:void_once_final", "vtxo: Live -> Failed"),
         ("aim:offboard_revived", "offboard: failed -> confirming"),
+        ("aim:old_offboard_revived", "vtxo: Live -> Forfeiting"),
+        ("aim:old_offboard_revived_late", "vtxo: Expired -> Forfeiting"),
         ("aim:sweep_reorged", "exit: sweep_broadcast -> publishing"),
         ("aim:invoice_dropped", "ark.invoice: expired -> waiting"),
         ("aim:delegate_lost_ack", "ark.delegate: acked -> queued"),
