@@ -141,8 +141,6 @@ class Checkpoint(Record):
     """A forfeit does not lapse, so these outlive every phase."""
     written_off: int = 0
     """Sats of inputs that it took from another operation, which no reorg gives back."""
-    has_voided: bool = False
-    """It has been in `Voiding`, so whatever its phase, a batch may have taken its coins."""
 
     @classmethod
     def upgrade(cls, version: int, fields: list[Any]) -> list[Any]:

@@ -161,7 +161,7 @@ class OffboardActor(PolicyActor):
 
 def _batches(view: View, state: Checkpoint) -> dict[str, Sighting]:
     """Those that have taken its inputs, by txid. One that is pruned was final long ago."""
-    ended = (ENDED_VTXOS.get(view, at) for at in state.order.inputs if state.has_voided)
+    ended = (ENDED_VTXOS.get(view, at) for at in state.order.inputs)
     txids = (coin.state.commitment for coin in ended if coin and isinstance(coin.state, Forfeited))
     return {id: Sighting(id, kept.block) for id in txids if (kept := COMMITMENTS.get(view, id))}
 

@@ -128,8 +128,7 @@ def void(state: Checkpoint, refusal: Problem, facts: Facts) -> Next:
     ours = tuple(coin.vtxo.outpoint for coin in staying if coin.holder in ("", state.action))
     if not ours:
         return no_new_attempt(state, refusal)
-    state = replace(state, phase=Voiding(refusal), has_voided=True)
-    return park(state, refusal, do.RefreshCoins(ours))
+    return park(replace(state, phase=Voiding(refusal)), refusal, do.RefreshCoins(ours))
 
 
 def take_back(state: Checkpoint, facts: Facts) -> tuple[Command, ...]:
