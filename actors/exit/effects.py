@@ -59,7 +59,7 @@ def handlers(env: Environment) -> dict[type[Effect], Handler]:
 
 def _measure(env: Environment, effect: MeasureReserve, _: Emit) -> Reserve:
     with env.store.read() as view:
-        return reserve.measure(view)
+        return reserve.measure(view, env.policy)
 
 
 def _survey(env: Environment, survey: Survey, emit: Emit) -> Surveyed:

@@ -15,6 +15,7 @@ from arknode.actors.exit.rates import last_known
 from arknode.actors.exit.standard import StandardResolver
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import Resolvers
+from arknode.actors.rules.worth import is_kept_for_assets
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Vtxo
 from arknode.messages.exit import MeasureReserve, Reserve, Target
@@ -38,7 +39,7 @@ def needed(view: View, policy: Policy) -> tuple[int, float]:
     rate, stored = min(last_known(view), policy.max_fee_rate), RESERVE.get(view)
     if stored and _is_large(view):
         return math.ceil(stored.sats * rate / stored.rate), rate
-    return _price(view, rate, PRICED_AT_ONCE), rate
+    return _price(view, rate, PRICED_AT_ONCE, policy), rate
 
 
 def kept(view: View, policy: Policy) -> int:
@@ -66,10 +67,10 @@ def is_measuring(view: View) -> bool:
     return any(flight.effect == MeasureReserve.__name__ for flight in FLIGHTS.values(view))
 
 
-def measure(view: View) -> Reserve:
+def measure(view: View, policy: Policy) -> Reserve:
     rate, count = last_known(view), VTXOS.count(view)
     priced = min(count, MOST_PRICED)
-    sats = _price(view, rate, priced) * count // max(1, priced)
+    sats = _price(view, rate, priced, policy) * count // max(1, priced)
     good_until = tip_height(view) + priced // PRICED_PER_BLOCK
     return Reserve(sats, rate, SEQUENCES.get(view, "event"), good_until)
 
@@ -78,21 +79,22 @@ def _is_large(view: View) -> bool:
     return any(islice(VTXOS.keys(view), PRICED_AT_ONCE, None))
 
 
-def _price(view: View, rate: float, most: int) -> int:
+def _price(view: View, rate: float, most: int, policy: Policy) -> int:
     resolvers = Resolvers()
     resolvers.add([StandardResolver()])
     pricing = Pricing(view, b"", rate, resolvers)
     vtxos = (coin.vtxo for coin in islice(VTXOS.values(view), most))
-    pricing.add(Target(vtxo.outpoint) for vtxo in vtxos if _may_exit(view, vtxo))
-    for lockup in (vtxo for vtxo in owed_lockups(view) if _may_exit(view, vtxo)):
+    pricing.add(Target(vtxo.outpoint) for vtxo in vtxos if _may_exit(view, vtxo, policy))
+    for lockup in (vtxo for vtxo in owed_lockups(view) if _may_exit(view, vtxo, policy)):
         # Once a spend of it is signed, the way out is through that.
         pricing.add_path(ark_spender(view, lockup.outpoint) or lockup.outpoint.txid, lockup.amount)
     return pricing.fee_coins_needed
 
 
-def _may_exit(view: View, vtxo: Vtxo) -> bool:
+def _may_exit(view: View, vtxo: Vtxo, policy: Policy) -> bool:
     """`Pricing` counts the jobs that are under way by itself. A swept coin needs a round."""
     job = find_job(view, vtxo.outpoint)
     expired = 0 < vtxo.expires_at <= TIP.need(view).header.median_time
     lapsed = vtxo.swept or (expired and vtxo.called_swept)
-    return not (lapsed or vtxo.assets) and (job is None or job.retriable or not job.vetted)
+    stays = lapsed or is_kept_for_assets(vtxo, policy)
+    return not stays and (job is None or job.retriable or not job.vetted)

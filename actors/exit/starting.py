@@ -14,7 +14,7 @@ from arknode.actors.exit.machine import cannot_start
 from arknode.actors.exit.pricing import Priced, Pricing
 from arknode.actors.policy import Custody, Policy
 from arknode.actors.rules.exit_policy import Presigned, Resolvers
-from arknode.actors.rules.worth import is_negligible
+from arknode.actors.rules.worth import is_kept_for_assets, is_negligible
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.actions import Action, Kind, Stage
 from arknode.messages.coins import ExitTrigger, UnilateralExit, Vtxo
@@ -168,7 +168,7 @@ def _bar(vtxo: Vtxo, policy: Policy) -> Problem | None:
         return Problem.of(WatchOnly.lacking("an exit"))
     if not policy.automatic_exit:
         return Problem("exit_off", "automatic exits are switched off")
-    if vtxo.assets and vtxo.amount < policy.small_coin:  # Its worth is in its assets.
+    if is_kept_for_assets(vtxo, policy):
         return Problem(
             "carries_assets", "it would abandon the coin's assets, so it must be asked for"
         )

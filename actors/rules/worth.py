@@ -17,6 +17,11 @@ _SWEEP_VBYTES, _STEP_VBYTES = 125, 250
 _MOST_SHARERS = 32
 
 
+def is_kept_for_assets(vtxo: Vtxo, policy: Policy) -> bool:
+    """Its worth is in assets that an exit would abandon, so it never exits unasked."""
+    return bool(vtxo.assets) and vtxo.amount < policy.small_coin
+
+
 def is_negligible(view: View, vtxo: Vtxo, policy: Policy) -> bool:
     """An exit would gain nothing, even if other coins paid for all the ancestry that they share.
 

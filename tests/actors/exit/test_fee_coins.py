@@ -13,6 +13,7 @@ from arknode.adapters.transport import Reply
 from arknode.engine.link import Link
 from arknode.messages.wallet import Closing
 from arknode.protocol.tx import Tx
+from tests.actors.assets.scenes import gift
 from tests.actors.exit.scenes import (
     FEE_COIN,
     finish,
@@ -166,6 +167,24 @@ def test_a_spend_takes_the_reserve_only_when_told(world, alice):
     assert_audited(alice)
 
 
+def test_the_reserve_covers_a_coin_with_assets_that_would_exit_unasked(world, alice):
+    gift(world, alice, 7, sats=Policy().small_coin - 1)
+    assert fee_alert(alice) == ""
+    gift(world, alice, 7, sats=Policy().small_coin)
+    large = max(alice.vtxos(), key=lambda coin: coin.amount)
+    needed = alice.exit_quote([large.outpoint]).fee_coins_needed
+    assert f"takes {needed} sat" in fee_alert(alice)
+    alice.deposit(10_000, onchain=True)
+    assert alice.sweep(PAYEE).result().change == needed
+    strand(world, alice, fee_coins=())
+    world.advance(large.expires_at - int(world.clock.now()) - 6 * 3600)
+    assert world.run_until(alice.exits, 3 * 3600)
+    finish(world, alice)
+    assert [(it.outpoint, it.phase) for it in alice.exits(ended=True)] == [
+        (large.outpoint, "completed")
+    ]
+
+
 def test_without_automatic_exits_nothing_is_held_back(world):
     node = world.wallet("manual", policy=Policy(automatic_exit=False))
     node.grant(100_000)
@@ -186,10 +205,10 @@ def test_a_large_wallet_is_priced_in_the_background(world, alice, monkeypatch):
 
 
 def test_closing_keeps_the_price_that_it_had_to_wait_for(ark_node, ark_devnet, monkeypatch):
-    def slow(view):
+    def slow(view, policy):
         measures.append(view.commit())
         closing.wait(60)
-        return measure(view)
+        return measure(view, policy)
 
     def receive(self, turn, message):
         if isinstance(message, Closing):
