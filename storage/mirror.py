@@ -44,6 +44,11 @@ def save(txn: Txn, state: MirrorState, keys: Collection[bytes], now: float) -> M
     """Close a commit that changed those keys."""
     if (stored := MIRROR.get(txn)) and stored.version > state.version:
         state = replace(state, version=stored.version)  # A commit that seemed to fail did not.
+    if now < max(state.started_at, state.behind_since):
+        # The clock has stepped back. A later time would say that the mirror holds this commit,
+        # or that it is late with every one until then.
+        started, since = min(state.started_at, now), min(state.behind_since, now)
+        state = replace(state, started_at=started, behind_since=since)
     if keys:
         since = state.behind_since or now
         state = replace(state, version=state.version + 1, at=now, behind_since=since)

@@ -159,6 +159,7 @@ class Mirroring:
     def _keep_writing(self, now: float) -> bool:
         if now < self._now:  # The clock has stepped back.
             self._retry_at = self._note_at = 0.0
+            self._pass_began = self._pass_began and min(self._pass_began, now)
         self._now, worked = now, bool(self._results)
         if worked:
             self._take(self._results.popleft(), now)

@@ -117,6 +117,32 @@ def test_a_batch_goes_on_when_the_mirror_hangs_in_the_middle_of_it(tmp_path):
     assert 4 < seconds(hangs=True) - seconds(hangs=False) <= 5
 
 
+@pytest.mark.parametrize("kind", ["ark", "onchain"])
+def test_a_start_under_a_fast_clock_holds_up_no_later_payment(world, alice, bob, kind):
+    alice.process.skew = DAY / 4
+    alice.process.restart()
+    world.run(1)
+    alice.process.skew = 0.0
+    PAYMENTS[kind](alice, bob.address()).result(600)
+    assert paid(world, bob) == PAID
+
+
+def test_a_clock_set_back_lets_no_bump_past_a_mirror_that_hangs(world, alice, bob):
+    alice.process.mirror_hangs = True
+    for skew in (LATE_SECONDS / 2, 0.0):
+        alice.process.skew = skew
+        alice.process.restart()
+        world.settle()
+    payment = PAYMENTS["onchain"](alice, bob.address())
+    world.run(45)
+    alice.bump(payment.id, fee_rate=20)
+    world.run(45)
+    assert paid(world, bob) == 0
+    alice.process.mirror_hangs = False
+    payment.result(600)
+    assert paid(world, bob) == PAID
+
+
 def exit_everything(world, node):
     """Gives what it has on chain at the end, with the fees added back."""
     if node.vtxos():
