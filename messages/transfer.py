@@ -264,7 +264,10 @@ class Declined(Record):
 
 @record("transfer.inquire")
 class Inquire(TransferEffect):
-    """Answered as the submit was, if the operator took the transfer; else with `NotTaken`."""
+    """Answered as the submit was, if the operator took the transfer; else with `NotTaken`.
+
+    One that was taken, and can be neither finalized nor published, is answered with `Stranded`.
+    """
 
     plan: Plan
 

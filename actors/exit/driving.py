@@ -10,7 +10,15 @@ from arknode.actors.effects.chain_reading import no_fee_rate
 from arknode.actors.exit import bidding, bumping, fees, steps
 from arknode.actors.exit import events as e
 from arknode.actors.exit.jobs import advance, end_overtaken, has_published, own_outputs
-from arknode.actors.exit.schedule import NEVER, Due, due_for, seconds_until, unpublished
+from arknode.actors.exit.schedule import (
+    NEVER,
+    Due,
+    due_for,
+    fellow_checkpoints,
+    is_within_reach,
+    seconds_until,
+    unpublished,
+)
 from arknode.actors.flow import Flows
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import Presigned, Resolution, Resolvers, Sweepable, delay_of
@@ -111,6 +119,9 @@ class Drive:
             if (rival := standing.rival) and rival.block:
                 final, out = watches.declared_final(self._turn, rival), has_published(txn, job)
                 return e.AncestorConflicted(standing.txid, rival.txid, standing.swept, final, out)
+        for fellow in fellow_checkpoints(txn, job):
+            if not JOBS.has(txn, fellow):
+                return e.Cancelled(f"its payment also needs {fellow}, which is not being published")
         return e.PathUnconfirmed()
 
     def _read_coin(self, job: ExitJob, made: Standing, resolution: Resolution) -> e.Event:
@@ -135,6 +146,11 @@ class Drive:
         self._needed |= {txid: ancestor.tx for txid, ancestor in path.items()}
         now = max(int(turn.now), self._tip.median_time)
         every = due_for(turn.txn, job, path, self._tip, now, self._policy)
+        fellows = fellow_checkpoints(turn.txn, job)
+        if len(path) == 1 and not all(is_within_reach(turn.txn, at.txid) for at in fellows):
+            # The operator takes a checkpoint that its payment does not follow.
+            self._wait(job, "the other inputs of its payment to reach the chain")
+            return
         if every:
             self._wait(job, f"its ancestors to confirm ({len(path)} to go)")
         else:

@@ -32,7 +32,8 @@ class Declined:
 
 @dataclass(frozen=True, slots=True)
 class Cancelled:
-    pass
+    why: str = ""
+    """Empty if its operation was cancelled."""
 
 
 @dataclass(frozen=True, slots=True)

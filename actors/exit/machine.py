@@ -82,7 +82,9 @@ def _declined(job: ExitJob, declined: e.Declined, _: None) -> Next:
 
 @on(Pending | Started, e.Cancelled, {Failed: "cancelled"})
 def _cancelled(job: ExitJob, event: e.Cancelled, _: None) -> Next:
-    return _give_up(job, Problem(Cause.CANCELLED, f"the exit of {job.outpoint} was cancelled"))
+    message = f"the exit of {job.outpoint} was cancelled"
+    message += f": {event.why}" if event.why else ""
+    return _give_up(job, Problem(Cause.CANCELLED, message))
 
 
 @on(Pending | Started, e.Overtaken, {Failed: "spent"})

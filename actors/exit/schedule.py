@@ -11,8 +11,9 @@ from arknode.messages.coins import ExitTrigger
 from arknode.messages.exit import ExitJob, Standing
 from arknode.protocol.ancestry import Ancestor, Role
 from arknode.protocol.delay import Delay
+from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx
-from arknode.storage.ancestry import COMMITMENTS, exit_path
+from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, exit_path
 from arknode.storage.exits import find_step, is_confirmed
 from arknode.storage.txn import View
 
@@ -39,6 +40,23 @@ def unpublished(view: View, txid: str) -> dict[str, Ancestor]:
     if is_confirmed(view, txid):
         return {}
     return {id: step for id, step in exit_path(view, txid).items() if not is_confirmed(view, id)}
+
+
+def fellow_checkpoints(view: View, job: ExitJob) -> list[Outpoint]:
+    """If it publishes one checkpoint of a payment, the payment's other inputs."""
+    if not job.presigned:
+        return []
+    if ANCESTORS.need(view, job.outpoint.txid).ancestor.role is not Role.CHECKPOINT:
+        return []
+    inputs = Tx.parse(job.presigned).inputs
+    return [txin.outpoint for txin in inputs if txin.outpoint != job.outpoint]
+
+
+def is_within_reach(view: View, checkpoint: str) -> bool:
+    """The coin that it spends is in a block, and nothing else spends that coin."""
+    step = find_step(view, checkpoint)
+    is_contested = step is not None and step.standing.rival is not None
+    return unpublished(view, checkpoint).keys() <= {checkpoint} and not is_contested
 
 
 def seconds_until(delay: Delay, made: Standing, tip: Header, now: int) -> int:

@@ -289,10 +289,10 @@ def _outspent(session: Session, news: Outspent, facts: Facts) -> Next:
     return steps.after(steps.fail(session, news.problem, facts, signatures_void=True), others)
 
 
-@on(Finalizing, Stranded, to=_GONE)
+@on(Submitting | Finalizing, Stranded, to=_GONE)
 def _stranded(session: Session, news: Stranded, facts: Facts) -> Next:
     """The operator could still publish it, so it waits for an exit, if any is worth making."""
-    assert isinstance(session.phase, Finalizing)
+    assert isinstance(session.phase, Running)
     inputs = steps.inputs(session)
     if facts.exiting or facts.held != inputs or not (news.on_chain and facts.tiny):
         return _retry_later(session, session.phase, news.problem, facts)

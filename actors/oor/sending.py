@@ -18,6 +18,7 @@ from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.actors.scripts import find_own
 from arknode.messages.coins import Provenance
 from arknode.messages.errors import Cause, SignerRefused, SignerWait, Unreachable
+from arknode.messages.operator import IndexedVtxo
 from arknode.messages.runtime import Effect, Problem
 from arknode.messages.signing import OperatorSigned
 from arknode.messages.transfer import (
@@ -79,7 +80,7 @@ def _submit(env: Environment, effect: SubmitTransfer, _: Emit) -> Signed | Cosig
         raise Unreachable(wait.message, wait.code) from None
 
 
-def _inquire(env: Environment, effect: Inquire, _: Emit) -> Signed | Cosigned | NotTaken:
+def _inquire(env: Environment, effect: Inquire, _: Emit) -> Signed | Cosigned | NotTaken | Stranded:
     plan, operator = effect.plan, env.operator
     unsigned = transfers.build(plan)
     txid, txids = unsigned.txid, [checkpoint.txid for checkpoint in unsigned.checkpoints]
@@ -88,6 +89,10 @@ def _inquire(env: Environment, effect: Inquire, _: Emit) -> Signed | Cosigned | 
         return NotTaken(tuple(vtxo for vtxo in listed if vtxo.spent))
     proof = spending.prove(env, plan, IntentKind.GET_PENDING_TX)
     if reply := spending.find_pending(env, proof, txid):
+        # If it can be neither published nor finalized, our signatures only give its inputs away.
+        is_cut_off = any(vtxo.swept and not vtxo.unrolled for vtxo in listed)
+        if is_cut_off and (stranded := _stranded(env, listed)):
+            return stranded
         both = spending.accept_reply(env, plan, spending.for_submit(env, plan), reply)
         return _taken(env, plan, both)
     # Another node with our keys, or another party, has finalized it.
@@ -138,15 +143,15 @@ def _finalize(env: Environment, effect: FinalizeTransfer, _: Emit) -> Finalized 
             env.operator.finalize_transfer(effect.txid, checkpoints)
         except OperatorRefused:
             if not is_done():  # It refuses the repeat of a finalization that it accepted.
-                if stranded := _stranded(env, checkpoints):
+                inputs = [each.tx.inputs[0].outpoint for each in checkpoints]
+                if stranded := _stranded(env, env.operator.vtxos_at(inputs)):
                     return stranded
                 raise
     return Finalized()
 
 
-def _stranded(env: Environment, checkpoints: Sequence[Psbt]) -> Stranded | None:
+def _stranded(env: Environment, listed: Sequence[IndexedVtxo]) -> Stranded | None:
     """That refusal is for good, even after a reorg, and its repeats no longer name the cause."""
-    listed = env.operator.vtxos_at([each.tx.inputs[0].outpoint for each in checkpoints])
     unrolled = next((vtxo.outpoint for vtxo in listed if vtxo.unrolled), None)
     if unrolled is None:
         return None

@@ -124,7 +124,7 @@ Finalized        !    !     !    !     !     D     !  !
 Outspent         !    F     F    F     F     F     !  !
 AncestryRefused  !    +F    .    +F    +F    +F    !  !
 Outcome          .    .     .    +DF   .     .     .  .
-Stranded         !    !     !    !     !     +F    !  !
+Stranded         !    +F    !    !     !     +F    !  !
 EffectFailed     !    +F    .    +F    +F    +F    !  !
 """
 

@@ -1,0 +1,70 @@
+"""A checkpoint is the operator's to take, unless every input of its payment reaches the chain."""
+
+import pytest
+
+from arknode.protocol.outpoint import Outpoint
+from arknode.protocol.tx import Tx
+from tests.actors.round.scenes import calls
+from tests.books import DAY, assert_audited
+from tests.sim.test_found import lose
+
+FINALIZE = "/v1/tx/finalize"
+
+
+def pay_with_an_old_crumb(world, alice, bob, lost):
+    """The operator takes the payment, and the node sleeps until the crumb has been swept."""
+    alice.deposit(20_000, onchain=True)
+    (crumb,) = alice.grant(500)
+    world.advance(3 * DAY)
+    (large,) = alice.grant(50_000)
+    path = [Tx.from_hex(each.hex) for each in alice.export_exit([large])]
+    alice.process.intercept = lose(*lost)
+    payment = alice.send(bob.receive(), 20_000, vtxos=[crumb, large])
+    while not world.operator.records.unfinished:
+        assert alice.process.work() or world.step() or world.tick()
+    if lost:
+        world.run(5)
+    alice.process.kill()
+    world.advance(5 * DAY)
+    world.chain.mine_block(path)
+    world.settle()
+    assert world.operator.records.vtxos[Outpoint(crumb)].swept
+    alice.process.intercept = None
+    alice.process.start()
+    return payment, large
+
+
+@pytest.mark.parametrize("signed", [False, True])
+def test_no_checkpoint_leaves_for_a_payment_that_cannot_reach_the_chain(world, alice, bob, signed):
+    payment, large = pay_with_an_old_crumb(world, alice, bob, [FINALIZE] if signed else [])
+    world.run(120)
+    assert (payment.status, payment.movement.problem.code) == ("pending", "inputs_gone")
+    leaving = alice.exit([large])
+    for _ in range(8):
+        world.advance(DAY / 4)
+        alice.sync()
+    assert leaving.status == "successful"
+    assert (payment.status, payment.movement.problem.code) == ("failed", "exit_overtaken")
+    assert bool(calls(alice, FINALIZE)) == signed
+    assert alice.balance().onchain > 65_000
+    assert not alice.pending()
+    assert_audited(alice)
+
+
+def test_a_checkpoint_waits_until_every_input_is_in_a_block(world, alice, bob):
+    alice.deposit(20_000, onchain=True)
+    alice.deposit(20_000, onchain=True)
+    alice.grant(10_000)
+    alice.send(bob.receive(), 1_000).result()
+    (deep,), (large,) = [coin.outpoint for coin in alice.vtxos()], alice.grant(50_000)
+    alice.process.intercept = lose(FINALIZE)
+    payment = alice.send(bob.receive(), 20_000, vtxos=[deep, large])
+    assert payment.wait().stage == "committed"
+    world.chain.auto_mine = False
+    alice.exit([large])
+    for _ in range(10):
+        world.run(70)
+        if any(world.chain.outspend(Outpoint(at)) for at in (deep, large)):
+            assert all(world.chain.confirmations(Outpoint(at).txid) for at in (deep, large))
+        world.chain.mine()
+    assert payment.status == "successful"
