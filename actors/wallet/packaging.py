@@ -30,7 +30,7 @@ from arknode.messages.runtime import Problem
 from arknode.messages.vtxo import ReserveForfeit
 from arknode.messages.wallet import Claim
 from arknode.protocol.outpoint import Outpoint
-from arknode.storage.balance import expiry_time
+from arknode.storage.balance import expiry_time, read_balance
 from arknode.storage.wallet import TERMS
 
 RETRY_SECONDS = 0.2
@@ -113,6 +113,14 @@ def check_cap(action: Action, fee: int, swaps: Sequence[Swap], policy: Policy) -
     if fee > cap:
         raise _too_high(fee, cap)
     return cap - fee
+
+
+def foreseen_fee(turn: Turn, action: Action, outputs: Sequence[Output], policy: Policy) -> int:
+    """What these outputs cost before any coin is chosen. Refuses if that alone is over the cap."""
+    fee, balance = composer_for(turn, action).fee((), outputs), read_balance(turn.txn, turn.now)
+    if fee > (cap := _cap(action, balance.spendable + balance.pending, policy)):
+        raise FeeTooHigh(f"the fee would be at least {fee} sat, over the cap of {cap}")
+    return fee
 
 
 def priced(action: Action, swaps: Sequence[Swap]) -> Action:

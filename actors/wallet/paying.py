@@ -13,7 +13,7 @@ from arknode.actors.rules import selection
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.wallet import liquidity
 from arknode.actors.wallet.compose import Composer, Swap
-from arknode.actors.wallet.packaging import check_cap, composer_for, priced, register
+from arknode.actors.wallet.packaging import check_cap, composer_for, foreseen_fee, priced, register
 from arknode.actors.wallet.postponing import postpone, waits_of
 from arknode.messages.actions import Action, Stage
 from arknode.messages.coins import Purpose, Vtxo
@@ -88,8 +88,10 @@ def bound_wait(turn: Turn, policy: Policy) -> None:
 def _queue(turn: Turn, action: Action, request: Send, policy: Policy, reason: str) -> Action:
     if request.route is Route.PREPARED:  # Its caller is owed the outputs at once.
         raise FundsLocked(f"{reason}; prepare it again once the pending payments are done")
+    is_priced = request.route is Route.IN_ROUND and not request.everything
+    fee = foreseen_fee(turn, action, _paid(request), policy) if is_priced else 0
     bound_wait(turn, policy)
-    queued = replace(action, owner=WALLET, amount=-request.outlay)
+    queued = replace(action, owner=WALLET, amount=-request.outlay - fee, fee=fee)
     return ledger.retract(
         turn, replace(queued, parked="its coins" if action.not_before else ""), Stage.QUEUED
     )
@@ -151,10 +153,7 @@ def _exact(
     limit: int,
     policy: Policy,
 ) -> Swap:
-    paid = tuple(
-        Output(sats, payment.script, request.onchain, piece=index, payment=True)
-        for index, (payment, sats) in enumerate(zip(request.payments, request.amounts, strict=True))
-    )
+    paid = _paid(request)
     amount, in_round = _checked_total(composer, paid), request.route is Route.IN_ROUND
     script = addresses.give_out(turn, Purpose.VTXO).lock.script
 
@@ -186,6 +185,13 @@ def _exact(
         if is_free and composer.fits(len(spent), cut):
             return Swap(chosen.coins, cut)
     return Swap(chosen.coins, outputs(chosen.change))
+
+
+def _paid(request: Send) -> tuple[Output, ...]:
+    return tuple(
+        Output(sats, payment.script, request.onchain, piece=index, payment=True)
+        for index, (payment, sats) in enumerate(zip(request.payments, request.amounts, strict=True))
+    )
 
 
 def _checked_total(composer: Composer, outputs: Sequence[Output]) -> int:

@@ -168,6 +168,22 @@ def test_the_cap_holds_over_all_parts_when_fees_rise_and_the_rest_goes_on(world,
     assert_at_rest(alice)
 
 
+@pytest.mark.parametrize(("each", "cap"), [(100, 1_000), (1_000, None)])
+def test_rows_that_must_wait_for_change_count_against_the_cap(world, alice, bob, each, cap):
+    world.operator.configure(fees=FeePrograms(onchain_output=f"{each}.0"))
+    alice.grant(100_000)
+    alice.send(bob.receive(), 1_000, in_round=True)
+    rows = rows_for(bob, 1, 12)
+    assert alice.balance().spendable == 0
+    with pytest.raises(FeeTooHigh, match=f"at least {12 * each} sat"):
+        alice.pay(rows, max_fee=cap)
+    assert alice.pay(rows, max_fee=12 * each, dry_run=True).fee == 12 * each
+    operation = alice.pay(rows, max_fee=12 * each)
+    operation.result()
+    assert operation.fee == 12 * each
+    assert_rows_are_true(world, operation, rows)
+
+
 def test_rows_wait_for_coins_that_a_refresh_holds(world, alice, bob):
     alice.grant(10_000, 10_000)
     rows = rows_for(bob, 16, 0)
