@@ -121,9 +121,11 @@ def _check_scanner(run: Run, user: User) -> None:
 
 
 def _check_fees(run: Run, user: User) -> None:
-    for fee, inputs in truth.operator_fees(run, user):
+    for fee, inputs, scripts in truth.operator_fees(run, user):
         # Several requests can share an intent, each with an input and a cap of its own.
-        if fee > min(3, len(inputs)) * POLICY.fee_cap(sum(inputs)):
+        usual = min(3, len(inputs)) * POLICY.fee_cap(sum(inputs))
+        orders = (it for it in run.orders if it.user is user and scripts & it.payments.keys())
+        if fee > max([usual, *(order.max_fee or 0 for order in orders)]):
             raise Violation("fees", f"{user.name} paid the operator {fee} sat on {sum(inputs)}")
     booked = sum(movement.fee for movement in user.node.history(status=Status.SUCCESSFUL))
     paid = truth.fees(run, user) + sum(plays.fees(run, user) for plays in run.plays)

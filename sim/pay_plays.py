@@ -23,8 +23,8 @@ _LONG = 300
 
 @dataclass(slots=True)
 class _Notes:
-    lists: list[tuple[Order, dict[str, bytes], int | None]] = field(default_factory=list)
-    """Each with the script of each row's label, and its fee cap."""
+    lists: list[tuple[Order, dict[str, bytes]]] = field(default_factory=list)
+    """Each with the script of each row's label."""
     closed: list[tuple[str, int, Statement]] = field(default_factory=list)
     """Each with its user's name and count of restores."""
 
@@ -38,9 +38,9 @@ def _notes(run: Run) -> _Notes:
 
 def judge(run: Run) -> None:
     notes = _NOTES.pop(run, _Notes())
-    for order, scripts, cap in notes.lists:
+    for order, scripts in notes.lists:
         if not order.forgotten:
-            _check_rows(run, order, scripts, cap)
+            _check_rows(run, order, scripts)
     for user in run.users:
         whole, held = user.node.books.statement(), user.node.balance().total
         if (whole.opening, whole.received - whole.sent - whole.fees) != (0, held):
@@ -51,8 +51,8 @@ def judge(run: Run) -> None:
                 raise Violation("accounting", f"{name}: the period up to {then.until} has changed")
 
 
-def _check_rows(run: Run, order: Order, scripts: dict[str, bytes], cap: int | None) -> None:
-    name = f"{order.user.name}: {order.key}"
+def _check_rows(run: Run, order: Order, scripts: dict[str, bytes]) -> None:
+    name, cap = f"{order.user.name}: {order.key}", order.max_fee
     try:
         operation = order.user.node.operation(key=order.key)
     except NotFound:
@@ -100,11 +100,11 @@ def pay_list(run: Run, user: User, rng: random.Random) -> object:
     rng.shuffle(rows)
     cap = rng.choice((None, None, 1_000, 5_000))
     call = partial(user.node.pay, rows, key=key, max_fee=cap)
-    blank = Order(user, key, {}, call, False, user.restores, by_row=True)
+    blank = Order(user, key, {}, call, False, user.restores, by_row=True, max_fee=cap)
     for onchain, payees in ((False, ark), (True, chain)):
         order = replace(blank, payments={s: amounts[s] for _, s in payees}, onchain=onchain)
         run.orders.append(order)
-        _notes(run).lists.append((order, {script.hex(): script for _, script in payees}, cap))
+        _notes(run).lists.append((order, {script.hex(): script for _, script in payees}))
     return call()
 
 

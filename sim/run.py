@@ -140,6 +140,8 @@ class Order:
     """Its payments succeed or fail apart, so its plays judge its outcome."""
     named_sats: int = 0
     """What the coins that it names are worth, if it pays them whole: each may leave by itself."""
+    max_fee: int | None = None
+    """The cap that its user named, which takes the place of the policy's."""
 
     @property
     def forgotten(self) -> bool:

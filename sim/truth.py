@@ -129,8 +129,8 @@ def own_transactions(run: Run, user: User) -> list[TxRecord]:
     ]
 
 
-def operator_fees(run: Run, user: User) -> Iterator[tuple[int, list[int]]]:
-    """For each intent and offboard of this user that was carried out: its fee, and its inputs."""
+def operator_fees(run: Run, user: User) -> Iterator[tuple[int, list[int], set[bytes]]]:
+    """Each intent and offboard of this user that was carried out: fee, inputs and scripts paid."""
     records, chain = run.world.operator.records, run.world.chain
     own = set(user.scripts(Purpose.VTXO, Purpose.BOARDING))
     staked = {stake.outpoint for stake in stakes(run) if stake.funder is user}
@@ -139,13 +139,15 @@ def operator_fees(run: Run, user: User) -> Iterator[tuple[int, list[int]]]:
             spent = {at: records.vtxos[at].output for at in intent.vtxos}
             spent |= {deposit.outpoint: deposit.output for deposit in intent.deposits}
             if staked & spent.keys() or any(output.script in own for output in spent.values()):
-                yield intent.fee, [output.amount for output in spent.values()]
+                paid = {out.script for out in (*intent.offchain_outputs, *intent.onchain_outputs)}
+                yield intent.fee, [output.amount for output in spent.values()], paid
     for txid, offboard in records.offboards.items():
         vtxos = [records.vtxos[at] for at in offboard.forfeits]
         if chain.transaction(txid) and vtxos[0].script in own:
-            yield offboard.fee, [vtxo.amount for vtxo in vtxos]
+            paid = {out.script for out in offboard.tx.outputs}
+            yield offboard.fee, [vtxo.amount for vtxo in vtxos], paid
 
 
 def fees(run: Run, user: User) -> int:
     to_miners = sum(record.fee for record in own_transactions(run, user))
-    return to_miners + sum(fee for fee, _ in operator_fees(run, user))
+    return to_miners + sum(fee for fee, *_ in operator_fees(run, user))

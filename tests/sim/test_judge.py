@@ -1,10 +1,12 @@
 """Runs that lose nothing, and that the simulator's own judge must not fail."""
 
 import random
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
+from arknode.protocol.fees import FeePrograms
 from arknode.sim.chain_plays import bump_to
 from arknode.sim.ending import follow_chain, heal
 from arknode.sim.faults import FAULTS
@@ -57,6 +59,20 @@ def test_an_exit_may_pay_the_rate_that_its_user_named_and_no_more(monkeypatch, n
 
     monkeypatch.setitem(FAULTS, "bumped_exit", bumped_exit)
     violation = play(story("mine sync bumped_exit", Ending.SUDDEN_EXIT)).violation
+    assert (violation and violation.invariant) == broken
+
+
+@pytest.mark.parametrize(("named", "broken"), [(3_000, None), (2_999, "fees"), (None, "fees")])
+def test_the_operator_may_get_the_fee_that_a_user_allowed_and_no_more(monkeypatch, named, broken):
+    def dear_payment(run, user, rng):
+        run.world.operator.configure(fees=FeePrograms(onchain_output="3000.0"))
+        user.node.sync()
+        pay_stranger(run, user, user.node.pay, 1_000, max_fee=3_000).result()
+        run.orders[-1] = replace(run.orders[-1], max_fee=named)
+        run.world.operator.configure(fees=FeePrograms())
+
+    monkeypatch.setitem(FAULTS, "dear_payment", dear_payment)
+    violation = play(story("mine sync dear_payment")).violation
     assert (violation and violation.invariant) == broken
 
 
