@@ -76,7 +76,8 @@ class Lockup:
     amount: int
     listed: IndexedVtxo | None = None
     settled_into: Outpoint | None = None
-    """A coin of ours, of about its amount, in the batch that the indexer says took it."""
+    """A coin of ours, of about its amount, in the batch that the indexer says took it. Or the
+    one that it became out of round, if a lost store has spent that."""
     at_risk: bool = False
     attempt: str = ""
     """The latest operation that was to bring it home with the operator's help."""
@@ -179,7 +180,7 @@ class Swap(Record):
     """The payment, or the receipt."""
     lockups: tuple[Lockup, ...] = ()
     preimage: bytes = b""
-    """A payment's receipt. Our own is stored only for an exit, once it counts as public."""
+    """A payment's receipt. Our own is stored once it is public: for an exit, or from a spend."""
     trouble: Problem | None = None
 
     @property

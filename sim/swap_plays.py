@@ -135,11 +135,13 @@ def _check_own_word(run: Run, user: User) -> None:
                 raise Violation("swaps", f"{user.name}: {it.id} succeeded, and is {payment.state}")
     with user.node.process.store.read() as view:
         swaps = [*open_swaps(view), *CLOSED_SWAPS.values(view)]
+    shown = user.weather.watch.out if isinstance(user.weather.watch, _Tap) else set()
     for swap in swaps:
-        if swap.offer and not (swap.is_pay or any(each.tries for each in swap.lockups)):
-            user.secrets.add(
-                user.signer.preimage(swap.secret)
-            )  # The store is searched for it next.
+        if not swap.offer or swap.is_pay or any(each.tries for each in swap.lockups):
+            continue
+        preimage = user.signer.preimage(swap.secret)
+        if not (swap.preimage and preimage in shown):  # Unless it has learnt of a lost claim,
+            user.secrets.add(preimage)  # the store is searched for it next.
 
 
 PLAYS = Plays(finish=_finish, stakes=_stakes, judge=judge, traded=_traded, fees=_fees)

@@ -89,6 +89,8 @@ def fail(turn: Turn, swap: Swap, problem: Problem, refund: str) -> None:
         cost = replace(cost, origin=payment.id, label=payment.label, listed_under=refund)
         ledger.record_found(turn, replace(cost, note="the lockup that came back"))
         head = ledger.get(turn.txn, refund)
+        if head.restored:  # Without its ancestry it was taken for income.
+            head = ledger.record_found(turn, replace(head, kind=Kind.REFUND), moved=True)
         head = replace(head, listed_under=refund, origin=payment.id, label=payment.label)
         ledger.annotate(turn, replace(head, parts=(*head.parts, cost.id)))
     ledger.fail(turn, payment, problem, signatures_void=True)

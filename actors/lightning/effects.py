@@ -12,6 +12,7 @@ from arknode.actors.effects.provenance import Tracer
 from arknode.actors.lightning import quotes
 from arknode.actors.lightning.port import Addresses, Solvers
 from arknode.actors.lightning.receiving import short
+from arknode.actors.ports import IndexerPrivate
 from arknode.actors.runtime.outbox import Emit, Handler
 from arknode.messages.errors import ArknodeError, Refused
 from arknode.messages.lightning import (
@@ -34,6 +35,7 @@ from arknode.messages.runtime import Effect, Problem
 from arknode.protocol import rfq
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.outpoint import Outpoint
+from arknode.storage.ancestry import SPENT_BEFORE_RESTORE
 from arknode.storage.exits import find_job
 from arknode.storage.lightning import find_swap
 from arknode.storage.wallet import TERMS
@@ -110,9 +112,12 @@ def _read(env: Environment, swap: Swap, rows: list[IndexedVtxo]) -> Looked:
     kept = {each.outpoint for each in swap.lockups}
     known = [row for row in rows if row.outpoint in kept]
     fresh = (row for row in rows if not (row.outpoint in kept or row.spent or row.assets))
-    new = sorted(fresh, key=lambda row: -row.amount)[: max(0, MAX_LOCKUPS - len(kept))]
+    spent = [row for row in rows if row.spent][:MAX_LOCKUPS]
+    claimed = _claims_among(env, swap, spent) if isinstance(swap.phase, Invoiced) else {}
+    new = [row for row in spent if row.outpoint in claimed and row.outpoint not in kept]
+    new += sorted(fresh, key=lambda row: -row.amount)[: max(0, MAX_LOCKUPS - len(kept) - len(new))]
     locked = sum(row.amount for row in (*known, *new) if not row.spent)
-    if isinstance(swap.phase, Invoiced) and 0 < locked < swap.deal.to_amount:
+    if isinstance(swap.phase, Invoiced) and not claimed and 0 < locked < swap.deal.to_amount:
         return Looked(tuple(known), trouble=short(locked, swap))
     tracer, verified, trouble = Tracer(env), [], None
     for row in new:
@@ -121,20 +126,31 @@ def _read(env: Environment, swap: Swap, rows: list[IndexedVtxo]) -> Looked:
             known.append(row)
         except (ProtocolError, Refused) as error:
             trouble = Problem(error.code, f"its lockup {row.outpoint} is not verified: {error}")
-    spent = [row for row in rows if row.spent][:MAX_LOCKUPS]
-    preimage = _preimage_in_spends(env, swap, spent) if swap.is_pay and not swap.preimage else b""
-    batched = (row for row in known if row.settled_by and not (preimage or swap.preimage))
-    settled = ((row.outpoint, at) for row in batched if (at := _settled_into(env, swap, row)))
+    preimage = next((claimed[row.outpoint] for row in known if row.outpoint in claimed), b"")
+    if swap.is_pay and not swap.preimage:
+        with contextlib.suppress(ArknodeError):  # The solver's status will show it too.
+            preimage = _preimage_in_spends(env, swap, spent)
+    is_paid = swap.is_pay and (preimage or swap.preimage)
+    gone = (row for row in known if (row.settled_by or row.ark_txid) and not is_paid)
+    homes = ((row, _settled_into if row.settled_by else _spent_since) for row in gone)
+    settled = ((row.outpoint, at) for row, find in homes if (at := find(env, swap, row)))
     return Looked(tuple(known), tuple(verified), tuple(settled), preimage, trouble)
+
+
+def _claims_among(env: Environment, swap: Swap, spent: list[IndexedVtxo]) -> dict[Outpoint, bytes]:
+    """Only our keys make the preimage, so a spend that shows it is the claim of a lost store."""
+    shown = ((row.outpoint, _preimage_in_spends(env, swap, [row])) for row in spent)
+    with contextlib.suppress(IndexerPrivate):  # There no lockup is verified, so none was claimed.
+        return {outpoint: preimage for outpoint, preimage in shown if preimage}
+    return {}
 
 
 def _preimage_in_spends(env: Environment, swap: Swap, spent: Sequence[IndexedVtxo]) -> bytes:
     """Until a claim is finalized only its Ark transaction shows it, and not its checkpoint."""
     txids = list({txid: None for row in spent for txid in (row.ark_txid, row.spent_by) if txid})
-    with contextlib.suppress(ArknodeError):  # The solver's status will show it too.
-        for psbt in env.operator.virtual_txs(txids).values() if txids else ():
-            if preimage := swap.deal.contract.preimage_in(psbt):
-                return preimage
+    for psbt in env.operator.virtual_txs(txids).values() if txids else ():
+        if preimage := swap.deal.contract.preimage_in(psbt):
+            return preimage
     return b""
 
 
@@ -144,6 +160,23 @@ def _preimage_on_chain(env: Environment, swap: Swap, coins: Sequence[Outpoint]) 
         if preimage := tx and swap.deal.contract.preimage_in(tx):
             return preimage
     return b""
+
+
+def _spent_since(env: Environment, swap: Swap, lockup: IndexedVtxo) -> Outpoint | None:
+    """A coin of ours that it became, and that a lost store spent: no ancestry is kept of those."""
+    with env.store.read() as view:
+        if not SPENT_BEFORE_RESTORE.first_key(view, f"{lockup.ark_txid}:"):
+            return None
+    shown = env.operator.virtual_txs([lockup.spent_by, lockup.ark_txid]).values()
+    txs, at = {psbt.txid: psbt.tx for psbt in shown}, lockup.outpoint
+    for txid in (lockup.spent_by, lockup.ark_txid):
+        if txid not in txs or all(txin.outpoint != at for txin in txs[txid].inputs):
+            return None
+        at = Outpoint.of(txid, 0)
+    for vout, output in enumerate(txs[lockup.ark_txid].outputs):
+        if output.script == swap.own.script and output.amount >= lockup.amount:
+            return Outpoint.of(lockup.ark_txid, vout)
+    return None
 
 
 def _settled_into(env: Environment, swap: Swap, lockup: IndexedVtxo) -> Outpoint | None:

@@ -77,7 +77,11 @@ def _look(swap: Swap, _: Wake, facts: Facts) -> Next:
 
 @on(Invoiced, Review, to={Claiming: "a sound lockup", Failed: "time is up, or it is not wanted"})
 def _review(swap: Swap, event: Review, facts: Facts) -> Next:
+    if swap.preimage and facts.coins:  # A lost store has claimed it since this one's backup.
+        return Step(replace(swap, phase=Claiming(), trouble=None), (do.SetWake(0),))
     left = _time_left(swap, facts)
+    if facts.restoring and left <= 0 and swap.trouble and swap.trouble.is_outage:
+        return Step(swap, (homing.poll(swap, facts, swap.created_at),))
     if left <= 0:
         why = f": {swap.trouble.message}" if swap.trouble and not swap.trouble.is_outage else ""
         return _give_up(swap, facts, Problem("swap_expired", f"it was not paid in time{why}"))
@@ -100,7 +104,7 @@ def _claim(swap: Swap, event: object, facts: Facts) -> Next:
         return first(
             do.Credit(home, swap.deal.gross_of(came)), then=_linger(received, event, facts)
         )
-    if all(coin.ended for coin in facts.coins):
+    if all(coin.ended for coin in facts.coins) and not facts.restoring:
         return first(do.Warn(_LOST), then=_give_up(swap, facts, _LOST))
     step = homing.advance(swap, facts, may_take=True)
     since = min(each.first_try_at or facts.now for each in step.state.lockups)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from arknode.actors.books import transfers
-from arknode.actors.books.holdings import receipt_id
+from arknode.actors.books.arrivals import arrival
 from arknode.actors.lightning.steps import Facts, Standing
 from arknode.actors.policy import Policy
 from arknode.actors.rules.invoicing import is_asking_for
@@ -16,6 +16,7 @@ from arknode.messages.runtime import Problem
 from arknode.storage.actions import ACTIONS
 from arknode.storage.addresses import OWNERS
 from arknode.storage.ancestry import ANCESTORS, COMMITMENTS, ark_spender
+from arknode.storage.balance import SCAN
 from arknode.storage.coins import find_coin_anywhere, find_custom
 from arknode.storage.exits import JOBS, find_job
 from arknode.storage.lightning import swaps_to
@@ -27,9 +28,10 @@ from arknode.storage.wallet import TERMS, TIP
 def facts_of(view: View, swap: Swap, now: float, policy: Policy) -> Facts:
     coins = tuple(_standing(view, swap, each) for each in swap.lockups)
     known = int(now), TIP.need(view).header.median_time, policy, coins
+    restoring = SCAN.has(view, "")
     if not (isinstance(swap.phase, Invoiced) and coins):
-        return Facts(*known)
-    return Facts(*known, _obstacle(view, swap, now, policy), _is_unwanted(view, swap))
+        return Facts(*known, restoring=restoring)
+    return Facts(*known, _obstacle(view, swap, now, policy), _is_unwanted(view, swap), restoring)
 
 
 def _standing(view: View, swap: Swap, lockup: Lockup) -> Standing:
@@ -55,14 +57,15 @@ def _standing(view: View, swap: Swap, lockup: Lockup) -> Standing:
 
 def _home(view: View, swap: Swap, lockup: Lockup, attempt: Action | None) -> Action | None:
     """Our own doing, or a coin that somebody pushed to us and that the receiver has verified."""
-    job, pushed = find_job(view, lockup.outpoint), [lockup.settled_into]
+    job, pushed = find_job(view, lockup.outpoint), list[Action | None]()
+    if (at := lockup.settled_into) and (row := lockup.listed):
+        pushed.append(arrival(view, at, row.settled_by or at.txid))
     if txid := ark_spender(view, lockup.outpoint):
         tx = ANCESTORS.need(view, txid).ancestor.tx
         for vout, output in enumerate(tx.outputs):
             if output.script == swap.own.script and output.amount >= lockup.amount:
-                pushed.append(tx.outpoint(vout))
-    ids = [*([job.action] if job else []), *(receipt_id(at) for at in pushed if at)]
-    found = (attempt, *(ACTIONS.get(view, id) for id in ids))
+                pushed.append(arrival(view, tx.outpoint(vout), txid))
+    found = (attempt, ACTIONS.get(view, job.action) if job else None, *pushed)
     return next((each for each in found if each and each.status is Status.SUCCESSFUL), None)
 
 

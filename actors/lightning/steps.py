@@ -50,6 +50,8 @@ class Facts:
     """Why a claim could not go through now."""
     unwanted: bool = False
     """The shop's invoice that it pays has been paid in another way, or withdrawn."""
+    restoring: bool = False
+    """The books may yet learn of coins that a lost store brought home."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -141,7 +141,7 @@ class SwapActor(PolicyActor):
             if (old := lockups.get(row.outpoint)) is None:
                 continue
             lockups[row.outpoint] = replace(old, listed=row, settled_into=settled.get(row.outpoint))
-            is_unexplained = not (looked.preimage or swap.preimage or old.attempt)
+            is_unexplained = not ((swap.is_pay and looked.preimage) or swap.preimage or old.attempt)
             if row.spent and row != old.listed and is_unexplained:
                 turn.tell(RECEIVER, CatchUp())  # It may have been pushed to us.
         preimage = swap.preimage or looked.preimage

@@ -8,6 +8,7 @@ But what it paid to a fresh address is a receipt of its own, so that it can be b
 from __future__ import annotations
 
 from arknode.actors.books import ledger
+from arknode.actors.books.arrivals import found_id
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.actors.scripts import address_of, find_own
@@ -23,7 +24,7 @@ from arknode.storage.wallet import IDENTITY, TERMS
 
 def has_spent(view: View, txid: str) -> bool:
     """Whether that transaction is known to have taken a coin of ours."""
-    movement = ACTIONS.get(view, _id(txid))
+    movement = ACTIONS.get(view, found_id(txid))
     return bool(movement and movement.inputs)
 
 
@@ -64,17 +65,13 @@ def announce(turn: Turn, since: int) -> None:
     """Tell of the spends booked since `mark`, now that their change is in. The past is silent."""
     for _, id in HISTORY.items(turn.txn, start=ordinal(since + 1)):
         spend = ledger.get(turn.txn, id)
-        if spend.kind is Kind.SPENT_ELSEWHERE and id == _id(spend.txid):
+        if spend.kind is Kind.SPENT_ELSEWHERE and id == found_id(spend.txid):
             event = Event(0, spend.kind.value, 0, id, spend.amount, "", "", spend.inputs)
             ledger.emit(turn, replace(event, assets=spend.assets))
 
 
-def _id(txid: str) -> str:
-    return ledger.derived_id(f"elsewhere {txid}")
-
-
 def _open(turn: Turn, txid: str, past: bool) -> Action:
-    new = Action(_id(txid), Kind.SPENT_ELSEWHERE, int(turn.now), "", Status.SUCCESSFUL)
+    new = Action(found_id(txid), Kind.SPENT_ELSEWHERE, int(turn.now), "", Status.SUCCESSFUL)
     new = replace(
         new, stage=Stage.COMMITTED, txid=txid, note=RESTORED if past else "", restored=past
     )
