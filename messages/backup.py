@@ -30,3 +30,5 @@ class Copy(Record):
     """So many key epochs need no more addresses set aside."""
     delegates_set_aside: int = 0
     """How many delegate keys were known when that was last done."""
+    epochs_watched: int = 0
+    """The same as `epochs_set_aside`, with those that are watched and not open."""

@@ -85,6 +85,8 @@ class Surveyed(Record):
     xpubs: tuple[str, ...] = field(repr=False)
     """Of every epoch up to the surveyed one, if that was used."""
     used: tuple[Lock, ...]
+    xpub: str = field(default="", repr=False)
+    """Of the surveyed epoch, used or not, unless a descriptor ends before it."""
 
 
 @record("restore.review")

@@ -12,6 +12,7 @@ from arknode.storage.txn import Counters, Index, Table, View, ordinal
 from arknode.storage.wallet import IDENTITY, TERMS, tip_height
 
 EPOCHS = Table("epoch", Epoch)  # By ordinal.
+KEYS_AHEAD = Index("key_ahead")  # By ordinal, the xpubs that a backup's original may have opened.
 FORWARDS = Table("forward", Forward)  # By source outpoint.
 DEPRECATED_AT = Counters("signer_deprecated")  # An operator key, to the tip when we first heard.
 PAYOUTS = Index("payout")  # "sequence action" to the amount, until a transaction takes it.
@@ -22,6 +23,14 @@ FEE_RATE = Index("fee_rate")  # sat/vB at this tip, if a look has asked.
 
 def epoch_count(view: View) -> int:
     return len(IDENTITY.need(view).xpubs)
+
+
+def known_xpubs(view: View) -> tuple[str, ...]:
+    """Of the epochs that are open, and then of those that are only watched."""
+    xpubs = IDENTITY.need(view).xpubs
+    while xpub := KEYS_AHEAD.get(view, ordinal(len(xpubs))):
+        xpubs += (xpub,)
+    return xpubs
 
 
 def epoch(view: View, number: int) -> Epoch:

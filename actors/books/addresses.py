@@ -34,11 +34,6 @@ from arknode.storage.txn import Txn, View
 from arknode.storage.wallet import IDENTITY, LAST_INDEX, SCRIPTS, SCRIPTS_FOR
 
 
-def add_epoch(txn: Txn, xpub: str) -> None:
-    identity = IDENTITY.need(txn)
-    IDENTITY.put(txn, "", replace(identity, xpubs=(*identity.xpubs, xpub)))
-
-
 def remember(txn: Txn, own: OwnScript, issued: int = 0) -> None:
     lock = own.lock
     SCRIPTS.put(txn, lock.script.hex(), own)

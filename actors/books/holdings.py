@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arknode.actors.books import addresses, ledger, watches
+from arknode.actors.books import addresses, key_epochs, ledger, watches
 from arknode.actors.books.ancestry import put_provenance
 from arknode.actors.policy import Policy
 from arknode.actors.rules.finality import is_final
@@ -56,6 +56,7 @@ def take(
     own = None if output.onchain else find_own(turn.txn, output.script)
     if own is None or is_known(turn.txn, outpoint):
         return None
+    key_epochs.open_paid_epoch(turn.txn, own.lock)
     vtxo = describe(turn.txn, outpoint, output.amount, own.lock, int(turn.now))
     vtxo = as_listed(vtxo, row) if row else vtxo
     ledger.relay(turn, [outpoint], Admit(vtxo))

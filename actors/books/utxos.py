@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from arknode.actors.books.key_epochs import open_paid_epoch
 from arknode.messages.chain import Block
 from arknode.messages.coins import Utxo
 from arknode.messages.errors import FundsLocked
@@ -17,6 +18,7 @@ from arknode.storage.txn import Txn
 def add(txn: Txn, utxo: Utxo) -> None:
     """An output that is ours from now on, whatever was known of it before."""
     drop(txn, utxo.outpoint)
+    open_paid_epoch(txn, utxo.lock)
     UTXOS.put(txn, utxo.outpoint, utxo)
     credit(txn, utxo_bucket(utxo), utxo.amount)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arknode.actors import scripts
-from arknode.actors.books import addresses, holdings, ledger
+from arknode.actors.books import addresses, holdings, key_epochs, ledger
 from arknode.actors.flow import Flows, PolicyActor, Rank
 from arknode.actors.rules.templates import terms_of
 from arknode.actors.runtime.actor import Unexpected
@@ -111,5 +111,6 @@ def _take_custom(turn: Turn, entry: Entry) -> None:
 def _take_own(turn: Turn, entry: Entry, own: OwnScript) -> None:
     known = scripts.find_own(turn.txn, own.lock.script) or own
     addresses.remember(turn.txn, replace(known, label=known.label or own.label))
+    key_epochs.open_paid_epoch(turn.txn, own.lock)
     vtxo = holdings.describe(turn.txn, entry.outpoint, entry.amount, own.lock, int(turn.now))
     ledger.relay(turn, [entry.outpoint], Admit(vtxo))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from arknode.actors import scripts
 from arknode.actors.books import addresses, ledger
-from arknode.actors.books.addresses import add_epoch
+from arknode.actors.books.key_epochs import add_epoch
 from arknode.actors.books.passes import progress_of
 from arknode.actors.flow import Rank
 from arknode.actors.policy import BLOCK
@@ -134,15 +134,20 @@ def _advance(turn: Turn, state: Restoration, message: Record) -> Restoration:
                 if state.phase is Phase.COINS and not turn.has_timer("retry")
                 else state
             )
-        case Surveyed(survey) if survey == awaited:
+        case Surveyed(survey) if _serves(survey, awaited):
             return _go_on(turn, _take_in(turn.txn, state, message))
-        case EffectFailed(survey, problem) if survey == awaited:
+        case EffectFailed(Survey() as survey, problem) if _serves(survey, awaited):
             if stale_copy(turn.txn):
                 turn.tell(WALLET, CheckTerms())  # The survey waits for the present ones.
             return _put_off(turn, state, problem)
         case Surveyed() | EffectFailed():
             return state  # Of a scan that a wider one has replaced.
     raise Unexpected(message)
+
+
+def _serves(survey: Survey, awaited: Survey | None) -> bool:
+    """An epoch may have opened since it was sent, which changes only how far the scan goes."""
+    return awaited is not None and replace(survey, end=awaited.end, ahead=awaited.ahead) == awaited
 
 
 def _is_saving(view: View) -> bool:
@@ -203,6 +208,7 @@ def _take_in(txn: Txn, state: Restoration, found: Surveyed) -> Restoration:
     identity, survey = IDENTITY.need(txn), found.survey
     epochs = len(identity.xpubs)
     state = replace(state, failures=0, problem=None)
+    copies.note_key(txn, survey.epoch, found.xpub)
     if len(found.xpubs) > epochs:
         for xpub in found.xpubs[epochs:]:
             add_epoch(txn, xpub)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import product
 
 from arknode.actors import scripts
-from arknode.actors.books import addresses, ledger
+from arknode.actors.books import addresses, key_epochs, ledger
 from arknode.actors.effects.provenance import trusted_signers
 from arknode.actors.rules.kinds import PAYS_NOBODY
 from arknode.actors.runtime.turn import Turn
@@ -18,6 +18,7 @@ from arknode.messages.coins import KeyRef, OwnScript, Purpose
 from arknode.messages.errors import Refused
 from arknode.messages.operator import Terms
 from arknode.messages.restore import DEFAULT_GAP, Restoration, Restore
+from arknode.messages.rotation import UNUSED_KEYS
 from arknode.messages.runtime import Problem
 from arknode.messages.tokens import TOKENS, Revoke
 from arknode.messages.wallet import WALLET, Cancel, Gathered
@@ -25,7 +26,7 @@ from arknode.protocol.keys import RECEIVE
 from arknode.storage.actions import OPEN
 from arknode.storage.backup import COPY, INHERITED, blind_spots, stale_copy
 from arknode.storage.delegate_keys import delegate_keys
-from arknode.storage.rotation import epoch_count
+from arknode.storage.rotation import epoch_count, known_xpubs
 from arknode.storage.scanner import owe
 from arknode.storage.tokens import BY_DIGEST
 from arknode.storage.txn import Txn, View
@@ -35,6 +36,8 @@ _EVENTS_PER_SECOND = 100_000
 """More than any node emits."""
 _ONCHAIN_SHARE = 4
 """Each on-chain address costs a request when it is first watched, and far fewer are given out."""
+_ONCHAIN_SHARE_AHEAD = 8
+"""Should the copy rotate too, its first addresses must be among the few that a scan samples."""
 
 
 def open_copy(turn: Turn, copy: Copy, earlier: Restoration | None) -> Restoration:
@@ -55,6 +58,12 @@ def open_copy(turn: Turn, copy: Copy, earlier: Restoration | None) -> Restoratio
     return Restoration(scope, epoch=newest, last_used=given)
 
 
+def note_key(txn: Txn, epoch: int, xpub: str) -> None:
+    """The original may have rotated this far with no coin to show for it."""
+    if xpub and COPY.has(txn, "") and 0 <= epoch - epoch_count(txn) < UNUSED_KEYS:
+        key_epochs.keep_key_ahead(txn, epoch, xpub)
+
+
 def set_addresses_aside(txn: Txn) -> None:
     """Nothing shows an address that was given out and not paid. These are watched, never given.
 
@@ -63,19 +72,23 @@ def set_addresses_aside(txn: Txn) -> None:
     if (copy := COPY.get(txn)) is None:
         return
     epochs, delegates = epoch_count(txn), len(delegate_keys(txn))
-    for epoch, purpose in product(range(epochs), Purpose):
+    watched = len(known_xpubs(txn))
+    for epoch, purpose in product(range(watched), Purpose):
+        is_open = epoch < epochs
+        share = _ONCHAIN_SHARE if is_open else _ONCHAIN_SHARE_AHEAD
         first = LAST_INDEX.get(txn, f"{epoch} {purpose}") + 1
-        end = first + copy.spare // (1 if purpose is Purpose.VTXO else _ONCHAIN_SHARE)
+        end = first + copy.spare // (1 if purpose is Purpose.VTXO else share)
         if purpose is Purpose.VTXO and delegates > copy.delegates_set_aside:
             watch(txn, purpose, epoch, range(end))
-        elif epoch >= copy.epochs_set_aside:
+        elif epoch >= (copy.epochs_set_aside if is_open else copy.epochs_watched):
             watch(txn, purpose, epoch, (0, *range(first, end)))
-    COPY.put(txn, "", replace(copy, epochs_set_aside=epochs, delegates_set_aside=delegates))
+    copy = replace(copy, epochs_set_aside=epochs, delegates_set_aside=delegates)
+    COPY.put(txn, "", replace(copy, epochs_watched=watched))
 
 
 def watch(txn: Txn, purpose: Purpose, epoch: int, indexes: Iterable[int]) -> None:
     """Remember these keys' scripts in every form in which they may have been given out."""
-    identity = IDENTITY.need(txn)
+    identity = replace(IDENTITY.need(txn), xpubs=known_xpubs(txn))
     delegates = (b"", *delegate_keys(txn)) if purpose is Purpose.VTXO else (b"",)
     for index, terms, delegate in product(indexes, terms_since(txn), delegates):
         lock = scripts.lock_for(identity, terms, purpose, KeyRef(epoch, RECEIVE, index), delegate)

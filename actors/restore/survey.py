@@ -60,7 +60,8 @@ class Surveyor:
         try:
             self._with_epoch(identity, effect.epoch)
         except WatchOnly:  # Its descriptor ends before this epoch.
-            return self._found(effect, identity, [])
+            self._survey = None
+            return Surveyed(effect, (), ())
         if effect != self._survey:
             self._survey, self._answers = effect, {}
 
@@ -94,8 +95,8 @@ class Surveyor:
 
     def _found(self, effect: Survey, identity: Identity, used: list[Lock]) -> Surveyed:
         self._survey = None
-        xpubs = self._with_epoch(identity, effect.epoch).xpubs if used else ()
-        return Surveyed(effect, xpubs, tuple(used))
+        xpubs = self._with_epoch(identity, effect.epoch).xpubs
+        return Surveyed(effect, xpubs if used else (), tuple(used), xpubs[effect.epoch])
 
     def _with_epoch(self, identity: Identity, epoch: int) -> Identity:
         later = map(self._xpub, range(len(identity.xpubs), epoch + 1))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from arknode.actors.books import addresses, ledger
+from arknode.actors.books import addresses, key_epochs, ledger
 from arknode.actors.books.holdings import receipt_id
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
@@ -50,7 +50,7 @@ def open_epoch(turn: Turn, number: int, xpub: str, policy: Policy) -> None:
     reports_at = activates_at + policy.final_confirmations + 1
     drains_at = reports_at + policy.final_confirmations
     closes_at = drains_at + policy.forwarding_blocks
-    addresses.add_epoch(txn, xpub)
+    key_epochs.add_epoch(txn, xpub)
     EPOCHS.put(txn, ordinal(number), Epoch(number, activates_at, reports_at, drains_at, closes_at))
     note_block(txn, activates_at)
     note_block(txn, closes_at)
