@@ -8,7 +8,7 @@ from arknode.actors.books import ledger
 from arknode.actors.books.addresses import give_out
 from arknode.actors.effects.chain_reading import no_fee_rate
 from arknode.actors.exit import fees
-from arknode.actors.exit.schedule import Due
+from arknode.actors.exit.schedule import Due, fellow_checkpoints
 from arknode.actors.policy import Policy
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Purpose, Utxo
@@ -17,10 +17,11 @@ from arknode.messages.exit import Child, Spend, Standing, Step
 from arknode.protocol.errors import ProtocolError
 from arknode.protocol.exit import Paid, anchor_of, fee_child
 from arknode.protocol.onchain import Coin, Draft
-from arknode.protocol.tx import TxOut
+from arknode.protocol.tx import Tx, TxOut, total
 from arknode.storage.actions import OPEN
 from arknode.storage.exits import FEE_COINS, STEPS
 from arknode.storage.onchain import fee_funds
+from arknode.storage.txn import View
 
 PATIENCE = 3
 """Blocks after which an urgent package that pays the estimate is taken to pay too little."""
@@ -96,7 +97,7 @@ def _make_child(
     except ProtocolError as error:
         code = Cause.FEE_COIN_BUSY if len(usable) < len(every) else error.code
         raise Refused(f"cannot pay for {txid}: {error}", code) from error
-    _check_worth(due, draft.fee)
+    _check_worth(txn, due, draft.fee)
     coins = tuple(usable[coin.outpoint] for coin in draft.coins[1:])
     keys = tuple((_coin(utxo).keys[0], utxo.lock.key) for utxo in coins)
     child = Child(Spend(draft.tx.txid, draft, keys, height), coins, change)
@@ -114,9 +115,12 @@ def _coin(utxo: Utxo) -> Coin:
     return Coin(utxo.outpoint, TxOut(utxo.amount, utxo.lock.script))
 
 
-def _check_worth(due: Due, fee: int) -> None:
+def _check_worth(view: View, due: Due, fee: int) -> None:
     """The caller's cap gives way only where keeping to it could lose the coin."""
-    if fee >= (value := sum(job.amount for job in due.jobs)):
+    # A payment needs every one of its checkpoints, however little that holds.
+    payments = (Tx.parse(job.presigned) for job in due.jobs if fellow_checkpoints(view, job))
+    value = max([sum(job.amount for job in due.jobs), *(total(tx.outputs) for tx in payments)])
+    if fee >= value:
         raise FeeTooHigh(f"publishing {due.tx.txid} would cost {fee} sat, to recover {value}")
     if not due.urgent and all(
         job.max_fee is not None and job.paid + fee > job.max_fee for job in due.jobs

@@ -131,7 +131,7 @@ class Pricing:
         path = unpublished(view, target.outpoint.txid)
         new = {txid: step.tx for txid, step in path.items() if txid not in self._covered}
         if isinstance(resolution, Presigned):
-            if ANCHOR in resolution.tx.outputs:
+            if ANCHOR in resolution.tx.outputs and resolution.tx.txid not in self._covered:
                 new[resolution.tx.txid] = resolution.tx
             publish_fee, sweep_fee = publishing_fee(list(new.values()), self._rate), 0
         else:

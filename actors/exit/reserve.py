@@ -15,7 +15,7 @@ from arknode.actors.exit.rates import last_known
 from arknode.actors.exit.standard import StandardResolver
 from arknode.actors.policy import Policy
 from arknode.actors.rules.exit_policy import Resolvers
-from arknode.actors.rules.worth import is_kept_for_assets
+from arknode.actors.rules.worth import at_stake, is_kept_for_assets
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.coins import Vtxo
 from arknode.messages.exit import MeasureReserve, Reserve, Target
@@ -83,8 +83,11 @@ def _price(view: View, rate: float, most: int, policy: Policy) -> int:
     resolvers = Resolvers()
     resolvers.add([StandardResolver()])
     pricing = Pricing(view, b"", rate, resolvers)
-    vtxos = (coin.vtxo for coin in islice(VTXOS.values(view), most))
+    vtxos = [coin.vtxo for coin in islice(VTXOS.values(view), most)]
     pricing.add(Target(vtxo.outpoint) for vtxo in vtxos if _may_exit(view, vtxo, policy))
+    for vtxo in vtxos:
+        if inputs := at_stake(view, vtxo, policy):
+            pricing.add_path(ark_spender(view, vtxo.outpoint), sum(inputs.values()))
     for lockup in (vtxo for vtxo in owed_lockups(view) if _may_exit(view, vtxo, policy)):
         # Once a spend of it is signed, the way out is through that.
         pricing.add_path(ark_spender(view, lockup.outpoint) or lockup.outpoint.txid, lockup.amount)
@@ -96,5 +99,5 @@ def _may_exit(view: View, vtxo: Vtxo, policy: Policy) -> bool:
     job = find_job(view, vtxo.outpoint)
     expired = 0 < vtxo.expires_at <= TIP.need(view).header.median_time
     lapsed = vtxo.swept or (expired and vtxo.called_swept)
-    stays = lapsed or is_kept_for_assets(vtxo, policy)
+    stays = lapsed or is_kept_for_assets(view, vtxo, policy)
     return not stays and (job is None or job.retriable or not job.vetted)

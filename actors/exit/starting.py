@@ -151,7 +151,7 @@ def begin_automatic(turn: Turn, wanted: ExitWanted, policy: Policy) -> bool:
         ledger.warn(turn, _NEGLIGIBLE)  # It names no coin, so a flood gets one warning.
         ledger.relay(turn, [outpoint], ExitFailed())
         return False
-    if wanted.trigger is not ExitTrigger.MANUAL and (bar := _bar(coin.vtxo, policy)):
+    if wanted.trigger is not ExitTrigger.MANUAL and (bar := _bar(turn.txn, coin.vtxo, policy)):
         ledger.warn(turn, cannot_start(outpoint, wanted.trigger, bar), (outpoint,))
         ledger.relay(turn, [outpoint], ExitFailed())
         return False
@@ -163,12 +163,12 @@ def begin_automatic(turn: Turn, wanted: ExitWanted, policy: Policy) -> bool:
     return True
 
 
-def _bar(vtxo: Vtxo, policy: Policy) -> Problem | None:
+def _bar(view: View, vtxo: Vtxo, policy: Policy) -> Problem | None:
     if policy.custody is Custody.NONE:
         return Problem.of(WatchOnly.lacking("an exit"))
     if not policy.automatic_exit:
         return Problem("exit_off", "automatic exits are switched off")
-    if is_kept_for_assets(vtxo, policy):
+    if is_kept_for_assets(view, vtxo, policy):
         return Problem(
             "carries_assets", "it would abandon the coin's assets, so it must be asked for"
         )

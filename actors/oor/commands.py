@@ -34,6 +34,8 @@ class Facts:
     """It has held a coin for too long, and that coin is about to exit."""
     deserted: bool = False
     """An input has begun to exit, and not because the user is taking them all back."""
+    lapsing: bool = False
+    """An input is at its deadline and cannot exit alone, and the payment is worth publishing."""
     too_late: bool = False
 
 

@@ -91,7 +91,9 @@ def guard(session: Session, phase: Finalizing, facts: Facts) -> list[Command]:
     """Its checkpoints may be out, and only the Ark transaction answers a published one.
 
     Sweeping one of several inputs would void that answer, and leave the others to the operator.
+    So would letting one expire.
     """
-    must_publish = phase.on_chain or (facts.deserted and len(session.plan.inputs) > 1)
+    is_torn = facts.lapsing or (facts.deserted and len(session.plan.inputs) > 1)
+    must_publish = phase.on_chain or is_torn
     publish = [do.PublishPayment()] if must_publish and not facts.exited else []
     return [do.WatchChain(not phase.on_chain), *publish] if session.plan.inputs else []

@@ -14,6 +14,7 @@ from arknode.actors.oor.machine import MACHINE
 from arknode.actors.policy import Policy
 from arknode.actors.rules.expiry import exits_for_expiry, is_wanted_back
 from arknode.actors.rules.selection import note_refusal
+from arknode.actors.rules.worth import at_stake
 from arknode.actors.runtime.turn import Turn
 from arknode.messages.codec import Record
 from arknode.messages.coins import UnilateralExit
@@ -100,6 +101,7 @@ def _facts(turn: Turn, session: Session, policy: Policy) -> do.Facts:
     amounts |= {coin.outpoint: coin.amount for coin in plan.leaves}
     held = [coin for each in plan.inputs if (coin := VTXOS.get(txn, each.outpoint))]
     leaving = [isinstance(coin.state, UnilateralExit) for coin in held]
+    overdue = [coin for coin in held if is_wanted_back(coin, int(turn.now), policy)]
     return do.Facts(
         turn.key,
         TERMS.need(txn),
@@ -110,8 +112,9 @@ def _facts(turn: Turn, session: Session, policy: Policy) -> do.Facts:
         exited=tuple(at for at in amounts if has_exited(txn, at)),
         exiting=any(JOBS.has(txn, at) for at in amounts),
         tiny=all(is_tiny(txn, amount) for amount in amounts.values()),
-        overdue=any(is_wanted_back(coin, int(turn.now), policy) for coin in held),
+        overdue=bool(overdue),
         deserted=any(leaving) and (not all(leaving) or any(map(exits_for_expiry, held))),
+        lapsing=any(coin.exit_barred and at_stake(txn, coin.vtxo, policy) for coin in overdue),
         too_late=0 < session.not_after < turn.now,
     )
 

@@ -1,10 +1,12 @@
 """A checkpoint is the operator's to take, unless every input of its payment reaches the chain."""
 
+import re
+
 import pytest
 
 from arknode.protocol.outpoint import Outpoint
-from arknode.protocol.tx import Tx
-from tests.actors.round.scenes import calls
+from arknode.protocol.tx import Tx, TxOut
+from tests.actors.round.scenes import calls, expire
 from tests.books import DAY, assert_audited
 from tests.sim.test_found import lose
 
@@ -68,3 +70,49 @@ def test_a_checkpoint_waits_until_every_input_is_in_a_block(world, alice, bob):
             assert all(world.chain.confirmations(Outpoint(at).txid) for at in (deep, large))
         world.chain.mine()
     assert payment.status == "successful"
+
+
+def stall_with_a_crumb(world, alice, bob, assets=False):
+    """The payment is signed and never finalized, and its small input has 2.4 hours left."""
+    gift = TxOut(330, alice.script())
+    crumb = (
+        world.operator.issue(gift, 500) if assets else world.operator.grant([gift])[0]
+    ).outpoint
+    alice.sync()
+    expire(world, alice, 3)
+    (large,) = alice.grant(50_000)
+    alice.process.intercept = lose(FINALIZE)
+    if assets:
+        (asset,) = (asset for coin in alice.vtxos() for asset in coin.assets)
+        payment = alice.assets.send(bob.address(), 100, asset=asset)
+    else:
+        payment = alice.send(bob.receive(), 20_000, vtxos=[crumb, large])
+    assert payment.wait().stage == "committed"
+    assert set(payment.movement.inputs) == {crumb, large}
+    world.operator.stop()
+    bob.process.kill()
+    expire(world, alice, 3.9)
+    return payment, large
+
+
+@pytest.mark.parametrize("assets", [False, True])
+def test_a_payment_is_published_before_its_smallest_input_expires(world, alice, bob, assets):
+    world.chain.fee_rate = 3  # Each step of that input costs more than it holds.
+    alice.deposit(30_000, onchain=True)
+    payment, _ = stall_with_a_crumb(world, alice, bob, assets)
+    world.run(6_000)
+    assert world.chain.confirmations(payment.movement.txid)
+    assert payment.status == "successful"
+    assert_audited(alice)
+
+
+def test_health_counts_the_payment_that_hangs_on_a_small_input(world, alice, bob):
+    payment, large = stall_with_a_crumb(world, alice, bob)
+    world.run(4_000)
+    alerts = {alert.code: alert for alert in alice.health().alerts}
+    assert alerts["near_expiry"].level == "critical"
+    assert f"exit --vtxo {large}" in alerts["near_expiry"].message
+    asked = re.search(r"pay (\d+) sat", alerts["no_fee_coin"].message)
+    alice.deposit(int(asked[1]), onchain=True)
+    world.run(1_200)
+    assert world.chain.confirmations(payment.movement.txid)

@@ -8,7 +8,7 @@ from itertools import islice
 from arknode.actors.exit.schedule import unpublished
 from arknode.actors.policy import Custody
 from arknode.actors.rules.expiry import Urgency, urgency
-from arknode.actors.rules.worth import is_negligible
+from arknode.actors.rules.worth import at_stake, is_negligible
 from arknode.api.health import sample
 from arknode.api.health.alert import Alert, Level, Subject
 from arknode.api.health.servers import operator_problems
@@ -49,7 +49,7 @@ def _expired(subject: Subject) -> Iterator[Alert]:
         text = f"coins of {sats} sat are past their expiry, so the operator can take them"
         way_out = "only it can give them back, so keep the node running"
         if not largest.vtxo.swept:
-            way_out = f"`arknode exit --vtxo {largest.vtxo.outpoint}` saves it until it is swept"
+            way_out = f"{_exit_command(subject, largest.vtxo)} saves it until it is swept"
         remedy = _remedy(subject, largest, way_out)
         yield Alert(Level.CRITICAL, "expired", f"{text}: {remedy}")
 
@@ -87,7 +87,7 @@ def _due(subject: Subject) -> Iterator[Alert]:
     first = min(worthy or due, key=lambda vtxo: vtxo.expires_at)
     hours = (first.expires_at - now) / 3600
     text = f"coins are due for a refresh, and the first expires in {hours:.1f} h"
-    way_out = f"`arknode exit --vtxo {first.outpoint}` saves it without the operator"
+    way_out = f"{_exit_command(subject, first)} saves it without the operator"
     remedy = _remedy(subject, VTXOS.need(view, first.outpoint), way_out)
     yield Alert(Level.CRITICAL if critical else Level.WARNING, "near_expiry", f"{text}: {remedy}")
 
@@ -101,6 +101,12 @@ def _is_due(subject: Subject, vtxo: Vtxo) -> bool:
     if isinstance(coin.state, UnilateralExit):
         return level is Urgency.CRITICAL and not _is_on_chain(subject.view, coin)
     return True
+
+
+def _exit_command(subject: Subject, vtxo: Vtxo) -> str:
+    """The exit of any input publishes a signed payment, and a small one's would be refused."""
+    inputs = at_stake(subject.view, vtxo, subject.policy)
+    return f"`arknode exit --vtxo {max(inputs, key=inputs.__getitem__, default=vtxo.outpoint)}`"
 
 
 def _remedy(subject: Subject, coin: Coin, way_out: str) -> str:
