@@ -78,6 +78,10 @@ def due_for(
             if ancestor.role is Role.CHECKPOINT and path[parent].role is Role.TREE:
                 ends_tree.add(parent)
     longest, due = max(to_go.values()), []
+    # A checkpoint in a block runs out unless its payment follows, which needs all the others.
+    payments = (each for each in path.values() if each.role is Role.ARK)
+    is_running_out = any(parent not in path for each in payments for parent in each.parents)
+    waits = job.trigger is ExitTrigger.FRAUD and not is_running_out
     for txid, ancestor in path.items():
         if any(parent in path for parent in ancestor.parents):
             continue
@@ -86,7 +90,7 @@ def due_for(
         # A published leaf starts clocks that only the meeting of all its branches stops.
         if txid in ends_tree and to_go[txid] + BRANCH_LEAD < longest and not pressing:
             continue
-        if job.trigger is ExitTrigger.FRAUD and _is_operators_turn(view, ancestor, left):
+        if waits and _is_operators_turn(view, ancestor, left):
             continue
         urgent = pressing or job.trigger is not ExitTrigger.MANUAL
         due.append(Due(ancestor.tx, left, urgent, [job]))

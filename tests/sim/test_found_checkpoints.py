@@ -6,6 +6,7 @@ import pytest
 
 from arknode.protocol.outpoint import Outpoint
 from arknode.protocol.tx import Tx, TxOut
+from arknode.sim.simulate import draw, play
 from tests.actors.round.scenes import calls, expire
 from tests.books import DAY, assert_audited
 from tests.sim.test_found import lose
@@ -116,3 +117,7 @@ def test_health_counts_the_payment_that_hangs_on_a_small_input(world, alice, bob
     alice.deposit(int(asked[1]), onchain=True)
     world.run(1_200)
     assert world.chain.confirmations(payment.movement.txid)
+
+
+def test_an_exit_waits_for_no_checkpoint_while_another_of_its_payment_runs_out():
+    assert play(draw(1168, like="mainnet")).violation is None
